@@ -1,0 +1,109 @@
+#include "../sweep.hpp"
+
+#include "arrays.hpp"
+
+namespace dpfm::bindings {
+namespace {
+
+using std::int32_t, std::int64_t, std::uint64_t;
+using Array = const py::array&;
+using Arrays = const std::vector<py::array>&;
+
+// Globals that keep the arrays they view alive.
+struct HeldGlobals {
+  Globals globals;
+  std::vector<py::array> loadings;
+};
+
+HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays dispersions,
+                         Arrays start_weights, const std::vector<double>& fixed_rates,
+                         Array top_rates, int64_t first_label, int threads) {
+  require(link == "bernoulli" || link == "gamma", "there is no such link");
+  const std::size_t depth = loadings.size();
+  require(
+      dispersions.size() == depth && start_weights.size() == depth && fixed_rates.size() == depth,
+      "each layer needs all its parameters");
+  Globals globals(link == "gamma" ? Link::gamma : Link::bernoulli, as_span<const double>(top_rates),
+                  first_label);
+  for (std::size_t level = 0; level < depth; ++level)
+    globals.add_layer(as_matrix<const float>(loadings[level]),
+                      as_span<const double>(dispersions[level]),
+                      as_span<const double>(start_weights[level]), fixed_rates[level], threads);
+  return {std::move(globals), loadings};
+}
+
+Rows make_rows(Array offsets, Array columns, Array counts, int64_t n_columns, Array keys,
+               std::vector<int> widths, const std::string& kernel) {
+  require(kernel == "auto" || kernel == "collapsed" || kernel == "blocked",
+          "there is no such kernel");
+  const Kernel choice = kernel == "auto"      ? Kernel::automatic
+                        : kernel == "blocked" ? Kernel::blocked
+                                              : Kernel::collapsed;
+  return {as_span<const int64_t>(offsets),
+          as_span<const int32_t>(columns),
+          as_span<const int64_t>(counts),
+          n_columns,
+          as_span<const uint64_t>(keys),
+          std::move(widths),
+          choice};
+}
+
+std::vector<Matrix<int64_t>> as_tables(Arrays arrays) {
+  std::vector<Matrix<int64_t>> tables;
+  for (Array array : arrays) tables.push_back(as_matrix<int64_t>(array));
+  return tables;
+}
+
+}  // namespace
+
+void bind_sweep(py::module_& module) {
+  using namespace py::literals;
+  module.attr("MAX_TOTAL") = kMaxTotal;
+  module.attr("FIXED_POINT") = kFixedPoint;
+  module.attr("LIKELIHOOD_POINT") = kLikelihoodPoint;
+
+  py::class_<HeldGlobals>(module, "Globals").def(py::init(&make_globals));
+
+  py::class_<Plan>(module, "Plan")
+      .def(py::init<uint64_t, bool, int, int, int>(), "key"_a, py::kw_only(), "restart"_a = false,
+           "ungated"_a = 0, "exact"_a = 1, "recorded"_a = 1);
+
+  py::class_<Rows>(module, "Rows")
+      .def(py::init(&make_rows))
+      .def("state",
+           [](const Rows& rows) {
+             const FlatState flat = rows.state();
+             return py::dict("tokens"_a = as_array(flat.tokens),
+                             "holding_offsets"_a = as_array(flat.holding_offsets),
+                             "holdings"_a = as_array(flat.holdings),
+                             "scales"_a = as_array(flat.scales));
+           })
+      .def(
+          "restore",
+          [](Rows& rows, Array tokens, Array holding_offsets, Array holdings, Array scales) {
+            rows.restore({as_vector<std::uint16_t>(tokens), as_vector<int64_t>(holding_offsets),
+                          as_vector<int64_t>(holdings), as_vector<double>(scales)});
+          },
+          "tokens"_a, "holding_offsets"_a, "holdings"_a, "scales"_a)
+      .def("relabel", [](Rows& rows, int layer,
+                         Array target) { rows.relabel(layer, as_span<const int64_t>(target)); })
+      .def("collect_statistics",
+           [](Rows& rows, const HeldGlobals& held, const Plan& plan, Arrays counts, Arrays sums,
+              int threads) {
+             return without_gil(collect_statistics, held.globals, rows, plan, as_tables(counts),
+                                as_tables(sums), threads);
+           })
+      .def("collect_averages", [](Rows& rows, const HeldGlobals& held, const Plan& plan, int layer,
+                                  Array rates, Array presence, Array totals, int threads) {
+        const RowAverages averages{layer, as_matrix<float>(rates), as_matrix<float>(presence),
+                                   as_matrix<double>(totals)};
+        without_gil(collect_averages, held.globals, rows, plan, averages, threads);
+      });
+
+  module.def("hash_rows", [](Array offsets, Array columns, Array counts, Array keys) {
+    hash_rows(as_span<const int64_t>(offsets), as_span<const int32_t>(columns),
+              as_span<const int64_t>(counts), as_span<uint64_t>(keys));
+  });
+}
+
+}  // namespace dpfm::bindings

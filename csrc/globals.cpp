@@ -1,0 +1,52 @@
+#include "globals.hpp"
+
+#include <algorithm>
+
+#include "threads.hpp"
+
+namespace dpfm {
+namespace {
+
+std::vector<float> padded_weights(std::span<const double> values) {
+  require(!values.empty() && values.size() <= kMaxWidth, "a layer has 1 to 65535 factors");
+  std::vector<float> result(padded(static_cast<int>(values.size())));
+  for (std::size_t unit = 0; unit < values.size(); ++unit) {
+    require(values[unit] >= 0 && values[unit] <= 1e15, "a factor's parameter is out of range");
+    result[unit] = static_cast<float>(std::max(values[unit], kRateFloor));
+  }
+  return result;
+}
+
+}  // namespace
+
+Globals::Globals(Link link, std::span<const double> top_rates, std::int64_t first_label)
+    : link(link), top_rates(padded_weights(top_rates)), first_label(first_label) {}
+
+void Globals::add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
+                        std::span<const double> start_weight, double fixed_rate, int threads) {
+  Layer layer;
+  layer.dispersion = padded_weights(dispersion);
+  layer.start_weight = padded_weights(start_weight);
+  layer.width = static_cast<int>(dispersion.size());
+  layer.stride = padded(layer.width);
+  layer.loadings = loadings;
+  layer.fixed_rate = fixed_rate;
+  require(start_weight.size() == dispersion.size() && loadings.columns == layer.stride,
+          "a layer's arrays differ in width");
+  require(fixed_rate >= 0 && fixed_rate <= 1e15, "a layer's rate is out of range");
+  if (!layers.empty()) {
+    const Layer& below = layers.back();
+    require(loadings.rows == below.width, "a layer's inputs must be the factors below it");
+    require(link == Link::gamma || fixed_rate > 0, "gated upper layers need a fixed rate");
+    layer.by_factor.resize(static_cast<std::size_t>(layer.width) * below.stride);
+    for_blocks(layer.width, 64, threads, [&](std::int64_t begin, std::int64_t end) {
+      for (int tile = 0; tile < below.width; tile += kPadding)
+        for (auto unit = begin; unit < end; ++unit)
+          for (int input = tile; input < std::min(tile + kPadding, below.width); ++input)
+            layer.by_factor[unit * below.stride + input] = loadings[input][unit];
+    });
+  }
+  layers.push_back(std::move(layer));
+}
+
+}  // namespace dpfm

@@ -1,0 +1,43 @@
+// The parameters that all rows share, laid out for the row kernel.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "matrix.hpp"
+
+namespace dpfm {
+
+// Floors that keep every product of a loading and a weight a normal float32.
+inline constexpr float kLoadingFloor = 1e-15f;
+inline constexpr float kWeightFloor = 1e-20f;
+inline constexpr double kRateFloor = 1e-15;
+
+enum class Link { bernoulli, gamma };
+
+struct Layer {
+  int width = 0;
+  int stride = 0;
+  Matrix<const float> loadings;     // Psi: inputs x stride
+  std::vector<float> by_factor;     // Psi transposed, in the layers above the first
+  std::vector<float> dispersion;    // r
+  std::vector<float> start_weight;  // prior weight of each factor in an ungated sweep
+  double fixed_rate = 0;            // c, or 0 where each row has its own
+};
+
+class Globals {
+ public:
+  // Inputs of the first layer from `first_label` on are label tokens in the exact form.
+  Globals(Link link, std::span<const double> top_rates, std::int64_t first_label);
+
+  // Layers are added from the data upward.
+  void add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
+                 std::span<const double> start_weight, double fixed_rate, int threads);
+
+  Link link;
+  std::vector<Layer> layers;
+  std::vector<float> top_rates;  // lambda above the top layer, under the Bernoulli link
+  std::int64_t first_label;
+};
+
+}  // namespace dpfm

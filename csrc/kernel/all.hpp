@@ -1,0 +1,20 @@
+// The kernels of one instruction set. The including file opens a namespace and defines DPFM_LANES
+// and kName. Each header here may use those above it.
+
+// clang-format off
+#include "vector.hpp"
+#include "vector_math.hpp"
+#include "vector_random.hpp"
+#include "gamma_table.hpp"
+#include "products.hpp"
+#include "layer_state.hpp"
+#include "categorical.hpp"
+#include "collapsed.hpp"
+#include "blocked.hpp"
+#include "links.hpp"
+#include "recorder.hpp"
+#include "row_sampler.hpp"
+// clang-format on
+
+extern const Kernels kKernels;
+constinit const Kernels kKernels{kName, advance_rows, draw_gamma_table, add_products};

@@ -1,0 +1,88 @@
+// One row's variables in one layer, unpacked for the sweeps of one call.
+
+// A set of units, visited in increasing order.
+class UnitSet {
+ public:
+  explicit UnitSet(int stride) : words_((stride + 63) / 64) {}
+  void clear() { std::fill(words_.begin(), words_.end(), 0); }
+  void insert(unsigned unit) { words_[unit / 64] |= std::uint64_t{1} << unit % 64; }
+  void insert_lanes(unsigned first, std::uint64_t bits) {
+    words_[first / 64] |= bits << first % 64;
+  }
+
+  void list(std::vector<int>& units) const {
+    units.clear();
+    for (std::size_t word = 0; word < words_.size(); ++word)
+      for (std::uint64_t bits = words_[word]; bits; bits &= bits - 1)
+        units.push_back(static_cast<int>(word * 64) + __builtin_ctzll(bits));
+  }
+
+ private:
+  std::vector<std::uint64_t> words_;
+};
+
+// The counts that a layer explains: the data in layer 0, what the layer below sent in the others.
+struct Inputs {
+  const std::int32_t* columns = nullptr;
+  const std::int64_t* counts = nullptr;
+  std::int64_t size = 0;
+  std::int64_t total = 0;
+};
+
+struct LayerState {
+  explicit LayerState(const Layer& layer)
+      : layer(layer),
+        count(layer.stride),
+        marked(layer.stride),
+        theta(layer.stride),
+        drive(layer.stride),
+        open_chance(layer.stride),
+        empty_weight(layer.stride),
+        weight(layer.stride),
+        floor(layer.stride),
+        scratch(layer.stride) {
+    std::fill_n(&floor[0], layer.width, kWeightFloor);
+  }
+
+  void clear_counts() {
+    for (const int unit : units) count[unit] = 0;
+    units.clear();
+    marked.clear();
+  }
+
+  void add_count(int unit, std::int64_t amount) {
+    count[unit] += amount;
+    marked.insert(unit);
+  }
+
+  // weight = E[theta h] (c + E), given the counts.
+  void set_weights() {
+    std::copy_n(&empty_weight[0], layer.stride, &weight[0]);
+    for (const int unit : units)
+      if (count[unit]) weight[unit] = shape[unit] + static_cast<float>(count[unit]);
+  }
+
+  const Layer& layer;
+  Inputs inputs;
+  std::uint16_t* tokens = nullptr;  // each input token's factor; null under the blocked kernel
+
+  std::vector<std::int64_t> count;  // x
+  UnitSet marked;                   // `units`, while it is being gathered
+  std::vector<int> units;           // those with x > 0, and those whose gate is open
+  std::vector<int> drawn;           // those with theta > 0
+  Buffer theta;
+  double rate = 1;      // c
+  double exposure = 1;  // E: x ~ Poisson(theta E)
+
+  Buffer drive;                  // lambda, from the layer above
+  const float* shape = nullptr;  // of theta's prior
+  Buffer open_chance;            // P(h = 1 | x = 0)
+  Buffer empty_weight;           // the weight of a unit with x = 0
+  Buffer weight;
+  Buffer floor;  // of weights; 0 in the padding
+
+  std::vector<std::int64_t> sent_counts;
+  std::vector<std::uint16_t> token_storage;
+  std::vector<double> cumulative;
+  Buffer scratch;
+};

@@ -1,0 +1,22 @@
+// Everything that the kernel headers use. It is included before an instruction set is switched
+// on, so that no shared inline function is compiled for that set.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <new>
+#include <optional>
+#include <span>
+#include <vector>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include "../distributions.hpp"
+#include "../kernels.hpp"

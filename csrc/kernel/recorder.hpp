@@ -1,0 +1,78 @@
+// What one thread notes of the rows it sweeps.
+
+class StatisticsRecorder {
+ public:
+  explicit StatisticsRecorder(Statistics& shared)
+      : shared_(shared), ungated_exposure_(shared.sums.size()) {
+    for (std::size_t level = 0; level < shared.sums.size(); ++level) {
+      tallies_.emplace_back(shared.counts[level]);
+      sums_.emplace_back(shared.sums[level].size());
+    }
+  }
+
+  Tally& tally(int level) { return tallies_[level]; }
+
+  void add_likelihood(double value) {
+    if (value < 0 && value > -1e15)
+      log_likelihood_ += static_cast<std::uint64_t>(0.5 - value * kLikelihoodPoint);
+  }
+
+  // To be called once the layer has its new rate and has sent its counts up.
+  void add_layer(int level, const LayerState& state, bool gated, Streams& streams) {
+    if (const std::uint16_t* token = state.tokens)
+      for (std::int64_t entry = 0; entry < state.inputs.size; ++entry)
+        for (auto left = state.inputs.counts[entry]; left; --left)
+          tallies_[level].add_one(state.inputs.columns[entry], *token++);
+
+    const auto exposure =
+        static_cast<std::int64_t>(0.5 + kFixedPoint * std::log1p(state.exposure / state.rate));
+    const double share = kFixedPoint / std::max<std::int64_t>(state.inputs.total, 1);
+    ungated_exposure_[level] += exposure;
+    for (std::size_t index = 0; index < state.units.size(); ++index) {
+      const int unit = state.units[index];
+      const std::int64_t count = state.count[unit], sent = state.sent_counts[index];
+      std::int64_t* sums = &sums_[level][unit * kSums];
+      sums[kAssigned] += count;
+      sums[kTables] += gated ? draw_tables(streams, count, state.shape[unit]) : sent;
+      sums[kSent] += sent;
+      sums[kOpen] += 1;
+      sums[kShare] += static_cast<std::int64_t>(count * share);
+      sums[kExposure] += exposure;
+    }
+  }
+
+  void flush(bool gated) {
+    for (Tally& tally : tallies_) tally.flush();
+    const std::scoped_lock guard(shared_.lock);
+    shared_.log_likelihood = static_cast<std::int64_t>(shared_.log_likelihood - log_likelihood_);
+    for (std::size_t level = 0; level < sums_.size(); ++level)
+      for (std::int64_t unit = 0; unit < shared_.sums[level].columns; ++unit) {
+        std::int64_t* sums = &sums_[level][unit * kSums];
+        sums[kUngatedExposure] = ungated_exposure_[level];
+        if (!gated) sums[kExposure] = ungated_exposure_[level];
+        for (int sum = 0; sum < kSums; ++sum) shared_.sums[level][sum][unit] += sums[sum];
+      }
+  }
+
+ private:
+  Statistics& shared_;
+  std::vector<Tally> tallies_;
+  std::vector<std::vector<std::int64_t>> sums_;  // per layer: width x kSums
+  std::vector<std::int64_t> ungated_exposure_;
+  std::uint64_t log_likelihood_ = 0;  // negated
+};
+
+// Adds expectations given the counts, which vary less than draws would.
+inline void add_averages(const RowAverages& averages, std::int64_t row, LayerState& state,
+                         bool gated) {
+  state.set_weights();
+  float *rates = averages.rates[row], *presence = averages.presence[row];
+  const auto scale = static_cast<float>(1 / (state.rate + state.exposure));
+  for (int at = 0; at < state.layer.stride; at += kLanes) {
+    store(rates + at, load(rates + at) + load(state.weight + at) * scale);
+    if (gated) store(presence + at, load(presence + at) + load(state.open_chance + at));
+  }
+  for (const int unit : state.units)
+    if (state.count[unit]) presence[unit] += gated ? 1 - state.open_chance[unit] : 1;
+  *averages.totals[row] += static_cast<double>(state.inputs.total);
+}

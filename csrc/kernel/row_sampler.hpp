@@ -1,0 +1,244 @@
+// The sweep of one row. The order of its steps matters, since some integrate out what others
+// condition on: docs/model.md gives the argument, and the Geweke tests check it.
+
+template <class Link>
+class RowSampler {
+ public:
+  explicit RowSampler(const SweepJob& job) : job_(job), depth_(job.rows.depth()) {
+    states_.reserve(depth_);
+    for (const Layer& layer : job.globals.layers) states_.emplace_back(layer);
+    LayerState& top = states_.back();
+    std::copy_n(Link::top_drive(job.globals), top.layer.stride, &top.drive[0]);
+    if (depth_ > 1) Link::set_prior(fixed_rate(top));  // the same for every row
+    if (job.statistics) recorder_.emplace(*job.statistics);
+  }
+
+  void advance(std::int64_t row) {
+    const Plan& plan = job_.plan;
+    Streams streams(Stream(plan.key, job_.rows.keys[row]));
+    load_row(row);
+    const std::int64_t sweeps = std::int64_t{plan.ungated} + plan.exact;
+    for (std::int64_t sweep = 0; sweep < sweeps; ++sweep) {
+      recording_ = sweep >= sweeps - plan.recorded;
+      if (sweep >= plan.ungated) {
+        go_down(streams);
+        go_up(streams, row);
+      } else {
+        start_first_layer(streams, plan.restart && sweep == 0);
+        if (recording_ || sweep == plan.ungated - 1) start_upper_layers(streams);
+      }
+    }
+    save_row(row);
+  }
+
+  void finish() {
+    if (recorder_) recorder_->flush(Link::kGated);
+  }
+
+ private:
+  // An upper layer with more tokens than this is only split, not moved token by token.
+  static constexpr std::int64_t kMaxUpperTokens = 1 << 14;
+  static constexpr int kUpperStartPasses = 2;
+
+  static LayerState& fixed_rate(LayerState& state) {
+    if (state.layer.fixed_rate > 0) state.rate = state.layer.fixed_rate;
+    return state;
+  }
+
+  Tally* tally(int level) { return recording_ && recorder_ ? &recorder_->tally(level) : nullptr; }
+
+  // Draws theta of the upper layers, and from it the prior of each layer below.
+  void go_down(Streams& streams) {
+    for (int level = 1; level < depth_; ++level)
+      states_[level].exposure = Link::exposure_above(states_[level - 1]);
+    if (depth_ == 1 || top_prior_stale_) Link::set_prior(states_.back());
+    top_prior_stale_ = false;
+    for (int level = depth_ - 1; level > 0; --level) {
+      LayerState& state = states_[level];
+      Link::draw_theta(state, streams);
+      if (state.layer.fixed_rate == 0)
+        draw_rate(state, streams, Link::prior_mass(state), sum(state.theta, state.layer.stride));
+      set_drive(states_[level - 1], state);
+      Link::set_prior(states_[level - 1]);
+    }
+  }
+
+  // Gives each layer's inputs to its factors, which then send counts to the layer above.
+  void go_up(Streams& streams, std::int64_t row) {
+    for (int level = 0; level < depth_; ++level) {
+      LayerState& state = states_[level];
+      double log_likelihood = 0;
+      if (level > 0)
+        receive(level);
+      else if (!state.tokens)
+        Link::draw_theta(state, streams);
+      if (level > 0 || !state.tokens)
+        log_likelihood = split_inputs(state, streams.scalar, tally(level));
+      if (state.tokens) log_likelihood = move_tokens<true>(state, streams.scalar);
+      if (recording_ && job_.averages && job_.averages->layer == level)
+        add_averages(*job_.averages, row, state, Link::kGated);
+
+      Link::draw_gates(state, streams);
+      if (level == 0) {
+        draw_scale(state, streams);
+        if (tally(0)) recorder_->add_likelihood(log_likelihood);
+      }
+      state.sent_counts.clear();
+      for (const int unit : state.units)
+        state.sent_counts.push_back(Link::draw_sent(state, streams, unit));
+      if (tally(level)) recorder_->add_layer(level, state, Link::kGated, streams);
+    }
+  }
+
+  // lambda = Psi' theta'.
+  static void set_drive(LayerState& state, const LayerState& above) {
+    constexpr int kVectors = kPadding / kLanes;
+    const std::size_t stride = state.layer.stride;
+    const float* by_factor = above.layer.by_factor.data();
+    std::size_t at = 0;
+    const auto fill = [&]<int kSize>() {
+      for (; at + kSize * kLanes <= stride; at += kSize * kLanes) {
+        Floats drive[kSize] = {};
+        for (const int unit : above.drawn)
+          for (int part = 0; part < kSize; ++part)
+            drive[part] += above.theta[unit] * load(by_factor + unit * stride + at + part * kLanes);
+        for (int part = 0; part < kSize; ++part)
+          store(state.drive + at + part * kLanes, drive[part]);
+      }
+    };
+    fill.template operator()<8>();
+    fill.template operator()<kVectors>();
+  }
+
+  // Makes what the layer below sent this layer's inputs.
+  void receive(int level) {
+    LayerState &state = states_[level], &below = states_[level - 1];
+    std::int64_t total = 0;
+    for (const std::int64_t sent : below.sent_counts) total += sent;
+    state.inputs = {below.units.data(), below.sent_counts.data(), std::ssize(below.units), total};
+    state.exposure = Link::exposure_above(below);
+    state.token_storage.resize(kMaxUpperTokens);
+    state.tokens = total <= kMaxUpperTokens ? state.token_storage.data() : nullptr;
+  }
+
+  // c ~ Gamma(1 + sum(shape), 1 + sum(theta)), from its Gamma(1, 1) prior.
+  static void draw_rate(LayerState& state, Streams& streams, double mass, double theta_sum) {
+    state.rate = std::max(draw_gamma(streams.scalar, 1 + mass) / (1 + theta_sum), kRateFloor);
+  }
+
+  // Layer 0's c, and the label's u ~ Gamma(w, sum(theta)), from one draw of sum(theta).
+  void draw_scale(LayerState& state, Streams& streams) {
+    if (state.layer.fixed_rate > 0 && !label_tokens_) return;
+    const double mass = Link::prior_mass(state);
+    const double theta_sum =
+        draw_gamma(streams.scalar, mass + state.inputs.total) / (state.rate + state.exposure);
+    if (state.layer.fixed_rate == 0) draw_rate(state, streams, mass, theta_sum);
+    if (label_tokens_)
+      state.exposure = 1 + draw_gamma(streams.scalar, label_tokens_) / std::max(theta_sum, 1e-15);
+  }
+
+  // A pass with every unit on, under the layer's start weights.
+  double pass_ungated(int level, Streams& streams, bool fresh, Tally* tally) {
+    LayerState& state = states_[level];
+    set_ungated_prior(state, state.layer.start_weight.data());
+    if (fresh) state.clear_counts();
+    if (state.tokens)
+      return fresh ? move_tokens<false>(state, streams.scalar)
+                   : move_tokens<true>(state, streams.scalar);
+    draw_all_theta(state, streams);
+    if (fresh) std::copy_n(state.shape, state.layer.stride, &state.theta[0]);
+    return split_inputs(state, streams.scalar, tally, fresh);
+  }
+
+  void start_first_layer(Streams& streams, bool fresh) {
+    const double log_likelihood = pass_ungated(0, streams, fresh, tally(0));
+    if (tally(0)) recorder_->add_likelihood(log_likelihood);
+  }
+
+  // Builds the layers above from nothing, so that only units which receive a count are on.
+  void start_upper_layers(Streams& streams) {
+    for (int level = 0; level < depth_; ++level) {
+      LayerState& state = states_[level];
+      if (level > 0) {
+        receive(level);
+        for (int pass = 0; pass < kUpperStartPasses; ++pass)
+          pass_ungated(level, streams, pass == 0,
+                       pass == kUpperStartPasses - 1 ? tally(level) : nullptr);
+      }
+      state.sent_counts.clear();
+      for (const int unit : state.units)
+        state.sent_counts.push_back(Link::kGated ? 1 : Link::draw_sent(state, streams, unit));
+      if (state.layer.fixed_rate == 0) {
+        if (Link::kGated) state.shape = state.layer.dispersion.data();
+        state.rate = (1 + Link::prior_mass(state)) / (1 + state.inputs.total / state.exposure);
+      }
+      if (tally(level)) recorder_->add_layer(level, state, Link::kGated, streams);
+    }
+    top_prior_stale_ = true;
+  }
+
+  void load_row(std::int64_t row) {
+    Rows& rows = job_.rows;
+    LayerState& first = states_[0];
+    const std::int64_t begin = rows.offsets[row], end = rows.offsets[row + 1];
+    first.inputs = {rows.columns.data() + begin, rows.counts.data() + begin, end - begin, 0};
+    label_tokens_ = 0;
+    for (auto entry = begin; entry < end; ++entry) {
+      first.inputs.total += rows.counts[entry];
+      if (rows.columns[entry] >= job_.globals.first_label) label_tokens_ += rows.counts[entry];
+    }
+    const std::int64_t n_tokens = rows.token_offsets[row + 1] - rows.token_offsets[row];
+    first.tokens = n_tokens ? rows.tokens.data() + rows.token_offsets[row] : nullptr;
+
+    const bool fresh = job_.plan.restart;
+    const double* scales = &rows.scales[row * (depth_ + 1)];
+    first.exposure = fresh ? 1 : 1 + scales[depth_];
+    for (int level = 0; level < depth_; ++level) {
+      states_[level].clear_counts();
+      states_[level].rate = fresh ? 1 : scales[level];
+      fixed_rate(states_[level]);
+    }
+    if (fresh) return;
+    for (std::int64_t token = 0; token < n_tokens; ++token) first.add_count(first.tokens[token], 1);
+    for (const Holding& held : rows.holdings[row])
+      states_[held.layer].add_count(held.unit, held.count);
+    for (LayerState& state : states_) state.marked.list(state.units);
+  }
+
+  void save_row(std::int64_t row) {
+    auto& holdings = job_.rows.holdings[row];
+    double* scales = &job_.rows.scales[row * (depth_ + 1)];
+    holdings.clear();
+    for (int level = 0; level < depth_; ++level) {
+      const LayerState& state = states_[level];
+      scales[level] = state.rate;
+      if (level == 0 && state.tokens) continue;
+      for (const int unit : state.units) holdings.push_back({level, unit, state.count[unit]});
+    }
+    scales[depth_] = states_[0].exposure - 1;
+  }
+
+  const SweepJob& job_;
+  int depth_;
+  std::vector<LayerState> states_;
+  std::optional<StatisticsRecorder> recorder_;
+  std::int64_t label_tokens_ = 0;
+  bool recording_ = false;
+  bool top_prior_stale_ = false;
+};
+
+template <class Link>
+void advance_rows_with(const SweepJob& job, TaskQueue& queue) {
+  RowSampler<Link> sampler(job);
+  for (std::int64_t task; queue.take(task);)
+    for (auto row = job.rows.tasks[task].begin; row < job.rows.tasks[task].end; ++row)
+      sampler.advance(row);
+  sampler.finish();
+}
+
+inline void advance_rows(const SweepJob& job, TaskQueue& queue) {
+  if (job.globals.link == Link::gamma)
+    advance_rows_with<GammaLink>(job, queue);
+  else
+    advance_rows_with<BernoulliLink>(job, queue);
+}

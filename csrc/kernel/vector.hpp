@@ -1,0 +1,83 @@
+// Vector types, and the few operations on them that differ between instruction sets.
+
+constexpr int kLanes = DPFM_LANES;
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
+using Words = std::uint32_t __attribute__((vector_size(4 * kLanes)));
+using LooseFloats = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+
+inline Floats load(const float* from) { return *reinterpret_cast<const LooseFloats*>(from); }
+inline void store(float* to, Floats value) { *reinterpret_cast<LooseFloats*>(to) = value; }
+inline Floats broadcast(float value) { return value - Floats{}; }
+inline Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
+
+#if DPFM_LANES == 8
+inline Ints lane_numbers() { return Ints{0, 1, 2, 3, 4, 5, 6, 7}; }
+inline unsigned mask_bits(Ints mask) { return _mm256_movemask_ps((__m256)mask); }
+inline int count_lanes(Ints mask) { return __builtin_popcount(mask_bits(mask)); }
+inline Floats larger(Floats left, Floats right) { return _mm256_max_ps(left, right); }
+inline Floats smaller(Floats left, Floats right) { return _mm256_min_ps(left, right); }
+
+// Running sums over the lanes; `total` gets the last of them in every lane.
+inline Floats running_sums(Floats value, Floats& total) {
+  value += (Floats)_mm256_slli_si256((__m256i)value, 4);
+  value += (Floats)_mm256_slli_si256((__m256i)value, 8);
+  const Floats own_half = _mm256_permute_ps(value, 0xff);
+  const Floats other_half = _mm256_permute2f128_ps(own_half, own_half, 1);
+  total = own_half + other_half;
+  return value + (Floats)_mm256_blend_ps(Floats{}, other_half, 0xf0);
+}
+#else
+inline Ints lane_numbers() { return Ints{0, 1, 2, 3}; }
+inline unsigned mask_bits(Ints mask) {
+#ifdef __x86_64__
+  return _mm_movemask_ps((__m128)mask);
+#else
+  const Ints bits = mask & Ints{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+inline int count_lanes(Ints mask) { return 0x4332322132212110ULL >> 4 * mask_bits(mask) & 7; }
+inline Floats larger(Floats left, Floats right) { return left > right ? left : right; }
+inline Floats smaller(Floats left, Floats right) { return left < right ? left : right; }
+
+inline Floats running_sums(Floats value, Floats& total) {
+  value += Floats{0, value[0], value[1], value[2]};
+  value += Floats{0, 0, value[0], value[1]};
+  total = broadcast(value[3]);
+  return value;
+}
+#endif
+
+inline float sum_lanes(Floats value) {
+  Floats total;
+  running_sums(value, total);
+  return total[0];
+}
+
+inline float sum(const float* values, int stride) {
+  Floats total{};
+  for (int at = 0; at < stride; at += kLanes) total += load(values + at);
+  return sum_lanes(total);
+}
+
+// Writes one element by a whole vector: a later vector load would stall on a scalar store.
+inline void store_element(float* values, unsigned index, float value) {
+  float* block = values + index / kLanes * kLanes;
+  store(block, lane_numbers() == static_cast<int>(index % kLanes) ? broadcast(value) : load(block));
+}
+
+// Zeroed floats that start on a cache line.
+class Buffer {
+ public:
+  explicit Buffer(std::size_t size) : storage_(size + kPadding) {
+    const auto address = reinterpret_cast<std::uintptr_t>(storage_.data());
+    data_ = storage_.data() + (0 - address) % 64 / sizeof(float);
+  }
+  Buffer(Buffer&&) = default;
+  operator float*() const { return data_; }
+
+ private:
+  std::vector<float> storage_;
+  float* data_;
+};

@@ -1,0 +1,35 @@
+// The vector kernels, compiled once for each instruction set and chosen at run time.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "random.hpp"
+#include "sweep.hpp"
+#include "threads.hpp"
+
+namespace dpfm {
+
+struct Kernels {
+  const char* name;
+
+  // One thread's part of a sweep.
+  void (*advance_rows)(const SweepJob& job, TaskQueue& queue);
+
+  // out[m][k] ~ Gamma(prior + counts[m][k], 1).
+  void (*draw_gamma_table)(Matrix<const std::int64_t> counts, float prior, Stream& stream,
+                           Matrix<float> out);
+
+  // out[i] += weights . loadings[columns[i]]; null `columns` stands for 0 .. size - 1.
+  void (*add_products)(const float* weights, Matrix<const float> loadings,
+                       const std::int32_t* columns, std::int64_t size, double* out);
+};
+
+const Kernels& kernels();
+
+// What this build and this processor both support, slowest first.
+std::vector<std::string> instruction_sets();
+void use_instruction_set(const std::string& name);
+
+}  // namespace dpfm

@@ -1,0 +1,36 @@
+// Building Psi, a table of inputs x padded factors whose columns each sum to 1.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "matrix.hpp"
+
+namespace dpfm {
+
+// Column k ~ Dirichlet(prior + counts[:, k]).
+void draw_loadings(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
+                   Matrix<float> out, int threads);
+
+// Counts stored by input, in compressed sparse rows, with each factor's total.
+struct SparseCounts {
+  std::span<const std::int64_t> offsets;
+  std::span<const std::uint16_t> units;
+  std::span<const float> values;
+  std::span<const double> totals;
+};
+
+// The rows `inputs` of the mean of that Dirichlet.
+void expand_loadings(const SparseCounts& counts, double prior, std::span<const std::int32_t> inputs,
+                     Matrix<float> out, int threads);
+
+// out[n][m] += rates[n] . loadings[m].
+void add_dense_rates(Matrix<const float> rates, Matrix<const float> loadings, Matrix<double> out,
+                     int threads);
+
+// The same, only at the entries of a sparse pattern.
+void add_sparse_rates(Matrix<const float> rates, Matrix<const float> loadings,
+                      std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,
+                      std::span<double> out, int threads);
+
+}  // namespace dpfm

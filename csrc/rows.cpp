@@ -1,0 +1,145 @@
+#include "rows.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "random.hpp"
+
+namespace dpfm {
+namespace {
+
+// Beyond this, float32 weights could no longer count single tokens.
+constexpr std::int64_t kMaxCollapsedTokens = 1 << 22;
+
+// The collapsed kernel mixes better, but pays per token, where the blocked one pays per non-zero.
+bool is_collapsed(Kernel kernel, std::int64_t tokens, std::int64_t entries) {
+  if (kernel == Kernel::blocked || tokens > kMaxCollapsedTokens) return false;
+  return kernel == Kernel::collapsed || tokens <= 16 * entries + 64;
+}
+
+std::vector<Rows::Range> plan_tasks(const Rows& rows) {
+  constexpr std::int64_t kRowCost = 40, kBlockedEntryCost = 16;  // in tokens
+  const auto cost = [&](std::int64_t row) {
+    const auto tokens = rows.token_offsets[row + 1] - rows.token_offsets[row];
+    const auto entries = rows.offsets[row + 1] - rows.offsets[row];
+    return kRowCost + (tokens ? tokens : kBlockedEntryCost * entries);
+  };
+  std::int64_t total = 0;
+  for (std::int64_t row = 0; row < rows.size(); ++row) total += cost(row);
+  const auto target = std::clamp<std::int64_t>(total / 512, 256, 16384);
+  std::vector<Rows::Range> tasks;
+  for (std::int64_t row = 0; row < rows.size(); ++row) {
+    if (tasks.empty() || tasks.back().cost >= target) tasks.push_back({row, row, 0});
+    tasks.back().end = row + 1;
+    tasks.back().cost += cost(row);
+  }
+  // Tasks of about the target's cost keep their order, which is their order in memory.
+  std::stable_sort(tasks.begin(), tasks.end(), [&](const auto& left, const auto& right) {
+    return left.cost / (2 * target) > right.cost / (2 * target);
+  });
+  return tasks;
+}
+
+}  // namespace
+
+Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_t> columns_in,
+           std::span<const std::int64_t> counts_in, std::int64_t n_columns,
+           std::span<const std::uint64_t> keys_in, std::vector<int> widths_in, Kernel kernel)
+    : offsets(offsets_in.begin(), offsets_in.end()),
+      columns(columns_in.begin(), columns_in.end()),
+      counts(counts_in.begin(), counts_in.end()),
+      n_columns(n_columns),
+      keys(keys_in.begin(), keys_in.end()),
+      widths(std::move(widths_in)) {
+  require_offsets(offsets, columns.size());
+  require_indices<std::int32_t>(columns, n_columns);
+  require(counts.size() == columns.size() && keys.size() + 1 == offsets.size(),
+          "the rows' arrays differ in length");
+  require(!widths.empty(), "a model needs a layer");
+  for (const int width : widths)
+    require(width >= 1 && width <= kMaxWidth, "a layer has 1 to 65535 factors");
+
+  std::int64_t total = 0;
+  token_offsets.assign(offsets.size(), 0);
+  for (std::int64_t row = 0; row < size(); ++row) {
+    const std::int64_t before = total;
+    for (auto entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
+      require(counts[entry] > 0, "stored counts must be positive");
+      require(counts[entry] <= kMaxTotal - total, "the counts sum to more than 1e13");
+      total += counts[entry];
+    }
+    const bool collapsed = is_collapsed(kernel, total - before, offsets[row + 1] - offsets[row]);
+    token_offsets[row + 1] = token_offsets[row] + (collapsed ? total - before : 0);
+  }
+  tasks = plan_tasks(*this);
+  tokens.resize(token_offsets.back());
+  holdings.resize(size());
+  scales.resize(size() * (depth() + 1));
+}
+
+FlatState Rows::state() const {
+  require(started, "the rows have no state yet");
+  FlatState flat{tokens, {0}, {}, scales};
+  for (const auto& row : holdings) {
+    for (const Holding& held : row)
+      flat.holdings.insert(flat.holdings.end(), {held.layer, held.unit, held.count});
+    flat.holding_offsets.push_back(static_cast<std::int64_t>(flat.holdings.size() / 3));
+  }
+  return flat;
+}
+
+void Rows::restore(FlatState flat) {
+  require(flat.tokens.size() == tokens.size() && flat.scales.size() == scales.size() &&
+              flat.holding_offsets.size() == offsets.size() && flat.holdings.size() % 3 == 0,
+          "the state belongs to other rows");
+  require_offsets(flat.holding_offsets, flat.holdings.size() / 3);
+  require_indices<std::uint16_t>(flat.tokens, widths[0]);
+  for (std::size_t index = 0; index < scales.size(); ++index) {
+    const bool is_label = index % (depth() + 1) == widths.size();
+    const double scale = flat.scales[index];
+    require(std::isfinite(scale) && (is_label ? scale >= 0 : scale > 0), "a scale is out of range");
+  }
+  std::vector<std::vector<Holding>> restored(size());
+  for (std::int64_t row = 0; row < size(); ++row) {
+    const int lowest = token_offsets[row + 1] > token_offsets[row];
+    std::int64_t total = 0;
+    for (auto at = flat.holding_offsets[row]; at < flat.holding_offsets[row + 1]; ++at) {
+      const auto layer = flat.holdings[3 * at], unit = flat.holdings[3 * at + 1];
+      const auto count = flat.holdings[3 * at + 2];
+      require(layer >= lowest && layer < depth() && unit >= 0 && unit < widths[layer] &&
+                  count >= 0 && count <= 100 * kMaxTotal - total,
+              "a unit's state is out of range");
+      total += count;
+      restored[row].push_back({static_cast<int>(layer), static_cast<int>(unit), count});
+    }
+  }
+  holdings = std::move(restored);
+  tokens = std::move(flat.tokens);
+  scales = std::move(flat.scales);
+  started = true;
+}
+
+void Rows::relabel(int layer, std::span<const std::int64_t> target) {
+  require(layer >= 0 && layer < depth() && std::ssize(target) == widths[layer],
+          "each factor of the layer needs a target");
+  require_indices(target, widths[layer]);
+  if (layer == 0)
+    for (auto& token : tokens) token = static_cast<std::uint16_t>(target[token]);
+  for (auto& row : holdings)
+    for (Holding& held : row)
+      if (held.layer == layer) held.unit = static_cast<std::int32_t>(target[held.unit]);
+}
+
+void hash_rows(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,
+               std::span<const std::int64_t> counts, std::span<std::uint64_t> keys) {
+  require_offsets(offsets, columns.size());
+  require(counts.size() == columns.size() && keys.size() + 1 == offsets.size(),
+          "the rows' arrays differ in length");
+  for (std::size_t row = 0; row < keys.size(); ++row) {
+    keys[row] = 0;
+    for (auto entry = offsets[row]; entry < offsets[row + 1]; ++entry)
+      keys[row] = combine(combine(keys[row], columns[entry]), counts[entry]);
+  }
+}
+
+}  // namespace dpfm

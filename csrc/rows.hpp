@@ -1,0 +1,71 @@
+// A set of sparse rows, with the state that each keeps between sweeps.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "matrix.hpp"
+
+namespace dpfm {
+
+// Keeps every fixed-point sum inside 64 bits.
+inline constexpr std::int64_t kMaxTotal = 10'000'000'000'000;
+
+enum class Kernel { automatic, collapsed, blocked };
+
+// A unit that is switched on, and the count that the row gives it.
+struct Holding {
+  std::int32_t layer;
+  std::int32_t unit;
+  std::int64_t count;
+};
+
+// Rows' state as flat arrays. `holdings` has three numbers for each Holding.
+struct FlatState {
+  std::vector<std::uint16_t> tokens;
+  std::vector<std::int64_t> holding_offsets;
+  std::vector<std::int64_t> holdings;
+  std::vector<double> scales;
+};
+
+struct Rows {
+  Rows(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,
+       std::span<const std::int64_t> counts, std::int64_t n_columns,
+       std::span<const std::uint64_t> keys, std::vector<int> widths, Kernel kernel);
+
+  std::int64_t size() const { return static_cast<std::int64_t>(keys.size()); }
+  int depth() const { return static_cast<int>(widths.size()); }
+
+  FlatState state() const;
+  void restore(FlatState state);
+
+  // Gives all that unit k of `layer` holds to unit target[k].
+  void relabel(int layer, std::span<const std::int64_t> target);
+
+  struct Range {
+    std::int64_t begin, end, cost;
+  };
+
+  std::vector<std::int64_t> offsets;
+  std::vector<std::int32_t> columns;
+  std::vector<std::int64_t> counts;
+  std::int64_t n_columns;
+  std::vector<std::uint64_t> keys;  // of each row's random stream
+  std::vector<int> widths;
+  std::vector<Range> tasks;  // costliest first, so that no thread starts a long row last
+
+  // A collapsed row keeps its tokens' factors and no holdings in layer 0; a blocked row the
+  // reverse.
+  std::vector<std::int64_t> token_offsets;
+  std::vector<std::uint16_t> tokens;
+  std::vector<std::vector<Holding>> holdings;
+  std::vector<double> scales;  // per row: each layer's rate c, then the label's u
+  bool started = false;
+};
+
+// A key for each row that depends on its entries alone.
+void hash_rows(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,
+               std::span<const std::int64_t> counts, std::span<std::uint64_t> keys);
+
+}  // namespace dpfm

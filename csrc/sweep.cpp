@@ -1,0 +1,77 @@
+#include "sweep.hpp"
+
+#include <algorithm>
+
+#include "kernels.hpp"
+#include "threads.hpp"
+
+namespace dpfm {
+namespace {
+
+void require_match(const Globals& globals, const Rows& rows, const Plan& plan) {
+  require(globals.layers.size() == rows.widths.size(), "the rows have another depth");
+  for (int level = 0; level < rows.depth(); ++level)
+    require(globals.layers[level].width == rows.widths[level], "the rows have other widths");
+  require(globals.layers[0].loadings.rows == rows.n_columns, "the rows have other columns");
+  require(std::ssize(globals.top_rates) == globals.layers.back().stride,
+          "each top factor needs a rate");
+  require(plan.ungated >= 0 && plan.exact >= 0 && plan.recorded >= 0 &&
+              plan.recorded - plan.exact <= plan.ungated,
+          "the plan's sweeps do not add up");
+  require(plan.ungated > 0 || (rows.started && !plan.restart), "new rows need an ungated sweep");
+}
+
+template <class T>
+void clear(Matrix<T> matrix, int threads) {
+  for_blocks(matrix.size(), 1 << 15, threads, [&](std::int64_t begin, std::int64_t end) {
+    std::fill(matrix.data + begin, matrix.data + end, T{});
+  });
+}
+
+void run(SweepJob job, int threads) {
+  job.plan.restart |= !job.rows.started;
+  const Kernels& chosen = kernels();
+  run_workers(std::ssize(job.rows.tasks), threads,
+              [&](TaskQueue& queue) { chosen.advance_rows(job, queue); });
+  job.rows.started = true;
+}
+
+}  // namespace
+
+std::int64_t collect_statistics(const Globals& globals, Rows& rows, const Plan& plan,
+                                const std::vector<Matrix<std::int64_t>>& counts,
+                                const std::vector<Matrix<std::int64_t>>& sums, int threads) {
+  require_match(globals, rows, plan);
+  require(counts.size() == rows.widths.size() && sums.size() == rows.widths.size(),
+          "each layer needs its statistics");
+  Statistics statistics;
+  statistics.sums = sums;
+  for (int level = 0; level < rows.depth(); ++level) {
+    const Layer& layer = globals.layers[level];
+    require(counts[level].has_shape(layer.loadings.rows, layer.width) &&
+                sums[level].has_shape(kSums, layer.width),
+            "the statistics have the wrong shape");
+    clear(counts[level], threads);
+    clear(sums[level], 1);
+    statistics.counts.emplace_back(counts[level], std::clamp(threads, 1, 1024));
+  }
+  run({globals, rows, plan, &statistics, nullptr}, threads);
+  return statistics.log_likelihood;
+}
+
+void collect_averages(const Globals& globals, Rows& rows, const Plan& plan,
+                      const RowAverages& averages, int threads) {
+  require_match(globals, rows, plan);
+  require(averages.layer >= 0 && averages.layer < rows.depth(), "there is no such layer");
+  const int stride = globals.layers[averages.layer].stride;
+  require(averages.rates.has_shape(rows.size(), stride) &&
+              averages.presence.has_shape(rows.size(), stride) &&
+              averages.totals.has_shape(rows.size(), 1),
+          "the averages have the wrong shape");
+  clear(averages.rates, threads);
+  clear(averages.presence, threads);
+  clear(averages.totals, 1);
+  run({globals, rows, plan, nullptr, &averages}, threads);
+}
+
+}  // namespace dpfm
