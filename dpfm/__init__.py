@@ -1,0 +1,8 @@
+"""Deep Poisson factor models: topics, and topics of topics, in sparse counts."""
+
+from dpfm._estimator import DPFM
+from dpfm._loading import load
+from dpfm._posterior import Layer
+from dpfm._version import __version__
+
+__all__ = ["DPFM", "Layer", "__version__", "load"]

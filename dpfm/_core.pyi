@@ -1,0 +1,119 @@
+"""The native sampler. Arrays must be contiguous and of exactly the type named here."""
+
+from collections.abc import Sequence
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float32]
+_Doubles = NDArray[np.float64]
+_Longs = NDArray[np.int64]
+_Ints = NDArray[np.int32]
+_Units = NDArray[np.uint16]
+_Keys = NDArray[np.uint64]
+
+PADDING: int
+MAX_WIDTH: int
+MAX_TOTAL: int
+FIXED_POINT: float
+LIKELIHOOD_POINT: float
+
+def has_openmp() -> bool: ...
+def thread_limit() -> int: ...
+def instruction_sets() -> list[str]: ...
+def instruction_set() -> str: ...
+def use_instruction_set(name: str, /) -> None: ...
+def draw_gamma(shapes: _Doubles, key: int, /) -> _Doubles: ...
+def draw_log_gamma(shapes: _Doubles, key: int, /) -> _Doubles: ...
+def draw_poisson(means: _Doubles, key: int, /) -> _Longs: ...
+def draw_positive_poisson(means: _Doubles, key: int, /) -> _Longs: ...
+def draw_binomial(trials: _Doubles, chance: float, key: int, /) -> _Longs: ...
+def draw_tables(customers: _Doubles, r: float, key: int, /) -> _Longs: ...
+def hash_rows(offsets: _Longs, columns: _Ints, counts: _Longs, out: _Keys, /) -> None: ...
+def draw_loadings(
+    counts: _Longs, prior: float, key: int, out: _Floats, threads: int, /
+) -> None: ...
+def expand_loadings(
+    offsets: _Longs,
+    units: _Units,
+    values: _Floats,
+    totals: _Doubles,
+    prior: float,
+    inputs: _Ints,
+    out: _Floats,
+    threads: int,
+    /,
+) -> None: ...
+def add_dense_rates(rates: _Floats, loadings: _Floats, out: _Doubles, threads: int, /) -> None: ...
+def add_sparse_rates(
+    rates: _Floats,
+    loadings: _Floats,
+    offsets: _Longs,
+    columns: _Ints,
+    out: _Doubles,
+    threads: int,
+    /,
+) -> None: ...
+
+@final
+class Globals:
+    def __init__(
+        self,
+        link: str,
+        loadings: Sequence[_Floats],
+        dispersions: Sequence[_Doubles],
+        start_weights: Sequence[_Doubles],
+        fixed_rates: Sequence[float],
+        top_rates: _Doubles,
+        first_label: int,
+        threads: int,
+        /,
+    ) -> None: ...
+
+@final
+class Plan:
+    def __init__(
+        self, key: int, *, restart: bool = ..., ungated: int = 0, exact: int = 1, recorded: int = 1
+    ) -> None: ...
+
+@final
+class Rows:
+    """A copy of some rows, with their state. The collect methods change that state in place."""
+
+    def __init__(
+        self,
+        offsets: _Longs,
+        columns: _Ints,
+        counts: _Longs,
+        n_columns: int,
+        keys: _Keys,
+        widths: Sequence[int],
+        kernel: str,
+        /,
+    ) -> None: ...
+    def state(self) -> dict[str, NDArray[Any]]: ...
+    def restore(
+        self, tokens: _Units, holding_offsets: _Longs, holdings: _Longs, scales: _Doubles
+    ) -> None: ...
+    def relabel(self, layer: int, targets: _Longs, /) -> None: ...
+    def collect_statistics(
+        self,
+        parameters: Globals,
+        plan: Plan,
+        counts: Sequence[_Longs],
+        sums: Sequence[_Longs],
+        threads: int,
+        /,
+    ) -> int: ...
+    def collect_averages(
+        self,
+        parameters: Globals,
+        plan: Plan,
+        layer: int,
+        rates: _Floats,
+        presence: _Floats,
+        totals: _Doubles,
+        threads: int,
+        /,
+    ) -> None: ...

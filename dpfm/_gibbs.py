@@ -1,0 +1,127 @@
+"""One Gibbs chain: a sweep of all rows, then a draw of the globals."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dpfm import _core
+from dpfm._counts import fingerprint, length_quantiles
+from dpfm._draws import Draw, SparseLoadings
+from dpfm._history import summarise
+from dpfm._limits import require_room_to_fit
+from dpfm._merging import apply_merges, merge_targets
+from dpfm._model import (
+    Parameters,
+    Statistics,
+    Structure,
+    Sum,
+    start_weights,
+    starting_parameters,
+)
+from dpfm._native import Array, factor_table, numbered_rows, stream_key
+from dpfm._timetable import Timetable
+
+
+def draw_parameters(structure: Structure, sums: list[Array], n_rows: int, key: int) -> Parameters:
+    """r ~ Gamma(1 + tables, 1 + exposure) and lambda ~ Gamma(1 + sum z, 1 + N)."""
+    dispersions = [
+        _core.draw_gamma(1 + layer[Sum.TABLES], stream_key(key, level)) / (1 + layer[Sum.EXPOSURE])
+        for level, layer in enumerate(sums)
+    ]
+    top_rates = _core.draw_gamma(1 + sums[-1][Sum.SENT], key) / (1 + n_rows)
+    return Parameters(dispersions, [start_weights(layer) for layer in sums], top_rates)
+
+
+class GibbsChain:
+    def __init__(
+        self, structure: Structure, timetable: Timetable, seed: int, matrix: csr_array
+    ) -> None:
+        self.structure = structure
+        self.timetable = timetable
+        self.seed = seed
+        self.n_rows = matrix.shape[0]
+        self.n_tokens = int(matrix.data.sum())
+        self.rows = numbered_rows(matrix, structure.widths, structure.kernel)
+        self.statistics = Statistics(structure)
+        self.parameters = starting_parameters(structure)
+        self.loadings = [factor_table(*shape) for shape in structure.shapes]
+        for table, (n_inputs, width) in zip(self.loadings, structure.shapes, strict=True):
+            table[:, :width] = 1 / n_inputs
+
+    def step(self, iteration: int, threads: int) -> list[float]:
+        """Make sweep number ``iteration``, counted from 1, and return its line of the history."""
+        warming = self.timetable.warms(iteration)
+        key = stream_key(self.seed, "rows", iteration)
+        plan = _core.Plan(key, ungated=int(warming), exact=int(not warming))
+        native = self.parameters.native(self.structure, self.loadings, threads)
+        self.statistics.collect(self.rows, native, plan, threads)
+        if self.timetable.merges(iteration):
+            self._merge_copies()
+        self._draw_loadings(iteration, threads)
+        sums = self.statistics.sums()
+        if not self.timetable.warms(iteration + 1):
+            key = stream_key(self.seed, "parameters", iteration)
+            self.parameters = draw_parameters(self.structure, sums, self.n_rows, key)
+        return summarise(self.statistics.log_likelihood / self.n_tokens, sums, self.n_rows)
+
+    def _merge_copies(self) -> None:
+        for layer in range(self.structure.depth):
+            targets = merge_targets(self.statistics.counts[layer])
+            self.rows.relabel(layer, targets)
+            apply_merges(targets, layer, self.statistics.counts, self.statistics.raw_sums)
+
+    def _draw_loadings(self, iteration: int, threads: int) -> None:
+        for layer, counts in enumerate(self.statistics.counts):
+            key = stream_key(self.seed, "loadings", iteration, layer)
+            _core.draw_loadings(
+                counts, self.structure.eta[layer], key, self.loadings[layer], threads
+            )
+
+    def draw(self) -> Draw:
+        pairs = zip(self.statistics.counts, self.structure.eta, strict=True)
+        loadings = [SparseLoadings.from_counts(counts, eta) for counts, eta in pairs]
+        return Draw(loadings, self.parameters, [s / self.n_rows for s in self.statistics.sums()])
+
+    def state(self) -> dict[str, Any]:
+        """Psi is left out: it is drawn again from its counts and its key."""
+        cells = [np.flatnonzero(counts) for counts in self.statistics.counts]
+        return {
+            "rows": self.rows.state(),
+            "parameters": self.parameters,
+            "cells": cells,
+            "counts": [t.ravel()[at] for t, at in zip(self.statistics.counts, cells, strict=True)],
+            "sums": self.statistics.raw_sums,
+        }
+
+    def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
+        self.rows.restore(**state["rows"])
+        self.parameters = Parameters(**state["parameters"])
+        for layer, counts in enumerate(self.statistics.counts):
+            counts.ravel()[state["cells"][layer]] = state["counts"][layer]
+            self.statistics.raw_sums[layer][:] = state["sums"][layer]
+        self._draw_loadings(iteration, threads)
+
+
+class Gibbs:
+    """Gibbs sampling of one matrix."""
+
+    unit = "sweep"
+
+    def __init__(self, settings: dict[str, Any], structure: Structure, matrix: csr_array) -> None:
+        require_room_to_fit(structure, 1, matrix.shape[0], matrix.nnz)
+        self.settings = settings
+        self.structure = structure
+        self.matrix = matrix
+        self.fingerprint = fingerprint(matrix)
+        self.row_lengths = length_quantiles(matrix)
+        # A sweep of a large corpus teaches more, so fewer are needed.
+        work = min(int(matrix.data.sum()), 4 * matrix.nnz)
+        usual = int(np.clip(round(1e10 / work, -2), 300, 1000))
+        self.max_iter = int(settings["max_iter"] or max(usual, 2 * (settings["burn_in"] or 0)))
+
+    def timetable(self) -> Timetable:
+        return Timetable.spread(self.max_iter, self.settings, warm_up=50)
+
+    def chain(self, timetable: Timetable, seed: int) -> GibbsChain:
+        return GibbsChain(self.structure, timetable, seed, self.matrix)

@@ -1,0 +1,43 @@
+"""Finding factors that are copies of each other, which Gibbs sampling alone would keep."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dpfm._native import Array
+
+SIMILARITY = 0.65
+
+
+def merge_targets(counts: Array) -> Array:
+    """For each factor, the one that should take over its counts: itself, unless it is a copy.
+
+    Copies have a cosine above `SIMILARITY`. Each input is scaled by its total's inverse square
+    root first, or else common inputs such as stop words would make all factors look alike.
+    """
+    cells = np.flatnonzero(counts > 0)
+    inputs, units = np.divmod(cells, counts.shape[1])
+    values = counts[inputs, units].astype(np.float64)
+    values /= np.sqrt(np.bincount(inputs, values))[inputs]
+    values /= np.sqrt(np.bincount(units, values**2))[units]
+    scaled = csr_array((values, (inputs, units)), shape=counts.shape)
+    # SciPy's sparse product is serial, so its rounding does not depend on a thread count.
+    cosines = (scaled.T @ scaled).tocoo()
+    alike = np.flatnonzero((cosines.data > SIMILARITY) & (cosines.row < cosines.col))
+
+    targets = np.arange(counts.shape[1], dtype=np.int64)
+    merged: set[int] = set()
+    for pair in alike[np.argsort(-cosines.data[alike], kind="stable")]:
+        kept, copy = int(cosines.row[pair]), int(cosines.col[pair])
+        if merged.isdisjoint((kept, copy)):
+            merged.update((kept, copy))
+            targets[copy] = kept
+    return targets
+
+
+def apply_merges(targets: Array, layer: int, counts: list[Array], sums: list[Array]) -> None:
+    """Move each copy's statistics to its target, in place."""
+    tables = [counts[layer].T, sums[layer][:-1].T, *counts[layer + 1 : layer + 2]]
+    for copy in np.flatnonzero(targets != np.arange(len(targets))):
+        for table in tables:
+            table[targets[copy]] += table[copy]
+            table[copy] = 0

@@ -1,0 +1,78 @@
+"""Set-up of the native core, and the array layouts that it expects."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import joblib
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy.sparse import csr_array
+
+from dpfm import _core
+
+Array = NDArray[Any]
+
+_CACHE_LINE = 64
+
+
+def _choose_instruction_set() -> None:
+    wanted = os.environ.get("DPFM_ISA", "").strip().lower()
+    if not wanted:
+        return
+    if wanted not in _core.instruction_sets():
+        offered = " and ".join(_core.instruction_sets())
+        raise ImportError(f"DPFM_ISA is {wanted!r}, but this machine offers only {offered}.")
+    _core.use_instruction_set(wanted)
+
+
+_choose_instruction_set()
+
+
+@cache
+def _usable_cores() -> int:
+    return joblib.cpu_count()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve ``n_jobs`` now, so that threadpoolctl's limits apply."""
+    if n_jobs is not None and n_jobs > 0:
+        return min(int(n_jobs), 1024)
+    available = _core.thread_limit()
+    if not os.environ.get("OMP_NUM_THREADS"):
+        available = min(available, _usable_cores())
+    return available if n_jobs is None else max(1, available + 1 + int(n_jobs))
+
+
+def stream_key(*parts: int | str) -> int:
+    """The key of the random stream that these parts name, such as (seed, "rows", sweep)."""
+    name = "/".join(map(str, parts)).encode()
+    return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "little")
+
+
+def factor_table(n_rows: int, width: int, dtype: DTypeLike = np.float32) -> Array:
+    """Zeros with a column for each factor, padded so that every row starts on a cache line."""
+    stride = -(-width // _core.PADDING) * _core.PADDING
+    size = n_rows * stride * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(n_rows, stride)
+
+
+def sparse_arrays(matrix: csr_array) -> tuple[Array, Array, Array]:
+    """Offsets, columns and counts, in the core's types."""
+    return (
+        np.require(matrix.indptr, np.int64, ["C", "A"]),
+        np.require(matrix.indices, np.int32, ["C", "A"]),
+        np.require(matrix.data, np.int64, ["C", "A"]),
+    )
+
+
+def numbered_rows(
+    matrix: csr_array, widths: Sequence[int], kernel: str, first_row: int = 0
+) -> _core.Rows:
+    """Training rows, whose random streams follow their position in the corpus."""
+    keys = np.arange(first_row, first_row + matrix.shape[0], dtype=np.uint64)
+    return _core.Rows(*sparse_arrays(matrix), matrix.shape[1], keys, widths, kernel)

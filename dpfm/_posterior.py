@@ -1,0 +1,90 @@
+"""What a fit leaves: the stored draws, and their summary layer by layer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dpfm._draws import Draw
+from dpfm._history import History
+from dpfm._model import Structure, Sum, as_shares, is_active
+from dpfm._native import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layer:
+    """One layer of a fitted model, averaged over the first chain's draws.
+
+    Attributes
+    ----------
+    components : ndarray of shape (factors, inputs)
+        Each factor's distribution over the columns, or over the factors of the layer below.
+    prevalence : ndarray of shape (factors,)
+        Each factor's share of the layer's counts.
+    dispersion : ndarray of shape (factors,)
+        The shape r of each factor's gamma prior.
+    active : ndarray of bool, of shape (factors,)
+        False for surplus factors, whose components are only noise.
+    """
+
+    components: Array
+    prevalence: Array
+    dispersion: Array
+    active: Array
+
+    def __repr__(self) -> str:
+        n_factors, n_inputs = self.components.shape
+        return f"Layer({n_factors} factors over {n_inputs} inputs, {self.active.sum()} active)"
+
+
+@dataclass(eq=False)
+class Posterior:
+    structure: Structure
+    seed: int
+    chains: list[list[Draw]]
+    history: History
+    n_iter: int
+    row_lengths: Array  # evenly spaced quantiles
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "layers"}
+
+    def tree(self) -> dict[str, Any]:
+        return self.__getstate__() | {"history": self.history.tree()}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        structure = Structure.from_tree(tree["structure"])
+        chains = [[Draw.from_tree(draw, structure) for draw in chain] for chain in tree["chains"]]
+        if not chains or not all(chains):
+            raise ValueError("it holds no draws")
+        history = History(**tree["history"])
+        return cls(structure, tree["seed"], chains, history, tree["n_iter"], tree["row_lengths"])
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        return [self.summarise(0, level) for level in range(self.structure.depth)]
+
+    def summarise(self, chain: int, level: int) -> Layer:
+        draws = self.chains[chain]
+        # Pooling the counts weighs a draw by how much it knows of the factor.
+        pooled = np.full(self.structure.shapes[level], sum(d.loadings[level].prior for d in draws))
+        for draw in draws:
+            counts = draw.loadings[level].counts().tocoo()
+            pooled[counts.row, counts.col] += counts.data
+        pooled /= pooled.sum(axis=0)
+        means = np.mean([draw.row_means[level] for draw in draws], axis=0)
+        return Layer(
+            components=np.ascontiguousarray(pooled.T),
+            prevalence=as_shares(means[Sum.ASSIGNED]),
+            dispersion=np.mean([draw.parameters.dispersions[level] for draw in draws], axis=0),
+            active=is_active(means),
+        )
+
+    def projected(self, level: int) -> Array:
+        """Each factor of a layer as a distribution over the data's columns."""
+        result = self.layers[level].components
+        for below in reversed(self.layers[:level]):
+            result = result @ below.components
+        return result

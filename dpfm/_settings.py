@@ -1,0 +1,105 @@
+"""Checking the estimators' settings, and resolving their defaults."""
+
+import secrets
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from dpfm import _core
+from dpfm._model import Structure
+
+MAX_DEPTH = 32
+MAX_COUNT = 2**31 - 1
+ETA_RANGE = (1e-6, 1e6)
+
+
+def whole_number(name: str, value: Any, lowest: int, highest: int = MAX_COUNT) -> int:
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or not lowest <= int(value) <= highest:
+        raise ValueError(
+            f"{name} must be a whole number from {lowest} to {highest:,}; got {value!r}."
+        )
+    return int(value)
+
+
+def real_number(name: str, value: Any, lowest: float, highest: float) -> float:
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_real or not lowest <= float(value) <= highest:
+        raise ValueError(f"{name} must be a number from {lowest:g} to {highest:g}; got {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: Any, *options: Any) -> Any:
+    if not isinstance(value, str | int | np.bool_) or value not in options:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, options))}; got {value!r}.")
+    return value
+
+
+def _is_sequence(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1
+    return isinstance(value, Sequence) and not isinstance(value, str)
+
+
+def layer_widths(layers: Any) -> tuple[int, ...]:
+    widths = layers if _is_sequence(layers) else [layers]
+    if not 1 <= len(widths) <= MAX_DEPTH:
+        raise ValueError(f"layers must give 1 to {MAX_DEPTH} widths, such as (128, 64).")
+    return tuple(whole_number("Each of layers", width, 1, _core.MAX_WIDTH) for width in widths)
+
+
+def _eta_per_layer(eta: Any, widths: tuple[int, ...]) -> tuple[float, ...]:
+    if isinstance(eta, str):
+        one_of("eta, if not a number,", eta, "1/K")
+        return tuple(1 / width for width in widths)
+    values = eta if _is_sequence(eta) else [eta] * len(widths)
+    if len(values) != len(widths):
+        raise ValueError(f"eta has {len(values)} values for {len(widths)} layers.")
+    return tuple(real_number("eta", value, *ETA_RANGE) for value in values)
+
+
+def _fixed_rates(b: Any, depth: int) -> tuple[float, ...]:
+    if b is None:
+        return (0.0,) + (1.0,) * (depth - 1)
+    b = real_number("b", b, 1e-3, 1 - 1e-3)
+    return ((1 - b) / b,) * depth
+
+
+def resolve_structure(settings: dict[str, Any], n_features: int) -> Structure:
+    widths = layer_widths(settings["layers"])
+    whole_number("output_layer", settings["output_layer"], 0, len(widths) - 1)
+    return Structure(
+        n_features=int(n_features),
+        widths=widths,
+        eta=_eta_per_layer(settings["eta"], widths),
+        fixed_rates=_fixed_rates(settings["b"], len(widths)),
+        link=one_of("link", settings["link"], "bernoulli"),
+        kernel=one_of("kernel", settings["kernel"], "auto", "collapsed", "blocked"),
+    )
+
+
+def check_run_settings(settings: dict[str, Any]) -> None:
+    one_of("inference", settings["inference"], "gibbs")
+    one_of("merge_duplicates", settings["merge_duplicates"], True, False)
+    one_of("verbose", settings["verbose"], "auto", True, False)
+    whole_number("n_draws", settings["n_draws"], 1)
+    whole_number("transform_sweeps", settings["transform_sweeps"], 1, 1_000_000)
+    for name, lowest in (("max_iter", 1), ("burn_in", 0)):
+        if settings[name] is not None:
+            whole_number(name, settings[name], lowest)
+    check_n_jobs(settings["n_jobs"])
+
+
+def check_n_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and whole_number("n_jobs", n_jobs, -1024, 1024) == 0:
+        raise ValueError("n_jobs cannot be 0; use None for every core.")
+
+
+def resolve_seed(random_state: Any) -> int:
+    if random_state is None:
+        return secrets.randbits(63)
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(7), "little")
+    return whole_number("random_state", random_state, 0, 2**64 - 1)

@@ -1,0 +1,58 @@
+"""Drawing new rows from a fitted model."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from dpfm._draws import Draw
+from dpfm._model import Structure, as_shares
+from dpfm._native import Array
+from dpfm._posterior import Posterior
+
+_ATTEMPTS = 100
+_BATCH_CELLS = 1 << 22
+
+
+def _draw_theta(structure: Structure, draw: Draw, n_rows: int, rng: np.random.Generator) -> Array:
+    """Layer 0's theta h from the prior, up to each row's scale."""
+    drive = np.tile(draw.parameters.top_rates, (n_rows, 1))
+    for level in reversed(range(structure.depth)):
+        is_on = rng.random(drive.shape) < -np.expm1(-drive)
+        theta = rng.gamma(is_on * draw.parameters.dispersions[level])
+        if level:
+            loadings = draw.loadings[level].mean()[:, : structure.widths[level]]
+            drive = theta / structure.fixed_rates[level] @ loadings.T
+    return theta
+
+
+def _draw_shares(structure: Structure, draw: Draw, n_rows: int, rng: np.random.Generator) -> Array:
+    """Shares of rows that have some factor switched on."""
+    theta = np.zeros((n_rows, structure.widths[0]))
+    for _ in range(_ATTEMPTS):
+        if (blank := ~theta.any(axis=1)).any():
+            theta[blank] = _draw_theta(structure, draw, int(blank.sum()), rng)
+    theta[~theta.any(axis=1)] = draw.mean_shares(0)
+    return as_shares(theta)
+
+
+def draw_lengths(posterior: Posterior, n_rows: int, rng: np.random.Generator) -> Array:
+    quantiles = posterior.row_lengths
+    places = rng.uniform(-0.5, len(quantiles) - 0.5, n_rows)
+    return np.interp(places, np.arange(len(quantiles)), quantiles).round().astype(np.int64)
+
+
+def draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -> csr_array:
+    """Rows of the given lengths, each from a stored draw picked at random."""
+    structure = posterior.structure
+    draws = [draw for chain in posterior.chains for draw in chain]
+    picked = rng.integers(len(draws), size=len(lengths))
+    order = np.argsort(picked, kind="stable")
+    batch_size = max(1, _BATCH_CELLS // max(structure.n_features, *structure.widths))
+    parts = []
+    for index in np.unique(picked):
+        topics = draws[index].loadings[0].mean()[:, : structure.widths[0]].T
+        own = lengths[picked == index]
+        for batch in np.split(own, range(batch_size, len(own), batch_size)):
+            shares = _draw_shares(structure, draws[index], len(batch), rng)
+            parts.append(csr_array(rng.multinomial(batch, as_shares(shares @ topics))))
+    return sparse.vstack(parts, format="csr")[np.argsort(order)]

@@ -1,0 +1,38 @@
+"""Which iterations warm up, merge copies, and are kept as draws."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """Fixed when a fit starts, so that resuming with a larger max_iter only adds draws."""
+
+    warm_up: int  # the first iterations, which are ungated
+    merge_until: int
+    burn_in: int
+    thinning: int
+    n_draws: int
+
+    @classmethod
+    def spread(cls, max_iter: int, settings: dict[str, Any], warm_up: int) -> Self:
+        """Space the draws evenly after the burn-in, with the last at ``max_iter``."""
+        burn_in, n_draws = settings["burn_in"], int(settings["n_draws"])
+        if burn_in is None:
+            burn_in = 2 * max_iter // 5
+        if burn_in >= max_iter:
+            raise ValueError(f"burn_in ({burn_in}) must be less than max_iter ({max_iter}).")
+        thinning = max(1, (max_iter - burn_in) // n_draws)
+        burn_in = max(burn_in, max_iter - thinning * n_draws)
+        warm_up = max(1, min(warm_up, burn_in // 4))
+        merge_until = 9 * burn_in // 10 if settings["merge_duplicates"] else 0
+        return cls(warm_up, merge_until, burn_in, thinning, n_draws)
+
+    def warms(self, iteration: int) -> bool:
+        return iteration <= self.warm_up
+
+    def merges(self, iteration: int) -> bool:
+        return self.warm_up < iteration <= self.merge_until and iteration % 10 == 0
+
+    def keeps(self, iteration: int) -> bool:
+        return iteration > self.burn_in and (iteration - self.burn_in) % self.thinning == 0
