@@ -138,21 +138,33 @@ inline std::int64_t draw_positive_poisson(Stream& stream, double mean) {
   return events;
 }
 
-// Chinese restaurant tables: the sum of Bernoulli(r / (r + i)) over i = 0 .. customers - 1. Once
-// those chances are small, it jumps to the next success at the current chance and thins it.
+// Chinese restaurant tables: the sum of Bernoulli(r / (r + i)) over i = 0 .. customers - 1.
+// Where many chances are nearly equal, their common part is one binomial. What is left of them is
+// small, so the loop jumps to the next success at the current chance and thins it.
 inline std::int64_t draw_tables(Stream& stream, std::int64_t customers, double r) {
   if (customers <= 1) return customers;
   std::int64_t tables = 1;
   std::int64_t i = 1;
-  const auto direct = static_cast<std::int64_t>(std::min<double>(customers, 32 + 16 * r));
-  for (; i < direct; ++i) tables += stream.uniform() * (r + i) < r;
+  for (; i < std::min<std::int64_t>(customers, 64); ++i) tables += stream.uniform() * (r + i) < r;
   while (i < customers) {
-    const double bound = r / (r + i);
-    const double jump = std::floor(std::log(stream.uniform()) / std::log1p(-bound));
-    if (!(jump < customers - i)) break;
-    i += static_cast<std::int64_t>(jump);
-    tables += stream.uniform() * bound * (r + i) < r;
-    ++i;
+    const double span = std::min<double>(customers - i, 1 + 2 * std::sqrt((r + i) * i / r));
+    const bool crowded = span * r / (r + i) > 8;
+    const std::int64_t end = crowded ? i + static_cast<std::int64_t>(span) : customers;
+    const auto rest = [&](std::int64_t seat) {
+      return r / (r + seat) * (crowded ? static_cast<double>(end - seat) / end : 1);
+    };
+    std::int64_t others = end - i;
+    while (i < end) {
+      const double bound = rest(i);
+      const double jump = std::floor(std::log(stream.uniform()) / std::log1p(-bound));
+      if (!(jump < end - i)) break;
+      i += static_cast<std::int64_t>(jump);
+      const bool opens = stream.uniform() * bound < rest(i++);
+      tables += opens;
+      others -= opens;
+    }
+    if (crowded) tables += draw_binomial(stream, others, r / (r + end));
+    i = end;
   }
   return tables;
 }

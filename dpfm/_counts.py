@@ -42,10 +42,12 @@ def as_counts(X: Any, name: str = "X") -> csr_array:
             raise ValueError(f"{name} has {X.shape[1]:,} columns; the limit is {2**31 - 1:,}.")
         require_memory(8 * X.shape[0], f"Indexing {X.shape[0]:,} rows", "Use fewer rows.")
         X = _sound_copy(X, name)
+    if isinstance(X, np.matrix):
+        X = np.asarray(X)
     X = check_array(X, accept_sparse=["csr", "csc", "coo"], input_name=name)
     if not sparse.issparse(X):
-        # check_array leaves a list that holds None, or huge integers, as objects.
-        X = csr_array(X.astype(float) if X.dtype in (object, np.float16) else X)
+        unusual = X.dtype in (object, np.float16) or not X.dtype.isnative
+        X = csr_array(X.astype(float) if unusual else X)
     _check_values(X.data, name)
     # Widen first: duplicate entries could overflow a narrow type when they are summed.
     X.data = X.data.astype(np.int64, copy=False)

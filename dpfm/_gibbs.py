@@ -10,7 +10,7 @@ from dpfm._counts import fingerprint, length_quantiles
 from dpfm._draws import Draw, SparseLoadings
 from dpfm._history import summarise
 from dpfm._limits import require_room_to_fit
-from dpfm._merging import apply_merges, merge_targets
+from dpfm._merging import retire_surplus
 from dpfm._model import (
     Parameters,
     Statistics,
@@ -66,10 +66,9 @@ class GibbsChain:
         return summarise(self.statistics.log_likelihood / self.n_tokens, sums, self.n_rows)
 
     def _merge_copies(self) -> None:
-        for layer in range(self.structure.depth):
-            targets = merge_targets(self.statistics.counts[layer])
+        merges = retire_surplus(self.statistics.counts, self.statistics.raw_sums)
+        for layer, targets in enumerate(merges):
             self.rows.relabel(layer, targets)
-            apply_merges(targets, layer, self.statistics.counts, self.statistics.raw_sums)
 
     def _draw_loadings(self, iteration: int, threads: int) -> None:
         for layer, counts in enumerate(self.statistics.counts):

@@ -1,8 +1,9 @@
-"""Finding factors that are copies of each other, which Gibbs sampling alone would keep."""
+"""Letting surplus factors fall idle during burn-in. Gibbs sampling alone would keep them."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from dpfm._model import Sum, is_active
 from dpfm._native import Array
 
 SIMILARITY = 0.65
@@ -34,10 +35,19 @@ def merge_targets(counts: Array) -> Array:
     return targets
 
 
-def apply_merges(targets: Array, layer: int, counts: list[Array], sums: list[Array]) -> None:
-    """Move each copy's statistics to its target, in place."""
-    tables = [counts[layer].T, sums[layer][:-1].T, *counts[layer + 1 : layer + 2]]
-    for copy in np.flatnonzero(targets != np.arange(len(targets))):
-        for table in tables:
-            table[targets[copy]] += table[copy]
-            table[copy] = 0
+def retire_surplus(counts: list[Array], sums: list[Array]) -> list[Array]:
+    """Merge copies in every layer's statistics, in place, and return each layer's targets."""
+    all_targets = []
+    for layer, own in enumerate(sums):
+        targets = merge_targets(counts[layer])
+        above = counts[layer + 1 : layer + 2]
+        for copy in np.flatnonzero(targets != np.arange(len(targets))):
+            for table in (counts[layer].T, own[: Sum.UNGATED_EXPOSURE].T, *above):
+                table[targets[copy]] += table[copy]
+                table[copy] = 0
+        # An unused factor can also stay switched on, with r near 0, and clutter the layer above.
+        hollow = ~is_active(own) & (10 * own[Sum.TABLES] < own[Sum.OPEN])
+        for table in (own[Sum.SENT], own[Sum.EXPOSURE], *above):
+            table[hollow] = 0
+        all_targets.append(targets)
+    return all_targets

@@ -19,7 +19,7 @@ class Layer:
     Attributes
     ----------
     components : ndarray of shape (factors, inputs)
-        Each factor's distribution over the columns, or over the factors of the layer below.
+        Each factor's distribution over the columns, or over the active factors of the layer below.
     prevalence : ndarray of shape (factors,)
         Each factor's share of the layer's counts.
     dispersion : ndarray of shape (factors,)
@@ -64,23 +64,30 @@ class Posterior:
 
     @cached_property
     def layers(self) -> list[Layer]:
-        return [self.summarise(0, level) for level in range(self.structure.depth)]
+        return self.summarise(0)
 
-    def summarise(self, chain: int, level: int) -> Layer:
+    def summarise(self, chain: int) -> list[Layer]:
         draws = self.chains[chain]
-        # Pooling the counts weighs a draw by how much it knows of the factor.
-        pooled = np.full(self.structure.shapes[level], sum(d.loadings[level].prior for d in draws))
-        for draw in draws:
-            counts = draw.loadings[level].counts().tocoo()
-            pooled[counts.row, counts.col] += counts.data
-        pooled /= pooled.sum(axis=0)
-        means = np.mean([draw.row_means[level] for draw in draws], axis=0)
-        return Layer(
-            components=np.ascontiguousarray(pooled.T),
-            prevalence=as_shares(means[Sum.ASSIGNED]),
-            dispersion=np.mean([draw.parameters.dispersions[level] for draw in draws], axis=0),
-            active=is_active(means),
-        )
+        layers: list[Layer] = []
+        for level, shape in enumerate(self.structure.shapes):
+            # Pooling the counts weighs a draw by how much it knows of the factor.
+            pooled = np.zeros(shape)
+            for draw in draws:
+                counts = draw.loadings[level].counts().tocoo()
+                pooled[counts.row, counts.col] += counts.data
+            if layers:  # switching on a factor that explains nothing means nothing
+                pooled[~layers[-1].active] = 0
+            pooled += sum(draw.loadings[level].prior for draw in draws)
+            pooled /= pooled.sum(axis=0)
+            means = np.mean([draw.row_means[level] for draw in draws], axis=0)
+            layer = Layer(
+                components=np.ascontiguousarray(pooled.T),
+                prevalence=as_shares(means[Sum.ASSIGNED]),
+                dispersion=np.mean([draw.parameters.dispersions[level] for draw in draws], axis=0),
+                active=is_active(means),
+            )
+            layers.append(layer)
+        return layers
 
     def projected(self, level: int) -> Array:
         """Each factor of a layer as a distribution over the data's columns."""

@@ -42,7 +42,9 @@ double split_count(LayerState& state, Stream& stream, const float* loadings, std
                    Take take) {
   const int size = static_cast<int>(state.drawn.size());
   const int* drawn = state.drawn.data();
-  if (amount <= 8 && size * kLanes > 2 * state.layer.stride) {
+  // Tokens must come in random order: a collapsed pass over sorted ones would not be exact.
+  const bool singly = state.tokens;
+  if ((singly || amount <= 8) && size * kLanes > 2 * state.layer.stride) {
     Choice choice{};
     for (; amount; --amount) {
       choice = choose_unit(loadings, state.theta, state.scratch, state.layer.width,
@@ -57,7 +59,7 @@ double split_count(LayerState& state, Stream& stream, const float* loadings, std
   for (int index = 0; index < size; ++index)
     cumulative[index] = total += loadings[drawn[index]] * state.theta[drawn[index]];
   int last = size - 1;
-  for (; last > 0 && amount > 2 * last + 8; --last) {
+  for (; !singly && last > 0 && amount > 2 * last + 8; --last) {
     const double own = loadings[drawn[last]] * state.theta[drawn[last]];
     const std::int64_t part = draw_binomial(stream, amount, own / cumulative[last]);
     if (part) take(drawn[last], part);

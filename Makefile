@@ -1,0 +1,55 @@
+# Every target sets up what it needs in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
+
+.PHONY: test lint format demo sanitize clean
+
+test: lint
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --ignore-disjoint-bases \
+		--allowlist tests/stubtest_allowlist.txt dpfm._core
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+format: $(VENV)/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	$(BIN)/clang-format -i $(NATIVE)
+
+demo: $(VENV)/.built
+	$(BIN)/python -m dpfm._demo
+
+# The core's tests under ASan and UBSan (GCC on Linux), on a copy of the package in build/.
+SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+sanitize: $(VENV)/.dev
+	rm -rf build/sanitize && mkdir -p build/sanitize
+	cp -r csrc dpfm tests setup.py pyproject.toml README.md build/sanitize
+	rm -f build/sanitize/dpfm/*.so
+	CXXFLAGS="$(SANITIZERS) -g1 -D_GLIBCXX_ASSERTIONS" LDFLAGS="$(SANITIZERS)" \
+		$(BIN)/pip install --quiet --no-deps --target build/sanitize/site build/sanitize/
+	cp build/sanitize/site/dpfm/*.so build/sanitize/dpfm
+	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		$(abspath $(BIN))/python -m pytest --capture=sys tests/core tests/test_inputs.py
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info dpfm/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.built: pyproject.toml setup.py $(NATIVE) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(VENV)/.built
+	$(BIN)/python -c "import tomllib; \
+		print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['dev'], sep='\n')" \
+		| $(BIN)/pip install --quiet --requirement /dev/stdin
+	touch $@

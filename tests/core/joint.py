@@ -1,0 +1,131 @@
+"""The model's joint distribution, drawn directly with NumPy, for the Geweke tests."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dpfm._model import Parameters
+from dpfm._native import factor_table
+
+# Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
+LONGEST = 400
+
+
+@dataclass
+class Locals:
+    counts: list  # per layer, rows x factors
+    is_on: list
+    scales: np.ndarray  # rows x (depth + 1)
+
+    def select(self, rows):
+        return Locals(
+            [layer[rows] for layer in self.counts],
+            [layer[rows] for layer in self.is_on],
+            self.scales[rows],
+        )
+
+    def is_possible(self):
+        return self.counts[0].sum(axis=1) <= LONGEST
+
+
+def draw_globals(structure, rng):
+    loadings = [
+        rng.dirichlet(np.full(n_inputs, eta), width).T
+        for (n_inputs, width), eta in zip(structure.shapes, structure.eta, strict=True)
+    ]
+    dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
+    return loadings, Parameters(dispersions, dispersions, rng.gamma(1.0, size=structure.widths[-1]))
+
+
+def draw_locals(structure, loadings, parameters, n_rows, rng):
+    depth = structure.depth
+    scales = np.zeros((n_rows, depth + 1))
+    for level, fixed in enumerate(structure.fixed_rates):
+        scales[:, level] = fixed or rng.gamma(1.0, size=n_rows)
+    counts, is_on = [None] * depth, [None] * depth
+    sent = rng.poisson(parameters.top_rates, (n_rows, structure.widths[-1]))
+    for level in reversed(range(depth)):
+        is_on[level] = sent > 0
+        theta = rng.gamma(is_on[level] * parameters.dispersions[level]) / scales[:, [level]]
+        counts[level] = rng.poisson(np.minimum(theta, 1e9))
+        sent = rng.multinomial(counts[level], loadings[level].T).sum(axis=1)
+    return Locals(counts, is_on, scales)
+
+
+def draw_data(structure, loadings, state, rng):
+    """Counts of rows x columns x factors, given what each factor holds."""
+    topics = loadings[0].T.astype(float)
+    split = rng.multinomial(state.counts[0], topics / topics.sum(axis=1, keepdims=True))
+    return split.transpose(0, 2, 1)
+
+
+def as_matrix(split):
+    return csr_array(split.sum(axis=2))
+
+
+def as_tables(loadings):
+    tables = [factor_table(*table.shape) for table in loadings]
+    for table, values in zip(tables, loadings, strict=True):
+        table[:, : values.shape[1]] = np.maximum(values, 1e-15)
+    return tables
+
+
+def to_native(structure, state, split, rng):
+    collapsed = (split.sum(axis=(1, 2)) > 0) & (structure.kernel == "collapsed")
+    own = split[collapsed]
+    units = np.broadcast_to(np.arange(own.shape[2], dtype=np.uint16), own.shape)
+    cells = np.repeat(np.arange(own.size) // own.shape[2], own.ravel())
+    # Within a cell, the model's tokens are in no particular order.
+    tokens = np.repeat(units.ravel(), own.ravel())[np.argsort(cells + rng.random(len(cells)))]
+    is_on = np.hstack([state.is_on[0] & ~collapsed[:, None], *state.is_on[1:]])
+    rows, places = np.nonzero(is_on)
+    layers = np.repeat(np.arange(structure.depth), structure.widths)[places]
+    unit_numbers = np.concatenate([np.arange(width) for width in structure.widths])[places]
+    return {
+        "tokens": tokens,
+        "holding_offsets": np.concatenate([[0], is_on.sum(axis=1).cumsum()]),
+        "holdings": np.ravel([layers, unit_numbers, np.hstack(state.counts)[rows, places]], "F"),
+        "scales": state.scales.ravel(),
+    }
+
+
+def from_native(structure, flat, split):
+    n_rows = len(split)
+    counts = [np.zeros((n_rows, width), int) for width in structure.widths]
+    is_on = [np.zeros((n_rows, width), bool) for width in structure.widths]
+    rows = np.repeat(np.arange(n_rows), np.diff(flat["holding_offsets"]))
+    layers, units, held = flat["holdings"].reshape(-1, 3).T
+    for level in range(structure.depth):
+        own = layers == level
+        counts[level][rows[own], units[own]] = held[own]
+        is_on[level][rows[own], units[own]] = True
+    if structure.kernel == "collapsed":
+        owners = np.repeat(np.arange(n_rows), split.sum(axis=(1, 2)))
+        np.add.at(counts[0], (owners, flat["tokens"]), 1)
+        is_on[0] = counts[0] > 0  # an empty row's gates are stored, but never read
+    return Locals(counts, is_on, flat["scales"].reshape(n_rows, -1))
+
+
+def row_summaries(structure, loadings, parameters, state, split):
+    """Bounded or light-tailed functions of each row, within and across layers."""
+    result = {}
+    below = split.sum(axis=2)
+    for level, counts in enumerate(state.counts):
+        size, held = np.log1p(counts), counts > 0
+        rate = state.scales[:, level] / (1 + state.scales[:, level])
+        result[f"held {level}"] = held.sum(axis=1)
+        result[f"size {level}"] = size.sum(axis=1)
+        result[f"first and last {level}"] = size[:, 0] - size[:, -1]
+        result[f"rate {level}"] = rate
+        result[f"rate by size {level}"] = rate * size.sum(axis=1)
+        result[f"size by r {level}"] = size @ np.log1p(parameters.dispersions[level])
+        result[f"fit {level}"] = (np.log1p(below) @ loadings[level] * size).sum(axis=1)
+        if structure.link == "bernoulli" and (level or structure.kernel == "blocked"):
+            result[f"on {level}"] = state.is_on[level].sum(axis=1)
+            result[f"on by rate {level}"] = rate * result[f"on {level}"]
+        below = counts
+    if structure.link == "bernoulli":
+        result["held by top rate"] = held @ np.log1p(parameters.top_rates)
+    result["u"] = state.scales[:, -1] / (1 + state.scales[:, -1])
+    return result

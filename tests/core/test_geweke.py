@@ -1,0 +1,167 @@
+"""Geweke's (2004) test: sweeps that alternate with fresh data must keep the joint distribution.
+
+Every chain starts from its own exact draw, so the changes in a summary are independent with mean
+zero, and their standard error needs no estimate of autocorrelation.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dpfm import _core, _gibbs
+from dpfm._model import Statistics, Structure, Sum
+from dpfm._native import numbered_rows
+from dpfm._timetable import Timetable
+from tests.core import joint
+from tests.core.laws import Z_LIMIT
+
+EXACT_FROM_THE_START = Timetable(warm_up=0, merge_until=0, burn_in=0, thinning=1, n_draws=1)
+
+each_depth = pytest.mark.parametrize("depth", [1, 2, 3])
+each_kernel = pytest.mark.parametrize("kernel", ["collapsed", "blocked"])
+
+
+def make_structure(widths, kernel, fixed=False):
+    rates = (0.7 if fixed else 0.0,) + (0.6,) * (len(widths) - 1)
+    return Structure(4, widths, (0.4,) * len(widths), rates, kernel=kernel)
+
+
+def largest_drift(changes):
+    changes = pd.DataFrame(changes)
+    changes = changes.loc[:, changes.std() > 0]
+    scores = (changes.mean() / changes.sem()).abs()
+    return scores.max(), scores.idxmax()
+
+
+def row_changes(structure, n_rows=30_000, n_sweeps=4, boost=1):
+    """Many rows under one set of globals: a sharp test of the row kernel."""
+    rng = np.random.default_rng(0)
+    loadings, parameters = joint.draw_globals(structure, rng)
+    parameters.dispersions[-1] *= boost
+    state = joint.draw_locals(structure, loadings, parameters, n_rows, rng)
+    state = state.select(state.is_possible())
+    native = parameters.native(structure, joint.as_tables(loadings), 1)
+    split = joint.draw_data(structure, loadings, state, rng)
+    before = joint.row_summaries(structure, loadings, parameters, state, split)
+    for sweep in range(n_sweeps):
+        if sweep:
+            split = joint.draw_data(structure, loadings, state, rng)
+        rows = numbered_rows(joint.as_matrix(split), structure.widths, structure.kernel)
+        rows.restore(**joint.to_native(structure, state, split, rng))
+        Statistics(structure).collect(rows, native, _core.Plan(sweep, exact=2), 2)
+        state = joint.from_native(structure, rows.state(), split)
+    after = joint.row_summaries(structure, loadings, parameters, state, split)
+    return {name: after[name] - before[name] for name in before}
+
+
+def all_summaries(structure, loadings, parameters, state, split):
+    rows = joint.row_summaries(structure, loadings, parameters, state, split)
+    result = {name: values.sum() for name, values in rows.items()}
+    for level, r in enumerate(parameters.dispersions):
+        result[f"r {level}"] = np.log1p(r).sum()
+        result[f"spread of r {level}"] = (np.log1p(r) ** 2).sum()
+        result[f"Psi {level}"] = (loadings[level] ** 2).sum()
+    result["top rates"] = np.log1p(parameters.top_rates).sum()
+    return result
+
+
+def chain_changes(structure, n_chains=600, n_rows=4, n_sweeps=3):
+    """The estimator's own sweep, globals included."""
+    rng = np.random.default_rng(1)
+    changes = []
+    while len(changes) < n_chains:
+        loadings, parameters = joint.draw_globals(structure, rng)
+        state = joint.draw_locals(structure, loadings, parameters, n_rows, rng)
+        if not state.is_possible().all() or not state.counts[0].any():
+            continue
+        split = joint.draw_data(structure, loadings, state, rng)
+        before = all_summaries(structure, loadings, parameters, state, split)
+        for sweep in range(1, n_sweeps + 1):
+            if sweep > 1:
+                split = joint.draw_data(structure, loadings, state, rng)
+            matrix = joint.as_matrix(split)
+            chain = _gibbs.GibbsChain(structure, EXACT_FROM_THE_START, len(changes), matrix)
+            chain.rows.restore(**joint.to_native(structure, state, split, rng))
+            chain.parameters, chain.loadings = parameters, joint.as_tables(loadings)
+            chain.step(sweep, 1)
+            parameters = chain.parameters
+            loadings = [t[:, :k] for t, k in zip(chain.loadings, structure.widths, strict=True)]
+            state = joint.from_native(structure, chain.rows.state(), split)
+        after = all_summaries(structure, loadings, parameters, state, split)
+        changes.append({name: after[name] - before[name] for name in before})
+    return changes
+
+
+@each_depth
+@each_kernel
+@pytest.mark.parametrize("fixed", [False, True])
+def test_rows_keep_their_law(instruction_set, depth, kernel, fixed):
+    widths = (19, 5, 3)[:depth] if fixed else (5, 18, 3)[:depth]
+    score, name = largest_drift(row_changes(make_structure(widths, kernel, fixed)))
+    assert score < Z_LIMIT, name
+
+
+def test_rows_keep_their_law_when_large_counts_go_up(instruction_set):
+    score, name = largest_drift(row_changes(make_structure((3, 4), "collapsed"), boost=40))
+    assert score < Z_LIMIT, name
+
+
+@each_depth
+@each_kernel
+def test_whole_sweep_keeps_the_joint_law(instruction_set, depth, kernel):
+    score, name = largest_drift(chain_changes(make_structure((3, 3, 2)[:depth], kernel)))
+    assert score < Z_LIMIT, name
+
+
+@each_kernel
+def test_statistics_match_the_new_state(instruction_set, kernel):
+    """Exposure must come from the new rate: the old one biases r too little for a Geweke test."""
+    structure, rng = make_structure((7, 3), kernel), np.random.default_rng(2)
+    loadings, parameters = joint.draw_globals(structure, rng)
+    state = joint.draw_locals(structure, loadings, parameters, 20_000, rng)
+    state = state.select(state.is_possible())
+    split = joint.draw_data(structure, loadings, state, rng)
+    rows = numbered_rows(joint.as_matrix(split), structure.widths, kernel)
+    rows.restore(**joint.to_native(structure, state, split, rng))
+    statistics = Statistics(structure)
+    native = parameters.native(structure, joint.as_tables(loadings), 1)
+    statistics.collect(rows, native, _core.Plan(0), 2)
+    state = joint.from_native(structure, rows.state(), split)
+
+    assert (statistics.counts[0].sum(axis=1) == split.sum(axis=(0, 2))).all()
+    assert (statistics.counts[1].sum(axis=1) == statistics.sums()[0][Sum.SENT]).all()
+    for level, sums in enumerate(statistics.sums()):
+        counts, r = state.counts[level], parameters.dispersions[level]
+        assert (statistics.counts[level].sum(axis=0) == counts.sum(axis=0)).all()
+        assert (sums[Sum.ASSIGNED] == counts.sum(axis=0)).all()
+        exposure = np.log1p(1 / state.scales[:, level])
+        np.testing.assert_allclose(sums[Sum.UNGATED_EXPOSURE], exposure.sum(), rtol=1e-6)
+        if level or kernel == "blocked":
+            np.testing.assert_allclose(sums[Sum.EXPOSURE], exposure @ state.is_on[level], rtol=1e-6)
+        seated = np.arange(counts.max())[:, None]
+        chances, reached = r / (r + seated), (counts > seated[:, None]).sum(axis=1)
+        error = np.sqrt((reached * chances * (1 - chances)).sum(axis=0))
+        assert (abs(sums[Sum.TABLES] - (reached * chances).sum(axis=0)) <= Z_LIMIT * error).all()
+
+
+def test_a_reciprocal_dispersion_is_caught(monkeypatch):
+    correct = _gibbs.draw_parameters
+
+    def planted(*arguments):
+        drawn = correct(*arguments)
+        return replace(drawn, dispersions=[1 / r for r in drawn.dispersions])
+
+    monkeypatch.setattr(_gibbs, "draw_parameters", planted)
+    assert largest_drift(chain_changes(make_structure((3, 3), "collapsed")))[0] > Z_LIMIT
+
+
+def test_a_wrong_rate_in_the_row_kernel_is_caught(monkeypatch):
+    correct = _core.Globals
+
+    def planted(link, loadings, dispersions, weights, rates, *rest):
+        return correct(link, loadings, dispersions, weights, (0, 1.1 * rates[1]), *rest)
+
+    monkeypatch.setattr(_core, "Globals", planted)
+    assert largest_drift(row_changes(make_structure((5, 3), "collapsed")))[0] > Z_LIMIT

@@ -1,0 +1,49 @@
+"""Generated corpora with known structure, and comparisons of models."""
+
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
+
+
+def planted(n_rows=2000, n_columns=300, length=80, seed=0):
+    """Twelve topics in three groups; a row draws on some of one group's topics."""
+    rng = np.random.default_rng(seed)
+    topics = rng.dirichlet(np.full(n_columns, 0.05), 12)
+    topic_groups = np.arange(12) // 4
+    row_groups = rng.integers(3, size=n_rows)
+    is_on = (topic_groups == row_groups[:, None]) & (rng.random((n_rows, 12)) < 0.5)
+    is_on[np.arange(n_rows), 4 * row_groups + rng.integers(4, size=n_rows)] = True
+    shares = rng.gamma(1.0, size=(n_rows, 12)) * is_on
+    shares /= shares.sum(axis=1, keepdims=True)
+    matrix = csr_array(rng.multinomial(1 + rng.poisson(length, n_rows), shares @ topics))
+    return SimpleNamespace(
+        matrix=matrix,
+        topics=topics,
+        topic_groups=topic_groups,
+        row_groups=row_groups,
+        shares=shares,
+    )
+
+
+def cosines(left, right):
+    norms = np.outer(np.linalg.norm(left, axis=1), np.linalg.norm(right, axis=1))
+    return left @ right.T / norms
+
+
+def assert_same_model(left, right, X):
+    for ours, theirs in zip(left.layers_, right.layers_, strict=True):
+        for name in ("components", "prevalence", "dispersion", "active"):
+            assert_array_equal(getattr(ours, name), getattr(theirs, name))
+    assert left.history_.drop(columns="seconds").equals(right.history_.drop(columns="seconds"))
+    assert_array_equal(left.transform(X[:10]), right.transform(X[:10]))
+    assert_array_equal(left.predictive_distribution(X[:10]), right.predictive_distribution(X[:10]))
+
+
+def interrupt_at(iteration):
+    def callback(model, record):
+        if record["iteration"] == iteration:
+            raise KeyboardInterrupt
+
+    return callback
