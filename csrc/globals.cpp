@@ -1,6 +1,7 @@
 #include "globals.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "threads.hpp"
 
@@ -15,6 +16,13 @@ std::vector<float> padded_weights(std::span<const double> values) {
     result[unit] = static_cast<float>(std::max(values[unit], kRateFloor));
   }
   return result;
+}
+
+float sum_padded(const float* values, int stride) {
+  float parts[kPadding] = {};
+  for (int at = 0; at < stride; at += kPadding)
+    for (int part = 0; part < kPadding; ++part) parts[part] += values[at + part];
+  return std::accumulate(parts, parts + kPadding, 0.0f);
 }
 
 }  // namespace
@@ -34,7 +42,14 @@ void Globals::add_layer(Matrix<const float> loadings, std::span<const double> di
   require(start_weight.size() == dispersion.size() && loadings.columns == layer.stride,
           "a layer's arrays differ in width");
   require(fixed_rate >= 0 && fixed_rate <= 1e15, "a layer's rate is out of range");
-  if (!layers.empty()) {
+  if (layers.empty()) {
+    layer.input_sums.resize(loadings.rows);
+    for_blocks(loadings.rows, 1 + (1 << 15) / layer.stride, threads,
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (auto input = begin; input < end; ++input)
+                   layer.input_sums[input] = sum_padded(loadings[input], layer.stride);
+               });
+  } else {
     const Layer& below = layers.back();
     require(loadings.rows == below.width, "a layer's inputs must be the factors below it");
     require(link == Link::gamma || fixed_rate > 0, "gated upper layers need a fixed rate");

@@ -19,6 +19,7 @@ struct Layer {
   int width = 0;
   int stride = 0;
   Matrix<const float> loadings;     // Psi: inputs x stride
+  std::vector<float> input_sums;    // of each row of Psi, in the first layer
   std::vector<float> by_factor;     // Psi transposed, in the layers above the first
   std::vector<float> dispersion;    // r
   std::vector<float> start_weight;  // prior weight of each factor in an ungated sweep

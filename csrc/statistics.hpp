@@ -30,38 +30,58 @@ inline constexpr double kLikelihoodPoint = 1 << 8;
 // One table of counts for all threads, locked shard by shard.
 class SharedCounts {
  public:
-  SharedCounts(Matrix<std::int64_t> table, int threads) : table(table) {
+  // `additions` is about how many the table will get from all threads.
+  SharedCounts(Matrix<std::int64_t> table, int threads, std::int64_t additions) : table(table) {
     const auto wanted = static_cast<std::uint64_t>(std::clamp(4 * threads, 16, 256));
     shift = std::clamp(static_cast<int>(std::bit_width(table.size() / wanted)), 6, 32);
     locks = std::vector<std::mutex>((table.size() >> shift) + 1);
+    private_bytes =
+        table.size() <= std::min<std::int64_t>(kMaxPrivateBytes, 4 * additions / threads);
   }
 
+  void add(std::int64_t cell, std::int64_t count) {
+    const std::scoped_lock guard(locks[cell >> shift]);
+    table.data[cell] += count;
+  }
+
+  static constexpr std::int64_t kMaxPrivateBytes = 1 << 22;
   Matrix<std::int64_t> table;
   int shift;
   std::vector<std::mutex> locks;
+  bool private_bytes;  // whether each thread counts in a table of its own, with a byte a cell
 };
 
-// One thread's additions to SharedCounts, held back until a shard's worth is due.
+// One thread's additions to SharedCounts. A small table is counted in private bytes, which stay in
+// cache and pass on their overflow. For a large one, additions wait until a shard's worth is due.
 class Tally {
  public:
-  explicit Tally(SharedCounts& shared)
-      : shared_(&shared),
-        filled_(shared.locks.size()),
-        pending_(new std::uint32_t[shared.locks.size() * kSpacing]) {}
-
-  void add_one(std::int64_t input, int unit) {
-    const std::int64_t cell = input * shared_->table.columns + unit;
-    const std::int64_t shard = cell >> shared_->shift;
-    pending_[shard * kSpacing + filled_[shard]] =
-        static_cast<std::uint32_t>(cell - (shard << shared_->shift));
-    if (++filled_[shard] == kCapacity) flush(shard);
+  explicit Tally(SharedCounts& shared) : shared_(&shared), filled_(shared.locks.size()) {
+    if (shared.private_bytes)
+      bytes_.resize(shared.table.size());
+    else
+      pending_.reset(new std::uint32_t[shared.locks.size() * kSpacing]);
   }
 
   void add(std::int64_t input, int unit, std::int64_t count) {
-    if (count == 1) return add_one(input, unit);
     const std::int64_t cell = input * shared_->table.columns + unit;
-    const std::scoped_lock guard(shared_->locks[cell >> shared_->shift]);
-    shared_->table.data[cell] += count;
+    if (count > 1)
+      shared_->add(cell, count);
+    else if (bytes_.empty())
+      hold(cell);
+    else if (!++bytes_[cell])
+      shared_->add(cell, 256);
+  }
+
+  void add_tokens(const std::int32_t* inputs, const std::uint16_t* units, std::int64_t size) {
+    const std::int64_t width = shared_->table.columns;
+    std::uint8_t* bytes = bytes_.data();
+    if (bytes_.empty())
+      for (std::int64_t token = 0; token < size; ++token)
+        hold(inputs[token] * width + units[token]);
+    else
+      for (std::int64_t token = 0; token < size; ++token)
+        if (const auto cell = inputs[token] * width + units[token]; !++bytes[cell])
+          shared_->add(cell, 256);
   }
 
   void flush() {
@@ -69,18 +89,30 @@ class Tally {
   }
 
  private:
-  static constexpr int kCapacity = 2048;
+  static constexpr int kCapacity = 1024;
   static constexpr int kSpacing = kCapacity + 16;  // keeps the buffers in different cache sets
 
+  void hold(std::int64_t cell) {
+    const std::int64_t shard = cell >> shared_->shift;
+    pending_[shard * kSpacing + filled_[shard]] =
+        static_cast<std::uint32_t>(cell - (shard << shared_->shift));
+    if (++filled_[shard] == kCapacity) flush(shard);
+  }
+
   void flush(std::int64_t shard) {
-    std::int64_t* cells = shared_->table.data + (shard << shared_->shift);
-    const std::uint32_t* pending = &pending_[shard * kSpacing];
+    const std::int64_t first = shard << shared_->shift;
+    const std::int64_t end = std::min<std::int64_t>((shard + 1) << shared_->shift, bytes_.size());
+    std::int64_t* __restrict cells = shared_->table.data;
+    const std::uint8_t* __restrict bytes = bytes_.data();
     const std::scoped_lock guard(shared_->locks[shard]);
-    for (int index = 0; index < filled_[shard]; ++index) ++cells[pending[index]];
+    for (std::int64_t cell = first; cell < end; ++cell) cells[cell] += bytes[cell];
+    for (int index = 0; index < filled_[shard]; ++index)
+      ++cells[first + pending_[shard * kSpacing + index]];
     filled_[shard] = 0;
   }
 
   SharedCounts* shared_;
+  std::vector<std::uint8_t> bytes_;
   std::vector<int> filled_;
   std::unique_ptr<std::uint32_t[]> pending_;
 };

@@ -53,7 +53,8 @@ std::int64_t collect_statistics(const Globals& globals, Rows& rows, const Plan& 
             "the statistics have the wrong shape");
     clear(counts[level], threads);
     clear(sums[level], 1);
-    statistics.counts.emplace_back(counts[level], std::clamp(threads, 1, 1024));
+    const std::int64_t additions = level ? 10 * rows.size() : rows.columns.size();
+    statistics.counts.emplace_back(counts[level], std::clamp(threads, 1, 1024), additions);
   }
   run({globals, rows, plan, &statistics, nullptr}, threads);
   return statistics.log_likelihood;

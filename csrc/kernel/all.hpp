@@ -10,6 +10,7 @@
 #include "layer_state.hpp"
 #include "categorical.hpp"
 #include "collapsed.hpp"
+#include "sparse_collapsed.hpp"
 #include "blocked.hpp"
 #include "links.hpp"
 #include "recorder.hpp"

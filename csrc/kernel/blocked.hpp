@@ -35,73 +35,86 @@ inline void draw_all_theta(LayerState& state, Streams& streams) {
   for (int unit = 0; unit < width; ++unit) state.drawn[unit] = unit;
 }
 
-// Splits `amount` with weights loadings[k] theta[k], and calls `take(unit, part)` for each part.
-// Returns the sum of the weights.
-template <class Take>
-double split_count(LayerState& state, Stream& stream, const float* loadings, std::int64_t amount,
-                   Take take) {
-  const int size = static_cast<int>(state.drawn.size());
-  const int* drawn = state.drawn.data();
-  // Tokens must come in random order: a collapsed pass over sorted ones would not be exact.
-  const bool singly = state.tokens;
-  if ((singly || amount <= 8) && size * kLanes > 2 * state.layer.stride) {
-    Choice choice{};
-    for (; amount; --amount) {
-      choice = choose_unit(loadings, state.theta, state.scratch, state.layer.width,
-                           state.layer.stride, stream.bits());
-      take(choice.unit, 1);
-    }
-    return choice.total;
-  }
-  state.cumulative.resize(size);
-  double* cumulative = state.cumulative.data();
+// Fills `cumulative` with running sums of loadings[k] theta[k] over the units with a theta.
+inline void accumulate_weights(LayerState& state, const float* loadings) {
   double total = 0;
-  for (int index = 0; index < size; ++index)
-    cumulative[index] = total += loadings[drawn[index]] * state.theta[drawn[index]];
-  int last = size - 1;
-  for (; !singly && last > 0 && amount > 2 * last + 8; --last) {
-    const double own = loadings[drawn[last]] * state.theta[drawn[last]];
-    const std::int64_t part = draw_binomial(stream, amount, own / cumulative[last]);
-    if (part) take(drawn[last], part);
-    amount -= part;
-  }
-  if (last == 0 && amount) take(drawn[0], amount);
-  for (; last > 0 && amount; --amount) {
-    const double cut = stream.uniform() * cumulative[last];
-    int index = 0;
-    for (int below = 0; below < last; ++below) index += cumulative[below] <= cut;
-    take(drawn[index], 1);
-  }
-  return total;
+  for (std::size_t index = 0; index < state.drawn.size(); ++index)
+    state.cumulative[index] = total +=
+        loadings[state.drawn[index]] * state.theta[state.drawn[index]];
 }
 
-// Gives all inputs to factors anew. The parts go to the layer's tokens if it keeps them, and
-// otherwise to `tally`, if there is one. With `whole`, no count is divided: a huge count spread
-// evenly at the start would take over every factor. Returns the log likelihood given theta.
-inline double split_inputs(LayerState& state, Stream& stream, Tally* tally, bool whole = false) {
+// One unit among the first `last` + 1 of those.
+inline int choose_accumulated(const LayerState& state, Stream& stream, int last) {
+  const double cut = stream.uniform() * state.cumulative[last];
+  int index = 0;
+  for (int below = 0; below < last; ++below) index += state.cumulative[below] <= cut;
+  return state.drawn[index];
+}
+
+inline bool has_many_thetas(const LayerState& state) {
+  return std::ssize(state.drawn) * kLanes > 2 * state.layer.stride;
+}
+
+inline int choose_by_theta(LayerState& state, Stream& stream, const float* loadings) {
+  if (has_many_thetas(state))
+    return choose_unit(loadings, state.theta, state.scratch, state.layer.width, state.layer.stride,
+                       stream.bits());
+  accumulate_weights(state, loadings);
+  return choose_accumulated(state, stream, static_cast<int>(state.drawn.size()) - 1);
+}
+
+inline void start_split(LayerState& state) {
   state.clear_counts();
-  if (state.inputs.size && state.drawn.empty()) {  // no sweep leads here, but a damaged file may
-    state.drawn.push_back(0);
-    state.theta[0] = 1;
-  }
-  std::uint16_t* token = state.tokens;
-  const double mass = token ? 1 : sum(state.theta, state.layer.stride);
-  double log_likelihood = 0;
-  for (std::int64_t entry = 0; entry < state.inputs.size; ++entry) {
-    const std::int32_t column = state.inputs.columns[entry];
-    const std::int64_t amount = state.inputs.counts[entry];
-    const auto take = [&](int unit, std::int64_t part) {
-      if (whole) part = amount;
-      state.add_count(unit, part);
-      if (token)
-        token = std::fill_n(token, part, static_cast<std::uint16_t>(unit));
-      else if (tally)
-        tally->add(column, unit, part);
-    };
-    const float* loadings = state.layer.loadings[column];
-    const double total = split_count(state, stream, loadings, whole ? 1 : amount, take);
-    if (!token) log_likelihood += amount * std::log(total / mass);
+  if (state.drawn.empty()) state.drawn.push_back(0);  // only an empty row, or a damaged file
+}
+
+// Splits the inputs token by token. Binomials would leave the tokens grouped by factor, and a
+// collapsed pass over them would then not be exact.
+inline void split_tokens(LayerState& state, Stream& stream) {
+  start_split(state);
+  for (std::int64_t token = 0; token < state.inputs.total; ++token) {
+    const int unit =
+        choose_by_theta(state, stream, state.layer.loadings[state.token_columns[token]]);
+    state.tokens[token] = static_cast<std::uint16_t>(unit);
+    state.add_count(unit, 1);
   }
   state.marked.list(state.units);
-  return log_likelihood;
+}
+
+// Splits each input by one multinomial, and calls `note(column, unit, part)` for each part. With
+// `whole`, no count is divided: a huge count spread evenly at the start would take over every
+// factor.
+template <class Note>
+void split_counts(LayerState& state, Stream& stream, bool whole, Note note) {
+  start_split(state);
+  for (std::int64_t entry = 0; entry < state.inputs.size; ++entry) {
+    const std::int32_t column = state.inputs.columns[entry];
+    const float* loadings = state.layer.loadings[column];
+    const auto take = [&](int unit, std::int64_t part) {
+      if (!part) return;
+      state.add_count(unit, part);
+      note(column, unit, part);
+    };
+    std::int64_t amount = state.inputs.counts[entry];
+    if (whole) {
+      take(choose_by_theta(state, stream, loadings), amount);
+    } else if (amount <= 8 && has_many_thetas(state)) {
+      for (; amount; --amount) take(choose_by_theta(state, stream, loadings), 1);
+    } else {
+      accumulate_weights(state, loadings);
+      int last = static_cast<int>(state.drawn.size()) - 1;
+      for (; last > 0 && amount > 2 * last + 8; --last) {
+        const int unit = state.drawn[last];
+        const double chance = loadings[unit] * state.theta[unit] / state.cumulative[last];
+        const std::int64_t part = draw_binomial(stream, amount, chance);
+        take(unit, part);
+        amount -= part;
+      }
+      if (last == 0)
+        take(state.drawn[0], amount);
+      else
+        for (; amount; --amount) take(choose_accumulated(state, stream, last), 1);
+    }
+  }
+  state.marked.list(state.units);
 }

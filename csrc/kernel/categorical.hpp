@@ -1,14 +1,9 @@
 // One draw from the weights loadings[k] * weights[k], over all units of a layer.
 
-struct Choice {
-  int unit;
-  float total;  // of the weights
-};
-
 // Unit k sits in lane k % kLanes. One uniform picks the lane, while another picks a unit in every
 // lane at once; neither waits for the other, and nothing branches on the outcome.
-inline Choice choose_unit(const float* loadings, const float* weights, float* scratch, int width,
-                          int stride, std::uint64_t bits) {
+inline int choose_unit(const float* loadings, const float* weights, float* scratch, int width,
+                       int stride, std::uint64_t bits) {
   const int half = stride / 2;
   Floats lower{}, upper{};
   for (int at = 0; at < half; at += kLanes) {
@@ -26,5 +21,5 @@ inline Choice choose_unit(const float* loadings, const float* weights, float* sc
   const Floats running = running_sums(lane_totals, total);
   const Floats lane_cut = total * (static_cast<int>(bits & 0xffffff) * 0x1p-24f);
   const int lane = count_lanes(running <= lane_cut) % kLanes;
-  return {std::min(passed[lane] * kLanes + lane, width - 1), total[0]};  // min: against rounding
+  return std::min(passed[lane] * kLanes + lane, width - 1);  // min: against rounding
 }

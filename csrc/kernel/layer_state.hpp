@@ -40,6 +40,7 @@ struct LayerState {
         empty_weight(layer.stride),
         weight(layer.stride),
         floor(layer.stride),
+        cumulative(layer.stride),
         scratch(layer.stride) {
     std::fill_n(&floor[0], layer.width, kWeightFloor);
   }
@@ -55,6 +56,20 @@ struct LayerState {
     marked.insert(unit);
   }
 
+  // Writes out each token's column, so that passes over tokens need no loop over a count.
+  void list_token_columns() {
+    constexpr int kAhead = 4;  // written whatever the count, which is mostly less
+    if (std::ssize(token_columns) < inputs.total + kAhead)
+      token_columns.resize(inputs.total + kAhead);
+    std::int32_t* next = token_columns.data();
+    for (std::int64_t entry = 0; entry < inputs.size; ++entry) {
+      std::fill_n(next, kAhead, inputs.columns[entry]);
+      if (inputs.counts[entry] > kAhead)
+        std::fill_n(next, inputs.counts[entry], inputs.columns[entry]);
+      next += inputs.counts[entry];
+    }
+  }
+
   // weight = E[theta h] (c + E), given the counts.
   void set_weights() {
     std::copy_n(&empty_weight[0], layer.stride, &weight[0]);
@@ -65,6 +80,7 @@ struct LayerState {
   const Layer& layer;
   Inputs inputs;
   std::uint16_t* tokens = nullptr;  // each input token's factor; null under the blocked kernel
+  std::vector<std::int32_t> token_columns;
 
   std::vector<std::int64_t> count;  // x
   UnitSet marked;                   // `units`, while it is being gathered

@@ -10,20 +10,16 @@ class StatisticsRecorder {
     }
   }
 
-  Tally& tally(int level) { return tallies_[level]; }
-
-  void add_likelihood(double value) {
-    if (value < 0 && value > -1e15)
-      log_likelihood_ += static_cast<std::uint64_t>(0.5 - value * kLikelihoodPoint);
+  // A part of a count, under the blocked kernel.
+  void add_part(int level, const LayerState& state, std::int32_t column, int unit,
+                std::int64_t part) {
+    tallies_[level].add(column, unit, part);
+    if (level == 0) add_likelihood(part * std::log(state.layer.loadings[column][unit]));
   }
 
   // To be called once the layer has its new rate and has sent its counts up.
   void add_layer(int level, const LayerState& state, bool gated, Streams& streams) {
-    if (const std::uint16_t* token = state.tokens)
-      for (std::int64_t entry = 0; entry < state.inputs.size; ++entry)
-        for (auto left = state.inputs.counts[entry]; left; --left)
-          tallies_[level].add_one(state.inputs.columns[entry], *token++);
-
+    if (state.tokens) add_tokens(level, state);
     const auto exposure =
         static_cast<std::int64_t>(0.5 + kFixedPoint * std::log1p(state.exposure / state.rate));
     const double share = kFixedPoint / std::max<std::int64_t>(state.inputs.total, 1);
@@ -55,6 +51,23 @@ class StatisticsRecorder {
   }
 
  private:
+  void add_tokens(int level, const LayerState& state) {
+    const std::int32_t* columns = state.token_columns.data();
+    tallies_[level].add_tokens(columns, state.tokens, state.inputs.total);
+    if (level > 0) return;
+    double product = 1;
+    for (std::int64_t token = 0; token < state.inputs.total; ++token) {
+      product *= state.layer.loadings[columns[token]][state.tokens[token]];
+      if (product < 1e-280) add_likelihood(std::log(std::exchange(product, 1)));
+    }
+    add_likelihood(std::log(product));
+  }
+
+  void add_likelihood(double value) {
+    if (value < 0 && value > -1e15)
+      log_likelihood_ += static_cast<std::uint64_t>(0.5 - value * kLikelihoodPoint);
+  }
+
   Statistics& shared_;
   std::vector<Tally> tallies_;
   std::vector<std::vector<std::int64_t>> sums_;  // per layer: width x kSums

@@ -4,13 +4,19 @@
 template <class Link>
 class RowSampler {
  public:
-  explicit RowSampler(const SweepJob& job) : job_(job), depth_(job.rows.depth()) {
+  explicit RowSampler(const SweepJob& job)
+      : job_(job), depth_(job.rows.depth()), sparse_(job.globals.layers[0]) {
     states_.reserve(depth_);
     for (const Layer& layer : job.globals.layers) states_.emplace_back(layer);
     LayerState& top = states_.back();
     std::copy_n(Link::top_drive(job.globals), top.layer.stride, &top.drive[0]);
     if (depth_ > 1) Link::set_prior(fixed_rate(top));  // the same for every row
     if (job.statistics) recorder_.emplace(*job.statistics);
+  }
+
+  void advance(const Rows::Range& task) {
+    task_end_ = task.end;
+    for (auto row = task.begin; row < task.end; ++row) advance(row);
   }
 
   void advance(std::int64_t row) {
@@ -24,7 +30,7 @@ class RowSampler {
         go_down(streams);
         go_up(streams, row);
       } else {
-        start_first_layer(streams, plan.restart && sweep == 0);
+        pass_ungated(0, streams, plan.restart && sweep == 0, counting());
         if (recording_ || sweep == plan.ungated - 1) start_upper_layers(streams);
       }
     }
@@ -45,7 +51,28 @@ class RowSampler {
     return state;
   }
 
-  Tally* tally(int level) { return recording_ && recorder_ ? &recorder_->tally(level) : nullptr; }
+  bool counting() const { return recording_ && recorder_; }
+
+  void split(int level, Streams& streams, bool counted, bool whole = false) {
+    LayerState& state = states_[level];
+    split_counts(state, streams.scalar, whole,
+                 [&](std::int32_t column, int unit, std::int64_t part) {
+                   if (counted) recorder_->add_part(level, state, column, unit, part);
+                 });
+  }
+
+  void assign(int level, Streams& streams) {
+    LayerState& state = states_[level];
+    if (!state.tokens) {
+      if (level == 0) Link::draw_theta(state, streams);
+      split(level, streams, counting());
+    } else if (level == 0) {
+      sparse_.move_tokens(state, streams);
+    } else {
+      split_tokens(state, streams.scalar);
+      move_tokens<true>(state, streams.scalar);
+    }
+  }
 
   // Draws theta of the upper layers, and from it the prior of each layer below.
   void go_down(Streams& streams) {
@@ -67,26 +94,17 @@ class RowSampler {
   void go_up(Streams& streams, std::int64_t row) {
     for (int level = 0; level < depth_; ++level) {
       LayerState& state = states_[level];
-      double log_likelihood = 0;
-      if (level > 0)
-        receive(level);
-      else if (!state.tokens)
-        Link::draw_theta(state, streams);
-      if (level > 0 || !state.tokens)
-        log_likelihood = split_inputs(state, streams.scalar, tally(level));
-      if (state.tokens) log_likelihood = move_tokens<true>(state, streams.scalar);
+      if (level > 0) receive(level);
+      assign(level, streams);
       if (recording_ && job_.averages && job_.averages->layer == level)
         add_averages(*job_.averages, row, state, Link::kGated);
 
       Link::draw_gates(state, streams);
-      if (level == 0) {
-        draw_scale(state, streams);
-        if (tally(0)) recorder_->add_likelihood(log_likelihood);
-      }
+      if (level == 0) draw_scale(state, streams);
       state.sent_counts.clear();
       for (const int unit : state.units)
         state.sent_counts.push_back(Link::draw_sent(state, streams, unit));
-      if (tally(level)) recorder_->add_layer(level, state, Link::kGated, streams);
+      if (counting()) recorder_->add_layer(level, state, Link::kGated, streams);
     }
   }
 
@@ -119,6 +137,7 @@ class RowSampler {
     state.exposure = Link::exposure_above(below);
     state.token_storage.resize(kMaxUpperTokens);
     state.tokens = total <= kMaxUpperTokens ? state.token_storage.data() : nullptr;
+    if (state.tokens) state.list_token_columns();
   }
 
   // c ~ Gamma(1 + sum(shape), 1 + sum(theta)), from its Gamma(1, 1) prior.
@@ -138,21 +157,21 @@ class RowSampler {
   }
 
   // A pass with every unit on, under the layer's start weights.
-  double pass_ungated(int level, Streams& streams, bool fresh, Tally* tally) {
+  void pass_ungated(int level, Streams& streams, bool fresh, bool counted) {
     LayerState& state = states_[level];
     set_ungated_prior(state, state.layer.start_weight.data());
     if (fresh) state.clear_counts();
-    if (state.tokens)
-      return fresh ? move_tokens<false>(state, streams.scalar)
-                   : move_tokens<true>(state, streams.scalar);
-    draw_all_theta(state, streams);
-    if (fresh) std::copy_n(state.shape, state.layer.stride, &state.theta[0]);
-    return split_inputs(state, streams.scalar, tally, fresh);
-  }
-
-  void start_first_layer(Streams& streams, bool fresh) {
-    const double log_likelihood = pass_ungated(0, streams, fresh, tally(0));
-    if (tally(0)) recorder_->add_likelihood(log_likelihood);
+    if (!state.tokens) {
+      draw_all_theta(state, streams);
+      if (fresh) std::copy_n(state.shape, state.layer.stride, &state.theta[0]);
+      split(level, streams, counted, fresh);
+    } else if (fresh) {
+      move_tokens<false>(state, streams.scalar);
+    } else if (level == 0) {
+      sparse_.move_tokens(state, streams);
+    } else {
+      move_tokens<true>(state, streams.scalar);
+    }
   }
 
   // Builds the layers above from nothing, so that only units which receive a count are on.
@@ -162,8 +181,7 @@ class RowSampler {
       if (level > 0) {
         receive(level);
         for (int pass = 0; pass < kUpperStartPasses; ++pass)
-          pass_ungated(level, streams, pass == 0,
-                       pass == kUpperStartPasses - 1 ? tally(level) : nullptr);
+          pass_ungated(level, streams, pass == 0, pass == kUpperStartPasses - 1 && counting());
       }
       state.sent_counts.clear();
       for (const int unit : state.units)
@@ -172,7 +190,7 @@ class RowSampler {
         if (Link::kGated) state.shape = state.layer.dispersion.data();
         state.rate = (1 + Link::prior_mass(state)) / (1 + state.inputs.total / state.exposure);
       }
-      if (tally(level)) recorder_->add_layer(level, state, Link::kGated, streams);
+      if (counting()) recorder_->add_layer(level, state, Link::kGated, streams);
     }
     top_prior_stale_ = true;
   }
@@ -183,13 +201,16 @@ class RowSampler {
     const std::int64_t begin = rows.offsets[row], end = rows.offsets[row + 1];
     first.inputs = {rows.columns.data() + begin, rows.counts.data() + begin, end - begin, 0};
     label_tokens_ = 0;
-    for (auto entry = begin; entry < end; ++entry) {
-      first.inputs.total += rows.counts[entry];
-      if (rows.columns[entry] >= job_.globals.first_label) label_tokens_ += rows.counts[entry];
-    }
+    first.inputs.total =
+        std::accumulate(first.inputs.counts, first.inputs.counts + (end - begin), std::int64_t{0});
+    for (auto last = end - 1; last >= begin && rows.columns[last] >= job_.globals.first_label;
+         --last)
+      label_tokens_ += rows.counts[last];
     const std::int64_t n_tokens = rows.token_offsets[row + 1] - rows.token_offsets[row];
     first.tokens = n_tokens ? rows.tokens.data() + rows.token_offsets[row] : nullptr;
+    if (first.tokens) first.list_token_columns();
 
+    prefetch_row(row + 1);
     const bool fresh = job_.plan.restart;
     const double* scales = &rows.scales[row * (depth_ + 1)];
     first.exposure = fresh ? 1 : 1 + scales[depth_];
@@ -203,6 +224,20 @@ class RowSampler {
     for (const Holding& held : rows.holdings[row])
       states_[held.layer].add_count(held.unit, held.count);
     for (LayerState& state : states_) state.marked.list(state.units);
+  }
+
+  void prefetch_row(std::int64_t row) const {
+    const Rows& rows = job_.rows;
+    if (row >= task_end_) return;
+    const auto fetch = [](const void* start, int lines) {
+      for (int line = 0; line < lines; ++line)
+        __builtin_prefetch(
+            reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(start) + 64 * line));
+    };
+    fetch(rows.holdings[row].data(), 3);
+    fetch(rows.counts.data() + rows.offsets[row], 8);
+    fetch(rows.columns.data() + rows.offsets[row], 4);
+    fetch(rows.tokens.data() + rows.token_offsets[row], 3);
   }
 
   void save_row(std::int64_t row) {
@@ -220,9 +255,11 @@ class RowSampler {
 
   const SweepJob& job_;
   int depth_;
+  SparseCollapsed sparse_;
   std::vector<LayerState> states_;
   std::optional<StatisticsRecorder> recorder_;
   std::int64_t label_tokens_ = 0;
+  std::int64_t task_end_ = 0;  // later rows may be in another thread's hands
   bool recording_ = false;
   bool top_prior_stale_ = false;
 };
@@ -230,9 +267,7 @@ class RowSampler {
 template <class Link>
 void advance_rows_with(const SweepJob& job, TaskQueue& queue) {
   RowSampler<Link> sampler(job);
-  for (std::int64_t task; queue.take(task);)
-    for (auto row = job.rows.tasks[task].begin; row < job.rows.tasks[task].end; ++row)
-      sampler.advance(row);
+  for (std::int64_t task; queue.take(task);) sampler.advance(job.rows.tasks[task]);
   sampler.finish();
 }
 

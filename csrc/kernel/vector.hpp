@@ -9,6 +9,7 @@ using LooseFloats = float __attribute__((vector_size(4 * kLanes), aligned(4)));
 inline Floats load(const float* from) { return *reinterpret_cast<const LooseFloats*>(from); }
 inline void store(float* to, Floats value) { *reinterpret_cast<LooseFloats*>(to) = value; }
 inline Floats broadcast(float value) { return value - Floats{}; }
+inline Floats ones_where(Ints mask) { return (Floats)(mask & (Ints)broadcast(1)); }
 inline Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
 
 #if DPFM_LANES == 8
@@ -17,6 +18,12 @@ inline unsigned mask_bits(Ints mask) { return _mm256_movemask_ps((__m256)mask); 
 inline int count_lanes(Ints mask) { return __builtin_popcount(mask_bits(mask)); }
 inline Floats larger(Floats left, Floats right) { return _mm256_max_ps(left, right); }
 inline Floats smaller(Floats left, Floats right) { return _mm256_min_ps(left, right); }
+
+// By plain loads: the gather instruction is slower on AMD, and on Intel since its microcode fix.
+inline Floats gather(const float* from, const int* at) {
+  return Floats{from[at[0]], from[at[1]], from[at[2]], from[at[3]],
+                from[at[4]], from[at[5]], from[at[6]], from[at[7]]};
+}
 
 // Running sums over the lanes; `total` gets the last of them in every lane.
 inline Floats running_sums(Floats value, Floats& total) {
@@ -40,6 +47,9 @@ inline unsigned mask_bits(Ints mask) {
 inline int count_lanes(Ints mask) { return 0x4332322132212110ULL >> 4 * mask_bits(mask) & 7; }
 inline Floats larger(Floats left, Floats right) { return left > right ? left : right; }
 inline Floats smaller(Floats left, Floats right) { return left < right ? left : right; }
+inline Floats gather(const float* from, const int* at) {
+  return Floats{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
+}
 
 inline Floats running_sums(Floats value, Floats& total) {
   value += Floats{0, value[0], value[1], value[2]};
@@ -59,6 +69,15 @@ inline float sum(const float* values, int stride) {
   Floats total{};
   for (int at = 0; at < stride; at += kLanes) total += load(values + at);
   return sum_lanes(total);
+}
+
+inline float dot(const float* left, const float* right, std::int64_t stride) {
+  Floats even{}, odd{};
+  for (std::int64_t at = 0; at < stride; at += 2 * kLanes) {
+    even += load(left + at) * load(right + at);
+    odd += load(left + at + kLanes) * load(right + at + kLanes);
+  }
+  return sum_lanes(even + odd);
 }
 
 // Writes one element by a whole vector: a later vector load would stall on a scalar store.
