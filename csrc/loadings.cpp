@@ -91,6 +91,29 @@ void draw_loadings(Matrix<const std::int64_t> counts, double prior, std::uint64_
   normalise(out, totals, threads);
 }
 
+void blend_loadings(Matrix<float> average, Matrix<const std::int64_t> counts, double keep,
+                    double gain, double prior, Matrix<float> out, int threads) {
+  require_table(counts.rows, counts.columns, prior, out);
+  require(average.has_shape(counts.rows, counts.columns), "the average has the wrong shape");
+  require(keep >= 0 && keep <= 1 && gain >= 0 && gain <= 1e20, "the step is out of range");
+  const int width = static_cast<int>(counts.columns);
+  const float old = keep, fresh = gain, smoothing = prior;
+  const auto totals = fill_table(out, width, threads, [=](std::int64_t begin, std::int64_t end) {
+    for (auto input = begin; input < end; ++input) {
+      float *mean = average[input], *row = out[input];
+      const std::int64_t* added = counts[input];
+      for (int unit = 0; unit < width; ++unit) {
+        // In halves, because baseline x86-64 has no vector conversion from 64 bits.
+        const float count = static_cast<std::int32_t>(added[unit] >> 24) * 0x1p24f +
+                            static_cast<std::int32_t>(added[unit] & 0xffffff);
+        mean[unit] = std::max(old * mean[unit] + fresh * count, 1e-20f);
+        row[unit] = smoothing + mean[unit];
+      }
+    }
+  });
+  normalise(out, totals, threads);
+}
+
 void expand_loadings(const SparseCounts& counts, double prior, std::span<const std::int32_t> inputs,
                      Matrix<float> out, int threads) {
   const std::int64_t width = std::ssize(counts.totals), n_inputs = std::ssize(counts.offsets) - 1;

@@ -12,6 +12,11 @@ namespace dpfm {
 void draw_loadings(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
                    Matrix<float> out, int threads);
 
+// SVI's step: average = keep * average + gain * counts, and `out` the mean of the Dirichlet with
+// that average for its counts.
+void blend_loadings(Matrix<float> average, Matrix<const std::int64_t> counts, double keep,
+                    double gain, double prior, Matrix<float> out, int threads);
+
 // Counts stored by input, in compressed sparse rows, with each factor's total.
 struct SparseCounts {
   std::span<const std::int64_t> offsets;

@@ -34,6 +34,16 @@ def hash_rows(offsets: _Longs, columns: _Ints, counts: _Longs, out: _Keys, /) ->
 def draw_loadings(
     counts: _Longs, prior: float, key: int, out: _Floats, threads: int, /
 ) -> None: ...
+def blend_loadings(
+    average: _Floats,
+    counts: _Longs,
+    keep: float,
+    gain: float,
+    prior: float,
+    out: _Floats,
+    threads: int,
+    /,
+) -> None: ...
 def expand_loadings(
     offsets: _Longs,
     units: _Units,

@@ -6,24 +6,25 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm._archive import PathLike
-from dpfm._counts import as_names
-from dpfm._gibbs import Gibbs
-from dpfm._settings import check_run_settings, resolve_structure
-from dpfm._training import Callback, TrainableModel, Watch
+from dpfm._inference import InferredModel
+from dpfm._schedules import Schedule
+from dpfm._training import Callback, Watch
 
 
-class DPFM(TrainableModel):
+class DPFM(InferredModel):
     """A deep Poisson factor model (Henao, Gan, Lu and Carin 2015).
 
     Parameters
     ----------
     layers : int or sequence of int, default=(128, 64)
         The most factors that each layer may use, from the data upward.
-    inference : {"gibbs"}, default="gibbs"
+    inference : {"gibbs", "svi"}, default="gibbs"
+        Exact sampling in memory, or stochastic variational inference on minibatches.
     link : {"bernoulli"}, default="bernoulli"
         How a layer acts on the one below: by switching its factors on and off.
     max_iter : int, default=None
-        Sweeps in all. None is 1,000, and down to 300 for large corpora.
+        Sweeps or minibatches in all. None is 300 to 1,000 sweeps, by the corpus's size; or 1,500
+        minibatches, and at least one pass.
     burn_in : int, default=None
         Iterations before the first stored draw. None is two fifths of ``max_iter``.
     n_draws : int, default=30
@@ -37,8 +38,26 @@ class DPFM(TrainableModel):
         How counts are given to factors. Both are exact; "auto" chooses row by row.
     merge_duplicates : bool, default=True
         Whether to merge factors that are copies of each other, during burn-in only.
-    transform_sweeps : int, default=4
-        Sweeps of a new row at each stored draw. More are slower and more precise.
+    batch_size : int, default=256
+        Rows in one of SVI's minibatches.
+    learning_rate : "robbins-monro", float or callable, default="robbins-monro"
+        SVI's step size: ``(step + tau) ** -kappa``, a constant, or ``learning_rate(step)``.
+    kappa : float, default=0.55
+    tau : float, default=4
+    local_sweeps : int, default=14
+        SVI's sweeps of each row in a minibatch.
+    shuffle : bool, default=True
+        Whether SVI takes the rows in a new random order in each epoch.
+    total_samples : int, default=None
+        The rows in the whole corpus, for `partial_fit` and for an iterable of batches.
+    evaluate_every : int, default=100
+        Iterations between scores of the ``validation`` rows given to `fit`.
+    n_iter_no_change : int or None, default=3
+        Stop after this many such scores without a gain. None never stops.
+    transform_sweeps : int, default=1
+        Sweeps of a new row at each stored draw, for shares and activations.
+    predict_sweeps : int, default=8
+        The same for predictions and perplexity. More are slower and more precise.
     output_layer : int, default=0
         The layer that `transform` and `get_feature_names_out` speak of.
     n_jobs : int, default=None
@@ -71,7 +90,17 @@ class DPFM(TrainableModel):
         b: float | None = None,
         kernel: str = "auto",
         merge_duplicates: bool = True,
-        transform_sweeps: int = 4,
+        batch_size: int = 256,
+        learning_rate: str | float | Schedule = "robbins-monro",
+        kappa: float = 0.55,
+        tau: float = 4,
+        local_sweeps: int = 14,
+        shuffle: bool = True,
+        total_samples: int | None = None,
+        evaluate_every: int = 100,
+        n_iter_no_change: int | None = 3,
+        transform_sweeps: int = 1,
+        predict_sweeps: int = 8,
         output_layer: int = 0,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -87,7 +116,17 @@ class DPFM(TrainableModel):
         self.b = b
         self.kernel = kernel
         self.merge_duplicates = merge_duplicates
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.kappa = kappa
+        self.tau = tau
+        self.local_sweeps = local_sweeps
+        self.shuffle = shuffle
+        self.total_samples = total_samples
+        self.evaluate_every = evaluate_every
+        self.n_iter_no_change = n_iter_no_change
         self.transform_sweeps = transform_sweeps
+        self.predict_sweeps = predict_sweeps
         self.output_layer = output_layer
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -99,6 +138,7 @@ class DPFM(TrainableModel):
         y: Any = None,
         *,
         feature_names: Sequence[str] | None = None,
+        validation: Any = None,
         checkpoint: PathLike | None = None,
         checkpoint_every: float = 300,
         resume: bool = False,
@@ -109,9 +149,12 @@ class DPFM(TrainableModel):
         Parameters
         ----------
         X : sparse matrix, array or DataFrame of whole numbers
+            For SVI, also a folder of .npz shards or a re-iterable of batches.
         y : ignored
         feature_names : sequence of str, optional
             The columns' names, if ``X`` does not carry them.
+        validation : counts, optional
+            Other rows, whose perplexity is noted in ``history_`` and may stop the fit early.
         checkpoint : path, optional
             Written every ``checkpoint_every`` seconds, on Ctrl-C and at the end.
         resume : bool, default=False
@@ -121,19 +164,24 @@ class DPFM(TrainableModel):
             of ``history_`` as a dict. If it returns True, the fit stops.
         """
         watch = Watch(checkpoint, checkpoint_every, resume, callback)
-        settings = self.get_params()
-        check_run_settings(settings)
-        table = self._table(X)
-        if not table.matrix.nnz:
-            raise ValueError("X is all zeros, so there is nothing to fit.")
-        structure = resolve_structure(settings, table.matrix.shape[1])
-        names = table.feature_names if feature_names is None else as_names(feature_names)
-        if names is not None and len(names) != structure.n_features:
-            raise ValueError(f"There are {len(names)} names for {structure.n_features} columns.")
-        method = Gibbs(settings, structure, table.matrix)
-        run = self._open_run(method, watch)
-        self._feature_names = names
-        self._train(run, method, watch)
+        self._fit(X, feature_names, validation, watch)
+        return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        total_samples: int | None = None,
+        feature_names: Sequence[str] | None = None,
+    ) -> Self:
+        """Update the model by SVI, with one pass over these rows.
+
+        It goes on from an earlier fit by either method, or starts a new one. ``total_samples`` is
+        the number of rows in the whole corpus; it overrides the setting of that name. Without
+        either, the rows seen so far are counted.
+        """
+        self._partial_fit(X, feature_names, total_samples)
         return self
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -1,6 +1,8 @@
 """What every fitted model offers: its factors, results for new rows, and saving."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,14 +19,15 @@ from dpfm._limits import require_memory
 from dpfm._native import Array, thread_count
 from dpfm._posterior import Layer, Posterior
 from dpfm._prediction import Predictor
-from dpfm._settings import check_n_jobs, real_number, resolve_seed, whole_number
+from dpfm._schedules import UNSAVED
+from dpfm._settings import MAX_SWEEPS, check_n_jobs, real_number, resolve_seed, whole_number
 from dpfm._simulation import draw_lengths, draw_rows
+from dpfm._sources import is_streamed, read_parts
 
 
 class FittedModel(TransformerMixin, BaseEstimator):
     _saved_as: str
     output_layer: int
-    transform_sweeps: int
     n_jobs: int | None
     _stored: Posterior | None = None
     _feature_names: Array | None = None
@@ -99,10 +102,8 @@ class FittedModel(TransformerMixin, BaseEstimator):
 
         ``columns`` (positions or names) narrows the result without rescaling it.
         """
-        predictor, chosen = self._predictor(), self._column_positions(columns)
-        matrix = self._new_rows(X).matrix
-        _warn_of_empty_rows(int((np.diff(matrix.indptr) == 0).sum()))
-        return predictor.distribution(matrix, chosen)
+        predictor, chosen = self._predictor("predict_sweeps"), self._column_positions(columns)
+        return self._for_rows(X, lambda matrix: predictor.distribution(matrix, chosen))[0]
 
     def perplexity(
         self, X: Any, held_out: Any = None, *, held_out_share: float = 0.2, random_state: Any = 0
@@ -112,21 +113,28 @@ class FittedModel(TransformerMixin, BaseEstimator):
         Without ``held_out``, each token of ``X`` is held out with probability ``held_out_share``,
         by a split that depends only on ``X`` and ``random_state``. Lower is better.
         """
-        predictor, observed = self._predictor(), self._new_rows(X).matrix
+        predictor = self._predictor("predict_sweeps")
+        share, seed = (
+            real_number("held_out_share", held_out_share, 0, 1),
+            resolve_seed(random_state),
+        )
+        parts = (table.matrix for table in self._new_parts(X))
         if held_out is None:
-            share = real_number("held_out_share", held_out_share, 0, 1)
-            observed, hidden = split_tokens(observed, share, resolve_seed(random_state))
+            pairs = (split_tokens(part, share, seed + at) for at, part in enumerate(parts))
         else:
-            hidden = self._new_rows(held_out, "held_out").matrix
-        if hidden.shape != observed.shape:
-            raise ValueError(
-                f"held_out has {hidden.shape[0]} rows and X has {observed.shape[0]}, but they "
-                "must be two parts of the same rows."
-            )
-        if not hidden.nnz:
+            hidden = (table.matrix for table in self._new_parts(held_out, "held_out"))
+            pairs = (pair for pair in zip_longest(parts, hidden))
+        total, n_tokens = 0.0, 0
+        for observed, scored in pairs:
+            if observed is None or scored is None or observed.shape != scored.shape:
+                raise ValueError(
+                    "X and held_out differ in their rows, but must be two parts of the same rows."
+                )
+            total += predictor.log_probability(observed, scored)
+            n_tokens += scored.data.sum()
+        if not n_tokens:
             raise ValueError("There are no held-out tokens to score; pass more data.")
-        chances = predictor.held_out_probabilities(observed, hidden)
-        return float(np.exp(-np.average(np.log(chances), weights=hidden.data)))
+        return float(np.exp(-total / n_tokens))
 
     def top_features(self, n: int = 10, layer: int = 0) -> list[list[tuple[str, float]]]:
         """For each factor of a layer, its ``n`` heaviest columns as (name, weight) pairs.
@@ -181,6 +189,8 @@ class FittedModel(TransformerMixin, BaseEstimator):
         posterior, settings = self._posterior, self.get_params()
         if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):
             settings["random_state"] = posterior.seed
+        if callable(settings["learning_rate"]):
+            settings["learning_rate"] = UNSAVED
         return {
             "class": self._saved_as,
             "settings": settings,
@@ -197,9 +207,9 @@ class FittedModel(TransformerMixin, BaseEstimator):
         check_n_jobs(self.n_jobs)
         return thread_count(self.n_jobs)
 
-    def _predictor(self) -> Predictor:
+    def _predictor(self, setting: str) -> Predictor:
         posterior = self._posterior
-        sweeps = whole_number("transform_sweeps", self.transform_sweeps, 1, 1_000_000)
+        sweeps = whole_number(setting, getattr(self, setting), 1, MAX_SWEEPS)
         return Predictor(
             posterior.structure, posterior.chains, posterior.seed, sweeps, self._threads()
         )
@@ -222,13 +232,41 @@ class FittedModel(TransformerMixin, BaseEstimator):
             )
         return table
 
+    def _new_parts(self, X: Any, name: str = "X") -> Iterator[Table]:
+        parts = read_parts(X) if is_streamed(X) else [(name, X)]
+        found = False
+        for part_name, part in parts:
+            if part is X or getattr(part, "shape", (1,))[0]:
+                found = True
+                yield self._new_rows(part, part_name)
+        if not found:
+            raise ValueError(f"{name} has no rows; an iterator may be spent.")
+
+    def _for_rows(
+        self, X: Any, compute: Callable[[csr_array], Array]
+    ) -> tuple[Array, pd.Index | None]:
+        """A result for each row, and the rows' names, from a matrix or from its parts."""
+        results, names, n_empty = [], [], 0
+        for table in self._new_parts(X):
+            results.append(compute(table.matrix))
+            names.append(table.row_names)
+            n_empty += int((np.diff(table.matrix.indptr) == 0).sum())
+        _warn_of_empty_rows(n_empty)
+        if len(results) == 1:
+            return results[0], names[0]
+        named = [index for index in names if index is not None]
+        return np.vstack(results), named[0].append(named[1:]) if len(named) == len(names) else None
+
     def _describe(self, X: Any, layer: int, what: str) -> tuple[Array, pd.Index | None]:
-        layer, table = self._layer_number("layer", layer), self._new_rows(X)
-        _warn_of_empty_rows(int((np.diff(table.matrix.indptr) == 0).sum()))
-        shares, presence, totals = self._predictor().describe(table.matrix, layer)
-        if what == "counts":
-            shares *= totals
-        return presence if what == "presence" else shares, table.row_names
+        layer, predictor = self._layer_number("layer", layer), self._predictor("transform_sweeps")
+
+        def compute(matrix: csr_array) -> Array:
+            shares, presence, totals = predictor.describe(matrix, layer)
+            if what == "counts":
+                shares *= totals
+            return presence if what == "presence" else shares
+
+        return self._for_rows(X, compute)
 
     def _layer_number(self, name: str, layer: Any) -> int:
         return whole_number(name, layer, 0, self._posterior.structure.depth - 1)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._counts import fingerprint, length_quantiles
+from dpfm._counts import length_quantiles
 from dpfm._draws import Draw, SparseLoadings
 from dpfm._history import summarise
 from dpfm._limits import require_room_to_fit
@@ -20,6 +20,8 @@ from dpfm._model import (
     starting_parameters,
 )
 from dpfm._native import Array, factor_table, numbered_rows, stream_key
+from dpfm._run import Method
+from dpfm._sources import InMemory
 from dpfm._timetable import Timetable
 
 
@@ -87,7 +89,7 @@ class GibbsChain:
         cells = [np.flatnonzero(counts) for counts in self.statistics.counts]
         return {
             "rows": self.rows.state(),
-            "parameters": self.parameters,
+            "parameters": vars(self.parameters),
             "cells": cells,
             "counts": [t.ravel()[at] for t, at in zip(self.statistics.counts, cells, strict=True)],
             "sums": self.statistics.raw_sums,
@@ -102,25 +104,34 @@ class GibbsChain:
         self._draw_loadings(iteration, threads)
 
 
-class Gibbs:
-    """Gibbs sampling of one matrix."""
+class Gibbs(Method):
+    """Gibbs sampling of a matrix in memory."""
 
     unit = "sweep"
+    chains: list[GibbsChain]
 
-    def __init__(self, settings: dict[str, Any], structure: Structure, matrix: csr_array) -> None:
+    def __init__(self, settings: dict[str, Any], structure: Structure, source: InMemory) -> None:
+        matrix = source.matrix
         require_room_to_fit(structure, 1, matrix.shape[0], matrix.nnz)
         self.settings = settings
         self.structure = structure
         self.matrix = matrix
-        self.fingerprint = fingerprint(matrix)
-        self.row_lengths = length_quantiles(matrix)
+        self.fingerprint = source.fingerprint
+        self.n_rows = source.n_rows
         # A sweep of a large corpus teaches more, so fewer are needed.
         work = min(int(matrix.data.sum()), 4 * matrix.nnz)
         usual = int(np.clip(round(1e10 / work, -2), 300, 1000))
         self.max_iter = int(settings["max_iter"] or max(usual, 2 * (settings["burn_in"] or 0)))
 
-    def timetable(self) -> Timetable:
-        return Timetable.spread(self.max_iter, self.settings, warm_up=50)
+    def plan(self, rolling: bool) -> Timetable:
+        return Timetable.spread(self.max_iter, self.settings, 50, 10, rolling)
 
-    def chain(self, timetable: Timetable, seed: int) -> GibbsChain:
-        return GibbsChain(self.structure, timetable, seed, self.matrix)
+    def start(self, timetable: Timetable, seed: int) -> None:
+        key = stream_key(seed, "chain", 0)
+        self.chains = [GibbsChain(self.structure, timetable, key, self.matrix)]
+
+    def step(self, iteration: int, threads: int) -> list[list[float]]:
+        return [chain.step(iteration, threads) for chain in self.chains]
+
+    def row_lengths(self) -> Array:
+        return length_quantiles(self.matrix)

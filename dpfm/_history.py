@@ -21,9 +21,10 @@ def summarise(log_likelihood: float, sums: list[Array], n_rows: float) -> list[f
 
 
 class History:
-    def __init__(self, columns: list[str], values: Any = ()) -> None:
+    def __init__(self, columns: list[str], values: Any = (), validation: Any = ()) -> None:
         self.columns = columns
-        self._values = array.array("d", values)
+        self.validation: list[list[float]] = list(validation)  # iteration and perplexity
+        self._values = array.array("d", np.asarray(values, float).tobytes())
 
     @classmethod
     def for_depth(cls, depth: int) -> Self:
@@ -39,10 +40,26 @@ class History:
             for name, value in zip(self.columns, line, strict=True)
         }
 
+    def extended(self, lines: list[list[float]]) -> Self:
+        return type(self)(self.columns, np.append(self._values, lines), self.validation)
+
+    def seconds(self) -> float:
+        return (
+            self._values[self.columns.index("seconds") - len(self.columns)] if self._values else 0
+        )
+
     def tree(self) -> dict[str, Any]:
-        return {"columns": self.columns, "values": np.array(self._values)}
+        return {
+            "columns": self.columns,
+            "values": np.array(self._values),
+            "validation": self.validation,
+        }
 
     def frame(self) -> pd.DataFrame:
         values = np.array(self._values).reshape(-1, len(self.columns))
         whole = {name: int for name in self.columns if name.startswith(_WHOLE_COLUMNS)}
-        return pd.DataFrame(values, columns=self.columns).astype(whole)
+        frame = pd.DataFrame(values, columns=self.columns).astype(whole)
+        if self.validation:
+            iterations, scores = zip(*self.validation, strict=True)
+            frame["validation_perplexity"] = frame.iteration.map(pd.Series(scores, iterations))
+        return frame

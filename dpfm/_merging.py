@@ -15,7 +15,7 @@ def merge_targets(counts: Array) -> Array:
     Copies have a cosine above `SIMILARITY`. Each input is scaled by its total's inverse square
     root first, or else common inputs such as stop words would make all factors look alike.
     """
-    cells = np.flatnonzero(counts > 0)
+    cells = np.flatnonzero(counts >= 0.5)
     inputs, units = np.divmod(cells, counts.shape[1])
     values = counts[inputs, units].astype(np.float64)
     values /= np.sqrt(np.bincount(inputs, values))[inputs]

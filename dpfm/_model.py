@@ -98,7 +98,7 @@ def starting_parameters(structure: Structure) -> Parameters:
     """Small weights, so that each row starts on few factors."""
     return Parameters(
         dispersions=[np.full(k, 1.0 if at else 0.1) for at, k in enumerate(structure.widths)],
-        start_weights=[np.full(width, 0.1) for width in structure.widths],
+        start_weights=[np.full(width, min(0.1, 10 / width)) for width in structure.widths],
         top_rates=np.full(structure.widths[-1], 0.5),
     )
 

@@ -45,6 +45,8 @@ class Posterior:
     chains: list[list[Draw]]
     history: History
     n_iter: int
+    n_steps: int  # the place in SVI's schedule from which partial_fit goes on
+    n_rows: int
     row_lengths: Array  # evenly spaced quantiles
 
     def __getstate__(self) -> dict[str, Any]:
@@ -59,8 +61,12 @@ class Posterior:
         chains = [[Draw.from_tree(draw, structure) for draw in chain] for chain in tree["chains"]]
         if not chains or not all(chains):
             raise ValueError("it holds no draws")
-        history = History(**tree["history"])
-        return cls(structure, tree["seed"], chains, history, tree["n_iter"], tree["row_lengths"])
+        parts: dict[str, Any] = {
+            "structure": structure,
+            "chains": chains,
+            "history": History(**tree["history"]),
+        }
+        return cls(**tree | parts)
 
     @cached_property
     def layers(self) -> list[Layer]:

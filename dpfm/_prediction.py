@@ -116,19 +116,19 @@ class Predictor:
             result[rows] /= totals[:, None]
         return result
 
-    def held_out_probabilities(self, observed: csr_array, held_out: csr_array) -> Array:
-        """The chance of each stored entry of ``held_out`` being its row's next token."""
-        parts = []
+    def log_probability(self, observed: csr_array, held_out: csr_array) -> float:
+        """The sum, over the tokens of ``held_out``, of the log chance of being its row's next."""
+        result = 0.0
         for rows in self.batches(observed):
-            offsets, columns, _ = sparse_arrays(held_out[rows])
+            offsets, columns, counts = sparse_arrays(held_out[rows])
             used, columns = used_columns(columns, self.structure.n_features)
             rates, totals = np.zeros(len(columns)), np.zeros(len(offsets) - 1)
             for sums in self.visit(observed[rows], 0, pooled=True):
                 loadings = sums.draw.loadings[0].mean(used, self.threads)
                 _core.add_sparse_rates(sums.rates, loadings, offsets, columns, rates, self.threads)
                 totals += sums.rates.sum(axis=1, dtype=np.float64)
-            parts.append(rates / np.repeat(totals, np.diff(offsets)))
-        return np.concatenate(parts)
+            result += (counts * np.log(rates / np.repeat(totals, np.diff(offsets)))).sum()
+        return float(result)
 
 
 def used_columns(columns: Array, n_columns: int) -> tuple[Array, Array]:

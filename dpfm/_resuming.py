@@ -38,7 +38,16 @@ class Saved:
 
 def identify(settings: dict[str, Any], structure: Structure, data: str) -> dict[str, Any]:
     """All that shapes a chain, as JSON would give it back."""
-    free = {"max_iter", "n_jobs", "verbose", "output_layer", "transform_sweeps"}
+    free = {
+        "max_iter",
+        "n_jobs",
+        "verbose",
+        "output_layer",
+        "transform_sweeps",
+        "predict_sweeps",
+        "evaluate_every",
+        "n_iter_no_change",
+    }
     fixed = {name: value for name, value in settings.items() if name not in free}
     fixed |= {"layers": structure.widths, "data": data}
 

@@ -1,6 +1,7 @@
-"""A fit in progress: its chains, the draws kept so far, and its history."""
+"""A fit in progress: its method, the draws kept so far, and its history."""
 
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -12,54 +13,94 @@ from dpfm._native import Array
 from dpfm._posterior import Posterior
 from dpfm._timetable import Timetable
 
+# SVI that goes on from a Gibbs fit counts it as this many steps, and so starts with small ones.
+_STEPS_LIKE_GIBBS = 1000
+
 
 class Chain(Protocol):
-    def step(self, iteration: int, threads: int) -> list[float]: ...
     def draw(self) -> Draw: ...
     def state(self) -> dict[str, Any]: ...
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None: ...
 
 
+class Method(ABC):
+    """An inference method, bound to its data and settings."""
+
+    structure: Structure
+    max_iter: int
+    n_rows: int
+    fingerprint: str
+    unit: str
+    chains: Sequence[Chain]
+
+    @abstractmethod
+    def plan(self, rolling: bool) -> Timetable: ...
+
+    @abstractmethod
+    def start(self, timetable: Timetable, seed: int) -> None: ...
+
+    @abstractmethod
+    def step(self, iteration: int, threads: int) -> list[list[float]]:
+        """Advance every chain, and return each one's part of its line of the history."""
+
+    @abstractmethod
+    def row_lengths(self) -> Array: ...
+
+    def prepare(self) -> None:
+        """Wait for the next iteration's data. Unlike `step`, it may be interrupted."""
+
+    def state(self) -> dict[str, Any]:
+        """What a resume needs beside the chains' own states."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+
+    def close(self) -> None:
+        """Stop reading."""
+
+
 class Run:
     def __init__(
-        self,
-        structure: Structure,
-        timetable: Timetable,
-        seed: int,
-        chains: Sequence[Chain],
-        row_lengths: Array,
-        identity: dict[str, Any],
+        self, method: Method, timetable: Timetable, seed: int, identity: dict[str, Any]
     ) -> None:
-        self.structure = structure
+        method.start(timetable, seed)
+        self.method = method
         self.timetable = timetable
         self.seed = seed
-        self.chains = chains
-        self.row_lengths = row_lengths
         self.identity = identity  # what must be unchanged for a resume
-        self.draws: list[deque[Draw]] = [deque(maxlen=timetable.n_draws) for _ in chains]
-        self.history = History.for_depth(structure.depth)
+        self.draws: list[deque[Draw]] = [deque(maxlen=timetable.n_draws) for _ in method.chains]
+        self.history = History.for_depth(method.structure.depth)
         self.iteration = 0
-        self.seconds = 0.0
 
-    def step(self, threads: int) -> dict[str, float]:
-        """Advance every chain once, and return the first one's line of the history."""
-        iteration, records = self.iteration + 1, []
-        for index, chain in enumerate(self.chains):
-            started = time.perf_counter()
-            line = chain.step(iteration, threads)
-            if self.timetable.keeps(iteration):
-                self.draws[index].append(chain.draw())
-            self.seconds += time.perf_counter() - started
-            records.append(self.history.append([iteration, index, self.seconds, *line]))
-        self.iteration = iteration
+    def step(self, threads: int, waited: float) -> dict[str, float]:
+        """Make one iteration, and return the first chain's line of the history."""
+        started = time.perf_counter() - waited - self.history.seconds()
+        lines = self.method.step(self.iteration + 1, threads)
+        self.iteration += 1
+        if self.timetable.keeps(self.iteration):
+            for draws, chain in zip(self.draws, self.method.chains, strict=True):
+                draws.append(chain.draw())
+        seconds = time.perf_counter() - started
+        records = [
+            self.history.append([self.iteration, index, seconds, *line])
+            for index, line in enumerate(lines)
+        ]
         return records[0]
 
     def posterior(self) -> Posterior:
         """The draws so far; during burn-in, the current state stands in for them."""
-        pairs = zip(self.draws, self.chains, strict=True)
-        draws = [list(kept) or [chain.draw()] for kept, chain in pairs]
+        method = self.method
+        pairs = zip(self.draws, method.chains, strict=True)
         return Posterior(
-            self.structure, self.seed, draws, self.history, self.iteration, self.row_lengths
+            structure=method.structure,
+            seed=self.seed,
+            chains=[list(kept) or [chain.draw()] for kept, chain in pairs],
+            history=self.history,
+            n_iter=self.iteration,
+            n_steps=self.iteration if method.unit == "step" else _STEPS_LIKE_GIBBS,
+            n_rows=method.n_rows,
+            row_lengths=method.row_lengths(),
         )
 
     def state(self) -> dict[str, Any]:
@@ -68,13 +109,13 @@ class Run:
             "identity": self.identity,
             "timetable": self.timetable,
             "n_kept": len(self.draws[0]),
-            "seconds": self.seconds,
-            "chains": [chain.state() for chain in self.chains],
+            "method": self.method.state(),
+            "chains": [chain.state() for chain in self.method.chains],
         }
 
     def restore(self, state: dict[str, Any], posterior: Posterior, threads: int) -> None:
         self.iteration, self.history = posterior.n_iter, posterior.history
-        self.seconds = state["seconds"]
-        for index, chain in enumerate(self.chains):
+        self.method.restore(state["method"])
+        for index, chain in enumerate(self.method.chains):
             chain.restore(state["chains"][index], self.iteration, threads)
             self.draws[index].extend(posterior.chains[index][: state["n_kept"]])

@@ -12,6 +12,8 @@ from dpfm._model import Structure
 
 MAX_DEPTH = 32
 MAX_COUNT = 2**31 - 1
+MAX_ROWS = 10**12
+MAX_SWEEPS = 1000
 ETA_RANGE = (1e-6, 1e6)
 
 
@@ -81,14 +83,17 @@ def resolve_structure(settings: dict[str, Any], n_features: int) -> Structure:
 
 
 def check_run_settings(settings: dict[str, Any]) -> None:
-    one_of("inference", settings["inference"], "gibbs")
+    one_of("inference", settings["inference"], "gibbs", "svi")
     one_of("merge_duplicates", settings["merge_duplicates"], True, False)
     one_of("verbose", settings["verbose"], "auto", True, False)
-    whole_number("n_draws", settings["n_draws"], 1)
-    whole_number("transform_sweeps", settings["transform_sweeps"], 1, 1_000_000)
-    for name, lowest in (("max_iter", 1), ("burn_in", 0)):
+    one_of("shuffle", settings["shuffle"], True, False)
+    for name in ("n_draws", "batch_size", "evaluate_every"):
+        whole_number(name, settings[name], 1)
+    for name in ("transform_sweeps", "predict_sweeps", "local_sweeps"):
+        whole_number(name, settings[name], 1, MAX_SWEEPS)
+    for name in ("max_iter", "burn_in", "n_iter_no_change", "total_samples"):
         if settings[name] is not None:
-            whole_number(name, settings[name], lowest)
+            whole_number(name, settings[name], int(name != "burn_in"), MAX_ROWS)
     check_n_jobs(settings["n_jobs"])
 
 

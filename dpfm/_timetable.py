@@ -10,29 +10,36 @@ class Timetable:
 
     warm_up: int  # the first iterations, which are ungated
     merge_until: int
+    merge_every: int
     burn_in: int
     thinning: int
     n_draws: int
 
     @classmethod
-    def spread(cls, max_iter: int, settings: dict[str, Any], warm_up: int) -> Self:
-        """Space the draws evenly after the burn-in, with the last at ``max_iter``."""
+    def spread(
+        cls, max_iter: int, settings: dict[str, Any], warm_up: int, merge_every: int, rolling: bool
+    ) -> Self:
+        """Space the draws evenly after the burn-in, with the last at ``max_iter``.
+
+        A fit that may stop early is ``rolling``: it starts to keep draws soon, and drops old ones.
+        """
         burn_in, n_draws = settings["burn_in"], int(settings["n_draws"])
-        if burn_in is None:
-            burn_in = 2 * max_iter // 5
-        if burn_in >= max_iter:
+        if burn_in is not None and burn_in >= max_iter:
             raise ValueError(f"burn_in ({burn_in}) must be less than max_iter ({max_iter}).")
-        thinning = max(1, (max_iter - burn_in) // n_draws)
-        burn_in = max(burn_in, max_iter - thinning * n_draws)
+        horizon = min(max_iter, max(1000, 2 * (burn_in or 0))) if rolling else max_iter
+        if burn_in is None:
+            burn_in = 2 * horizon // 5
+        thinning = max(1, (horizon - burn_in) // n_draws)
+        burn_in = max(burn_in, horizon - thinning * n_draws)
         warm_up = max(1, min(warm_up, burn_in // 4))
         merge_until = 9 * burn_in // 10 if settings["merge_duplicates"] else 0
-        return cls(warm_up, merge_until, burn_in, thinning, n_draws)
+        return cls(warm_up, merge_until, merge_every, burn_in, thinning, n_draws)
 
     def warms(self, iteration: int) -> bool:
         return iteration <= self.warm_up
 
     def merges(self, iteration: int) -> bool:
-        return self.warm_up < iteration <= self.merge_until and iteration % 10 == 0
+        return self.warm_up < iteration <= self.merge_until and iteration % self.merge_every == 0
 
     def keeps(self, iteration: int) -> bool:
         return iteration > self.burn_in and (iteration - self.burn_in) % self.thinning == 0

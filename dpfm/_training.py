@@ -4,36 +4,21 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from dpfm._archive import PathLike, require_writable, write_archive
+from dpfm._early_stopping import Validation
 from dpfm._fitted import FittedModel
 from dpfm._interrupts import uninterrupted
-from dpfm._model import Structure
-from dpfm._native import Array, stream_key
 from dpfm._posterior import Posterior
 from dpfm._resuming import Saved, identify, require_same_fit
-from dpfm._run import Chain, Run
+from dpfm._run import Method, Run
 from dpfm._settings import real_number, resolve_seed
-from dpfm._timetable import Timetable
 
 Callback = Callable[[Any, dict[str, float]], object]
-
-
-class Method(Protocol):
-    """An inference method, bound to its data and settings."""
-
-    structure: Structure
-    max_iter: int
-    fingerprint: str
-    row_lengths: Array
-    unit: str
-
-    def timetable(self) -> Timetable: ...
-    def chain(self, timetable: Timetable, seed: int) -> Chain: ...
 
 
 @dataclass
@@ -44,6 +29,7 @@ class Watch:
     checkpoint_every: float
     resume: bool
     callback: Callback | None
+    validation: Validation | None = None
 
     def __post_init__(self) -> None:
         real_number("checkpoint_every", self.checkpoint_every, 0, float("inf"))
@@ -63,17 +49,17 @@ class TrainableModel(FittedModel):
     _run: Run | None = None  # only during a fit, and after one that was cut short
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._stored is not None or (self._run is not None and self._run.iteration > 0)
+        return self._stored is not None or self._run is not None
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if state.pop("_run", None) and self.__sklearn_is_fitted__():
+        if state.pop("_run", None):
             state["_stored"] = self._posterior
         return state
 
     @property
     def _posterior(self) -> Posterior:
-        if self._stored is None and self._run is not None and self._run.iteration:
+        if self._stored is None and self._run is not None:
             self._stored = self._run.posterior()
         return super()._posterior
 
@@ -83,49 +69,60 @@ class TrainableModel(FittedModel):
         saved = None
         if watch.resume and watch.checkpoint is not None and Path(watch.checkpoint).exists():
             saved = Saved.from_file(watch.checkpoint)
-            require_same_fit(saved.state["identity"], identity, watch.checkpoint)
         elif watch.resume and self._run is not None:
-            require_same_fit(self._run.identity, identity, "this model")
-            return self._run
+            saved = Saved("this model", self._posterior, self._run.timetable, self._run.state())
         elif watch.resume and watch.checkpoint is None:
             raise ValueError("There is no interrupted fit to resume; pass its checkpoint.")
-        seed = saved.posterior.seed if saved else resolve_seed(self.random_state)
-        timetable = saved.timetable if saved else method.timetable()
-        chains = [method.chain(timetable, stream_key(seed, "chain", 0))]
-        run = Run(method.structure, timetable, seed, chains, method.row_lengths, identity)
-        if saved:
-            saved.restore(run, self._threads())
+        if saved is None:
+            rolling = watch.validation is not None and watch.validation.patience is not None
+            return Run(method, method.plan(rolling), resolve_seed(self.random_state), identity)
+        require_same_fit(saved.state["identity"], identity, saved.origin)
+        run = Run(method, saved.timetable, saved.posterior.seed, identity)
+        saved.restore(run, self._threads())
         return run
 
-    def _train(self, run: Run, method: Method, watch: Watch) -> None:
-        self._run, self._stored = run, None
+    def _train(self, run: Run, watch: Watch, **fitted: Any) -> None:
+        """Run the fit. Its first iteration replaces the earlier fit, and sets ``fitted``."""
         hidden = None if self.verbose == "auto" else not self.verbose
-        total = max(method.max_iter, run.iteration)
+        total = max(run.method.max_iter, run.iteration)
+        bar = tqdm(total=total, initial=run.iteration, unit=run.method.unit, disable=hidden)
         try:
-            with tqdm(total=total, initial=run.iteration, unit=method.unit, disable=hidden) as bar:
-                self._iterate(run, method.max_iter, watch, bar)
+            finished = self._iterate(run, watch, bar, fitted)
         except KeyboardInterrupt:
             self._write_checkpoint(run, watch)
             raise
+        finally:
+            bar.close()
+            run.method.close()
         self._write_checkpoint(run, watch)
-        if run.iteration >= method.max_iter:
+        if finished:
             self._stored, self._run = self._posterior, None
 
-    def _iterate(self, run: Run, max_iter: int, watch: Watch, bar: Any) -> None:
-        last_saved = time.monotonic()
-        while run.iteration < max_iter:
+    def _iterate(self, run: Run, watch: Watch, bar: Any, fitted: dict[str, Any]) -> bool:
+        """Return whether the fit came to its end, and was not stopped by the callback."""
+        last_saved, validation, threads = time.monotonic(), watch.validation, self._threads()
+        if run.iteration:
+            self.__dict__.update(fitted, _run=run, _stored=None)
+        while run.iteration < run.method.max_iter:
+            if validation and validation.has_stalled(run):
+                break
+            started = time.perf_counter()
+            run.method.prepare()
             with uninterrupted():
-                self._stored = None
-                record = run.step(self._threads())
+                record = run.step(threads, waited=time.perf_counter() - started)
+                self.__dict__.update(fitted, _run=run, _stored=None)
+                if validation and (score := validation.check(run, threads)):
+                    record["validation_perplexity"] = score
             bar.set_postfix_str(f"log likelihood {record['log_likelihood']:.3f}", refresh=False)
             bar.update()
             if watch.callback is not None and _asks_to_stop(watch.callback(self, record)):
-                return
+                return False
             if time.monotonic() - last_saved >= watch.checkpoint_every:
                 self._write_checkpoint(run, watch)
                 last_saved = time.monotonic()
+        return True
 
     def _write_checkpoint(self, run: Run, watch: Watch) -> None:
-        if watch.checkpoint is not None and run.iteration:
+        if watch.checkpoint is not None and self._run is run:
             with uninterrupted():
                 write_archive(watch.checkpoint, self._tree() | {"run": run.state()}, compress=False)

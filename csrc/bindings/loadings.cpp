@@ -14,6 +14,11 @@ void bind_loadings(py::module_& module) {
                without_gil(draw_loadings, as_matrix<const int64_t>(counts), prior, key,
                            as_matrix<float>(out), threads);
              });
+  module.def("blend_loadings", [](Array average, Array counts, double keep, double gain,
+                                  double prior, Array out, int threads) {
+    without_gil(blend_loadings, as_matrix<float>(average), as_matrix<const int64_t>(counts), keep,
+                gain, prior, as_matrix<float>(out), threads);
+  });
   module.def("expand_loadings", [](Array offsets, Array units, Array values, Array totals,
                                    double prior, Array inputs, Array out, int threads) {
     const SparseCounts counts{as_span<const int64_t>(offsets), as_span<const std::uint16_t>(units),

@@ -17,7 +17,9 @@ from dpfm._timetable import Timetable
 from tests.core import joint
 from tests.core.laws import Z_LIMIT
 
-EXACT_FROM_THE_START = Timetable(warm_up=0, merge_until=0, burn_in=0, thinning=1, n_draws=1)
+EXACT_FROM_THE_START = Timetable(
+    warm_up=0, merge_until=0, merge_every=1, burn_in=0, thinning=1, n_draws=1
+)
 
 each_depth = pytest.mark.parametrize("depth", [1, 2, 3])
 each_kernel = pytest.mark.parametrize("kernel", ["collapsed", "blocked"])

@@ -1,0 +1,30 @@
+"""The one scoring function, and the fold-in that every LDA gets."""
+
+import numpy as np
+
+from benchmarks.corpora import Corpus
+from dpfm._draws import Draw, SparseLoadings
+from dpfm._model import Parameters, Structure, Sum
+from dpfm._prediction import Predictor
+
+SWEEPS = 240  # of each test row, in all: dpfm's default of 8 at each of 30 draws
+
+
+def lda_state(counts: np.ndarray, eta: float, alpha: np.ndarray) -> Draw:
+    """An LDA's counts of topics by columns, and its priors."""
+    alpha = np.resize(alpha, len(counts)).astype(float)
+    means = np.tile(alpha / alpha.sum(), (len(Sum), 1))
+    loadings = SparseLoadings.from_counts(counts.T, eta, smallest=1e-3 * eta)
+    return Draw([loadings], Parameters([alpha], [alpha], alpha), [means])
+
+
+def lda_predictor(states: list[Draw], threads: int) -> Predictor:
+    """One layer without gates and with a fixed scale is LDA, so this is its collapsed fold-in."""
+    first = states[0].loadings[0]
+    structure = Structure(first.n_inputs, (len(first.totals),), (first.prior,), (1.0,), "gamma")
+    return Predictor(structure, [states], 0, SWEEPS // len(states), threads)
+
+
+def perplexity(predictor: Predictor, corpus: Corpus) -> float:
+    total = predictor.log_probability(corpus.observed, corpus.scored)
+    return float(np.exp(-total / corpus.scored.sum()))

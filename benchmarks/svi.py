@@ -1,0 +1,41 @@
+"""SVI's perplexity against time, beside the online LDA of scikit-learn and gensim."""
+
+import argparse
+import json
+import time
+
+from threadpoolctl import threadpool_limits
+
+import dpfm
+from benchmarks import variational_peers
+from benchmarks.corpora import add_corpus_arguments, corpus_from
+from benchmarks.reporting import Table
+from benchmarks.scoring import lda_predictor, perplexity
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_corpus_arguments(parser)
+    parser.add_argument("--seconds", type=float, default=300, help="for each peer")
+    parser.add_argument("--steps", type=int, nargs="*", default=[50, 100, 200, 400, 1500])
+    for peer in ("scikit-learn", "gensim"):
+        parser.add_argument(
+            f"--{peer}", type=json.loads, nargs="*", default=[{}], help="its settings, as JSON"
+        )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    corpus, threads = corpus_from(arguments), arguments.threads
+    table = Table("Method", "Settings", "Seconds", "Perplexity")
+    for peer in (variational_peers.scikit_learn, variational_peers.gensim):
+        for settings in getattr(arguments, peer.__name__):
+            with threadpool_limits(1, "blas"):  # both spread rows over processes
+                trace = peer(corpus.train, 128, arguments.seconds, threads, **settings)
+            for seconds, state in trace[-2:]:
+                score = perplexity(lda_predictor([state], threads), corpus)
+                table.add(peer.__name__, settings or "", f"{seconds:.0f}", f"{score:.1f}")
+    for steps in arguments.steps:
+        started = time.perf_counter()
+        model = dpfm.DPFM(inference="svi", max_iter=steps, n_jobs=threads).fit(corpus.train)
+        seconds = time.perf_counter() - started
+        score = perplexity(model._predictor("predict_sweeps"), corpus)
+        table.add("dpfm 128-64", f"{steps} steps", f"{seconds:.0f}", f"{score:.1f}")

@@ -1,0 +1,92 @@
+"""From an estimator's arguments to an inference method and its data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dpfm import _online
+from dpfm._counts import as_names, split_tokens
+from dpfm._early_stopping import Validation
+from dpfm._gibbs import Gibbs
+from dpfm._native import Array
+from dpfm._run import Method
+from dpfm._schedules import resolve_schedule
+from dpfm._settings import (
+    MAX_ROWS,
+    check_run_settings,
+    resolve_seed,
+    resolve_structure,
+    whole_number,
+)
+from dpfm._sources import InMemory, Source, is_streamed, open_source
+from dpfm._svi import Svi
+from dpfm._training import TrainableModel, Watch
+
+
+def _chosen_names(given: Sequence[str] | None, own: Array | None, n_features: int) -> Array | None:
+    names = own if given is None else as_names(given)
+    if names is not None and len(names) != n_features:
+        raise ValueError(f"There are {len(names)} feature_names for {n_features} columns.")
+    return names
+
+
+class InferredModel(TrainableModel):
+    def _checked_settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = self.get_params()
+        check_run_settings(settings)
+        resolve_schedule(settings)
+        return settings
+
+    def _source(self, X: Any, settings: dict[str, Any]) -> Source:
+        if not is_streamed(X):
+            return InMemory(self._table(X))
+        if settings["inference"] == "gibbs":
+            raise ValueError(
+                "Gibbs sampling needs one matrix in memory. For a folder of shards or an iterable "
+                'of batches, set inference="svi".'
+            )
+        return open_source(X, settings["total_samples"])
+
+    def _fit(
+        self, X: Any, feature_names: Sequence[str] | None, validation: Any, watch: Watch
+    ) -> None:
+        settings = self._checked_settings()
+        source = self._source(X, settings)
+        structure = resolve_structure(settings, source.n_features)
+        names = _chosen_names(feature_names, source.feature_names, source.n_features)
+        if validation is not None:
+            watch.validation = self._validation(validation, source.n_features, settings)
+        method: Method
+        if settings["inference"] == "gibbs":
+            assert isinstance(source, InMemory)
+            method = Gibbs(settings, structure, source)
+        else:
+            method = Svi(settings, structure, source)
+        self._train(self._open_run(method, watch), watch, _feature_names=names)
+
+    def _validation(self, rows: Any, n_features: int, settings: dict[str, Any]) -> Validation:
+        observed, held_out = split_tokens(self._table(rows, "validation").matrix, 0.2, 0)
+        if observed.shape[1] != n_features:
+            raise ValueError(f"validation has {observed.shape[1]} columns, but X has {n_features}.")
+        if not held_out.nnz:
+            raise ValueError("validation has too few tokens to hold any out.")
+        return Validation(
+            observed, held_out, settings["evaluate_every"], settings["n_iter_no_change"]
+        )
+
+    def _partial_fit(
+        self, X: Any, feature_names: Sequence[str] | None, total_samples: int | None
+    ) -> None:
+        settings = self._checked_settings()
+        if self.__sklearn_is_fitted__():
+            posterior, batch, names = self._posterior, self._new_rows(X).matrix, self._feature_names
+        else:
+            table = self._table(X)
+            batch, names = table.matrix, table.feature_names
+            structure = resolve_structure(settings, batch.shape[1])
+            posterior = _online.blank_posterior(structure, resolve_seed(self.random_state), batch)
+        names = _chosen_names(feature_names, names, batch.shape[1])
+        if total_samples is None:
+            total_samples = settings["total_samples"] or posterior.n_rows + batch.shape[0]
+        n_rows = whole_number("total_samples", total_samples, batch.shape[0], MAX_ROWS)
+        self._stored = _online.update(posterior, batch, settings, n_rows, self._threads())
+        self._run, self._feature_names = None, names

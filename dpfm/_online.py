@@ -1,0 +1,63 @@
+"""SVI one batch at a time. Each call goes on from the last stored draw."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dpfm._counts import length_quantiles
+from dpfm._history import History
+from dpfm._limits import require_room_to_fit
+from dpfm._model import Structure
+from dpfm._native import stream_key
+from dpfm._posterior import Posterior
+from dpfm._svi import SviChain
+from dpfm._timetable import Timetable
+
+
+def blank_posterior(structure: Structure, seed: int, batch: csr_array) -> Posterior:
+    if not batch.nnz:
+        raise ValueError("X is all zeros, so there is nothing to fit.")
+    require_room_to_fit(structure, 1, 0, 0)
+    history = History.for_depth(structure.depth)
+    return Posterior(structure, seed, [[]], history, 0, 0, 0, length_quantiles(batch))
+
+
+def update(
+    posterior: Posterior, batch: csr_array, settings: dict[str, Any], n_rows: int, threads: int
+) -> Posterior:
+    """A new posterior, after one pass over ``batch`` as a sample of ``n_rows`` rows."""
+    n_draws = int(settings["n_draws"])
+    timetable = Timetable(100, 300 if settings["merge_duplicates"] else 0, 20, 300, 20, n_draws)
+    order = np.arange(batch.shape[0])
+    if settings["shuffle"]:
+        np.random.default_rng(stream_key(posterior.seed, "batch", posterior.n_iter)).shuffle(order)
+    parts = np.array_split(order, -(-len(order) // int(settings["batch_size"])))
+
+    started = time.perf_counter() - posterior.history.seconds()
+    chains, lines = [], []
+    for index, draws in enumerate(posterior.chains):
+        seed = stream_key(posterior.seed, "chain", index)
+        chain = SviChain(posterior.structure, settings, seed, n_rows)
+        if draws:
+            chain.start_from(draws[-1], posterior.n_rows, threads)
+        # The last draw is always the current state; it stays only if it was due to be kept.
+        kept = list(draws if timetable.keeps(posterior.n_steps) else draws[:-1])
+        if posterior.n_steps <= timetable.burn_in:
+            kept.clear()
+        for done, rows in enumerate(parts, start=1):
+            line = chain.learn(batch[rows], posterior.n_steps + done, timetable, threads)
+            lines.append([posterior.n_iter + done, index, time.perf_counter() - started, *line])
+            if timetable.keeps(posterior.n_steps + done) or done == len(parts):
+                kept = [*kept, chain.draw()][-n_draws:]
+        chains.append(kept)
+    return replace(
+        posterior,
+        chains=chains,
+        history=posterior.history.extended(sorted(lines)),
+        n_iter=posterior.n_iter + len(parts),
+        n_steps=posterior.n_steps + len(parts),
+        n_rows=n_rows,
+    )

@@ -1,0 +1,211 @@
+"""Corpora that are read in parts: a matrix, a folder of shards, or an iterable of batches."""
+
+import hashlib
+import itertools
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from dpfm._archive import reporting_damage
+from dpfm._counts import Table, as_counts, as_table, fingerprint
+from dpfm._native import Array
+
+# Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
+WINDOW = 1 << 22
+_SHARDS_PER_WINDOW = 16
+_MOST_READS = 8  # of one shard in one epoch
+
+# Rows of the corpus, and each one's position in it.
+Piece = tuple[csr_array, Array]
+
+
+class Source(Protocol):
+    n_rows: int
+    n_features: int
+    feature_names: Array | None
+    fingerprint: str
+
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
+        """One epoch, as groups of pieces to shuffle together; in order if there is no ``rng``."""
+
+
+def is_streamed(X: Any) -> bool:
+    if isinstance(X, str | os.PathLike):
+        return True
+    if isinstance(X, list | tuple):
+        return bool(X) and getattr(X[0], "ndim", None) == 2
+    return isinstance(X, Iterable) and not hasattr(X, "shape") and not isinstance(X, dict)
+
+
+def open_source(X: Any, total_samples: int | None) -> Source:
+    return ShardFolder(X) if isinstance(X, str | os.PathLike) else Batches(X, total_samples)
+
+
+def read_parts(X: Any) -> Iterator[tuple[str, Any]]:
+    """One pass in order, with each part's name for messages."""
+    if isinstance(X, str | os.PathLike):
+        return ((str(path), _read_shard(path)) for path in _shard_paths(Path(X)))
+    return ((f"batch {index}", batch) for index, batch in enumerate(X))
+
+
+class InMemory:
+    def __init__(self, table: Table) -> None:
+        if not table.matrix.nnz:
+            raise ValueError("X is all zeros, so there is nothing to fit.")
+        self.matrix = table.matrix
+        self.n_rows, self.n_features = map(int, table.matrix.shape)
+        self.feature_names = table.feature_names
+        self.fingerprint = fingerprint(table.matrix)
+
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
+        order = np.arange(self.n_rows) if rng is None else rng.permutation(self.n_rows)
+        for rows in np.array_split(order, min(self.n_rows, 1 + self.matrix.nnz // WINDOW)):
+            yield [(self.matrix[rows], rows)]
+
+
+def _shard_paths(folder: Path) -> list[Path]:
+    """In natural order, so that shard 10 follows shard 9."""
+    if folder.is_file() and folder.suffix.lower() == ".npz":
+        return [folder]
+    if not folder.is_dir():
+        raise FileNotFoundError(f"There is no folder of .npz shards at {folder}.")
+    paths = [p for p in folder.iterdir() if p.suffix.lower() == ".npz" and p.name[0] != "."]
+    if not paths:
+        raise ValueError(f"{folder} holds no .npz shards.")
+    return sorted(paths, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(20), p.name), p.name))
+
+
+def _read_shard(path: Path) -> csr_array:
+    with reporting_damage(path), path.open("rb") as file:
+        matrix = sparse.load_npz(file)
+    return as_counts(matrix, str(path))
+
+
+def _require_width(name: str, width: int, first: str, expected: int) -> None:
+    if width != expected:
+        raise ValueError(f"{name} has {width:,} columns, but {first} has {expected:,}.")
+
+
+class ShardFolder:
+    """Every window takes rows from shards all over the folder, which may be sorted by subject."""
+
+    feature_names: Array | None = None
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.paths = _shard_paths(Path(folder))
+        digest = hashlib.sha256()
+        self.shapes, self.sizes = [], []
+        for path in self.paths:
+            shape, size, checksums = self._inspect(path)
+            self.shapes.append(shape)
+            self.sizes.append(size)
+            _require_width(str(path), shape[1], self.paths[0].name, self.shapes[0][1])
+            digest.update(str(checksums).encode())
+        self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
+        self.n_rows, self.n_features = int(self.starts[-1]), self.shapes[0][1]
+        self.fingerprint = digest.hexdigest()
+        if not sum(self.sizes):
+            raise ValueError(f"The shards in {folder} are all zeros, so there is nothing to fit.")
+
+    @staticmethod
+    def _inspect(path: Path) -> tuple[tuple[int, int], int, list[int]]:
+        """Shape, non-zeros and checksums, from the headers alone."""
+        with reporting_damage(path), zipfile.ZipFile(path) as archive:
+            if {"shape.npy", "data.npy"} <= set(archive.namelist()):
+                with archive.open("shape.npy") as member:
+                    n_rows, n_columns = map(int, np.load(member))
+                with archive.open("data.npy") as member:
+                    np.lib.format.read_magic(member)
+                    size = int(np.prod(np.lib.format.read_array_header_1_0(member)[0]))
+                return (n_rows, n_columns), size, sorted(info.CRC for info in archive.infolist())
+        raise ValueError(f"{path} is not a sparse matrix saved by scipy.sparse.save_npz.")
+
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
+        shards = [index for index, (n_rows, _) in enumerate(self.shapes) if n_rows]
+        if rng is None:
+            yield from ([self._piece(index, 0, 1)] for index in shards)
+            return
+        # Large shards are cut into interleaved slices, and read once for each.
+        n_windows = -(-sum(self.sizes) // max(WINDOW, max(self.sizes)))
+        wanted = -(-_SHARDS_PER_WINDOW * n_windows // len(shards))
+        n_slices = min(wanted, _MOST_READS, n_windows)
+        slices = [(index, int(part)) for index in shards for part in rng.permutation(n_slices)]
+        # Dealt like cards: a window gets one slice from each run of n_windows neighbours.
+        hands: list[list[tuple[int, int]]] = [[] for _ in range(n_windows)]
+        for start in range(0, len(slices), n_windows):
+            for hand, card in zip(rng.permutation(n_windows), slices[start:], strict=False):
+                hands[hand].append(card)
+        for cards in hands:
+            yield (self._piece(index, part, n_slices) for index, part in cards)
+
+    def _piece(self, index: int, part: int, n_slices: int) -> Piece:
+        matrix = _read_shard(self.paths[index])
+        if matrix.shape != self.shapes[index]:
+            raise ValueError(f"{self.paths[index]} has changed since the fit began.")
+        rows = np.arange(part, matrix.shape[0], n_slices)
+        return matrix[rows], self.starts[index] + rows
+
+
+class Batches:
+    """An iterable can only be read in its own order, so rows mix only within a window."""
+
+    def __init__(self, batches: Iterable[Any], total_samples: int | None) -> None:
+        self.batches = batches
+        self.name = f"The {type(batches).__name__} of batches"
+        if total_samples is None and isinstance(batches, Iterator):
+            raise ValueError(self._spent())
+        self.first_pass: Iterator[Any] | None = iter(batches)
+        head = next(self.first_pass, None)
+        if head is None:
+            raise ValueError(f"{self.name} is empty, or was spent before the fit.")
+        first = as_table(head, "batch 0")
+        self.first_pass = itertools.chain([head], self.first_pass)
+        self.n_features, self.feature_names = int(first.matrix.shape[1]), first.feature_names
+        self.rows_per_pass: int | None = None
+        self.n_rows = total_samples or sum(len(rows) for _, rows in self._pieces())
+        self.fingerprint = f"{fingerprint(first.matrix)} of {self.n_rows}"
+
+    def _spent(self) -> str:
+        return (
+            f"{self.name} is spent after one pass, but the fit needs more. Pass a list, or an "
+            "object whose __iter__ starts afresh; or give total_samples and a max_iter that one "
+            "pass covers."
+        )
+
+    def _pieces(self) -> Iterator[Piece]:
+        batches, self.first_pass = self.first_pass or self.batches, None
+        start = 0
+        for name, batch in read_parts(batches):
+            if getattr(batch, "shape", (1,))[0] == 0:
+                continue
+            table = as_table(batch, name)
+            _require_width(name, table.matrix.shape[1], "batch 0", self.n_features)
+            if not np.array_equal(table.feature_names, self.feature_names):  # type: ignore[arg-type]
+                raise ValueError(f"{name} names its columns differently from batch 0.")
+            yield table.matrix, np.arange(start, start + table.matrix.shape[0])
+            start += table.matrix.shape[0]
+        if not start:
+            raise ValueError(self._spent())
+        if self.rows_per_pass not in (None, start):
+            raise ValueError(f"{self.name} gave {self.rows_per_pass:,} rows, and then {start:,}.")
+        self.rows_per_pass = start
+
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
+        pieces = self._pieces()
+
+        def fill(piece: Piece | None) -> Iterator[Piece]:
+            size = 0
+            while piece is not None:
+                yield piece
+                size += piece[0].nnz + piece[0].shape[0]
+                piece = next(pieces, None) if size < WINDOW else None
+
+        for piece in pieces:
+            yield fill(piece)

@@ -1,0 +1,166 @@
+"""Stochastic variational inference: the row kernel on a minibatch, then a natural-gradient step."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dpfm import _core
+from dpfm._draws import Draw, SparseLoadings
+from dpfm._history import summarise
+from dpfm._limits import require_room_to_fit
+from dpfm._merging import retire_surplus
+from dpfm._minibatches import Minibatches
+from dpfm._model import Parameters, Statistics, Structure, Sum, start_weights, starting_parameters
+from dpfm._native import Array, factor_table, numbered_rows, stream_key
+from dpfm._run import Method
+from dpfm._schedules import resolve_schedule
+from dpfm._sources import Source
+from dpfm._timetable import Timetable
+
+_START_SWEEPS = 3
+_WARM_UP_STEPS = 200
+_USUAL_STEPS = 1500
+
+
+class SviChain:
+    """The natural parameters of the globals, as running averages of whole-corpus statistics."""
+
+    def __init__(
+        self, structure: Structure, settings: dict[str, Any], seed: int, n_rows: int
+    ) -> None:
+        self.structure = structure
+        self.schedule = resolve_schedule(settings)
+        self.batch_size = int(settings["batch_size"])
+        self.local_sweeps = int(settings["local_sweeps"])
+        self.seed = seed
+        self.n_rows = n_rows
+        self.statistics = Statistics(structure)
+        self.counts = [np.zeros(shape, np.float32) for shape in structure.shapes]
+        self.sums = self.statistics.sums()
+        self.parameters = starting_parameters(structure)
+        self.loadings = [factor_table(*shape) for shape in structure.shapes]
+        self._blend(1, 0, 1)
+
+    def learn(self, batch: csr_array, step: int, timetable: Timetable, threads: int) -> list[float]:
+        """Take step number ``step``, counted from 1, and return its line of the history."""
+        size = batch.shape[0]
+        # A few left-over rows should not move the globals as far as a full minibatch does.
+        rate = self.schedule(step) * min(1, 2 * size / min(self.batch_size, self.n_rows))
+        key = stream_key(self.seed, "rows", step)
+        if timetable.warms(step):
+            recorded = 2
+            plan = _core.Plan(key, ungated=_START_SWEEPS + recorded, exact=0, recorded=recorded)
+        else:
+            recorded = (2 * self.local_sweeps + 4) // 5
+            plan = _core.Plan(
+                key, ungated=_START_SWEEPS, exact=self.local_sweeps, recorded=recorded
+            )
+        rows = numbered_rows(batch, self.structure.widths, self.structure.kernel)
+        native = self.parameters.native(self.structure, self.loadings, threads)
+        self.statistics.collect(rows, native, plan, threads)
+
+        gain = rate * self.n_rows / (size * recorded)
+        self._blend(1 - rate, gain, threads)
+        pairs = zip(self.sums, self.statistics.sums(), strict=True)
+        self.sums = [(1 - rate) * old + gain * new for old, new in pairs]
+        if timetable.merges(step):
+            retire_surplus(self.counts, self.sums)
+            self._blend(1, 0, threads)
+        if not timetable.warms(step + 1):
+            self.parameters = self._mean_parameters()
+        per_token = self.statistics.log_likelihood / max(1, recorded * int(batch.data.sum()))
+        return summarise(per_token, self.sums, self.n_rows)
+
+    def _blend(self, keep: float, gain: float, threads: int) -> None:
+        for layer, eta in enumerate(self.structure.eta):
+            added = self.statistics.counts[layer]
+            _core.blend_loadings(
+                self.counts[layer], added, keep, gain, eta, self.loadings[layer], threads
+            )
+
+    def _mean_parameters(self) -> Parameters:
+        """E[r] = (1 + tables) / (1 + exposure) and E[lambda] = (1 + sum z) / (1 + N).
+
+        Topics keep equal start weights. A short local chain partly remembers its start, so learnt
+        weights would favour common topics at every step, until the rare ones died out.
+        """
+        weights = [self.parameters.start_weights[0], *map(start_weights, self.sums[1:])]
+        dispersions = [(1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]) for sums in self.sums]
+        return Parameters(dispersions, weights, (1 + self.sums[-1][Sum.SENT]) / (1 + self.n_rows))
+
+    def draw(self) -> Draw:
+        pairs = zip(self.counts, self.structure.eta, strict=True)
+        loadings = [
+            SparseLoadings.from_counts(counts, eta, 0.04 * min(eta, 1)) for counts, eta in pairs
+        ]
+        return Draw(loadings, self.parameters, [sums / self.n_rows for sums in self.sums])
+
+    def start_from(self, draw: Draw, n_rows: int, threads: int) -> None:
+        """Go on from a draw of a fit to ``n_rows`` rows, by either method."""
+        equal = self.parameters.start_weights[0]
+        state = {
+            "counts": [stored.counts().toarray() for stored in draw.loadings],
+            "sums": [means * n_rows for means in draw.row_means],
+            "parameters": vars(draw.parameters)
+            | {"start_weights": [equal, *draw.parameters.start_weights[1:]]},
+        }
+        self.restore(state, 0, threads)
+
+    def state(self) -> dict[str, Any]:
+        return {"counts": self.counts, "sums": self.sums, "parameters": vars(self.parameters)}
+
+    def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
+        self.counts, self.sums = state["counts"], state["sums"]
+        self.parameters = Parameters(**state["parameters"])
+        self._blend(1, 0, threads)
+
+
+class Svi(Method):
+    """SVI over a source. All chains see the same minibatches."""
+
+    unit = "step"
+    chains: list[SviChain]
+
+    def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
+        require_room_to_fit(structure, 1, 0, 0)
+        self.settings = settings
+        self.structure = structure
+        self.source = source
+        self.fingerprint = source.fingerprint
+        self.n_rows = source.n_rows
+        one_pass = -(-source.n_rows // int(settings["batch_size"]))
+        usual = max(_USUAL_STEPS, one_pass, 2 * (settings["burn_in"] or 0))
+        self.max_iter = int(settings["max_iter"] or usual)
+
+    def plan(self, rolling: bool) -> Timetable:
+        return Timetable.spread(self.max_iter, self.settings, _WARM_UP_STEPS, 20, rolling)
+
+    def start(self, timetable: Timetable, seed: int) -> None:
+        self.timetable = timetable
+        size, shuffle = int(self.settings["batch_size"]), self.settings["shuffle"]
+        self.batches = Minibatches(self.source, size, seed, shuffle)
+        key = stream_key(seed, "chain", 0)
+        self.chains = [SviChain(self.structure, self.settings, key, self.n_rows)]
+
+    def prepare(self) -> None:
+        self.batches.peek()
+
+    def step(self, iteration: int, threads: int) -> list[list[float]]:
+        batch = self.batches.peek()
+        lines = [chain.learn(batch, iteration, self.timetable, threads) for chain in self.chains]
+        self.batches.advance()
+        return lines
+
+    def row_lengths(self) -> Array:
+        return self.batches.row_lengths
+
+    def state(self) -> dict[str, Any]:
+        return {"position": self.batches.position, "row_lengths": self.batches.row_lengths}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.batches.position = tuple(state["position"])
+        self.batches.row_lengths = state["row_lengths"]
+
+    def close(self) -> None:
+        self.batches.close()
