@@ -15,7 +15,7 @@ COLUMNS, TOPICS, GROUPS, LENGTH, BATCH = 7702, 128, 16, 50, 10_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[10**6, 10**7])
-    parser.add_argument("--local-sweeps", type=int, default=dpfm.DPFM().local_sweeps)
+    parser.add_argument("--local-sweeps", type=int)
 
 
 def generate(n_rows: int) -> Iterator[sparse.csr_array]:

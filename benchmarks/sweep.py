@@ -1,14 +1,12 @@
 """Time per sweep beside tomotopy's LDA, on one thread and on several."""
 
 import argparse
-import time
-import warnings
 
-import numpy as np
 from scipy.sparse import csr_array
 
 import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
+from benchmarks.gibbs_peers import new_tomotopy, train_tomotopy
 from benchmarks.reporting import Table, layers_name, widths
 
 SETTLING, TIMED = 200, 100
@@ -26,18 +24,9 @@ def dpfm_sweep(matrix: csr_array, layers: tuple[int, ...], threads: int) -> floa
 
 
 def tomotopy_sweep(matrix: csr_array, n_topics: int, threads: int) -> float:
-    import tomotopy
-
-    model = tomotopy.LDAModel(k=n_topics, eta=0.05, seed=0)
-    for start, stop in zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True):
-        model.add_doc(
-            list(map(str, np.repeat(matrix.indices[start:stop], matrix.data[start:stop])))
-        )
-    with warnings.catch_warnings(action="ignore"):
-        model.train(SETTLING, workers=threads)
-        started = time.perf_counter()
-        model.train(TIMED, workers=threads)
-    return (time.perf_counter() - started) / TIMED
+    model = new_tomotopy(matrix, n_topics)
+    train_tomotopy(model, SETTLING, threads)
+    return train_tomotopy(model, TIMED, threads) / TIMED
 
 
 def run(arguments: argparse.Namespace) -> None:

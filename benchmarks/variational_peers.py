@@ -35,7 +35,8 @@ class _Recorder:
 def scikit_learn(matrix: csr_array, n_topics: int, seconds: float, threads: int, **given) -> Trace:
     from sklearn.decomposition import LatentDirichletAllocation
 
-    settings = {"batch_size": 256, "learning_decay": 0.51, "learning_offset": 4.0} | given
+    settings = {"batch_size": 256, "learning_decay": 0.51, "learning_offset": 4.0}
+    settings |= {"max_doc_update_iter": 25, "mean_change_tol": 0.01} | given
     settings = {"doc_topic_prior": 0.05, "topic_word_prior": 0.05, "n_jobs": threads} | settings
     model = LatentDirichletAllocation(
         n_topics, total_samples=matrix.shape[0], random_state=0, **settings
@@ -56,7 +57,8 @@ def scikit_learn(matrix: csr_array, n_topics: int, seconds: float, threads: int,
 def gensim(matrix: csr_array, n_topics: int, seconds: float, threads: int, **given) -> Trace:
     from gensim.models import LdaMulticore
 
-    settings = {"chunksize": 512, "decay": 0.5, "offset": 4.0, "alpha": 0.05, "eta": 0.05} | given
+    settings = {"chunksize": 256, "iterations": 20, "decay": 0.5, "offset": 4.0}
+    settings |= {"alpha": 0.05, "eta": 0.05} | given
     shuffled = matrix[np.random.default_rng(0).permutation(matrix.shape[0])]
     documents = [
         list(zip(shuffled.indices[at:end].tolist(), shuffled.data[at:end].tolist(), strict=True))

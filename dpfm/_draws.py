@@ -58,12 +58,28 @@ class Draw:
     loadings: list[SparseLoadings]
     parameters: Parameters
     row_means: list[Array]  # per layer, indexed by `Sum` and factor
+    labels: SparseLoadings | None = None  # B
+
+    @classmethod
+    def from_blocks(
+        cls, blocks: list[SparseLoadings], parameters: Parameters, row_means: list[Array]
+    ) -> Self:
+        return cls(blocks[: len(row_means)], parameters, row_means, *blocks[len(row_means) :])
+
+    def blocks(self) -> list[SparseLoadings]:
+        """In the order of `Structure.blocks`."""
+        return [*self.loadings, self.labels] if self.labels else self.loadings
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], structure: Structure) -> Self:
         """Rebuild a stored draw, and check that it fits the structure."""
         loadings = [SparseLoadings(**layer) for layer in tree["loadings"]]
-        draw = cls(loadings, Parameters(**tree["parameters"]), tree["row_means"])
+        draw = cls(
+            loadings,
+            Parameters(**tree["parameters"]),
+            tree["row_means"],
+            tree["labels"] and SparseLoadings(**tree["labels"]),
+        )
         for stored, means, shape in zip(loadings, draw.row_means, structure.shapes, strict=True):
             counts = stored.counts()
             counts.check_format(full_check=True)

@@ -8,6 +8,7 @@ import numpy as np
 from dpfm._archive import PathLike
 from dpfm._inference import InferredModel
 from dpfm._schedules import Schedule
+from dpfm._settings import resolve_structure
 from dpfm._training import Callback, Watch
 
 
@@ -44,8 +45,8 @@ class DPFM(InferredModel):
         SVI's step size: ``(step + tau) ** -kappa``, a constant, or ``learning_rate(step)``.
     kappa : float, default=0.55
     tau : float, default=4
-    local_sweeps : int, default=14
-        SVI's sweeps of each row in a minibatch.
+    local_sweeps : int, default=None
+        SVI's sweeps of each row in a minibatch. None is 14 for short rows, down to 4 for long.
     shuffle : bool, default=True
         Whether SVI takes the rows in a new random order in each epoch.
     total_samples : int, default=None
@@ -94,7 +95,7 @@ class DPFM(InferredModel):
         learning_rate: str | float | Schedule = "robbins-monro",
         kappa: float = 0.55,
         tau: float = 4,
-        local_sweeps: int = 14,
+        local_sweeps: int | None = None,
         shuffle: bool = True,
         total_samples: int | None = None,
         evaluate_every: int = 100,
@@ -106,31 +107,7 @@ class DPFM(InferredModel):
         random_state: Any = 0,
         verbose: bool | str = "auto",
     ) -> None:
-        self.layers = layers
-        self.inference = inference
-        self.link = link
-        self.max_iter = max_iter
-        self.burn_in = burn_in
-        self.n_draws = n_draws
-        self.eta = eta
-        self.b = b
-        self.kernel = kernel
-        self.merge_duplicates = merge_duplicates
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.kappa = kappa
-        self.tau = tau
-        self.local_sweeps = local_sweeps
-        self.shuffle = shuffle
-        self.total_samples = total_samples
-        self.evaluate_every = evaluate_every
-        self.n_iter_no_change = n_iter_no_change
-        self.transform_sweeps = transform_sweeps
-        self.predict_sweeps = predict_sweeps
-        self.output_layer = output_layer
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep_settings(locals())
 
     def fit(
         self,
@@ -164,7 +141,9 @@ class DPFM(InferredModel):
             of ``history_`` as a dict. If it returns True, the fit stops.
         """
         watch = Watch(checkpoint, checkpoint_every, resume, callback)
-        self._fit(X, feature_names, validation, watch)
+        source = self._source(X)
+        structure = resolve_structure(self.get_params(), source.n_features)
+        self._fit(source, structure, feature_names, validation, watch)
         return self
 
     def partial_fit(

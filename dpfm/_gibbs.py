@@ -17,11 +17,12 @@ from dpfm._model import (
     Structure,
     Sum,
     start_weights,
+    starting_counts,
     starting_parameters,
 )
 from dpfm._native import Array, factor_table, numbered_rows, stream_key
 from dpfm._run import Method
-from dpfm._sources import InMemory
+from dpfm._sources import Source
 from dpfm._timetable import Timetable
 
 
@@ -47,9 +48,11 @@ class GibbsChain:
         self.rows = numbered_rows(matrix, structure.widths, structure.kernel)
         self.statistics = Statistics(structure)
         self.parameters = starting_parameters(structure)
-        self.loadings = [factor_table(*shape) for shape in structure.shapes]
-        for table, (n_inputs, width) in zip(self.loadings, structure.shapes, strict=True):
-            table[:, :width] = 1 / n_inputs
+        self.loadings = [factor_table(*shape) for shape in structure.training_shapes]
+        counts = starting_counts(structure, np.float32)
+        for layer, inputs, prior in structure.blocks(structure.eta):
+            start = counts[layer][inputs] + np.float32(prior)
+            self.loadings[layer][inputs, : start.shape[1]] = start / start.sum(axis=0)
 
     def step(self, iteration: int, threads: int) -> list[float]:
         """Make sweep number ``iteration``, counted from 1, and return its line of the history."""
@@ -73,16 +76,19 @@ class GibbsChain:
             self.rows.relabel(layer, targets)
 
     def _draw_loadings(self, iteration: int, threads: int) -> None:
-        for layer, counts in enumerate(self.statistics.counts):
-            key = stream_key(self.seed, "loadings", iteration, layer)
-            _core.draw_loadings(
-                counts, self.structure.eta[layer], key, self.loadings[layer], threads
-            )
+        for block, (layer, inputs, prior) in enumerate(self.structure.blocks(self.structure.eta)):
+            key = stream_key(self.seed, "loadings", iteration, block)
+            counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
+            _core.draw_loadings(counts, prior, key, out, threads)
 
     def draw(self) -> Draw:
-        pairs = zip(self.statistics.counts, self.structure.eta, strict=True)
-        loadings = [SparseLoadings.from_counts(counts, eta) for counts, eta in pairs]
-        return Draw(loadings, self.parameters, [s / self.n_rows for s in self.statistics.sums()])
+        blocks = [
+            SparseLoadings.from_counts(self.statistics.counts[layer][inputs], prior)
+            for layer, inputs, prior in self.structure.blocks(self.structure.eta)
+        ]
+        return Draw.from_blocks(
+            blocks, self.parameters, [s / self.n_rows for s in self.statistics.sums()]
+        )
 
     def state(self) -> dict[str, Any]:
         """Psi is left out: it is drawn again from its counts and its key."""
@@ -110,8 +116,8 @@ class Gibbs(Method):
     unit = "sweep"
     chains: list[GibbsChain]
 
-    def __init__(self, settings: dict[str, Any], structure: Structure, source: InMemory) -> None:
-        matrix = source.matrix
+    def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
+        matrix = source.whole()
         require_room_to_fit(structure, 1, matrix.shape[0], matrix.nnz)
         self.settings = settings
         self.structure = structure
@@ -134,4 +140,4 @@ class Gibbs(Method):
         return [chain.step(iteration, threads) for chain in self.chains]
 
     def row_lengths(self) -> Array:
-        return length_quantiles(self.matrix)
+        return length_quantiles(self.matrix[:, : self.structure.n_features])

@@ -7,8 +7,8 @@ from dpfm import _online
 from dpfm._counts import as_names, split_tokens
 from dpfm._early_stopping import Validation
 from dpfm._gibbs import Gibbs
+from dpfm._model import Structure
 from dpfm._native import Array
-from dpfm._run import Method
 from dpfm._schedules import resolve_schedule
 from dpfm._settings import (
     MAX_ROWS,
@@ -30,38 +30,37 @@ def _chosen_names(given: Sequence[str] | None, own: Array | None, n_features: in
 
 
 class InferredModel(TrainableModel):
+    def _keep_settings(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's ``locals()``, untouched, as scikit-learn requires."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
     def _checked_settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = self.get_params()
         check_run_settings(settings)
         resolve_schedule(settings)
         return settings
 
-    def _source(self, X: Any, settings: dict[str, Any]) -> Source:
-        if not is_streamed(X):
-            return InMemory(self._table(X))
-        if settings["inference"] == "gibbs":
-            raise ValueError(
-                "Gibbs sampling needs one matrix in memory. For a folder of shards or an iterable "
-                'of batches, set inference="svi".'
-            )
-        return open_source(X, settings["total_samples"])
+    def _source(self, X: Any) -> Source:
+        total_samples = self._checked_settings()["total_samples"]
+        return open_source(X, total_samples) if is_streamed(X) else InMemory(self._table(X))
 
     def _fit(
-        self, X: Any, feature_names: Sequence[str] | None, validation: Any, watch: Watch
+        self,
+        source: Source,
+        structure: Structure,
+        feature_names: Sequence[str] | None,
+        validation: Any,
+        watch: Watch,
+        **fitted: Any,
     ) -> None:
         settings = self._checked_settings()
-        source = self._source(X, settings)
-        structure = resolve_structure(settings, source.n_features)
         names = _chosen_names(feature_names, source.feature_names, source.n_features)
         if validation is not None:
             watch.validation = self._validation(validation, source.n_features, settings)
-        method: Method
-        if settings["inference"] == "gibbs":
-            assert isinstance(source, InMemory)
-            method = Gibbs(settings, structure, source)
-        else:
-            method = Svi(settings, structure, source)
-        self._train(self._open_run(method, watch), watch, _feature_names=names)
+        method = (Gibbs if settings["inference"] == "gibbs" else Svi)(settings, structure, source)
+        self._train(self._open_run(method, watch), watch, _feature_names=names, **fitted)
 
     def _validation(self, rows: Any, n_features: int, settings: dict[str, Any]) -> Validation:
         observed, held_out = split_tokens(self._table(rows, "validation").matrix, 0.2, 0)

@@ -30,7 +30,7 @@ def require_memory(n_bytes: float, what: str, cure: str) -> None:
 
 def require_room_to_fit(structure: Structure, n_chains: int, n_rows: int, n_entries: int) -> None:
     # A cell of Psi has a count (8 bytes) and a loading (4) per chain, and a summary (12).
-    cells = sum(n_inputs * (width + 8) for n_inputs, width in structure.shapes)
+    cells = sum(n_inputs * (width + 8) for n_inputs, width in structure.training_shapes)
     rows = (64 + 200 * structure.depth) * n_rows + 16 * n_entries
     require_memory(
         n_chains * (12 * cells + rows) + 12 * cells,

@@ -83,8 +83,8 @@ class Minibatches:
                     yield (epoch, taken + 1), _stack(held)
                 epoch, taken, held = epoch + 1, 0, []
                 continue
-            if len(self.row_lengths) == 1 and window.nnz:
-                self.row_lengths = length_quantiles(window)
+            if len(self.row_lengths) == 1:
+                self.row_lengths = length_quantiles(window[:, : self.source.n_features])
             row = 0
             while row < window.shape[0]:
                 wanted = self.size - sum(part.shape[0] for part in held)

@@ -1,5 +1,6 @@
 """The model's structure and priors, and the two things that flow through a sweep."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Self
@@ -20,6 +21,8 @@ class Structure:
     fixed_rates: tuple[float, ...]  # c of each layer, or 0 where each row learns its own
     link: str = "bernoulli"
     kernel: str = "auto"
+    n_classes: int = 0  # a label is a token from this many extra inputs of layer 0
+    label_form: str = "exact"
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
@@ -36,6 +39,18 @@ class Structure:
     def shapes(self) -> list[tuple[int, int]]:
         """Inputs and factors of each layer."""
         return list(zip((self.n_features, *self.widths), self.widths, strict=False))
+
+    @property
+    def training_shapes(self) -> list[tuple[int, int]]:
+        """The same, with the label's inputs."""
+        return [(self.n_features + self.n_classes, self.widths[0]), *self.shapes[1:]]
+
+    def blocks(self, eta: Sequence[float]) -> list[tuple[int, slice, float]]:
+        """Layer, inputs and prior of each Dirichlet: every layer's Psi, then the label's B."""
+        blocks = [(layer, slice(shape[0]), eta[layer]) for layer, shape in enumerate(self.shapes)]
+        if self.n_classes:
+            blocks.append((0, slice(self.n_features, None), 1 / self.n_classes))
+        return blocks
 
 
 class Sum(IntEnum):
@@ -57,7 +72,7 @@ class Statistics:
     """What the row kernel adds up over rows, as the integers that it writes."""
 
     def __init__(self, structure: Structure) -> None:
-        self.counts = [np.zeros(shape, np.int64) for shape in structure.shapes]
+        self.counts = [np.zeros(shape, np.int64) for shape in structure.training_shapes]
         self.raw_sums = [np.zeros((len(Sum), width), np.int64) for width in structure.widths]
         self.log_likelihood = 0.0
 
@@ -89,7 +104,7 @@ class Parameters:
             self.start_weights,
             structure.fixed_rates,
             self.top_rates,
-            structure.n_features,
+            structure.n_features + structure.n_classes * (structure.label_form != "exact"),
             threads,
         )
 
@@ -101,6 +116,17 @@ def starting_parameters(structure: Structure) -> Parameters:
         start_weights=[np.full(width, min(0.1, 10 / width)) for width in structure.widths],
         top_rates=np.full(structure.widths[-1], 0.5),
     )
+
+
+def starting_counts(structure: Structure, dtype: type) -> list[Array]:
+    """No counts, but that classes and topics are paired off in turn, so each class has its own."""
+    counts: list[Array] = [np.zeros(shape, dtype) for shape in structure.training_shapes]
+    if structure.n_classes:
+        turns = np.arange(max(structure.n_classes, structure.widths[0]))
+        counts[0][
+            structure.n_features + turns % structure.n_classes, turns % structure.widths[0]
+        ] = 100
+    return counts
 
 
 def start_weights(sums: Array) -> Array:

@@ -50,7 +50,9 @@ class Posterior:
     row_lengths: Array  # evenly spaced quantiles
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "layers"}
+        return {
+            name: value for name, value in vars(self).items() if name in self.__dataclass_fields__
+        }
 
     def tree(self) -> dict[str, Any]:
         return self.__getstate__() | {"history": self.history.tree()}

@@ -116,6 +116,18 @@ class Predictor:
             result[rows] /= totals[:, None]
         return result
 
+    def class_chances(self, matrix: csr_array) -> Array:
+        """B theta / sum(theta), averaged over the draws, from chains that see no label."""
+        result = np.zeros((matrix.shape[0], self.structure.n_classes))
+        for rows in self.batches(matrix):
+            for sums in self.visit(matrix[rows], 0, pooled=True):
+                assert sums.draw.labels is not None
+                sums.rates /= sums.rates.sum(axis=1, keepdims=True)
+                _core.add_dense_rates(
+                    sums.rates, sums.draw.labels.mean(), result[rows], self.threads
+                )
+        return as_shares(result)
+
     def log_probability(self, observed: csr_array, held_out: csr_array) -> float:
         """The sum, over the tokens of ``held_out``, of the log chance of being its row's next."""
         result = 0.0

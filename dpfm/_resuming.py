@@ -47,6 +47,8 @@ def identify(settings: dict[str, Any], structure: Structure, data: str) -> dict[
         "predict_sweeps",
         "evaluate_every",
         "n_iter_no_change",
+        "decision",
+        "decision_penalty",
     }
     fixed = {name: value for name, value in settings.items() if name not in free}
     fixed |= {"layers": structure.widths, "data": data}

@@ -90,7 +90,8 @@ def check_run_settings(settings: dict[str, Any]) -> None:
     for name in ("n_draws", "batch_size", "evaluate_every"):
         whole_number(name, settings[name], 1)
     for name in ("transform_sweeps", "predict_sweeps", "local_sweeps"):
-        whole_number(name, settings[name], 1, MAX_SWEEPS)
+        if name != "local_sweeps" or settings[name] is not None:
+            whole_number(name, settings[name], 1, MAX_SWEEPS)
     for name in ("max_iter", "burn_in", "n_iter_no_change", "total_samples"):
         if settings[name] is not None:
             whole_number(name, settings[name], int(name != "burn_in"), MAX_ROWS)

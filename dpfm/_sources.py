@@ -5,9 +5,10 @@ import itertools
 import os
 import re
 import zipfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -26,14 +27,21 @@ _MOST_READS = 8  # of one shard in one epoch
 Piece = tuple[csr_array, Array]
 
 
-class Source(Protocol):
+class Source(ABC):
     n_rows: int
     n_features: int
     feature_names: Array | None
     fingerprint: str
 
+    @abstractmethod
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
         """One epoch, as groups of pieces to shuffle together; in order if there is no ``rng``."""
+
+    def whole(self) -> csr_array:
+        raise ValueError(
+            "Gibbs sampling needs one matrix in memory. For a folder of shards or an iterable of "
+            'batches, set inference="svi".'
+        )
 
 
 def is_streamed(X: Any) -> bool:
@@ -55,7 +63,7 @@ def read_parts(X: Any) -> Iterator[tuple[str, Any]]:
     return ((f"batch {index}", batch) for index, batch in enumerate(X))
 
 
-class InMemory:
+class InMemory(Source):
     def __init__(self, table: Table) -> None:
         if not table.matrix.nnz:
             raise ValueError("X is all zeros, so there is nothing to fit.")
@@ -63,6 +71,9 @@ class InMemory:
         self.n_rows, self.n_features = map(int, table.matrix.shape)
         self.feature_names = table.feature_names
         self.fingerprint = fingerprint(table.matrix)
+
+    def whole(self) -> csr_array:
+        return self.matrix
 
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
         order = np.arange(self.n_rows) if rng is None else rng.permutation(self.n_rows)
@@ -93,7 +104,7 @@ def _require_width(name: str, width: int, first: str, expected: int) -> None:
         raise ValueError(f"{name} has {width:,} columns, but {first} has {expected:,}.")
 
 
-class ShardFolder:
+class ShardFolder(Source):
     """Every window takes rows from shards all over the folder, which may be sorted by subject."""
 
     feature_names: Array | None = None
@@ -153,7 +164,7 @@ class ShardFolder:
         return matrix[rows], self.starts[index] + rows
 
 
-class Batches:
+class Batches(Source):
     """An iterable can only be read in its own order, so rows mix only within a window."""
 
     def __init__(self, batches: Iterable[Any], total_samples: int | None) -> None:

@@ -11,7 +11,16 @@ from dpfm._history import summarise
 from dpfm._limits import require_room_to_fit
 from dpfm._merging import retire_surplus
 from dpfm._minibatches import Minibatches
-from dpfm._model import Parameters, Statistics, Structure, Sum, start_weights, starting_parameters
+from dpfm._model import (
+    Parameters,
+    Statistics,
+    Structure,
+    Sum,
+    is_active,
+    start_weights,
+    starting_counts,
+    starting_parameters,
+)
 from dpfm._native import Array, factor_table, numbered_rows, stream_key
 from dpfm._run import Method
 from dpfm._schedules import resolve_schedule
@@ -32,14 +41,15 @@ class SviChain:
         self.structure = structure
         self.schedule = resolve_schedule(settings)
         self.batch_size = int(settings["batch_size"])
-        self.local_sweeps = int(settings["local_sweeps"])
+        self.local_sweeps = settings["local_sweeps"]
         self.seed = seed
         self.n_rows = n_rows
         self.statistics = Statistics(structure)
-        self.counts = [np.zeros(shape, np.float32) for shape in structure.shapes]
+        self.counts = starting_counts(structure, np.float32)
         self.sums = self.statistics.sums()
         self.parameters = starting_parameters(structure)
-        self.loadings = [factor_table(*shape) for shape in structure.shapes]
+        self.equal_weights = self.parameters.start_weights[0]
+        self.loadings = [factor_table(*shape) for shape in structure.training_shapes]
         self._blend(1, 0, 1)
 
     def learn(self, batch: csr_array, step: int, timetable: Timetable, threads: int) -> list[float]:
@@ -52,10 +62,11 @@ class SviChain:
             recorded = 2
             plan = _core.Plan(key, ungated=_START_SWEEPS + recorded, exact=0, recorded=recorded)
         else:
-            recorded = (2 * self.local_sweeps + 4) // 5
-            plan = _core.Plan(
-                key, ungated=_START_SWEEPS, exact=self.local_sweeps, recorded=recorded
-            )
+            # A long row's tokens pin its factors down in fewer sweeps.
+            usual = np.clip(100 / np.sqrt(1 + batch.data.sum() / size), 4, 14)
+            sweeps = int(self.local_sweeps or usual.round())
+            recorded = (2 * sweeps + 4) // 5
+            plan = _core.Plan(key, ungated=_START_SWEEPS, exact=sweeps, recorded=recorded)
         rows = numbered_rows(batch, self.structure.widths, self.structure.kernel)
         native = self.parameters.native(self.structure, self.loadings, threads)
         self.statistics.collect(rows, native, plan, threads)
@@ -73,39 +84,40 @@ class SviChain:
         return summarise(per_token, self.sums, self.n_rows)
 
     def _blend(self, keep: float, gain: float, threads: int) -> None:
-        for layer, eta in enumerate(self.structure.eta):
-            added = self.statistics.counts[layer]
+        for layer, inputs, prior in self.structure.blocks(self.structure.eta):
+            average, added = self.counts[layer][inputs], self.statistics.counts[layer][inputs]
             _core.blend_loadings(
-                self.counts[layer], added, keep, gain, eta, self.loadings[layer], threads
+                average, added, keep, gain, prior, self.loadings[layer][inputs], threads
             )
 
     def _mean_parameters(self) -> Parameters:
         """E[r] = (1 + tables) / (1 + exposure) and E[lambda] = (1 + sum z) / (1 + N).
 
-        Topics keep equal start weights. A short local chain partly remembers its start, so learnt
-        weights would favour common topics at every step, until the rare ones died out.
+        Active topics keep equal start weights. A short local chain partly remembers its start, so
+        learnt weights would favour common topics at every step, until the rare ones died out.
         """
-        weights = [self.parameters.start_weights[0], *map(start_weights, self.sums[1:])]
+        weights = [start_weights(sums) for sums in self.sums]
+        weights[0] = np.where(is_active(self.sums[0]), self.equal_weights, weights[0])
         dispersions = [(1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]) for sums in self.sums]
         return Parameters(dispersions, weights, (1 + self.sums[-1][Sum.SENT]) / (1 + self.n_rows))
 
     def draw(self) -> Draw:
-        pairs = zip(self.counts, self.structure.eta, strict=True)
-        loadings = [
-            SparseLoadings.from_counts(counts, eta, 0.04 * min(eta, 1)) for counts, eta in pairs
+        # Cells far below the prior are dropped, which keeps a draw sparse.
+        blocks = [
+            SparseLoadings.from_counts(self.counts[layer][inputs], prior, 0.04 * min(prior, 1))
+            for layer, inputs, prior in self.structure.blocks(self.structure.eta)
         ]
-        return Draw(loadings, self.parameters, [sums / self.n_rows for sums in self.sums])
+        return Draw.from_blocks(blocks, self.parameters, [sums / self.n_rows for sums in self.sums])
 
     def start_from(self, draw: Draw, n_rows: int, threads: int) -> None:
         """Go on from a draw of a fit to ``n_rows`` rows, by either method."""
-        equal = self.parameters.start_weights[0]
-        state = {
-            "counts": [stored.counts().toarray() for stored in draw.loadings],
-            "sums": [means * n_rows for means in draw.row_means],
-            "parameters": vars(draw.parameters)
-            | {"start_weights": [equal, *draw.parameters.start_weights[1:]]},
-        }
-        self.restore(state, 0, threads)
+        counts = starting_counts(self.structure, np.float32)
+        blocks = self.structure.blocks(self.structure.eta)
+        for (layer, inputs, _), stored in zip(blocks, draw.blocks(), strict=True):
+            counts[layer][inputs] = stored.counts().toarray()
+        self.counts, self.sums = counts, [means * n_rows for means in draw.row_means]
+        self.parameters = self._mean_parameters()
+        self._blend(1, 0, threads)
 
     def state(self) -> dict[str, Any]:
         return {"counts": self.counts, "sums": self.sums, "parameters": vars(self.parameters)}

@@ -30,6 +30,7 @@ class Watch:
     resume: bool
     callback: Callback | None
     validation: Validation | None = None
+    finish: Callable[[], None] = lambda: None  # the fit's last step, after its iterations
 
     def __post_init__(self) -> None:
         real_number("checkpoint_every", self.checkpoint_every, 0, float("inf"))
@@ -88,6 +89,7 @@ class TrainableModel(FittedModel):
         bar = tqdm(total=total, initial=run.iteration, unit=run.method.unit, disable=hidden)
         try:
             finished = self._iterate(run, watch, bar, fitted)
+            watch.finish()
         except KeyboardInterrupt:
             self._write_checkpoint(run, watch)
             raise

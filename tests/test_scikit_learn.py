@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dpfm import DPFM
+from dpfm import DPFM, DPFMClassifier
 from tests.corpora import planted
 
 
@@ -26,8 +26,18 @@ class RoundingDPFM(Rounding, DPFM):
     pass
 
 
+class RoundingClassifier(Rounding, DPFMClassifier):
+    pass
+
+
 @pytest.mark.filterwarnings("ignore:.*empty and get")
-@parametrize_with_checks([RoundingDPFM((4, 2), max_iter=20, n_draws=3)])
+@parametrize_with_checks(
+    [
+        RoundingDPFM((4, 2), max_iter=20, n_draws=3),
+        RoundingDPFM((4, 2), inference="svi", max_iter=20, n_draws=3),
+        RoundingClassifier((6, 2), max_iter=40, n_draws=3),
+    ]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

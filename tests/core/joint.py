@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._model import Parameters
+from dpfm._model import Parameters, as_shares
 from dpfm._native import factor_table
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400
+LABEL_WEIGHT = 2
 
 
 @dataclass
@@ -17,16 +18,19 @@ class Locals:
     counts: list  # per layer, rows x factors
     is_on: list
     scales: np.ndarray  # rows x (depth + 1)
+    label_counts: np.ndarray  # the part of layer 0's counts that is label tokens
 
     def select(self, rows):
         return Locals(
             [layer[rows] for layer in self.counts],
             [layer[rows] for layer in self.is_on],
             self.scales[rows],
+            self.label_counts[rows],
         )
 
     def is_possible(self):
-        return self.counts[0].sum(axis=1) <= LONGEST
+        """A row with no factor on could have no label; its u is infinite."""
+        return (self.counts[0].sum(axis=1) <= LONGEST) & np.isfinite(self.scales[:, -1])
 
 
 def draw_globals(structure, rng):
@@ -34,6 +38,9 @@ def draw_globals(structure, rng):
         rng.dirichlet(np.full(n_inputs, eta), width).T
         for (n_inputs, width), eta in zip(structure.shapes, structure.eta, strict=True)
     ]
+    if structure.n_classes:
+        prior = np.full(structure.n_classes, 1 / structure.n_classes)
+        loadings[0] = np.vstack([loadings[0], rng.dirichlet(prior, structure.widths[0]).T])
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
     return loadings, Parameters(dispersions, dispersions, rng.gamma(1.0, size=structure.widths[-1]))
 
@@ -49,15 +56,24 @@ def draw_locals(structure, loadings, parameters, n_rows, rng):
         is_on[level] = sent > 0
         theta = rng.gamma(is_on[level] * parameters.dispersions[level]) / scales[:, [level]]
         counts[level] = rng.poisson(np.minimum(theta, 1e9))
-        sent = rng.multinomial(counts[level], loadings[level].T).sum(axis=1)
-    return Locals(counts, is_on, scales)
+        if level:
+            sent = rng.multinomial(counts[level], loadings[level].T).sum(axis=1)
+    label_counts = np.zeros_like(counts[0])
+    if structure.n_classes:
+        label_counts = rng.multinomial(LABEL_WEIGHT, as_shares(theta))
+        with np.errstate(divide="ignore", over="ignore"):
+            scales[:, -1] = rng.gamma(LABEL_WEIGHT, size=n_rows) / theta.sum(axis=1)
+        counts[0] += label_counts
+    return Locals(counts, is_on, scales, label_counts)
 
 
 def draw_data(structure, loadings, state, rng):
     """Counts of rows x columns x factors, given what each factor holds."""
-    topics = loadings[0].T.astype(float)
-    split = rng.multinomial(state.counts[0], topics / topics.sum(axis=1, keepdims=True))
-    return split.transpose(0, 2, 1)
+    words, labels = np.split(loadings[0].T, [structure.n_features], axis=1)
+    parts = [rng.multinomial(state.counts[0] - state.label_counts, as_shares(words))]
+    if structure.n_classes:
+        parts.append(rng.multinomial(state.label_counts, as_shares(labels)))
+    return np.concatenate(parts, axis=2).transpose(0, 2, 1)
 
 
 def as_matrix(split):
@@ -100,11 +116,14 @@ def from_native(structure, flat, split):
         own = layers == level
         counts[level][rows[own], units[own]] = held[own]
         is_on[level][rows[own], units[own]] = True
+    label_counts = np.zeros_like(counts[0])
     if structure.kernel == "collapsed":
-        owners = np.repeat(np.arange(n_rows), split.sum(axis=(1, 2)))
+        cells = np.repeat(np.arange(n_rows * split.shape[1]), split.sum(axis=2).ravel())
+        owners, columns = np.divmod(cells, split.shape[1])
+        np.add.at(label_counts, (owners, flat["tokens"]), columns >= structure.n_features)
         np.add.at(counts[0], (owners, flat["tokens"]), 1)
         is_on[0] = counts[0] > 0  # an empty row's gates are stored, but never read
-    return Locals(counts, is_on, flat["scales"].reshape(n_rows, -1))
+    return Locals(counts, is_on, flat["scales"].reshape(n_rows, -1), label_counts)
 
 
 def row_summaries(structure, loadings, parameters, state, split):

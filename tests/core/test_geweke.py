@@ -30,6 +30,11 @@ def make_structure(widths, kernel, fixed=False):
     return Structure(4, widths, (0.4,) * len(widths), rates, kernel=kernel)
 
 
+def has_fresh_data(structure):
+    """The blocked kernel does not keep which of a factor's counts are labels, so its data stay."""
+    return not structure.n_classes or structure.kernel == "collapsed"
+
+
 def largest_drift(changes):
     changes = pd.DataFrame(changes)
     changes = changes.loc[:, changes.std() > 0]
@@ -48,7 +53,7 @@ def row_changes(structure, n_rows=30_000, n_sweeps=4, boost=1):
     split = joint.draw_data(structure, loadings, state, rng)
     before = joint.row_summaries(structure, loadings, parameters, state, split)
     for sweep in range(n_sweeps):
-        if sweep:
+        if sweep and has_fresh_data(structure):
             split = joint.draw_data(structure, loadings, state, rng)
         rows = numbered_rows(joint.as_matrix(split), structure.widths, structure.kernel)
         rows.restore(**joint.to_native(structure, state, split, rng))
@@ -81,7 +86,7 @@ def chain_changes(structure, n_chains=600, n_rows=4, n_sweeps=3):
         split = joint.draw_data(structure, loadings, state, rng)
         before = all_summaries(structure, loadings, parameters, state, split)
         for sweep in range(1, n_sweeps + 1):
-            if sweep > 1:
+            if sweep > 1 and has_fresh_data(structure):
                 split = joint.draw_data(structure, loadings, state, rng)
             matrix = joint.as_matrix(split)
             chain = _gibbs.GibbsChain(structure, EXACT_FROM_THE_START, len(changes), matrix)
@@ -103,6 +108,15 @@ def test_rows_keep_their_law(instruction_set, depth, kernel, fixed):
     widths = (19, 5, 3)[:depth] if fixed else (5, 18, 3)[:depth]
     score, name = largest_drift(row_changes(make_structure(widths, kernel, fixed)))
     assert score < Z_LIMIT, name
+
+
+@each_kernel
+@pytest.mark.parametrize("depth", [1, 2])
+def test_exact_labels_keep_the_joint_law(instruction_set, depth, kernel):
+    structure = replace(make_structure((4, 3)[:depth], kernel), n_classes=3)
+    for changes in (row_changes(structure), chain_changes(structure, n_chains=300, n_rows=3)):
+        score, name = largest_drift(changes)
+        assert score < Z_LIMIT, name
 
 
 def test_rows_keep_their_law_when_large_counts_go_up(instruction_set):

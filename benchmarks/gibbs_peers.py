@@ -1,0 +1,58 @@
+"""Collapsed Gibbs LDA from other libraries, with a learnt prior and many states kept."""
+
+import time
+import warnings
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from benchmarks.scoring import lda_state
+from dpfm._draws import Draw
+
+
+def documents(matrix: csr_array) -> list[list[str]]:
+    """Each row's tokens, named by column number. Empty rows are left out, as the peers would."""
+    names = np.array([str(column) for column in range(matrix.shape[1])], dtype=object)
+    rows = np.split(names[np.repeat(matrix.indices, matrix.data)], matrix.sum(axis=1).cumsum())
+    return [row.tolist() for row in rows if len(row)]
+
+
+def in_column_order(counts: np.ndarray, vocabulary: list[str], n_columns: int) -> np.ndarray:
+    """The peers sort their vocabularies, and leave unseen columns out."""
+    ordered = np.zeros((len(counts), n_columns), np.float32)
+    ordered[:, np.array(vocabulary, dtype=int)] = counts
+    return ordered
+
+
+def new_tomotopy(matrix: csr_array, n_topics: int, eta: float = 0.05):
+    import tomotopy
+
+    model = tomotopy.LDAModel(k=n_topics, eta=eta, seed=0)
+    for words in documents(matrix):
+        model.add_doc(words)
+    return model
+
+
+def train_tomotopy(model, sweeps: int, threads: int) -> float:
+    started = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):  # that threads make it unrepeatable
+        model.train(sweeps, workers=threads)
+    return time.perf_counter() - started
+
+
+def tomotopy_states(
+    matrix: csr_array, n_topics: int, budgets: list[int], threads: int, eta: float = 0.05
+) -> list[tuple[float, list[Draw]]]:
+    """For each budget of sweeps, its seconds and 30 states spaced as dpfm spaces its draws."""
+    model = new_tomotopy(matrix, n_topics, eta)
+    plans = [sorted({round(at) for at in np.linspace(0.42 * n, n, 30)}) for n in budgets]
+    states, seconds, elapsed, done = {}, {}, 0.0, 0
+    for sweep in sorted(set().union(*plans)):
+        elapsed += train_tomotopy(model, sweep - done, threads)
+        done, seconds[sweep] = sweep, elapsed
+        smoothed = np.array(
+            [model.get_topic_word_dist(k, normalize=False) for k in range(n_topics)]
+        )
+        counts = in_column_order((smoothed - eta).round(), list(model.used_vocabs), matrix.shape[1])
+        states[sweep] = lda_state(counts, eta, model.alpha)
+    return [(seconds[plan[-1]], [states[sweep] for sweep in plan]) for plan in plans]

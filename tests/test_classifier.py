@@ -1,0 +1,149 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, stats
+
+from dpfm import DPFMClassifier, load
+from tests.core.laws import FALSE_ALARM
+from tests.corpora import assert_same_model, cosines, interrupt_at, planted
+from tests.test_sources import parts_of, write_shards
+
+CORPUS = planted(n_rows=900, n_columns=150, length=40)
+TRAIN, TEST = CORPUS.matrix[:600], CORPUS.matrix[600:]
+GROUPS, TEST_GROUPS = CORPUS.row_groups[:600], CORPUS.row_groups[600:]
+
+
+def make(**settings):
+    return DPFMClassifier(**{"layers": (15, 4), "max_iter": 80, "n_draws": 5} | settings)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return make().fit(TRAIN, np.array(["a", "b", "c"])[GROUPS])
+
+
+@pytest.mark.parametrize("inference", ["gibbs", "svi"])
+@pytest.mark.parametrize("form", ["exact", "poisson"])
+def test_both_decisions_find_the_groups(inference, form):
+    model = make(inference=inference, label_form=form).fit(TRAIN, GROUPS)
+    for decision in ("evidence", "shares"):
+        chances = model.set_params(decision=decision).predict_proba(TEST)
+        assert_allclose(chances.sum(axis=1), 1, rtol=1e-12)
+        assert model.score(TEST, TEST_GROUPS) > 0.97
+        assert_array_equal(model.predict_proba(TEST[[5]]), chances[[5]])
+    assert_allclose(model.class_topic_weights_.sum(axis=0), 1, rtol=1e-12)
+
+
+def test_shuffled_labels_give_chance():
+    rng = np.random.default_rng(0)
+    model = make().fit(TRAIN, rng.permutation(GROUPS))
+    # Rows of one group are alike, so predictions are held against labels that ignore the groups.
+    right = (model.predict(TEST) == rng.permutation(TEST_GROUPS)).sum()
+    assert stats.binomtest(int(right), 300, 1 / 3).pvalue > FALSE_ALARM
+    assert model.score(TEST, TEST_GROUPS) < 0.6
+    assert model.predict_proba(TEST).max(axis=1).mean() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("spell", "settings", "classes"),
+    [
+        (lambda y: [None if at < 0 else "abc"[at] for at in y], {}, "abc"),
+        (lambda y: [np.nan if at < 0 else "abc"[at] for at in y], {}, "abc"),
+        (lambda y: pd.Categorical.from_codes(y, list("abc")), {}, "abc"),
+        (lambda y: pd.Series(y, dtype="Int64").replace(-1, pd.NA), {}, range(3)),
+        (lambda y: np.where(y < 0, np.nan, y), {}, range(3)),
+        (lambda y: y, {"unlabelled": -1}, range(3)),
+    ],
+)
+def test_every_spelling_of_a_missing_label(spell, settings, classes):
+    y = np.where(np.arange(600) % 3, -1, GROUPS)
+    model = make(max_iter=10, **settings).fit(TRAIN, spell(y))
+    assert list(model.classes_) == list(classes)
+    expected = make(max_iter=10, unlabelled=-1).fit(TRAIN, y)
+    assert_array_equal(model.predict_proba(TEST), expected.predict_proba(TEST))
+    assert model.score(TRAIN, spell(y)) == expected.score(TRAIN[y >= 0], y[y >= 0])
+
+
+def test_minus_one_is_a_class():
+    assert list(make(max_iter=5).fit(TRAIN, GROUPS - 1).classes_) == [-1, 0, 1]
+
+
+def test_unlabelled_rows_teach_the_topics():
+    y = np.where(np.arange(600) < 15, GROUPS, np.nan)
+    with_all, alone = make(max_iter=200).fit(TRAIN, y), make(max_iter=200).fit(TRAIN[:15], y[:15])
+    matches = [cosines(CORPUS.topics, m.components_).max(axis=1).mean() for m in (with_all, alone)]
+    assert matches[0] > 0.9 > matches[1]
+
+
+def test_a_rare_class_is_not_lost():
+    rows = np.append(np.flatnonzero(GROUPS != 0)[:400], np.flatnonzero(GROUPS == 0)[:8])
+    predicted = make().fit(TRAIN[rows], GROUPS[rows] == 0).predict(TEST)
+    assert predicted[TEST_GROUPS == 0].mean() > 0.6
+    assert predicted[TEST_GROUPS != 0].mean() < 0.02
+
+
+def test_a_thousand_classes():
+    rng, y = np.random.default_rng(0), np.tile(np.arange(1000), 4)
+    X = sparse.csr_array(rng.multinomial(40, rng.dirichlet(np.full(200, 0.03), 1000)[y]))
+    predicted = make(layers=(48, 8), max_iter=40).fit(X[:3000], y[:3000]).predict(X[3000:])
+    assert (predicted == y[3000:]).mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("y", "cause"),
+    [
+        (np.zeros(600), "only one class"),
+        (GROUPS[:-1], "599 labels, but X has 600 rows"),
+        ([None] * 600, "missing labels only"),
+        (GROUPS + 0.5, "continuous"),
+        (["a", 1] * 300, "all text or all integers"),
+    ],
+)
+def test_bad_labels_are_named(y, cause):
+    with pytest.raises(ValueError, match=cause):
+        make().fit(TRAIN, y)
+
+
+def test_explanations_add_up_to_the_decision(fitted):
+    rows, everything = TEST[:4], {"n_topics": 15, "n_features": 150}
+    lines = fitted.explain(rows, **everything)
+    assert list(lines.groupby("row").label.first()) == list(fitted.predict(rows))
+    for line in lines.itertuples():
+        assert sum(part for _, part in line.features) == pytest.approx(line.contribution)
+        assert {name for name, _ in line.features} <= {f"x{at}" for at in rows[[line.row]].indices}
+    a, b = (fitted.explain(rows, c, **everything).groupby("row").contribution.sum() for c in "ab")
+    chances = fitted.predict_proba(rows)
+    assert np.ptp(np.log(chances[:, 0] / chances[:, 1]) - (a - b)) < 1e-9  # the intercepts
+
+
+@pytest.mark.parametrize("decision", ["evidence", "shares"])
+def test_explanations_name_the_classes_own_topics(fitted, decision):
+    model = pickle.loads(pickle.dumps(fitted)).set_params(decision=decision)
+    groups = CORPUS.topic_groups[cosines(model.components_, CORPUS.topics).argmax(axis=1)]
+    for lines in (model.explain_classes(n_topics=1), model.explain(TEST[:20], n_topics=1)):
+        assert list(lines.label) == ["abc"[group] for group in groups[lines.topic]]
+
+
+@pytest.mark.parametrize("inference", ["gibbs", "svi"])
+def test_saving_threads_and_resuming(tmp_path, inference):
+    y, path = pd.Series(list("abc"))[GROUPS], tmp_path / "run.ckpt"
+    expected, model = make(inference=inference, n_jobs=1).fit(TRAIN, y), make(inference=inference)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(TRAIN, y, checkpoint=path, callback=interrupt_at(40))
+    assert (load(path).predict(TEST) == expected.predict(TEST)).mean() > 0.9
+    with pytest.raises(ValueError, match="other data"):
+        model.fit(TRAIN, y[::-1], checkpoint=path, resume=True)
+    model.fit(TRAIN, y, checkpoint=path, resume=True).save(tmp_path / "model.dpfm")
+    for copy in (model, load(path), load(tmp_path / "model.dpfm")):
+        assert_same_model(expected, copy, TEST)
+        assert_array_equal(copy.predict_proba(TEST), expected.predict_proba(TEST))
+        assert_array_equal(copy.classes_, expected.classes_, strict=True)
+
+
+def test_labels_follow_their_rows_through_shards(tmp_path):
+    order = np.argsort(GROUPS)
+    folder = write_shards(tmp_path / "shards", parts_of(TRAIN[order], 50))
+    assert make(inference="svi").fit(folder, GROUPS[order]).score(TEST, TEST_GROUPS) > 0.97
