@@ -3,7 +3,7 @@ import importlib
 
 from benchmarks.reporting import describe_machine
 
-COMMANDS = ["perplexity", "sweep", "scaling", "svi", "stream", "classify"]
+COMMANDS = ["perplexity", "sweep", "scaling", "svi", "stream", "classify", "quality"]
 
 
 def main() -> None:

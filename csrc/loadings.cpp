@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <mutex>
 #include <vector>
 
 #include "distributions.hpp"
@@ -89,6 +90,38 @@ void draw_loadings(Matrix<const std::int64_t> counts, double prior, std::uint64_
     if (totals[unit] < 1e-9)
       totals[unit] = redraw_in_logs(counts, prior, unit, Stream(~key, unit), out);
   normalise(out, totals, threads);
+}
+
+std::int64_t sum_tables(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
+                        std::span<std::int64_t> totals, int threads) {
+  require(std::ssize(totals) == counts.columns && counts.columns > 0, "each factor needs a total");
+  require(prior >= 1e-10 && prior <= 1e10, "the Dirichlet prior is out of range");
+  std::fill(totals.begin(), totals.end(), 0);
+  std::int64_t tables = 0;
+  std::mutex lock;
+  for_blocks(counts.rows, 1 + (1 << 13) / counts.columns, threads,
+             [&](std::int64_t begin, std::int64_t end) {
+               Stream stream(key, begin);
+               std::vector<std::int64_t> own_totals(counts.columns), shared_cells(counts.columns);
+               std::int64_t own_tables = 0;
+               for (auto input = begin; input < end; ++input) {
+                 int n_shared = 0;
+                 for (std::int64_t unit = 0; unit < counts.columns; ++unit) {
+                   const auto count = std::clamp<std::int64_t>(counts[input][unit], 0, kMaxTotal);
+                   own_totals[unit] += count;
+                   own_tables += count == 1;
+                   shared_cells[n_shared] = count;
+                   n_shared += count > 1;
+                 }
+                 for (int cell = 0; cell < n_shared; ++cell)
+                   own_tables += draw_tables(stream, shared_cells[cell], prior);
+               }
+               const std::scoped_lock guard(lock);
+               tables += own_tables;
+               for (std::int64_t unit = 0; unit < counts.columns; ++unit)
+                 totals[unit] += own_totals[unit];
+             });
+  return tables;
 }
 
 void blend_loadings(Matrix<float> average, Matrix<const std::int64_t> counts, double keep,

@@ -12,6 +12,10 @@ namespace dpfm {
 void draw_loadings(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
                    Matrix<float> out, int threads);
 
+// The sum of CRT(count, prior) over all cells. Overwrites `totals` with each factor's count.
+std::int64_t sum_tables(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
+                        std::span<std::int64_t> totals, int threads);
+
 // SVI's step: average = keep * average + gain * counts, and `out` the mean of the Dirichlet with
 // that average for its counts.
 void blend_loadings(Matrix<float> average, Matrix<const std::int64_t> counts, double keep,

@@ -25,6 +25,7 @@ struct RowAverages {
   Matrix<float> rates;     // E[theta h]: rows x stride
   Matrix<float> presence;  // P(h = 1): rows x stride
   Matrix<double> totals;   // sum(x): rows x 1
+  bool scaled = true;      // if not, rates are multiplied by c + E
 };
 
 struct SweepJob {

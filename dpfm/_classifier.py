@@ -44,7 +44,8 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
 
     Notes
     -----
-    The other settings are those of `DPFM`.
+    The other settings are those of `DPFM`, but ``merge_duplicates`` is off: it would merge each
+    class's topics, which start out alike, and cost accuracy.
     """
 
     _saved_as = "DPFMClassifier"
@@ -69,11 +70,12 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
         link: str = "bernoulli",
         max_iter: int | None = None,
         burn_in: int | None = None,
+        n_chains: int = 1,
         n_draws: int = 30,
         eta: float | Sequence[float] | str = 0.05,
         b: float | None = None,
         kernel: str = "auto",
-        merge_duplicates: bool = True,
+        merge_duplicates: bool = False,
         batch_size: int = 256,
         learning_rate: str | float | Schedule = "robbins-monro",
         kappa: float = 0.55,

@@ -34,6 +34,7 @@ def hash_rows(offsets: _Longs, columns: _Ints, counts: _Longs, out: _Keys, /) ->
 def draw_loadings(
     counts: _Longs, prior: float, key: int, out: _Floats, threads: int, /
 ) -> None: ...
+def sum_tables(counts: _Longs, prior: float, key: int, totals: _Longs, threads: int, /) -> int: ...
 def blend_loadings(
     average: _Floats,
     counts: _Longs,
@@ -124,6 +125,7 @@ class Rows:
         rates: _Floats,
         presence: _Floats,
         totals: _Doubles,
+        scaled: bool,
         threads: int,
         /,
     ) -> None: ...

@@ -21,17 +21,21 @@ class DPFM(InferredModel):
         The most factors that each layer may use, from the data upward.
     inference : {"gibbs", "svi"}, default="gibbs"
         Exact sampling in memory, or stochastic variational inference on minibatches.
-    link : {"bernoulli"}, default="bernoulli"
-        How a layer acts on the one below: by switching its factors on and off.
+    link : {"bernoulli", "gamma"}, default="bernoulli"
+        How a layer acts on the one below: by switching its factors on and off, or by setting
+        their expected weights.
     max_iter : int, default=None
         Sweeps or minibatches in all. None is 300 to 1,000 sweeps, by the corpus's size; or 1,500
         minibatches, and at least one pass.
     burn_in : int, default=None
         Iterations before the first stored draw. None is two fifths of ``max_iter``.
+    n_chains : int, default=1
+        Independent chains. Predictions pool them; components and shares come from the first.
     n_draws : int, default=30
-        Posterior draws to store. Every prediction is averaged over them.
-    eta : float, sequence of float or "1/K", default=0.05
-        The Dirichlet prior of each layer's components. "1/K" is the paper's.
+        Posterior draws to store for each chain. Every prediction is averaged over them.
+    eta : float, sequence of float, "1/K" or "learn", default=0.05
+        The Dirichlet prior of each layer's components. "1/K" is the paper's; "learn" samples it
+        with the rest, under Gibbs.
     b : float, default=None
         The paper's fixed gamma scale b / (1 - b), in every layer; the paper has 0.5. With None,
         each row learns its own scale in layer 0.
@@ -46,7 +50,7 @@ class DPFM(InferredModel):
     kappa : float, default=0.55
     tau : float, default=4
     local_sweeps : int, default=None
-        SVI's sweeps of each row in a minibatch. None is 14 for short rows, down to 4 for long.
+        SVI's sweeps of each row in a minibatch. None is 14 for short rows, down to 6 for long.
     shuffle : bool, default=True
         Whether SVI takes the rows in a new random order in each epoch.
     total_samples : int, default=None
@@ -86,6 +90,7 @@ class DPFM(InferredModel):
         link: str = "bernoulli",
         max_iter: int | None = None,
         burn_in: int | None = None,
+        n_chains: int = 1,
         n_draws: int = 30,
         eta: float | Sequence[float] | str = 0.05,
         b: float | None = None,

@@ -16,12 +16,14 @@ from dpfm._model import (
     Statistics,
     Structure,
     Sum,
+    chain_seeds,
     start_weights,
     starting_counts,
     starting_parameters,
 )
 from dpfm._native import Array, factor_table, numbered_rows, stream_key
 from dpfm._run import Method
+from dpfm._settings import ETA_RANGE
 from dpfm._sources import Source
 from dpfm._timetable import Timetable
 
@@ -36,6 +38,21 @@ def draw_parameters(structure: Structure, sums: list[Array], n_rows: int, key: i
     return Parameters(dispersions, [start_weights(layer) for layer in sums], top_rates)
 
 
+def draw_eta(counts: Array, eta: float, key: int, threads: int) -> float:
+    """One step for eta ~ Gamma(1, 1), with Psi integrated out (Zhou, Cong and Chen 2015).
+
+    With t = sum CRT(counts_mk, eta) and p_k ~ Beta(M eta, sum_m counts_mk),
+    eta ~ Gamma(1 + t, 1 - M sum log p_k).
+    """
+    totals = np.zeros(counts.shape[1], np.int64)
+    tables = _core.sum_tables(counts, eta, key, totals, threads)
+    used = totals[totals > 0].astype(float)
+    own = _core.draw_log_gamma(np.full(len(used), len(counts) * eta), stream_key(key, "own"))
+    log_p = own - np.logaddexp(own, _core.draw_log_gamma(used, stream_key(key, "rest")))
+    drawn = _core.draw_gamma(np.array([1.0 + tables]), stream_key(key, "eta"))[0]
+    return float(np.clip(drawn / (1 - len(counts) * log_p.sum()), *ETA_RANGE))
+
+
 class GibbsChain:
     def __init__(
         self, structure: Structure, timetable: Timetable, seed: int, matrix: csr_array
@@ -43,6 +60,7 @@ class GibbsChain:
         self.structure = structure
         self.timetable = timetable
         self.seed = seed
+        self.eta = list(structure.eta)
         self.n_rows = matrix.shape[0]
         self.n_tokens = int(matrix.data.sum())
         self.rows = numbered_rows(matrix, structure.widths, structure.kernel)
@@ -63,6 +81,11 @@ class GibbsChain:
         self.statistics.collect(self.rows, native, plan, threads)
         if self.timetable.merges(iteration):
             self._merge_copies()
+        if self.structure.learns_eta and not warming:
+            for layer, (n_inputs, _) in enumerate(self.structure.shapes):
+                key = stream_key(self.seed, "eta", iteration, layer)
+                counts = self.statistics.counts[layer][:n_inputs]
+                self.eta[layer] = draw_eta(counts, self.eta[layer], key, threads)
         self._draw_loadings(iteration, threads)
         sums = self.statistics.sums()
         if not self.timetable.warms(iteration + 1):
@@ -76,7 +99,7 @@ class GibbsChain:
             self.rows.relabel(layer, targets)
 
     def _draw_loadings(self, iteration: int, threads: int) -> None:
-        for block, (layer, inputs, prior) in enumerate(self.structure.blocks(self.structure.eta)):
+        for block, (layer, inputs, prior) in enumerate(self.structure.blocks(self.eta)):
             key = stream_key(self.seed, "loadings", iteration, block)
             counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
             _core.draw_loadings(counts, prior, key, out, threads)
@@ -84,7 +107,7 @@ class GibbsChain:
     def draw(self) -> Draw:
         blocks = [
             SparseLoadings.from_counts(self.statistics.counts[layer][inputs], prior)
-            for layer, inputs, prior in self.structure.blocks(self.structure.eta)
+            for layer, inputs, prior in self.structure.blocks(self.eta)
         ]
         return Draw.from_blocks(
             blocks, self.parameters, [s / self.n_rows for s in self.statistics.sums()]
@@ -96,6 +119,7 @@ class GibbsChain:
         return {
             "rows": self.rows.state(),
             "parameters": vars(self.parameters),
+            "eta": self.eta,
             "cells": cells,
             "counts": [t.ravel()[at] for t, at in zip(self.statistics.counts, cells, strict=True)],
             "sums": self.statistics.raw_sums,
@@ -103,6 +127,7 @@ class GibbsChain:
 
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
         self.rows.restore(**state["rows"])
+        self.eta = list(state["eta"])
         self.parameters = Parameters(**state["parameters"])
         for layer, counts in enumerate(self.statistics.counts):
             counts.ravel()[state["cells"][layer]] = state["counts"][layer]
@@ -118,7 +143,7 @@ class Gibbs(Method):
 
     def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
         matrix = source.whole()
-        require_room_to_fit(structure, 1, matrix.shape[0], matrix.nnz)
+        require_room_to_fit(structure, settings["n_chains"], matrix.shape[0], matrix.nnz)
         self.settings = settings
         self.structure = structure
         self.matrix = matrix
@@ -133,8 +158,8 @@ class Gibbs(Method):
         return Timetable.spread(self.max_iter, self.settings, 50, 10, rolling)
 
     def start(self, timetable: Timetable, seed: int) -> None:
-        key = stream_key(seed, "chain", 0)
-        self.chains = [GibbsChain(self.structure, timetable, key, self.matrix)]
+        seeds = chain_seeds(seed, self.settings["n_chains"])
+        self.chains = [GibbsChain(self.structure, timetable, own, self.matrix) for own in seeds]
 
     def step(self, iteration: int, threads: int) -> list[list[float]]:
         return [chain.step(iteration, threads) for chain in self.chains]

@@ -82,7 +82,8 @@ class InferredModel(TrainableModel):
             table = self._table(X)
             batch, names = table.matrix, table.feature_names
             structure = resolve_structure(settings, batch.shape[1])
-            posterior = _online.blank_posterior(structure, resolve_seed(self.random_state), batch)
+            seed = resolve_seed(self.random_state)
+            posterior = _online.blank_posterior(structure, seed, batch, settings["n_chains"])
         names = _chosen_names(feature_names, names, batch.shape[1])
         if total_samples is None:
             total_samples = settings["total_samples"] or posterior.n_rows + batch.shape[0]

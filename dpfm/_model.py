@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm import _core
-from dpfm._native import Array
+from dpfm._native import Array, stream_key
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Structure:
     fixed_rates: tuple[float, ...]  # c of each layer, or 0 where each row learns its own
     link: str = "bernoulli"
     kernel: str = "auto"
+    learns_eta: bool = False  # then `eta` is only where it starts
     n_classes: int = 0  # a label is a token from this many extra inputs of layer 0
     label_form: str = "exact"
 
@@ -51,6 +52,10 @@ class Structure:
         if self.n_classes:
             blocks.append((0, slice(self.n_features, None), 1 / self.n_classes))
         return blocks
+
+
+def chain_seeds(seed: int, n_chains: int) -> list[int]:
+    return [stream_key(seed, "chain", index) for index in range(n_chains)]
 
 
 class Sum(IntEnum):

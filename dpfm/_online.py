@@ -10,19 +10,24 @@ from scipy.sparse import csr_array
 from dpfm._counts import length_quantiles
 from dpfm._history import History
 from dpfm._limits import require_room_to_fit
-from dpfm._model import Structure
+from dpfm._model import Structure, chain_seeds
 from dpfm._native import stream_key
 from dpfm._posterior import Posterior
-from dpfm._svi import SviChain
+from dpfm._svi import SviChain, require_fixed_eta
 from dpfm._timetable import Timetable
 
+_BURN_IN = 300
 
-def blank_posterior(structure: Structure, seed: int, batch: csr_array) -> Posterior:
+
+def blank_posterior(structure: Structure, seed: int, batch: csr_array, n_chains: int) -> Posterior:
     if not batch.nnz:
         raise ValueError("X is all zeros, so there is nothing to fit.")
-    require_room_to_fit(structure, 1, 0, 0)
+    require_fixed_eta(structure)
+    require_room_to_fit(structure, n_chains, 0, 0)
     history = History.for_depth(structure.depth)
-    return Posterior(structure, seed, [[]], history, 0, 0, 0, length_quantiles(batch))
+    return Posterior(
+        structure, seed, [[]] * n_chains, history, 0, 0, _BURN_IN, 0, length_quantiles(batch)
+    )
 
 
 def update(
@@ -30,7 +35,10 @@ def update(
 ) -> Posterior:
     """A new posterior, after one pass over ``batch`` as a sample of ``n_rows`` rows."""
     n_draws = int(settings["n_draws"])
-    timetable = Timetable(100, 300 if settings["merge_duplicates"] else 0, 20, 300, 20, n_draws)
+    merge_until = _BURN_IN if settings["merge_duplicates"] else 0
+    timetable = Timetable(
+        100, merge_until, merge_every=20, burn_in=_BURN_IN, thinning=20, n_draws=n_draws
+    )
     order = np.arange(batch.shape[0])
     if settings["shuffle"]:
         np.random.default_rng(stream_key(posterior.seed, "batch", posterior.n_iter)).shuffle(order)
@@ -38,11 +46,11 @@ def update(
 
     started = time.perf_counter() - posterior.history.seconds()
     chains, lines = [], []
-    for index, draws in enumerate(posterior.chains):
-        seed = stream_key(posterior.seed, "chain", index)
+    for index, seed in enumerate(chain_seeds(posterior.seed, len(posterior.chains))):
+        draws = posterior.chains[index]
         chain = SviChain(posterior.structure, settings, seed, n_rows)
         if draws:
-            chain.start_from(draws[-1], posterior.n_rows, threads)
+            chain.start_from(draws[-1], posterior.n_rows, posterior.n_steps, threads)
         # The last draw is always the current state; it stays only if it was due to be kept.
         kept = list(draws if timetable.keeps(posterior.n_steps) else draws[:-1])
         if posterior.n_steps <= timetable.burn_in:

@@ -26,12 +26,15 @@ class Layer:
         The shape r of each factor's gamma prior.
     active : ndarray of bool, of shape (factors,)
         False for surplus factors, whose components are only noise.
+    eta : float
+        The Dirichlet prior of the components, as set or as learnt.
     """
 
     components: Array
     prevalence: Array
     dispersion: Array
     active: Array
+    eta: float
 
     def __repr__(self) -> str:
         n_factors, n_inputs = self.components.shape
@@ -46,6 +49,7 @@ class Posterior:
     history: History
     n_iter: int
     n_steps: int  # the place in SVI's schedule from which partial_fit goes on
+    burn_in: int
     n_rows: int
     row_lengths: Array  # evenly spaced quantiles
 
@@ -93,13 +97,18 @@ class Posterior:
                 prevalence=as_shares(means[Sum.ASSIGNED]),
                 dispersion=np.mean([draw.parameters.dispersions[level] for draw in draws], axis=0),
                 active=is_active(means),
+                eta=float(np.mean([draw.loadings[level].prior for draw in draws])),
             )
             layers.append(layer)
         return layers
 
     def projected(self, level: int) -> Array:
-        """Each factor of a layer as a distribution over the data's columns."""
-        result = self.layers[level].components
-        for below in reversed(self.layers[:level]):
-            result = result @ below.components
-        return result
+        return project(self.layers, level)
+
+
+def project(layers: list[Layer], level: int) -> Array:
+    """Each factor of a layer as a distribution over the data's columns."""
+    result = layers[level].components
+    for below in reversed(layers[:level]):
+        result = result @ below.components
+    return result

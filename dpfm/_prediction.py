@@ -47,8 +47,13 @@ class Predictor:
             yield slice(start, stop)
             start = stop
 
-    def visit(self, batch: csr_array, layer: int, pooled: bool) -> Iterator[RowSums]:
-        """Move the rows from draw to draw, of the first chain or of all. Arrays are reused."""
+    def visit(
+        self, batch: csr_array, layer: int, pooled: bool, last_weights: bool = False
+    ) -> Iterator[RowSums]:
+        """Move the rows from draw to draw, of the first chain or of all. Arrays are reused.
+
+        With ``last_weights``, only a draw's last sweep counts, and rates are multiplied by c + E.
+        """
         structure, n_rows = self.structure, batch.shape[0]
         offsets, columns, counts = sparse_arrays(batch)
         keys = np.empty(n_rows, np.uint64)
@@ -60,6 +65,7 @@ class Predictor:
         width, empty = structure.widths[layer], np.flatnonzero(np.diff(offsets) == 0)
         rates, presence = factor_table(n_rows, width), factor_table(n_rows, width)
         totals = np.zeros((n_rows, 1))
+        recorded = 1 if last_weights else self.sweeps
         for chain, draws in enumerate(self.chains if pooled else self.chains[:1]):
             for index, draw in enumerate(draws):
                 loadings = [
@@ -73,12 +79,14 @@ class Predictor:
                     restart=restart,
                     ungated=START_SWEEPS * restart,
                     exact=self.sweeps + SETTLING_SWEEPS * restart,
-                    recorded=self.sweeps,
+                    recorded=recorded,
                 )
-                rows.collect_averages(native, plan, layer, rates, presence, totals, self.threads)
+                rows.collect_averages(
+                    native, plan, layer, rates, presence, totals, not last_weights, self.threads
+                )
                 if len(empty):
                     rates[empty, :width] = draw.mean_shares(layer)
-                    presence[empty, :width] = draw.row_means[layer][Sum.OPEN] * self.sweeps
+                    presence[empty, :width] = draw.row_means[layer][Sum.OPEN] * recorded
                     totals[empty] = 0
                 yield RowSums(draw, rates, presence, totals)
 

@@ -99,6 +99,7 @@ class Run:
             history=self.history,
             n_iter=self.iteration,
             n_steps=self.iteration if method.unit == "step" else _STEPS_LIKE_GIBBS,
+            burn_in=self.timetable.burn_in,
             n_rows=method.n_rows,
             row_lengths=method.row_lengths(),
         )

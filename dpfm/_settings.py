@@ -54,17 +54,17 @@ def layer_widths(layers: Any) -> tuple[int, ...]:
 
 def _eta_per_layer(eta: Any, widths: tuple[int, ...]) -> tuple[float, ...]:
     if isinstance(eta, str):
-        one_of("eta, if not a number,", eta, "1/K")
-        return tuple(1 / width for width in widths)
+        one_of("eta, if not a number,", eta, "1/K", "learn")
+        return tuple(1 / width if eta == "1/K" else 0.05 for width in widths)
     values = eta if _is_sequence(eta) else [eta] * len(widths)
     if len(values) != len(widths):
         raise ValueError(f"eta has {len(values)} values for {len(widths)} layers.")
     return tuple(real_number("eta", value, *ETA_RANGE) for value in values)
 
 
-def _fixed_rates(b: Any, depth: int) -> tuple[float, ...]:
+def _fixed_rates(b: Any, depth: int, link: str) -> tuple[float, ...]:
     if b is None:
-        return (0.0,) + (1.0,) * (depth - 1)
+        return (0.0,) + (0.0 if link == "gamma" else 1.0,) * (depth - 1)
     b = real_number("b", b, 1e-3, 1 - 1e-3)
     return ((1 - b) / b,) * depth
 
@@ -72,12 +72,14 @@ def _fixed_rates(b: Any, depth: int) -> tuple[float, ...]:
 def resolve_structure(settings: dict[str, Any], n_features: int) -> Structure:
     widths = layer_widths(settings["layers"])
     whole_number("output_layer", settings["output_layer"], 0, len(widths) - 1)
+    link = one_of("link", settings["link"], "bernoulli", "gamma")
     return Structure(
         n_features=int(n_features),
         widths=widths,
         eta=_eta_per_layer(settings["eta"], widths),
-        fixed_rates=_fixed_rates(settings["b"], len(widths)),
-        link=one_of("link", settings["link"], "bernoulli"),
+        fixed_rates=_fixed_rates(settings["b"], len(widths), link),
+        link=link,
+        learns_eta=isinstance(settings["eta"], str) and settings["eta"] == "learn",
         kernel=one_of("kernel", settings["kernel"], "auto", "collapsed", "blocked"),
     )
 
@@ -87,6 +89,7 @@ def check_run_settings(settings: dict[str, Any]) -> None:
     one_of("merge_duplicates", settings["merge_duplicates"], True, False)
     one_of("verbose", settings["verbose"], "auto", True, False)
     one_of("shuffle", settings["shuffle"], True, False)
+    whole_number("n_chains", settings["n_chains"], 1, 1000)
     for name in ("n_draws", "batch_size", "evaluate_every"):
         whole_number(name, settings[name], 1)
     for name in ("transform_sweeps", "predict_sweeps", "local_sweeps"):

@@ -15,13 +15,20 @@ _BATCH_CELLS = 1 << 22
 
 def _draw_theta(structure: Structure, draw: Draw, n_rows: int, rng: np.random.Generator) -> Array:
     """Layer 0's theta h from the prior, up to each row's scale."""
-    drive = np.tile(draw.parameters.top_rates, (n_rows, 1))
+    top = (
+        draw.parameters.dispersions[-1] if structure.link == "gamma" else draw.parameters.top_rates
+    )
+    drive = np.tile(top, (n_rows, 1))
     for level in reversed(range(structure.depth)):
-        is_on = rng.random(drive.shape) < -np.expm1(-drive)
-        theta = rng.gamma(is_on * draw.parameters.dispersions[level])
+        if structure.link == "gamma":
+            theta = rng.gamma(drive)
+        else:
+            is_on = rng.random(drive.shape) < -np.expm1(-drive)
+            theta = rng.gamma(is_on * draw.parameters.dispersions[level])
         if level:
             loadings = draw.loadings[level].mean()[:, : structure.widths[level]]
-            drive = theta / structure.fixed_rates[level] @ loadings.T
+            rate = structure.fixed_rates[level] or rng.gamma(1, size=(n_rows, 1))
+            drive = theta / rate @ loadings.T
     return theta
 
 

@@ -16,6 +16,7 @@ from dpfm._model import (
     Statistics,
     Structure,
     Sum,
+    chain_seeds,
     is_active,
     start_weights,
     starting_counts,
@@ -32,6 +33,12 @@ _WARM_UP_STEPS = 200
 _USUAL_STEPS = 1500
 
 
+def require_fixed_eta(structure: Structure) -> None:
+    """SVI's averaged counts are smoother than sampled ones, and would inflate eta."""
+    if structure.learns_eta:
+        raise ValueError('eta="learn" needs Gibbs sampling; give SVI a number.')
+
+
 class SviChain:
     """The natural parameters of the globals, as running averages of whole-corpus statistics."""
 
@@ -43,6 +50,8 @@ class SviChain:
         self.batch_size = int(settings["batch_size"])
         self.local_sweeps = settings["local_sweeps"]
         self.seed = seed
+        self.rate = 0.0  # the last step size
+        self.eta = list(structure.eta)
         self.n_rows = n_rows
         self.statistics = Statistics(structure)
         self.counts = starting_counts(structure, np.float32)
@@ -63,7 +72,7 @@ class SviChain:
             plan = _core.Plan(key, ungated=_START_SWEEPS + recorded, exact=0, recorded=recorded)
         else:
             # A long row's tokens pin its factors down in fewer sweeps.
-            usual = np.clip(100 / np.sqrt(1 + batch.data.sum() / size), 4, 14)
+            usual = np.clip(100 / np.sqrt(1 + batch.data.sum() / size), 6, 14)
             sweeps = int(self.local_sweeps or usual.round())
             recorded = (2 * sweeps + 4) // 5
             plan = _core.Plan(key, ungated=_START_SWEEPS, exact=sweeps, recorded=recorded)
@@ -72,9 +81,10 @@ class SviChain:
         self.statistics.collect(rows, native, plan, threads)
 
         gain = rate * self.n_rows / (size * recorded)
-        self._blend(1 - rate, gain, threads)
         pairs = zip(self.sums, self.statistics.sums(), strict=True)
         self.sums = [(1 - rate) * old + gain * new for old, new in pairs]
+        self.rate = rate
+        self._blend(1 - rate, gain, threads)
         if timetable.merges(step):
             retire_surplus(self.counts, self.sums)
             self._blend(1, 0, threads)
@@ -84,11 +94,21 @@ class SviChain:
         return summarise(per_token, self.sums, self.n_rows)
 
     def _blend(self, keep: float, gain: float, threads: int) -> None:
-        for layer, inputs, prior in self.structure.blocks(self.structure.eta):
+        priors = [self.eta[0] + self._smoothing(), *self.eta[1:]]
+        for layer, inputs, prior in self.structure.blocks(priors):
             average, added = self.counts[layer][inputs], self.statistics.counts[layer][inputs]
-            _core.blend_loadings(
-                average, added, keep, gain, prior, self.loadings[layer][inputs], threads
-            )
+            out = self.loadings[layer][inputs]
+            _core.blend_loadings(average, added, keep, gain, prior, out, threads)
+
+    def _smoothing(self) -> float:
+        """Extra prior weight for the local step, which fades with the step size.
+
+        One sampled token adds rate N / B to its cell. If that is far above eta, a cell that chance
+        has emptied is hardly ever sampled again, and topics lose their rarer words for good.
+        """
+        one_token = self.rate * self.n_rows / min(self.batch_size, self.n_rows)
+        mean_cell = self.sums[0][Sum.ASSIGNED].mean() / self.structure.n_features
+        return float(min(0.03 * one_token, 0.04 * mean_cell))
 
     def _mean_parameters(self) -> Parameters:
         """E[r] = (1 + tables) / (1 + exposure) and E[lambda] = (1 + sum z) / (1 + N).
@@ -105,25 +125,31 @@ class SviChain:
         # Cells far below the prior are dropped, which keeps a draw sparse.
         blocks = [
             SparseLoadings.from_counts(self.counts[layer][inputs], prior, 0.04 * min(prior, 1))
-            for layer, inputs, prior in self.structure.blocks(self.structure.eta)
+            for layer, inputs, prior in self.structure.blocks(self.eta)
         ]
         return Draw.from_blocks(blocks, self.parameters, [sums / self.n_rows for sums in self.sums])
 
-    def start_from(self, draw: Draw, n_rows: int, threads: int) -> None:
+    def start_from(self, draw: Draw, n_rows: int, step: int, threads: int) -> None:
         """Go on from a draw of a fit to ``n_rows`` rows, by either method."""
+        self.eta = [stored.prior for stored in draw.loadings]
         counts = starting_counts(self.structure, np.float32)
-        blocks = self.structure.blocks(self.structure.eta)
+        blocks = self.structure.blocks(self.eta)
         for (layer, inputs, _), stored in zip(blocks, draw.blocks(), strict=True):
             counts[layer][inputs] = stored.counts().toarray()
         self.counts, self.sums = counts, [means * n_rows for means in draw.row_means]
-        self.parameters = self._mean_parameters()
+        self.parameters, self.rate = self._mean_parameters(), self.schedule(step)
         self._blend(1, 0, threads)
 
     def state(self) -> dict[str, Any]:
-        return {"counts": self.counts, "sums": self.sums, "parameters": vars(self.parameters)}
+        return {
+            "counts": self.counts,
+            "sums": self.sums,
+            "parameters": vars(self.parameters),
+            "rate": self.rate,
+        }
 
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
-        self.counts, self.sums = state["counts"], state["sums"]
+        self.counts, self.sums, self.rate = state["counts"], state["sums"], state["rate"]
         self.parameters = Parameters(**state["parameters"])
         self._blend(1, 0, threads)
 
@@ -135,7 +161,8 @@ class Svi(Method):
     chains: list[SviChain]
 
     def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
-        require_room_to_fit(structure, 1, 0, 0)
+        require_fixed_eta(structure)
+        require_room_to_fit(structure, settings["n_chains"], 0, 0)
         self.settings = settings
         self.structure = structure
         self.source = source
@@ -152,8 +179,8 @@ class Svi(Method):
         self.timetable = timetable
         size, shuffle = int(self.settings["batch_size"]), self.settings["shuffle"]
         self.batches = Minibatches(self.source, size, seed, shuffle)
-        key = stream_key(seed, "chain", 0)
-        self.chains = [SviChain(self.structure, self.settings, key, self.n_rows)]
+        seeds = chain_seeds(seed, self.settings["n_chains"])
+        self.chains = [SviChain(self.structure, self.settings, own, self.n_rows) for own in seeds]
 
     def prepare(self) -> None:
         self.batches.peek()

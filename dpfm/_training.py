@@ -1,17 +1,20 @@
 """The loop of a fit: progress, callbacks, checkpoints and interruption."""
 
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
 from dpfm._archive import PathLike, require_writable, write_archive
+from dpfm._assessed import AssessedModel
+from dpfm._convergence import unsettled_reason
 from dpfm._early_stopping import Validation
-from dpfm._fitted import FittedModel
 from dpfm._interrupts import uninterrupted
 from dpfm._posterior import Posterior
 from dpfm._resuming import Saved, identify, require_same_fit
@@ -44,7 +47,7 @@ def _asks_to_stop(answer: object) -> bool:
     return answer is True or answer is np.True_
 
 
-class TrainableModel(FittedModel):
+class TrainableModel(AssessedModel):
     random_state: Any
     verbose: bool | str
     _run: Run | None = None  # only during a fit, and after one that was cut short
@@ -99,6 +102,9 @@ class TrainableModel(FittedModel):
         self._write_checkpoint(run, watch)
         if finished:
             self._stored, self._run = self._posterior, None
+            if reason := unsettled_reason(self._stored):
+                message = f"The fit has not settled: {reason}. Raise max_iter."
+                warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _iterate(self, run: Run, watch: Watch, bar: Any, fitted: dict[str, Any]) -> bool:
         """Return whether the fit came to its end, and was not stopped by the callback."""

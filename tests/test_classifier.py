@@ -26,9 +26,11 @@ def fitted():
 
 
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])
-@pytest.mark.parametrize("form", ["exact", "poisson"])
-def test_both_decisions_find_the_groups(inference, form):
-    model = make(inference=inference, label_form=form).fit(TRAIN, GROUPS)
+@pytest.mark.parametrize(
+    "settings", [{}, {"label_form": "poisson"}, {"link": "gamma", "n_chains": 2}]
+)
+def test_both_decisions_find_the_groups(inference, settings):
+    model = make(inference=inference, **settings).fit(TRAIN, GROUPS)
     for decision in ("evidence", "shares"):
         chances = model.set_params(decision=decision).predict_proba(TEST)
         assert_allclose(chances.sum(axis=1), 1, rtol=1e-12)

@@ -37,13 +37,15 @@ def test_files_hold_no_rows(X):
 
 
 @pytest.mark.parametrize("stop", [1, 10, 20, 39, 55, 100])
-@pytest.mark.parametrize("kernel", ["auto", "blocked"])
-def test_a_resumed_fit_is_the_same_fit(X, tmp_path, stop, kernel):
-    expected, model, path = make(kernel=kernel).fit(X), make(kernel=kernel), tmp_path / "run.ckpt"
+@pytest.mark.parametrize(
+    "settings", [{}, {"kernel": "blocked"}, {"link": "gamma", "eta": "learn", "n_chains": 2}]
+)
+def test_a_resumed_fit_is_the_same_fit(X, tmp_path, stop, settings):
+    expected, model, path = make(**settings).fit(X), make(**settings), tmp_path / "run.ckpt"
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, checkpoint=path, callback=interrupt_at(stop))
     assert_same_model(model, load(path), X)
-    resumed = make(kernel=kernel, n_jobs=1).fit(X, checkpoint=path, resume=True)
+    resumed = make(**settings, n_jobs=1).fit(X, checkpoint=path, resume=True)
     assert_same_model(expected, resumed, X)
     assert_same_model(expected, model.fit(X, resume=True), X)
 

@@ -87,6 +87,7 @@ def test_odd_shapes_and_settings_give_finite_results(seed):
         eta=rng.choice([1e-6, 0.05, 1e6]),
         b=rng.choice([None, 1e-3, 0.999]),
         kernel=rng.choice(["auto", "blocked"]),
+        link=rng.choice(["bernoulli", "gamma"]),
     )
     assert np.isfinite(model.history_).all(axis=None)
     assert np.isfinite(model.perplexity(X, X))
@@ -129,7 +130,14 @@ def test_bad_shapes_are_named(model, X):
     [
         *[("layers", bad) for bad in (0, (), (4, -1), 2.5, "128,64", None, 10**6, True)],
         *[("eta", bad) for bad in (0, np.nan, "big", (0.1,), None)],
-        *[("b", 1), ("max_iter", 0), ("n_draws", 0), ("burn_in", 12), ("n_jobs", 0)],
+        *[
+            ("b", 1),
+            ("n_chains", 0),
+            ("max_iter", 0),
+            ("n_draws", 0),
+            ("burn_in", 12),
+            ("n_jobs", 0),
+        ],
         *[("inference", "em"), ("link", "probit"), ("kernel", None), ("output_layer", 2)],
         *[("random_state", -1), ("verbose", "loud"), ("transform_sweeps", 0)],
     ],

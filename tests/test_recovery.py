@@ -22,11 +22,12 @@ def test_planted_hierarchy_is_found_and_surplus_falls_idle(seed):
 
 
 @pytest.mark.parametrize("huge", [10**9, 5 * 10**9])
-def test_topics_survive_one_huge_count(huge):
+@pytest.mark.parametrize("link", ["bernoulli", "gamma"])
+def test_topics_survive_one_huge_count(huge, link):
     corpus = planted(n_rows=1000)
     matrix = corpus.matrix.tolil()
     matrix[5, 17] = huge
-    model = DPFM((32, 8), max_iter=400).fit(matrix)
+    model = DPFM((32, 8), link=link, max_iter=400).fit(matrix)
     topics = model.layers_[0]
     assert cosines(corpus.topics, topics.components[topics.active]).max(axis=1).min() > 0.95
     assert model.transform(matrix[[5]]).max() > 0.999

@@ -33,9 +33,11 @@ def test_a_step_is_the_natural_gradient_step():
     assert_allclose(out[:, :21], (expected + 0.1) / (expected + 0.1).sum(axis=0), rtol=1e-6)
 
 
-@pytest.mark.parametrize("layers", [24, (24, 6), (24, 6, 3)])
-def test_planted_topics_are_found(corpus, layers):
-    model = DPFM(layers, inference="svi", batch_size=64).fit(corpus.matrix)
+@pytest.mark.parametrize(
+    ("layers", "link"), [(24, "bernoulli"), ((24, 6), "gamma"), ((24, 6, 3), "bernoulli")]
+)
+def test_planted_topics_are_found(corpus, layers, link):
+    model = DPFM(layers, inference="svi", link=link, batch_size=64).fit(corpus.matrix)
     assert worst_match(corpus, model) > 0.95
     assert model.layers_[0].active.sum() <= 18
 

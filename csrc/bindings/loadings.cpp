@@ -14,6 +14,11 @@ void bind_loadings(py::module_& module) {
                without_gil(draw_loadings, as_matrix<const int64_t>(counts), prior, key,
                            as_matrix<float>(out), threads);
              });
+  module.def("sum_tables",
+             [](Array counts, double prior, std::uint64_t key, Array totals, int threads) {
+               return without_gil(sum_tables, as_matrix<const int64_t>(counts), prior, key,
+                                  as_span<int64_t>(totals), threads);
+             });
   module.def("blend_loadings", [](Array average, Array counts, double keep, double gain,
                                   double prior, Array out, int threads) {
     without_gil(blend_loadings, as_matrix<float>(average), as_matrix<const int64_t>(counts), keep,

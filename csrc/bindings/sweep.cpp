@@ -93,12 +93,13 @@ void bind_sweep(py::module_& module) {
              return without_gil(collect_statistics, held.globals, rows, plan, as_tables(counts),
                                 as_tables(sums), threads);
            })
-      .def("collect_averages", [](Rows& rows, const HeldGlobals& held, const Plan& plan, int layer,
-                                  Array rates, Array presence, Array totals, int threads) {
-        const RowAverages averages{layer, as_matrix<float>(rates), as_matrix<float>(presence),
-                                   as_matrix<double>(totals)};
-        without_gil(collect_averages, held.globals, rows, plan, averages, threads);
-      });
+      .def("collect_averages",
+           [](Rows& rows, const HeldGlobals& held, const Plan& plan, int layer, Array rates,
+              Array presence, Array totals, bool scaled, int threads) {
+             const RowAverages averages{layer, as_matrix<float>(rates), as_matrix<float>(presence),
+                                        as_matrix<double>(totals), scaled};
+             without_gil(collect_averages, held.globals, rows, plan, averages, threads);
+           });
 
   module.def("hash_rows", [](Array offsets, Array columns, Array counts, Array keys) {
     hash_rows(as_span<const int64_t>(offsets), as_span<const int32_t>(columns),

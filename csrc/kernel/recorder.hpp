@@ -80,7 +80,7 @@ inline void add_averages(const RowAverages& averages, std::int64_t row, LayerSta
                          bool gated) {
   state.set_weights();
   float *rates = averages.rates[row], *presence = averages.presence[row];
-  const auto scale = static_cast<float>(1 / (state.rate + state.exposure));
+  const auto scale = static_cast<float>(averages.scaled ? 1 / (state.rate + state.exposure) : 1);
   for (int at = 0; at < state.layer.stride; at += kLanes) {
     store(rates + at, load(rates + at) + load(state.weight + at) * scale);
     if (gated) store(presence + at, load(presence + at) + load(state.open_chance + at));

@@ -52,19 +52,53 @@ def draw_locals(structure, loadings, parameters, n_rows, rng):
         scales[:, level] = fixed or rng.gamma(1.0, size=n_rows)
     counts, is_on = [None] * depth, [None] * depth
     sent = rng.poisson(parameters.top_rates, (n_rows, structure.widths[-1]))
+    if structure.link == "gamma":
+        return draw_gamma_locals(structure, loadings, parameters, scales, rng)
     for level in reversed(range(depth)):
         is_on[level] = sent > 0
         theta = rng.gamma(is_on[level] * parameters.dispersions[level]) / scales[:, [level]]
         counts[level] = rng.poisson(np.minimum(theta, 1e9))
         if level:
             sent = rng.multinomial(counts[level], loadings[level].T).sum(axis=1)
-    label_counts = np.zeros_like(counts[0])
-    if structure.n_classes:
-        label_counts = rng.multinomial(LABEL_WEIGHT, as_shares(theta))
-        with np.errstate(divide="ignore", over="ignore"):
-            scales[:, -1] = rng.gamma(LABEL_WEIGHT, size=n_rows) / theta.sum(axis=1)
-        counts[0] += label_counts
+    label_counts = draw_labels(structure, theta, scales, rng)
+    counts[0] += label_counts
     return Locals(counts, is_on, scales, label_counts)
+
+
+def draw_labels(structure, theta, scales, rng):
+    """Each factor's label tokens; also sets u in ``scales``."""
+    if not structure.n_classes:
+        return np.zeros(theta.shape, int)
+    with np.errstate(divide="ignore", over="ignore"):
+        scales[:, -1] = rng.gamma(LABEL_WEIGHT, size=len(theta)) / theta.sum(axis=1)
+    return rng.multinomial(LABEL_WEIGHT, as_shares(theta))
+
+
+def draw_gamma_locals(structure, loadings, parameters, scales, rng):
+    """Theta from the top down, and then the counts that go up, each from its conditional."""
+    thetas = [None] * structure.depth
+    shapes = [None] * (structure.depth - 1) + [
+        np.tile(parameters.dispersions[-1], (len(scales), 1))
+    ]
+    for level in reversed(range(structure.depth)):
+        thetas[level] = rng.gamma(shapes[level]) / scales[:, [level]]
+        if level:
+            shapes[level - 1] = thetas[level] @ loadings[level].T
+    label_counts = draw_labels(structure, thetas[0], scales, rng)
+    counts = [rng.poisson(np.minimum(thetas[0], 1e9)) + label_counts]
+    for level in range(1, structure.depth):
+        customers = np.minimum(counts[-1], LONGEST).ravel()
+        cells = np.repeat(np.arange(len(customers)), customers)
+        seats = np.arange(len(cells)) - np.repeat(customers.cumsum() - customers, customers)
+        shape = shapes[level - 1].ravel()[cells]
+        tables = np.bincount(
+            cells, rng.random(len(cells)) * (shape + seats) <= shape, len(customers)
+        )
+        chances = as_shares(loadings[level] * thetas[level][:, None])
+        counts.append(
+            rng.multinomial(tables.astype(int).reshape(counts[-1].shape), chances).sum(axis=1)
+        )
+    return Locals(counts, [layer > 0 for layer in counts], scales, label_counts)
 
 
 def draw_data(structure, loadings, state, rng):
@@ -126,6 +160,10 @@ def from_native(structure, flat, split):
     return Locals(counts, is_on, flat["scales"].reshape(n_rows, -1), label_counts)
 
 
+def levels_with_r(structure):
+    return range(structure.depth)[-1 if structure.link == "gamma" else 0 :]
+
+
 def row_summaries(structure, loadings, parameters, state, split):
     """Bounded or light-tailed functions of each row, within and across layers."""
     result = {}
@@ -138,7 +176,8 @@ def row_summaries(structure, loadings, parameters, state, split):
         result[f"first and last {level}"] = size[:, 0] - size[:, -1]
         result[f"rate {level}"] = rate
         result[f"rate by size {level}"] = rate * size.sum(axis=1)
-        result[f"size by r {level}"] = size @ np.log1p(parameters.dispersions[level])
+        if level in levels_with_r(structure):
+            result[f"size by r {level}"] = size @ np.log1p(parameters.dispersions[level])
         result[f"fit {level}"] = (np.log1p(below) @ loadings[level] * size).sum(axis=1)
         if structure.link == "bernoulli" and (level or structure.kernel == "blocked"):
             result[f"on {level}"] = state.is_on[level].sum(axis=1)

@@ -22,12 +22,15 @@ EXACT_FROM_THE_START = Timetable(
 )
 
 each_depth = pytest.mark.parametrize("depth", [1, 2, 3])
+each_link = pytest.mark.parametrize("link", ["bernoulli", "gamma"])
 each_kernel = pytest.mark.parametrize("kernel", ["collapsed", "blocked"])
 
 
-def make_structure(widths, kernel, fixed=False):
-    rates = (0.7 if fixed else 0.0,) + (0.6,) * (len(widths) - 1)
-    return Structure(4, widths, (0.4,) * len(widths), rates, kernel=kernel)
+def make_structure(widths, kernel, fixed=False, link="bernoulli"):
+    rates = (0.7 if fixed else 0.0,) + (0.6 if fixed or link == "bernoulli" else 0.0,) * (
+        len(widths) - 1
+    )
+    return Structure(4, widths, (0.4,) * len(widths), rates, link, kernel)
 
 
 def has_fresh_data(structure):
@@ -67,8 +70,9 @@ def all_summaries(structure, loadings, parameters, state, split):
     rows = joint.row_summaries(structure, loadings, parameters, state, split)
     result = {name: values.sum() for name, values in rows.items()}
     for level, r in enumerate(parameters.dispersions):
-        result[f"r {level}"] = np.log1p(r).sum()
-        result[f"spread of r {level}"] = (np.log1p(r) ** 2).sum()
+        if level in joint.levels_with_r(structure):
+            result[f"r {level}"] = np.log1p(r).sum()
+            result[f"spread of r {level}"] = (np.log1p(r) ** 2).sum()
         result[f"Psi {level}"] = (loadings[level] ** 2).sum()
     result["top rates"] = np.log1p(parameters.top_rates).sum()
     return result
@@ -104,16 +108,17 @@ def chain_changes(structure, n_chains=600, n_rows=4, n_sweeps=3):
 @each_depth
 @each_kernel
 @pytest.mark.parametrize("fixed", [False, True])
-def test_rows_keep_their_law(instruction_set, depth, kernel, fixed):
+@each_link
+def test_rows_keep_their_law(instruction_set, depth, kernel, fixed, link):
     widths = (19, 5, 3)[:depth] if fixed else (5, 18, 3)[:depth]
-    score, name = largest_drift(row_changes(make_structure(widths, kernel, fixed)))
+    score, name = largest_drift(row_changes(make_structure(widths, kernel, fixed, link)))
     assert score < Z_LIMIT, name
 
 
 @each_kernel
-@pytest.mark.parametrize("depth", [1, 2])
-def test_exact_labels_keep_the_joint_law(instruction_set, depth, kernel):
-    structure = replace(make_structure((4, 3)[:depth], kernel), n_classes=3)
+@pytest.mark.parametrize(("depth", "link"), [(1, "bernoulli"), (2, "bernoulli"), (2, "gamma")])
+def test_exact_labels_keep_the_joint_law(instruction_set, depth, kernel, link):
+    structure = replace(make_structure((4, 3)[:depth], kernel, link=link), n_classes=3)
     for changes in (row_changes(structure), chain_changes(structure, n_chains=300, n_rows=3)):
         score, name = largest_drift(changes)
         assert score < Z_LIMIT, name
@@ -126,8 +131,9 @@ def test_rows_keep_their_law_when_large_counts_go_up(instruction_set):
 
 @each_depth
 @each_kernel
-def test_whole_sweep_keeps_the_joint_law(instruction_set, depth, kernel):
-    score, name = largest_drift(chain_changes(make_structure((3, 3, 2)[:depth], kernel)))
+@each_link
+def test_whole_sweep_keeps_the_joint_law(instruction_set, depth, kernel, link):
+    score, name = largest_drift(chain_changes(make_structure((3, 3, 2)[:depth], kernel, link=link)))
     assert score < Z_LIMIT, name
 
 
@@ -160,6 +166,19 @@ def test_statistics_match_the_new_state(instruction_set, kernel):
         chances, reached = r / (r + seated), (counts > seated[:, None]).sum(axis=1)
         error = np.sqrt((reached * chances * (1 - chances)).sum(axis=0))
         assert (abs(sums[Sum.TABLES] - (reached * chances).sum(axis=0)) <= Z_LIMIT * error).all()
+
+
+def test_the_step_for_eta_keeps_its_law():
+    rng, changes = np.random.default_rng(3), []
+    for key in range(4000):
+        before = after = rng.gamma(1.0)
+        counts = rng.multinomial([0, 3, 40, 200], rng.dirichlet(np.full(6, before), 4)).T.copy()
+        for step in range(3):
+            after = _gibbs.draw_eta(counts, after, 3 * key + step, 1)
+        change = np.log(after / before)
+        changes.append({"eta": change, "eta by zeros": change * (counts == 0).sum()})
+    score, name = largest_drift(changes)
+    assert score < Z_LIMIT, name
 
 
 def test_a_reciprocal_dispersion_is_caught(monkeypatch):

@@ -66,7 +66,7 @@ def test_a_blocked_split_is_multinomial(instruction_set, count):
     scales = np.tile([0.5, 0], n_rows)
     rows.restore(np.zeros(0, np.uint16), 5 * np.arange(n_rows + 1), holdings, scales)
     rates, presence = factor_table(n_rows, 5), factor_table(n_rows, 5)
-    rows.collect_averages(native, _core.Plan(0), 0, rates, presence, np.zeros((n_rows, 1)), 2)
+    rows.collect_averages(native, _core.Plan(0), 0, rates, presence, np.zeros((n_rows, 1)), True, 2)
     state = rows.state()
     _, units, held = state["holdings"].reshape(-1, 3).T
     for unit in range(structure.widths[0]):
@@ -81,7 +81,9 @@ def test_gate_chances_hold_from_tiny_to_huge_drives(instruction_set):
     width = len(r)
     _, native, rows = one_layer(width, "collapsed", r, top_rates, np.full(width, 0.5), 1, 0)
     rates, presence = factor_table(1, width), factor_table(1, width)
-    rows.collect_averages(native, _core.Plan(0, ungated=1), 0, rates, presence, np.zeros((1, 1)), 1)
+    rows.collect_averages(
+        native, _core.Plan(0, ungated=1), 0, rates, presence, np.zeros((1, 1)), True, 1
+    )
     log_odds = top_rates + np.log(-np.expm1(-top_rates)) - r * np.log(3)
     assert_allclose(presence[0, :width], stats.logistic.cdf(log_odds), rtol=2e-5)
 

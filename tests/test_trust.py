@@ -1,0 +1,116 @@
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal
+from scipy.optimize import linear_sum_assignment
+from sklearn.exceptions import ConvergenceWarning
+
+from dpfm import DPFM
+from dpfm._convergence import effective_size, r_hat
+from tests.core.laws import Z_LIMIT
+from tests.corpora import cosines, planted
+
+
+def autoregressive(correlation, shape, seed=0):
+    noise = np.random.default_rng(seed).normal(size=shape)
+    return signal.lfilter([1], [1, -correlation], noise)
+
+
+@pytest.mark.parametrize("correlation", [-0.3, 0, 0.9, 0.999])
+@pytest.mark.parametrize("shape", [(2, 21), (4, 500)])
+def test_r_hat_and_ess_agree_with_arviz(correlation, shape):
+    with warnings.catch_warnings(action="ignore"):
+        arviz = pytest.importorskip("arviz")
+    traces = autoregressive(correlation, shape).round(1)
+    assert r_hat(traces) == pytest.approx(float(arviz.rhat(traces)), rel=1e-9)
+    assert effective_size(traces) == pytest.approx(float(arviz.ess(traces)), rel=1e-2)
+
+
+def test_r_hat_and_ess_of_known_chains():
+    sizes = [effective_size(autoregressive(0.5, (4, 2000), seed)) for seed in range(30)]
+    assert abs(np.mean(sizes) - 8000 / 3) < Z_LIMIT * np.std(sizes) / 30**0.5
+    traces = autoregressive(0, (4, 2000))
+    assert (
+        r_hat(traces)
+        < 1.01
+        < r_hat(traces * [[1], [1], [1], [3]])
+        < r_hat(traces + np.c_[[0, 0, 2, 2]])
+    )
+    assert r_hat(np.ones((2, 20))) == 1
+
+
+def test_chains_are_pooled_and_compared():
+    corpus = planted(n_rows=700)
+    train, test = corpus.matrix[:600], corpus.matrix[600:]
+    one, three = (DPFM((24, 5), max_iter=300, n_chains=n).fit(train) for n in (1, 3))
+    assert_array_equal(one.transform(test), three.transform(test))
+    assert not np.array_equal(
+        one.predictive_distribution(test), three.predictive_distribution(test)
+    )
+    assert len(three.history_) == 900
+    assert np.isfinite(three.diagnostics()).all(axis=None)
+    real = cosines(corpus.topics, three.components_).argmax(axis=1)
+    assert three.stability().iloc[real].min() > 0.9
+    assert three.stability(layer=1).nlargest(3).min() > 0.9
+    with pytest.raises(ValueError, match="n_chains"):
+        one.stability()
+
+
+def test_topics_of_noise_are_not_stable():
+    noise = np.random.default_rng(0).poisson(0.1, (300, 300))
+    assert DPFM(10, max_iter=100, n_chains=2).fit(noise).stability().mean() < 0.6
+
+
+def test_only_an_unsettled_fit_warns():
+    X = planted(n_rows=500).matrix
+    with pytest.warns(ConvergenceWarning, match="rose by"):
+        DPFM((24, 5), max_iter=20).fit(X)
+    with warnings.catch_warnings(action="error"):
+        DPFM((24, 5)).fit(X)
+        DPFM((24, 5), inference="svi", batch_size=32).fit(X)
+
+
+def test_eta_is_learnt():
+    rng = np.random.default_rng(0)
+    for eta in (0.02, 0.2):
+        topics = rng.dirichlet(np.full(400, eta), 8)
+        X = rng.multinomial(100, rng.dirichlet(np.full(8, 0.1), 600) @ topics)
+        learnt = DPFM(8, link="gamma", eta="learn", max_iter=300).fit(X).layers_[0].eta
+        assert 0.6 * eta < learnt < eta / 0.6
+    with pytest.raises(ValueError, match="needs Gibbs"):
+        DPFM(8, inference="svi", eta="learn").fit(X)
+
+
+@pytest.mark.parametrize("link", ["gamma", "bernoulli"])
+def test_intervals_cover_nine_in_ten(link):
+    rng, n_topics, n_columns = np.random.default_rng(1), 5, 200
+    topics = rng.dirichlet(np.full(n_columns, 0.2), n_topics)
+    is_on = (rng.random((1800, n_topics)) < 0.5) | (link == "gamma")
+    theta = rng.gamma(is_on * (0.4 if link == "gamma" else 2)) * 10
+    counts = rng.poisson(theta @ topics)
+    theta, counts = theta[counts.any(axis=1)], counts[counts.any(axis=1)]
+    model = DPFM(n_topics, link=link, eta=0.2, b=10 / 11, merge_duplicates=False).fit(counts[300:])
+    order = linear_sum_assignment(cosines(topics, model.components_), maximize=True)[1]
+
+    def assert_covered(lower, truth, upper):
+        # A share can be exactly 0 or 1, and tie with an end; 90% must lie between the two counts.
+        strictly, weakly = (lower < truth) & (truth < upper), (lower <= truth) & (truth <= upper)
+        error = Z_LIMIT * np.sqrt(0.09 / truth.size)
+        assert strictly.mean() - error < 0.9 < weakly.mean() + error
+
+    weights = [model.feature_intervals(topic, columns=range(n_columns)) for topic in order]
+    assert_covered(
+        np.array([w.lower for w in weights]), topics, np.array([w.upper for w in weights])
+    )
+    lower, upper = (end.to_numpy()[:, order] for end in model.share_intervals(counts[:300]))
+    assert_covered(lower, theta[:300] / theta[:300].sum(axis=1, keepdims=True), upper)
+
+
+def test_intervals_are_ordered_and_a_rows_own(model, X):
+    top = model.feature_intervals(int(model.layers_[0].prevalence.argmax()), 3)
+    assert ((top.lower < top.weight) & (top.weight < top.upper)).all()
+    lower, upper = model.share_intervals(X[:6], layer=1)
+    assert (lower <= upper).all(axis=None)
+    assert_allclose(model.share_intervals(X[[4]], layer=1)[1], upper.loc[[4]], rtol=0)
