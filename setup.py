@@ -52,7 +52,7 @@ setup(
             sorted(glob("csrc/**/*.cpp", recursive=True)),
             depends=sorted(glob("csrc/**/*.hpp", recursive=True)),
             cxx_std=20,
-            extra_compile_args=["-O3", "-fno-math-errno", "-Wall", "-Wextra"],
+            extra_compile_args=["-O3", "-fno-math-errno", "-fno-wrapv", "-Wall", "-Wextra"],
         )
     ],
 )

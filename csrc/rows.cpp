@@ -73,6 +73,13 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
   }
   tasks = plan_tasks(*this);
   tokens.resize(token_offsets.back());
+  token_columns.resize(tokens.size());
+  for (std::int64_t row = 0; row < size(); ++row) {
+    std::int32_t* next = token_columns.data() + token_offsets[row];
+    if (token_offsets[row + 1] == token_offsets[row]) continue;
+    for (auto entry = offsets[row]; entry < offsets[row + 1]; ++entry)
+      next = std::fill_n(next, counts[entry], columns[entry]);
+  }
   holdings.resize(size());
   scales.resize(size() * (depth() + 1));
 }

@@ -58,6 +58,7 @@ struct Rows {
   // A collapsed row keeps its tokens' factors and no holdings in layer 0; a blocked row the
   // reverse.
   std::vector<std::int64_t> token_offsets;
+  std::vector<std::int32_t> token_columns;
   std::vector<std::uint16_t> tokens;
   std::vector<std::vector<Holding>> holdings;
   std::vector<double> scales;  // per row: each layer's rate c, then the label's u

@@ -72,9 +72,26 @@ inline void start_split(LayerState& state) {
 // collapsed pass over them would then not be exact.
 inline void split_tokens(LayerState& state, Stream& stream) {
   start_split(state);
+  const int size = static_cast<int>(state.drawn.size());
+  const bool few = size <= 2 * kLanes;  // then their weights fit in two vectors
+  int units[2 * kLanes] = {};
+  std::copy_n(state.drawn.data(), few ? size : 0, units);
+  const Floats low = lane_numbers() < size ? gather(state.theta, units) : Floats{};
+  const Floats high =
+      kLanes + lane_numbers() < size ? gather(state.theta, units + kLanes) : Floats{};
   for (std::int64_t token = 0; token < state.inputs.total; ++token) {
-    const int unit =
-        choose_by_theta(state, stream, state.layer.loadings[state.token_columns[token]]);
+    const float* loadings = state.layer.loadings[state.token_columns[token]];
+    int unit;
+    if (few) {
+      Floats low_total, high_total{}, above{};
+      const Floats below = running_sums(low * gather(loadings, units), low_total);
+      if (size > kLanes) above = running_sums(high * gather(loadings, units + kLanes), high_total);
+      const Floats cut = (low_total + high_total) * static_cast<float>(stream.uniform());
+      const int passed = count_lanes(below <= cut) + count_lanes(above + low_total <= cut);
+      unit = units[std::min(passed, size - 1)];
+    } else {
+      unit = choose_by_theta(state, stream, loadings);
+    }
     state.tokens[token] = static_cast<std::uint16_t>(unit);
     state.add_count(unit, 1);
   }

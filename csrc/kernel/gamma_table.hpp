@@ -10,9 +10,15 @@ inline void draw_gamma_table(Matrix<const std::int64_t> counts, float prior, Str
     const std::int64_t* row = counts[input];
     if (prior <= 1) fill_small_gamma(streams.vector, prior, draws.data(), width);
     int n_held = 0;
-    for (int unit = 0; unit < width; ++unit) {
-      held[n_held] = unit;
-      n_held += (row[unit] > 0) | (prior > 1);
+    for (int first = 0; first < width; first += kPadding) {
+      const int last = std::min(first + kPadding, width);
+      std::int64_t any = prior > 1;
+      if (last - first == kPadding)  // in wide or long tables, most such runs are empty
+        for (int at = 0; at < kPadding; ++at) any |= row[first + at];
+      for (int unit = first; unit < last && (any || last - first < kPadding); ++unit) {
+        held[n_held] = unit;
+        n_held += (row[unit] > 0) | (prior > 1);
+      }
     }
     for (const int unit : std::span(held.data(), n_held)) {
       const double shape = static_cast<double>(prior) + std::max<std::int64_t>(row[unit], 0);

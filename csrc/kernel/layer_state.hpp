@@ -11,10 +11,13 @@ class UnitSet {
   }
 
   void list(std::vector<int>& units) const {
-    units.clear();
+    int size = 0;
+    for (const std::uint64_t bits : words_) size += __builtin_popcountll(bits);
+    units.resize(size);
+    int* next = units.data();
     for (std::size_t word = 0; word < words_.size(); ++word)
       for (std::uint64_t bits = words_[word]; bits; bits &= bits - 1)
-        units.push_back(static_cast<int>(word * 64) + __builtin_ctzll(bits));
+        *next++ = static_cast<int>(word * 64) + __builtin_ctzll(bits);
   }
 
  private:
@@ -56,12 +59,16 @@ struct LayerState {
     marked.insert(unit);
   }
 
-  // Writes out each token's column, so that passes over tokens need no loop over a count.
-  void list_token_columns() {
+  // Makes room for an upper layer's tokens, and writes out each one's column.
+  void list_tokens() {
     constexpr int kAhead = 4;  // written whatever the count, which is mostly less
-    if (std::ssize(token_columns) < inputs.total + kAhead)
-      token_columns.resize(inputs.total + kAhead);
-    std::int32_t* next = token_columns.data();
+    if (std::ssize(column_storage) < inputs.total + kAhead) {
+      column_storage.resize(inputs.total + kAhead);
+      token_storage.resize(inputs.total + kAhead);
+    }
+    tokens = token_storage.data();
+    token_columns = column_storage.data();
+    std::int32_t* next = column_storage.data();
     for (std::int64_t entry = 0; entry < inputs.size; ++entry) {
       std::fill_n(next, kAhead, inputs.columns[entry]);
       if (inputs.counts[entry] > kAhead)
@@ -80,7 +87,7 @@ struct LayerState {
   const Layer& layer;
   Inputs inputs;
   std::uint16_t* tokens = nullptr;  // each input token's factor; null under the blocked kernel
-  std::vector<std::int32_t> token_columns;
+  const std::int32_t* token_columns = nullptr;
 
   std::vector<std::int64_t> count;  // x
   UnitSet marked;                   // `units`, while it is being gathered
@@ -99,6 +106,7 @@ struct LayerState {
 
   std::vector<std::int64_t> sent_counts;
   std::vector<std::uint16_t> token_storage;
+  std::vector<std::int32_t> column_storage;
   std::vector<double> cumulative;
   Buffer scratch;
 };

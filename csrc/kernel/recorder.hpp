@@ -52,7 +52,7 @@ class StatisticsRecorder {
 
  private:
   void add_tokens(int level, const LayerState& state) {
-    const std::int32_t* columns = state.token_columns.data();
+    const std::int32_t* columns = state.token_columns;
     tallies_[level].add_tokens(columns, state.tokens, state.inputs.total);
     if (level > 0) return;
     double product = 1;

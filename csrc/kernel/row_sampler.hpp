@@ -135,9 +135,8 @@ class RowSampler {
     for (const std::int64_t sent : below.sent_counts) total += sent;
     state.inputs = {below.units.data(), below.sent_counts.data(), std::ssize(below.units), total};
     state.exposure = Link::exposure_above(below);
-    state.token_storage.resize(kMaxUpperTokens);
-    state.tokens = total <= kMaxUpperTokens ? state.token_storage.data() : nullptr;
-    if (state.tokens) state.list_token_columns();
+    state.tokens = nullptr;
+    if (total <= kMaxUpperTokens) state.list_tokens();
   }
 
   // c ~ Gamma(1 + sum(shape), 1 + sum(theta)), from its Gamma(1, 1) prior.
@@ -199,16 +198,16 @@ class RowSampler {
     Rows& rows = job_.rows;
     LayerState& first = states_[0];
     const std::int64_t begin = rows.offsets[row], end = rows.offsets[row + 1];
-    first.inputs = {rows.columns.data() + begin, rows.counts.data() + begin, end - begin, 0};
-    label_tokens_ = 0;
-    first.inputs.total =
-        std::accumulate(first.inputs.counts, first.inputs.counts + (end - begin), std::int64_t{0});
-    for (auto last = end - 1; last >= begin && rows.columns[last] >= job_.globals.first_label;
-         --last)
-      label_tokens_ += rows.counts[last];
     const std::int64_t n_tokens = rows.token_offsets[row + 1] - rows.token_offsets[row];
+    first.inputs = {rows.columns.data() + begin, rows.counts.data() + begin, end - begin, n_tokens};
+    if (!n_tokens)
+      for (auto entry = begin; entry < end; ++entry) first.inputs.total += rows.counts[entry];
     first.tokens = n_tokens ? rows.tokens.data() + rows.token_offsets[row] : nullptr;
-    if (first.tokens) first.list_token_columns();
+    first.token_columns = rows.token_columns.data() + rows.token_offsets[row];
+    label_tokens_ = 0;
+    if (const std::int64_t first_label = job_.globals.first_label; first_label < rows.n_columns)
+      for (auto last = end - 1; last >= begin && rows.columns[last] >= first_label; --last)
+        label_tokens_ += rows.counts[last];
 
     prefetch_row(row + 1);
     const bool fresh = job_.plan.restart;
@@ -234,9 +233,10 @@ class RowSampler {
         __builtin_prefetch(
             reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(start) + 64 * line));
     };
-    fetch(rows.holdings[row].data(), 3);
-    fetch(rows.counts.data() + rows.offsets[row], 8);
-    fetch(rows.columns.data() + rows.offsets[row], 4);
+    fetch(rows.holdings[row].data(), 4);
+    fetch(rows.token_columns.data() + rows.token_offsets[row], 6);
+    fetch(&rows.holdings[row], 2);
+    fetch(&rows.scales[row * (depth_ + 1)], 2);
     fetch(rows.tokens.data() + rows.token_offsets[row], 3);
   }
 

@@ -51,7 +51,7 @@ class SparseCollapsed {
  private:
   // A unit gets a slot if its empty weight exceeds this multiple of the row's mean weight. The
   // value trades the number of slots against draws that land in the bound; any value is exact.
-  static constexpr float kSlotThreshold = 2;
+  static constexpr float kSlotThreshold = 1;
   static constexpr int kLookAhead = 4;  // tokens
 
   void add_slot(const LayerState& state, int unit, float count) {
@@ -103,7 +103,7 @@ class SparseCollapsed {
     const float *input_sums = state.layer.input_sums.data(), *uniforms = uniforms_.data();
     const float *shape = shape_, *empty = empty_, largest_rest = largest_rest_;
     const int *unit = unit_.data(), *slot_of = slot_of_.data();
-    const std::int32_t* columns = state.token_columns.data();
+    const std::int32_t* columns = state.token_columns;
     std::uint16_t* tokens = state.tokens;
 
     Floats held_counts[kVectors + 1], held_running[kVectors + 1] = {};

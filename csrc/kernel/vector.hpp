@@ -25,6 +25,21 @@ inline Floats gather(const float* from, const int* at) {
                 from[at[4]], from[at[5]], from[at[6]], from[at[7]]};
 }
 
+// Stores the lanes whose bits are set, side by side, and returns their number. It may write a
+// whole vector.
+inline int store_chosen(float* to, Floats value, unsigned bits) {
+  static constexpr auto kOrders = [] {
+    std::array<std::uint64_t, 256> orders{};
+    for (int set = 0; set < 256; ++set)
+      for (int lane = 7; lane >= 0; --lane)
+        if (set >> lane & 1) orders[set] = orders[set] << 8 | lane;
+    return orders;
+  }();
+  store(to,
+        _mm256_permutevar8x32_ps(value, _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kOrders[bits]))));
+  return __builtin_popcount(bits);
+}
+
 // Running sums over the lanes; `total` gets the last of them in every lane.
 inline Floats running_sums(Floats value, Floats& total) {
   value += (Floats)_mm256_slli_si256((__m256i)value, 4);
@@ -49,6 +64,15 @@ inline Floats larger(Floats left, Floats right) { return left > right ? left : r
 inline Floats smaller(Floats left, Floats right) { return left < right ? left : right; }
 inline Floats gather(const float* from, const int* at) {
   return Floats{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
+}
+
+inline int store_chosen(float* to, Floats value, unsigned bits) {
+  int size = 0;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    to[size] = value[lane];
+    size += bits >> lane & 1;
+  }
+  return size;
 }
 
 inline Floats running_sums(Floats value, Floats& total) {

@@ -40,6 +40,11 @@ inline unsigned try_small_gamma(VectorStream& stream, Floats shape, Floats& valu
   const Floats uniform = stream.uniform();
   const Floats place = envelope - envelope * uniform;
   const Ints in_tail = place > 1.0f;
+  if (!mask_bits(in_tail)) {  // the usual case at small shapes
+    value = exponential(logarithm(place) * (1.0f / shape));
+    const Floats root = 1.0f - small_saturation(0.25f * value);  // of exp(-value)
+    return mask_bits(stream.uniform() > (root * root) * (root * root));
+  }
   const Floats log_place = logarithm(in_tail ? envelope * uniform / shape : place);
   value = in_tail ? -log_place : exponential(log_place / shape);
   const Floats log_chance = in_tail ? (shape - 1.0f) * logarithm(value) : -value;
@@ -47,15 +52,15 @@ inline unsigned try_small_gamma(VectorStream& stream, Floats shape, Floats& valu
 }
 
 // Fills out[0 .. size) with Gamma(shape <= 1, 1) draws, and may write kLanes elements past them.
-inline void fill_small_gamma(VectorStream& stream, float shape, float* out, std::int64_t size) {
+inline void fill_small_gamma(VectorStream& shared_stream, float shape, float* out,
+                             std::int64_t size) {
+  VectorStream stream = shared_stream;  // a local copy stays in registers
   for (std::int64_t filled = 0; filled < size;) {
     Floats value;
-    const unsigned rejected = try_small_gamma(stream, broadcast(shape), value);
-    for (int lane = 0; lane < kLanes; ++lane) {
-      out[filled] = value[lane];
-      filled += ~rejected >> lane & 1;
-    }
+    const unsigned accepted = ~try_small_gamma(stream, broadcast(shape), value) % (1 << kLanes);
+    filled += store_chosen(out + filled, value, accepted);
   }
+  shared_stream = stream;
 }
 
 // The same law as the scalar draw_tables, faster for the small counts that most units hold.
