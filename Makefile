@@ -48,8 +48,10 @@ $(VENV)/.built: pyproject.toml setup.py $(NATIVE) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# The tools are installed by name, since asking for the extra would build the core again.
 $(VENV)/.dev: pyproject.toml | $(VENV)/.built
 	$(BIN)/python -c "import tomllib; \
-		print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['dev'], sep='\n')" \
-		| $(BIN)/pip install --quiet --requirement /dev/stdin
+		extras = tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']; \
+		print(*extras['dev'], sep='\n')" > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
 	touch $@

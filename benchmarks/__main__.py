@@ -3,7 +3,17 @@ import importlib
 
 from benchmarks.reporting import describe_machine
 
-COMMANDS = ["perplexity", "sweep", "scaling", "svi", "stream", "classify", "quality"]
+COMMANDS = [
+    "perplexity",
+    "sweep",
+    "scaling",
+    "svi",
+    "stream",
+    "classify",
+    "quality",
+    "race",
+    "transform",
+]
 
 
 def main() -> None:

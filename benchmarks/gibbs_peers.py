@@ -56,3 +56,64 @@ def tomotopy_states(
         counts = in_column_order((smoothed - eta).round(), list(model.used_vocabs), matrix.shape[1])
         states[sweep] = lda_state(counts, eta, model.alpha)
     return [(seconds[plan[-1]], [states[sweep] for sweep in plan]) for plan in plans]
+
+
+def topica_state(
+    matrix: csr_array, n_topics: int, sweeps: int, threads: int, sampler: str, eta: float = 0.05
+) -> tuple[float, Draw]:
+    """Seconds, and the mean of the last states, which is all that topica gives out.
+
+    Its sampling sweeps come on top of ``iters``, so they are taken off it.
+    """
+    import topica
+
+    interval, rows = max(1, sweeps // 40), documents(matrix)
+    model = topica.LDA(
+        n_topics, beta=eta, sampler=sampler, num_threads=threads, burn_in=50, optimize_interval=10
+    )
+    started = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(
+            rows,
+            iters=sweeps - 5 * interval,
+            sample_interval=interval,
+            progress=False,
+            keep_theta_draws=False,
+        )
+    seconds = time.perf_counter() - started
+    totals = np.asarray(model.doc_lengths) @ np.asarray(model.doc_topic) + eta * len(
+        model.vocabulary
+    )
+    counts = (np.asarray(model.topic_word) * totals[:, None] - eta).clip(0)
+    return seconds, lda_state(
+        in_column_order(counts, model.vocabulary, matrix.shape[1]), eta, model.alpha
+    )
+
+
+def topica_sweep(
+    matrix: csr_array, n_topics: int, threads: int, sampler: str, settling: int, timed: int
+) -> float:
+    import topica
+
+    clock = {}
+    model = topica.LDA(
+        n_topics,
+        beta=0.05,
+        sampler=sampler,
+        num_threads=threads,
+        burn_in=10,
+        optimize_interval=timed,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(
+            documents(matrix),
+            iters=settling + timed,
+            num_samples=1,
+            sample_interval=1,
+            keep_theta_draws=False,
+            check_every=timed,
+            progress=lambda sweep, *_: clock.setdefault(sweep, time.perf_counter()),
+            progress_interval=timed,
+        )
+    (before, started), (after, ended) = sorted(clock.items())[-2:]
+    return (ended - started) / (after - before)

@@ -63,6 +63,8 @@ def write_archive(path: PathLike, tree: dict[str, Any], compress: bool) -> None:
         def encode(value: Any) -> Any:
             if isinstance(value, np.generic):
                 return value.item()
+            if isinstance(value, range):
+                return list(value)
             if dataclasses.is_dataclass(value):
                 return {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
             if not isinstance(value, np.ndarray):

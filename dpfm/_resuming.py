@@ -62,7 +62,7 @@ def identify(settings: dict[str, Any], structure: Structure, data: str) -> dict[
 def require_same_fit(earlier: dict[str, Any], now: dict[str, Any], origin: PathLike) -> None:
     """Settings that the earlier version did not have are not compared."""
     for name, value in earlier.items():
-        if now.get(name) == value:
+        if now.get(name) == value or repr(now.get(name)) == repr(value):  # NaN equals itself
             continue
         change = "other data" if name == "data" else f"{name}={value!r}, not {now.get(name)!r}"
         raise ValueError(

@@ -1,14 +1,11 @@
 import pickle
 import signal
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from dpfm import DPFM, _archive, _gibbs, load
 from tests.corpora import assert_same_model, interrupt_at
-
-FILES = Path(__file__).parent / "files"
 
 
 def make(**settings):

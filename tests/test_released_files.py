@@ -1,0 +1,72 @@
+"""Files of every format version keep opening. Never rewrite them: add those of a new version."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from dpfm import DPFM, DPFMClassifier, load
+from dpfm._archive import FORMAT_VERSION
+from tests.corpora import interrupt_at
+
+FILES = Path(__file__).parent / "files"
+VERSIONS = range(1, FORMAT_VERSION + 1)
+
+NAMES = ["cat", "dog", "fur", "bank", "bond", "fund"]
+X = np.array([[5, 3, 4, 0, 0, 0], [0, 0, 0, 2, 6, 4], [2, 900, 4, 0, 0, 0], [0, 0, 0, 7, 1, 3]] * 5)
+Y = ["pets", "money"] * 10
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("name", ["model", "classifier"])
+def test_a_model_opens_whole(version, name):
+    model = load(FILES / f"v{version}" / f"{name}.dpfm")
+    expected = np.load(FILES / f"v{version}" / "expected.npz")
+    assert list(model.feature_names_in_) == NAMES
+    assert (model.layers, model.n_iter_) == ((3, 2), 40)
+    for level, layer in enumerate(model.layers_):
+        assert_allclose(layer.components, expected[f"{name}{level}"], rtol=1e-6)
+    assert model.predictive_distribution(X[:1])[0, :3].sum() > 0.9
+    if name == "classifier":
+        assert_allclose(model.predict_proba(X), expected["chances"], rtol=1e-6)
+        assert list(model.predict(X)) == Y
+    else:
+        assert model.partial_fit(X).n_iter_ == 41
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("inference", ["gibbs", "svi"])
+def test_a_checkpoint_resumes(version, inference, tmp_path):
+    path = tmp_path / "run.ckpt"
+    path.write_bytes((FILES / f"v{version}" / f"{inference}.ckpt").read_bytes())
+    saved = load(path)
+    resumed = clone(saved).fit(X, checkpoint=path, resume=True)
+    assert (saved.n_iter_, resumed.n_iter_) == (30, 40)
+    assert resumed.history_[:30].equals(saved.history_)
+    assert resumed.predictive_distribution(X[:1])[0, :3].sum() > 0.9
+
+
+def write_current_version():
+    folder = FILES / f"v{FORMAT_VERSION}"
+    folder.mkdir(parents=True)
+    settings = {"layers": (3, 2), "max_iter": 40, "n_draws": 2}
+    models = {
+        "model": DPFM(**settings, link="gamma", n_chains=2).fit(X, feature_names=NAMES),
+        "classifier": DPFMClassifier(**settings).fit(X, Y, feature_names=NAMES),
+    }
+    expected = {"chances": models["classifier"].predict_proba(X)}
+    for name, model in models.items():
+        model.save(folder / f"{name}.dpfm")
+        expected |= {f"{name}{at}": layer.components for at, layer in enumerate(model.layers_)}
+    np.savez(folder / "expected.npz", **expected)
+    for inference in ("gibbs", "svi"):
+        with pytest.raises(KeyboardInterrupt):
+            DPFM(**settings, inference=inference).fit(
+                X, checkpoint=folder / f"{inference}.ckpt", callback=interrupt_at(30)
+            )
+
+
+if __name__ == "__main__":
+    write_current_version()
