@@ -16,7 +16,7 @@ from benchmarks.scoring import lda_predictor, perplexity
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_arguments(parser)
     parser.add_argument("--seconds", type=float, default=300, help="for each peer")
-    parser.add_argument("--steps", type=int, nargs="*", default=[50, 100, 200, 400, 1500])
+    parser.add_argument("--steps", type=int, nargs="*", default=[500, 1000, 2000])
     for peer in ("scikit-learn", "gensim"):
         parser.add_argument(
             f"--{peer}", type=json.loads, nargs="*", default=[{}], help="its settings, as JSON"

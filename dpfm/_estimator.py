@@ -25,7 +25,7 @@ class DPFM(InferredModel):
         How a layer acts on the one below: by switching its factors on and off, or by setting
         their expected weights.
     max_iter : int, default=None
-        Sweeps or minibatches in all. None is 300 to 1,000 sweeps, by the corpus's size; or 1,500
+        Sweeps or minibatches in all. None is 300 to 1,000 sweeps, by the corpus's size; or 2,000
         minibatches, and at least one pass.
     burn_in : int, default=None
         Iterations before the first stored draw. None is two fifths of ``max_iter``.
@@ -33,9 +33,9 @@ class DPFM(InferredModel):
         Independent chains. Predictions pool them; components and shares come from the first.
     n_draws : int, default=30
         Posterior draws to store for each chain. Every prediction is averaged over them.
-    eta : float, sequence of float, "1/K" or "learn", default=0.05
-        The Dirichlet prior of each layer's components. "1/K" is the paper's; "learn" samples it
-        with the rest, under Gibbs.
+    eta : float, sequence of float, "auto", "1/K" or "learn", default="auto"
+        The Dirichlet prior of each layer's components. "auto" is 0.05, or 500 / columns if that
+        is less; "1/K" is the paper's; "learn" samples it with the rest, under Gibbs.
     b : float, default=None
         The paper's fixed gamma scale b / (1 - b), in every layer; the paper has 0.5. With None,
         each row learns its own scale in layer 0.
@@ -43,12 +43,12 @@ class DPFM(InferredModel):
         How counts are given to factors. Both are exact; "auto" chooses row by row.
     merge_duplicates : bool, default=True
         Whether to merge factors that are copies of each other, during burn-in only.
-    batch_size : int, default=256
+    batch_size : int, default=128
         Rows in one of SVI's minibatches.
     learning_rate : "robbins-monro", float or callable, default="robbins-monro"
         SVI's step size: ``(step + tau) ** -kappa``, a constant, or ``learning_rate(step)``.
-    kappa : float, default=0.55
-    tau : float, default=4
+    kappa : float, default=0.51
+    tau : float, default=64
     local_sweeps : int, default=None
         SVI's sweeps of each row in a minibatch. None is 14 for short rows, down to 6 for long.
     shuffle : bool, default=True
@@ -92,14 +92,14 @@ class DPFM(InferredModel):
         burn_in: int | None = None,
         n_chains: int = 1,
         n_draws: int = 30,
-        eta: float | Sequence[float] | str = 0.05,
+        eta: float | Sequence[float] | str = "auto",
         b: float | None = None,
         kernel: str = "auto",
         merge_duplicates: bool = True,
-        batch_size: int = 256,
+        batch_size: int = 128,
         learning_rate: str | float | Schedule = "robbins-monro",
-        kappa: float = 0.55,
-        tau: float = 4,
+        kappa: float = 0.51,
+        tau: float = 64,
         local_sweeps: int | None = None,
         shuffle: bool = True,
         total_samples: int | None = None,

@@ -30,7 +30,7 @@ from dpfm._timetable import Timetable
 
 _START_SWEEPS = 3
 _WARM_UP_STEPS = 200
-_USUAL_STEPS = 1500
+_USUAL_STEPS = 2000
 
 
 def require_fixed_eta(structure: Structure) -> None:
