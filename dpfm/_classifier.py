@@ -72,7 +72,7 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
         burn_in: int | None = None,
         n_chains: int = 1,
         n_draws: int = 30,
-        eta: float | Sequence[float] | str = "auto",
+        eta: float | Sequence[float] | str = 0.05,
         b: float | None = None,
         kernel: str = "auto",
         merge_duplicates: bool = False,

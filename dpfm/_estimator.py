@@ -33,9 +33,9 @@ class DPFM(InferredModel):
         Independent chains. Predictions pool them; components and shares come from the first.
     n_draws : int, default=30
         Posterior draws to store for each chain. Every prediction is averaged over them.
-    eta : float, sequence of float, "auto", "1/K" or "learn", default="auto"
-        The Dirichlet prior of each layer's components. "auto" is 0.05, or 500 / columns if that
-        is less; "1/K" is the paper's; "learn" samples it with the rest, under Gibbs.
+    eta : float, sequence of float, "1/K" or "learn", default=0.05
+        The Dirichlet prior of each layer's components. "1/K" is the paper's; "learn" samples it
+        with the rest, under Gibbs.
     b : float, default=None
         The paper's fixed gamma scale b / (1 - b), in every layer; the paper has 0.5. With None,
         each row learns its own scale in layer 0.
@@ -92,7 +92,7 @@ class DPFM(InferredModel):
         burn_in: int | None = None,
         n_chains: int = 1,
         n_draws: int = 30,
-        eta: float | Sequence[float] | str = "auto",
+        eta: float | Sequence[float] | str = 0.05,
         b: float | None = None,
         kernel: str = "auto",
         merge_duplicates: bool = True,

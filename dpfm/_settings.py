@@ -52,13 +52,10 @@ def layer_widths(layers: Any) -> tuple[int, ...]:
     return tuple(whole_number("Each of layers", width, 1, _core.MAX_WIDTH) for width in widths)
 
 
-def _eta_per_layer(eta: Any, widths: tuple[int, ...], n_features: int) -> tuple[float, ...]:
+def _eta_per_layer(eta: Any, widths: tuple[int, ...]) -> tuple[float, ...]:
     if isinstance(eta, str):
-        if one_of("eta, if not a number,", eta, "auto", "1/K", "learn") == "1/K":
-            return tuple(1 / width for width in widths)
-        # At most 500 pseudo-counts for a factor, or a large vocabulary would swamp its real ones.
-        inputs = n_features, *widths[:-1]
-        return tuple(float(np.clip(500 / size, ETA_RANGE[0], 0.05)) for size in inputs)
+        one_of("eta, if not a number,", eta, "1/K", "learn")
+        return tuple(1 / width if eta == "1/K" else 0.05 for width in widths)
     values = eta if _is_sequence(eta) else [eta] * len(widths)
     if len(values) != len(widths):
         raise ValueError(f"eta has {len(values)} values for {len(widths)} layers.")
@@ -79,7 +76,7 @@ def resolve_structure(settings: dict[str, Any], n_features: int) -> Structure:
     return Structure(
         n_features=int(n_features),
         widths=widths,
-        eta=_eta_per_layer(settings["eta"], widths, n_features),
+        eta=_eta_per_layer(settings["eta"], widths),
         fixed_rates=_fixed_rates(settings["b"], len(widths), link),
         link=link,
         learns_eta=isinstance(settings["eta"], str) and settings["eta"] == "learn",

@@ -88,11 +88,6 @@ def test_the_papers_settings(X):
     assert not np.array_equal(model.components_, other.components_)
 
 
-def test_the_default_eta_shrinks_for_large_vocabularies():
-    wide = DPFM((2, 2), max_iter=1).fit(np.ones((1, 50_000)))
-    assert [layer.eta for layer in wide.layers_] == [0.01, 0.05]
-
-
 def test_sampled_rows_resemble_the_corpus():
     corpus = planted(n_rows=1000)
     model = DPFM((20, 6), max_iter=300).fit(corpus.matrix)

@@ -25,7 +25,7 @@ def test_a_model_opens_whole(version, name):
     model = load(FILES / f"v{version}" / f"{name}.dpfm")
     expected = np.load(FILES / f"v{version}" / "expected.npz")
     assert list(model.feature_names_in_) == NAMES
-    assert (model.layers, model.n_iter_) == ((3, 2), 40)
+    assert (model.layers, model.n_iter_) == ((8, 2), 40)
     for level, layer in enumerate(model.layers_):
         assert_allclose(layer.components, expected[f"{name}{level}"], rtol=1e-6)
     assert model.predictive_distribution(X[:1])[0, :3].sum() > 0.9
@@ -51,7 +51,7 @@ def test_a_checkpoint_resumes(version, inference, tmp_path):
 def write_current_version():
     folder = FILES / f"v{FORMAT_VERSION}"
     folder.mkdir(parents=True)
-    settings = {"layers": (3, 2), "max_iter": 40, "n_draws": 2}
+    settings = {"layers": (8, 2), "max_iter": 40, "n_draws": 2}
     models = {
         "model": DPFM(**settings, link="gamma", n_chains=2).fit(X, feature_names=NAMES),
         "classifier": DPFMClassifier(**settings).fit(X, Y, feature_names=NAMES),

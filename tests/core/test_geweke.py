@@ -74,7 +74,8 @@ def all_summaries(structure, loadings, parameters, state, split):
             result[f"r {level}"] = np.log1p(r).sum()
             result[f"spread of r {level}"] = (np.log1p(r) ** 2).sum()
         result[f"Psi {level}"] = (loadings[level] ** 2).sum()
-    result["top rates"] = np.log1p(parameters.top_rates).sum()
+    if structure.link == "bernoulli":  # the gamma link has none
+        result["top rates"] = np.log1p(parameters.top_rates).sum()
     return result
 
 
