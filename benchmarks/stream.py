@@ -15,6 +15,7 @@ COLUMNS, TOPICS, GROUPS, LENGTH, BATCH = 7702, 128, 16, 50, 10_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[10**6, 10**7])
+    parser.add_argument("--batch-size", type=int, default=1024)
     parser.add_argument("--local-sweeps", type=int)
 
 
@@ -36,6 +37,7 @@ def generate(n_rows: int) -> Iterator[sparse.csr_array]:
 
 def fit(n_rows: int, arguments: argparse.Namespace) -> float:
     model = dpfm.DPFM(inference="svi", total_samples=n_rows, n_jobs=arguments.threads)
+    model.set_params(batch_size=arguments.batch_size)
     model.set_params(max_iter=-(-n_rows // model.batch_size), local_sweeps=arguments.local_sweeps)
     started = time.perf_counter()
     model.fit(generate(n_rows))

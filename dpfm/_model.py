@@ -145,10 +145,10 @@ def as_shares(amounts: Array) -> Array:
     return amounts / amounts.sum(axis=-1, keepdims=True)
 
 
-def is_active(sums: Array) -> Array:
-    """Whether each factor has a tenth of an even share, of all counts or of the typical row.
+def is_active(sums: Array, least: float = 0.1) -> Array:
+    """Whether each factor has ``least`` of an even share, of all counts or of the typical row.
 
     The second keeps one huge count from making every other factor look idle.
     """
     shares = as_shares(sums[[Sum.ASSIGNED, Sum.SHARE]]).max(axis=0)
-    return shares >= 0.1 / sums.shape[1]
+    return shares >= least / sums.shape[1]

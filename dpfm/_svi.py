@@ -1,5 +1,6 @@
 """Stochastic variational inference: the row kernel on a minibatch, then a natural-gradient step."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from dpfm._timetable import Timetable
 
 _START_SWEEPS = 3
 _WARM_UP_STEPS = 200
+_LAST_MERGE = 720  # merged topics do not come back, so a longer fit must not merge for longer
 _USUAL_STEPS = 2000
 
 
@@ -113,11 +115,12 @@ class SviChain:
     def _mean_parameters(self) -> Parameters:
         """E[r] = (1 + tables) / (1 + exposure) and E[lambda] = (1 + sum z) / (1 + N).
 
-        Active topics keep equal start weights. A short local chain partly remembers its start, so
+        Topics in use keep equal start weights. A short local chain partly remembers its start, so
         learnt weights would favour common topics at every step, until the rare ones died out.
         """
         weights = [start_weights(sums) for sums in self.sums]
-        weights[0] = np.where(is_active(self.sums[0]), self.equal_weights, weights[0])
+        in_use = is_active(self.sums[0], least=0.01)
+        weights[0] = np.where(in_use, self.equal_weights, weights[0])
         dispersions = [(1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]) for sums in self.sums]
         return Parameters(dispersions, weights, (1 + self.sums[-1][Sum.SENT]) / (1 + self.n_rows))
 
@@ -173,7 +176,8 @@ class Svi(Method):
         self.max_iter = int(settings["max_iter"] or usual)
 
     def plan(self, rolling: bool) -> Timetable:
-        return Timetable.spread(self.max_iter, self.settings, _WARM_UP_STEPS, 20, rolling)
+        timetable = Timetable.spread(self.max_iter, self.settings, _WARM_UP_STEPS, 20, rolling)
+        return replace(timetable, merge_until=min(timetable.merge_until, _LAST_MERGE))
 
     def start(self, timetable: Timetable, seed: int) -> None:
         self.timetable = timetable
