@@ -28,7 +28,7 @@ from dpfm._sources import Source
 from dpfm._timetable import Timetable
 
 
-def draw_parameters(structure: Structure, sums: list[Array], n_rows: int, key: int) -> Parameters:
+def draw_parameters(sums: list[Array], n_rows: int, key: int) -> Parameters:
     """r ~ Gamma(1 + tables, 1 + exposure) and lambda ~ Gamma(1 + sum z, 1 + N)."""
     dispersions = [
         _core.draw_gamma(1 + layer[Sum.TABLES], stream_key(key, level)) / (1 + layer[Sum.EXPOSURE])
@@ -90,7 +90,7 @@ class GibbsChain:
         sums = self.statistics.sums()
         if not self.timetable.warms(iteration + 1):
             key = stream_key(self.seed, "parameters", iteration)
-            self.parameters = draw_parameters(self.structure, sums, self.n_rows, key)
+            self.parameters = draw_parameters(sums, self.n_rows, key)
         return summarise(self.statistics.log_likelihood / self.n_tokens, sums, self.n_rows)
 
     def _merge_copies(self) -> None:
@@ -149,6 +149,7 @@ class Gibbs(Method):
         self.matrix = matrix
         self.fingerprint = source.fingerprint
         self.n_rows = source.n_rows
+        self.length_quantiles = length_quantiles(matrix[:, : structure.n_features])
         # A sweep of a large corpus teaches more, so fewer are needed.
         work = min(int(matrix.data.sum()), 4 * matrix.nnz)
         usual = int(np.clip(round(1e10 / work, -2), 300, 1000))
@@ -165,4 +166,4 @@ class Gibbs(Method):
         return [chain.step(iteration, threads) for chain in self.chains]
 
     def row_lengths(self) -> Array:
-        return length_quantiles(self.matrix[:, : self.structure.n_features])
+        return self.length_quantiles
