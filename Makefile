@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+EXTRAS := dev anndata dask plot tables
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
 .PHONY: test lint format demo sanitize clean
@@ -14,7 +15,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
-		--allowlist tests/stubtest_allowlist.txt dpfm._core
+		--allowlist tests/stubtest_allowlist.txt dpfm._core dpfm._read._parsers
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 format: $(VENV)/.dev
@@ -23,28 +24,29 @@ format: $(VENV)/.dev
 	$(BIN)/clang-format -i $(NATIVE)
 
 demo: $(VENV)/.built
-	$(BIN)/python -m dpfm._demo
+	mkdir -p build
+	$(BIN)/python -m dpfm demo --output build/demo.html
 
 # The core's tests under ASan and UBSan (GCC on Linux), on a copy of the package in build/.
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 sanitize: $(VENV)/.dev
 	rm -rf build/sanitize && mkdir -p build/sanitize
 	cp -r csrc dpfm tests setup.py pyproject.toml README.md build/sanitize
-	rm -f build/sanitize/dpfm/*.so
-	CXXFLAGS="$(SANITIZERS) -g1 -D_GLIBCXX_ASSERTIONS" LDFLAGS="$(SANITIZERS)" \
+	find build/sanitize -name '*.so' -delete
+	CFLAGS="$(SANITIZERS) -g1" CXXFLAGS="$(SANITIZERS) -g1 -D_GLIBCXX_ASSERTIONS" LDFLAGS="$(SANITIZERS)" \
 		$(BIN)/pip install --quiet --no-deps --target build/sanitize/site build/sanitize/
-	cp build/sanitize/site/dpfm/*.so build/sanitize/dpfm
+	cp -r build/sanitize/site/dpfm build/sanitize
 	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(abspath $(BIN))/python -m pytest --capture=sys tests/core tests/test_inputs.py
+		$(abspath $(BIN))/python -m pytest --capture=sys tests/core tests/test_inputs.py tests/read/test_count_files.py
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info dpfm/*.so
+	rm -rf $(VENV) build dist *.egg-info dpfm/*.so dpfm/*/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.built: pyproject.toml setup.py $(NATIVE) | $(BIN)/python
+$(VENV)/.built: pyproject.toml setup.py $(NATIVE) dpfm/_read/_parsers.pyx | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
@@ -52,6 +54,6 @@ $(VENV)/.built: pyproject.toml setup.py $(NATIVE) | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(VENV)/.built
 	$(BIN)/python -c "import tomllib; \
 		extras = tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']; \
-		print(*extras['dev'], sep='\n')" > $@.txt
+		print(*(r for n in '$(EXTRAS)'.split() for r in extras[n]), sep='\n')" > $@.txt
 	$(BIN)/pip install --quiet --requirement $@.txt
 	touch $@

@@ -1,4 +1,4 @@
-"""Builds the native core, with OpenMP where the compiler has it."""
+"""Builds the native core, with OpenMP where the compiler has it, and the parsers."""
 
 import os
 import sys
@@ -6,8 +6,9 @@ import tempfile
 from glob import glob
 from pathlib import Path
 
+from Cython.Build import cythonize
 from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
-from setuptools import setup
+from setuptools import Extension, setup
 from setuptools.errors import CompileError, LinkError
 
 OPENMP_PROBE = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }\n"
@@ -53,6 +54,9 @@ setup(
             depends=sorted(glob("csrc/**/*.hpp", recursive=True)),
             cxx_std=20,
             extra_compile_args=["-O3", "-fno-math-errno", "-fno-wrapv", "-Wall", "-Wextra"],
-        )
+        ),
+        *cythonize(
+            Extension("dpfm._read._parsers", ["dpfm/_read/_parsers.pyx"]), build_dir="build/cython"
+        ),
     ],
 )

@@ -13,6 +13,7 @@ COMMANDS = [
     "quality",
     "race",
     "transform",
+    "read",
 ]
 
 

@@ -16,12 +16,16 @@ import numpy as np
 
 from dpfm._version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 PathLike = str | os.PathLike[str]
 
 _DOCUMENT = "dpfm.json"
 _ARRAY = "$array"
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(ValueError, TypeError, LookupError, AttributeError, SyntaxError),
+)
 
 
 def require_writable(path: PathLike) -> None:
@@ -85,16 +89,14 @@ class _UnreadableError(ValueError):
 
 
 @contextmanager
-def reporting_damage(path: PathLike) -> Iterator[None]:
+def reporting_damage(path: PathLike, *others: type[Exception]) -> Iterator[None]:
     """Report whatever goes wrong while a file's contents are being used."""
+    faults: tuple[type[Exception], ...] = (*_DAMAGE, *others)
     try:
         yield
     except (_UnreadableError, FileNotFoundError, IsADirectoryError, PermissionError):
         raise
-    except (
-        *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-        *(ValueError, TypeError, LookupError, AttributeError),
-    ) as error:
+    except faults as error:
         raise ValueError(f"{path} is truncated or damaged ({error}).") from error
 
 

@@ -33,7 +33,8 @@ class AssessedModel(FittedModel):
         else:
             chosen = self._column_positions(columns)
         level = real_number("level", level, 0, 1)
-        lower, upper = _uncertainty.weight_intervals(self._posterior, topic, chosen, level)
+        topics = np.full(len(chosen), topic)
+        lower, upper = _uncertainty.weight_intervals(self._posterior, topics, chosen, level)
         table = {"weight": weights[chosen], "lower": lower, "upper": upper}
         return pd.DataFrame(table, index=self._column_names()[chosen])
 

@@ -17,7 +17,7 @@ from dpfm._archive import PathLike
 from dpfm._evidence import EvidenceRule, fit_rules, token_weights, topic_evidence
 from dpfm._explanations import explain_row, strongest
 from dpfm._inference import InferredModel
-from dpfm._labels import Labelled, encode_labels, split_labels
+from dpfm._labels import Labelled, encode_labels, own_labels, split_labels
 from dpfm._model import as_shares
 from dpfm._native import Array
 from dpfm._schedules import Schedule
@@ -97,7 +97,7 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         feature_names: Sequence[str] | None = None,
         validation: Any = None,
@@ -106,14 +106,19 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
         resume: bool = False,
         callback: Callback | None = None,
     ) -> Self:
-        """Fit to counts and one label for each row. The other arguments are those of `DPFM.fit`."""
+        """Fit to counts and one label for each row, by default those that `read` found in ``X``.
+
+        The other arguments are those of `DPFM.fit`.
+        """
         watch = Watch(checkpoint, checkpoint_every, resume, callback)
         one_of("decision", self.decision, "evidence", "shares")
         penalty = real_number("decision_penalty", self.decision_penalty, 1e-6, 1e9)
         weight = whole_number("label_weight", self.label_weight, 1, 10_000)
         form = one_of("label_form", self.label_form, "exact", "poisson")
         source = self._source(X)
-        classes, codes = encode_labels(y, self.unlabelled, source.n_rows)
+        classes, codes = encode_labels(
+            own_labels(X) if y is None else y, self.unlabelled, source.n_rows
+        )
         structure = resolve_structure(self.get_params(), source.n_features)
         structure = replace(structure, n_classes=len(classes), label_form=form)
         labelled = Labelled(source, codes, len(classes), weight)
@@ -154,9 +159,10 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label."""
         predicted = self.predict(X)
+        y = own_labels(X) if y is None else y
         known, labels = split_labels(y, self.unlabelled, len(predicted))
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(accuracy_score(labels, predicted[known], sample_weight=weights))

@@ -1,8 +1,7 @@
 """Turning what the user passes into a canonical matrix of counts."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,21 +14,101 @@ from dpfm._limits import require_memory
 from dpfm._native import Array, sparse_arrays, stream_key
 
 
-@dataclass
-class Table:
-    """Counts with sorted, distinct, positive int64 entries, and any names that came with them."""
+class Counts:
+    """A matrix of counts with the names that belong to it, as `read` returns it.
 
-    matrix: csr_array
-    feature_names: Array | None = None
-    row_names: pd.Index | None = None
+    ``counts[rows]`` and ``counts[rows, columns]`` take positions, slices or masks.
+
+    Attributes
+    ----------
+    matrix : csr_array of shape (rows, columns)
+    feature_names : ndarray of str, or None
+    row_names : pandas.Index, or None
+    labels : ndarray, or None
+        One for each row, and None where a row has none.
+    metadata : DataFrame
+        Whatever else the input says of each row.
+    """
+
+    def __init__(
+        self,
+        matrix: Any,
+        feature_names: Any = None,
+        row_names: Any = None,
+        labels: Any = None,
+        metadata: pd.DataFrame | None = None,
+    ) -> None:
+        self.matrix: csr_array = matrix if isinstance(matrix, csr_array) else as_counts(matrix)
+        self.feature_names = None if feature_names is None else as_names(feature_names)
+        self.row_names = None if row_names is None else pd.Index(row_names)
+        if isinstance(row_names, pd.MultiIndex):
+            self.row_names = row_names
+        self.labels = None if labels is None else np.asarray(labels)
+        self._metadata = metadata
+        self._recipe: dict[str, Any] = {}  # the options of `read` that a model saves
+        for name in ("feature_names", "row_names", "labels", "_metadata"):
+            axis = "columns" if name == "feature_names" else "rows"
+            given, size = getattr(self, name), self.shape[axis == "columns"]
+            if given is not None and len(given) != size:
+                raise ValueError(f"There are {len(given):,} {name.strip('_')} for {size:,} {axis}.")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.matrix.shape[0]), int(self.matrix.shape[1])
+
+    @property
+    def metadata(self) -> pd.DataFrame:
+        index = pd.RangeIndex(len(self)) if self.row_names is None else self.row_names
+        if self._metadata is None:
+            self._metadata = pd.DataFrame(index=index)
+        elif not self._metadata.index.identical(index):
+            self._metadata = self._metadata.set_axis(index)
+        return self._metadata
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Self:
+        keys = key if isinstance(key, tuple) else (key, slice(None))
+        rows, columns = (
+            np.atleast_1d(np.arange(size)[own]) for size, own in zip(self.shape, keys, strict=True)
+        )
+        matrix = self.matrix[rows]
+        part = type(self)(
+            matrix if np.array_equal(columns, np.arange(self.shape[1])) else matrix[:, columns],
+            None if self.feature_names is None else self.feature_names[columns],
+            None if self.row_names is None else self.row_names[rows],
+            None if self.labels is None else self.labels[rows],
+            None if self._metadata is None else self._metadata.iloc[rows],
+        )
+        part._recipe = self._recipe
+        return part
+
+    def __repr__(self) -> str:
+        sizes = f"{self.shape[0]:,} rows x {self.shape[1]:,} columns, {self.matrix.sum():,} tokens"
+        return f"Counts({sizes}{', labelled' * (self.labels is not None)})"
+
+    def _with(self, matrix: csr_array, feature_names: Array | None) -> "Counts":
+        """The same rows, in other columns."""
+        other = Counts(matrix, feature_names, self.row_names, self.labels, self._metadata)
+        other._recipe = self._recipe
+        return other
 
 
-def as_table(X: Any, name: str = "X") -> Table:
-    """Check and copy ``X``; the caller's data are never changed."""
+def is_anndata(X: Any) -> bool:
+    return not isinstance(X, pd.DataFrame) and hasattr(X, "obs_names") and hasattr(X, "layers")
+
+
+def as_table(X: Any, name: str = "X") -> Counts:
+    """Check and copy ``X``, so that its entries are sorted, distinct, positive and int64."""
+    if isinstance(X, Counts):
+        return X._with(as_counts(X.matrix, name), X.feature_names)
     if isinstance(X, pd.DataFrame):
         named = not isinstance(X.columns, pd.RangeIndex)
-        return Table(as_counts(X, name), as_names(X.columns) if named else None, X.index)
-    return Table(as_counts(X, name))
+        return Counts(as_counts(X, name), X.columns if named else None, X.index)
+    if is_anndata(X):
+        return Counts(as_counts(X, name), X.var_names, X.obs_names)
+    return Counts(as_counts(X, name))
 
 
 def as_names(names: Any) -> Array:
@@ -37,6 +116,11 @@ def as_names(names: Any) -> Array:
 
 
 def as_counts(X: Any, name: str = "X") -> csr_array:
+    X = X.matrix if isinstance(X, Counts) else X.X if is_anndata(X) else X
+    if hasattr(type(X), "to_memory"):  # an AnnData that is backed by its file
+        X = X.to_memory()
+    if isinstance(X, list | tuple | pd.Series) and isinstance(next(iter(X), None), str):
+        raise ValueError(f"{name} holds texts. Count their words with dpfm.read.")
     if sparse.issparse(X) and X.ndim == 2:
         if X.shape[1] >= 2**31:
             raise ValueError(f"{name} has {X.shape[1]:,} columns; the limit is {2**31 - 1:,}.")
@@ -48,7 +132,7 @@ def as_counts(X: Any, name: str = "X") -> csr_array:
     if not sparse.issparse(X):
         unusual = X.dtype in (object, np.float16) or not X.dtype.isnative
         X = csr_array(X.astype(float) if unusual else X)
-    _check_values(X.data, name)
+    check_values(X.data, name)
     # Widen first: duplicate entries could overflow a narrow type when they are summed.
     X.data = X.data.astype(np.int64, copy=False)
     matrix = csr_array(X)
@@ -68,7 +152,7 @@ def _sound_copy(X: Any, name: str) -> Any:
     return X
 
 
-def _check_values(values: Array, name: str) -> None:
+def check_values(values: Array, name: str) -> None:
     if not len(values):
         return
     if not np.isfinite(values).all():

@@ -130,7 +130,7 @@ class DPFM(InferredModel):
 
         Parameters
         ----------
-        X : sparse matrix, array or DataFrame of whole numbers
+        X : Counts, sparse matrix, array, DataFrame or AnnData of whole numbers
             For SVI, also a folder of .npz shards or a re-iterable of batches.
         y : ignored
         feature_names : sequence of str, optional

@@ -1,8 +1,8 @@
 """What every fitted model offers: its factors, results for new rows, and saving."""
 
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from dpfm import _core
 from dpfm._archive import PathLike, write_archive
-from dpfm._counts import Table, as_names, as_table, split_tokens
+from dpfm._counts import Counts, as_names, as_table, split_tokens
 from dpfm._limits import require_memory
+from dpfm._matching import in_columns
 from dpfm._native import Array, thread_count
+from dpfm._notes import note
 from dpfm._posterior import Layer, Posterior
 from dpfm._prediction import Predictor
 from dpfm._schedules import UNSAVED
@@ -31,6 +33,8 @@ class FittedModel(TransformerMixin, BaseEstimator):
     n_jobs: int | None
     _stored: Posterior | None = None
     _feature_names: Array | None = None
+    _recipe: Mapping[str, Any] = MappingProxyType({})  # how the training input was read
+    _given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -195,11 +199,20 @@ class FittedModel(TransformerMixin, BaseEstimator):
             "class": self._saved_as,
             "settings": settings,
             "feature_names": self._feature_names,
+            "recipe": dict(self._recipe),
+            "factor_names": self._given_names,
             "posterior": posterior.tree(),
         }
 
     def _restore(self, tree: dict[str, Any]) -> None:
         self._stored = Posterior.from_tree(tree["posterior"])
+        # Format 1 has neither.
+        self._recipe, self._given_names = tree.get("recipe", {}), tree.get("factor_names", ())
+        if (
+            self._given_names
+            and tuple(map(len, self._given_names)) != self._stored.structure.widths
+        ):
+            raise ValueError("the factors' names do not fit the layers")
         if tree["feature_names"] is not None:
             self._feature_names = as_names(tree["feature_names"])
 
@@ -214,25 +227,20 @@ class FittedModel(TransformerMixin, BaseEstimator):
             posterior.structure, posterior.chains, posterior.seed, sweeps, self._threads()
         )
 
-    def _table(self, X: Any, name: str = "X") -> Table:
+    def _table(self, X: Any, name: str = "X") -> Counts:
         return as_table(X, name)
 
-    def _new_rows(self, X: Any, name: str = "X") -> Table:
-        table = self._table(X, name)
-        if table.matrix.shape[1] != self.n_features_in_:
+    def _new_rows(self, X: Any, name: str = "X") -> Counts:
+        fold = self._recipe.get("merge_spellings", True)
+        table = in_columns(self._table(X, name), name, self._feature_names, fold)
+        if table.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"{name} has {table.matrix.shape[1]} features, but {type(self).__name__} is "
+                f"{name} has {table.shape[1]} features, but {type(self).__name__} is "
                 f"expecting {self.n_features_in_} features as input."
-            )
-        given, own = table.feature_names, self._feature_names
-        if given is not None and own is not None and not np.array_equal(given, own):
-            at = int(np.argmax(given != own))
-            raise ValueError(
-                f"Column {at} of {name} is named {given[at]!r}, but the model's is {own[at]!r}."
             )
         return table
 
-    def _new_parts(self, X: Any, name: str = "X") -> Iterator[Table]:
+    def _new_parts(self, X: Any, name: str = "X") -> Iterator[Counts]:
         parts = read_parts(X) if is_streamed(X) else [(name, X)]
         found = False
         for part_name, part in parts:
@@ -272,8 +280,15 @@ class FittedModel(TransformerMixin, BaseEstimator):
         return whole_number(name, layer, 0, self._posterior.structure.depth - 1)
 
     def _factor_names(self, layer: int) -> Array:
-        prefix = "topic" if layer == 0 else f"layer{layer}_topic"
-        return as_names(f"{prefix}{k}" for k in range(self._posterior.structure.widths[layer]))
+        numbers = range(self._posterior.structure.widths[layer])
+        return as_names(self._given_name(layer, k) or self._default_name(layer, k) for k in numbers)
+
+    def _given_name(self, layer: int, number: int) -> str | None:
+        return self._given_names[layer][number] if self._given_names else None
+
+    @staticmethod
+    def _default_name(layer: int, number: int) -> str:
+        return f"layer{layer}_topic{number}" if layer else f"topic{number}"
 
     def _column_names(self) -> Array:
         if self._feature_names is not None:
@@ -299,4 +314,4 @@ class FittedModel(TransformerMixin, BaseEstimator):
 def _warn_of_empty_rows(count: int) -> None:
     if count:
         rows = "1 row is empty and gets" if count == 1 else f"{count} rows are empty and get"
-        warnings.warn(f"{rows} the corpus's mean shares.", UserWarning, stacklevel=4)
+        note(f"{rows} the corpus's mean shares.")

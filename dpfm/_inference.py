@@ -7,6 +7,7 @@ from dpfm import _online
 from dpfm._counts import as_names, split_tokens
 from dpfm._early_stopping import Validation
 from dpfm._gibbs import Gibbs
+from dpfm._matching import in_columns
 from dpfm._model import Structure
 from dpfm._native import Array
 from dpfm._schedules import resolve_schedule
@@ -55,15 +56,25 @@ class InferredModel(TrainableModel):
         watch: Watch,
         **fitted: Any,
     ) -> None:
-        settings = self._checked_settings()
+        settings = self.get_params()
         names = _chosen_names(feature_names, source.feature_names, source.n_features)
         if validation is not None:
-            watch.validation = self._validation(validation, source.n_features, settings)
+            watch.validation = self._validation(validation, source, names)
         method = (Gibbs if settings["inference"] == "gibbs" else Svi)(settings, structure, source)
-        self._train(self._open_run(method, watch), watch, _feature_names=names, **fitted)
+        self._train(
+            self._open_run(method, watch),
+            watch,
+            _feature_names=names,
+            _recipe=source.recipe,
+            _given_names=(),
+            **fitted,
+        )
 
-    def _validation(self, rows: Any, n_features: int, settings: dict[str, Any]) -> Validation:
-        observed, held_out = split_tokens(self._table(rows, "validation").matrix, 0.2, 0)
+    def _validation(self, rows: Any, source: Source, names: Array | None) -> Validation:
+        settings, n_features = self.get_params(), source.n_features
+        fold = source.recipe.get("merge_spellings", True)
+        table = in_columns(self._table(rows, "validation"), "validation", names, fold)
+        observed, held_out = split_tokens(table.matrix, 0.2, 0)
         if observed.shape[1] != n_features:
             raise ValueError(f"validation has {observed.shape[1]} columns, but X has {n_features}.")
         if not held_out.nnz:
@@ -78,9 +89,10 @@ class InferredModel(TrainableModel):
         settings = self._checked_settings()
         if self.__sklearn_is_fitted__():
             posterior, batch, names = self._posterior, self._new_rows(X).matrix, self._feature_names
+            recipe = dict(self._recipe)
         else:
             table = self._table(X)
-            batch, names = table.matrix, table.feature_names
+            batch, names, recipe = table.matrix, table.feature_names, table._recipe
             structure = resolve_structure(settings, batch.shape[1])
             seed = resolve_seed(self.random_state)
             posterior = _online.blank_posterior(structure, seed, batch, settings["n_chains"])
@@ -89,4 +101,4 @@ class InferredModel(TrainableModel):
             total_samples = settings["total_samples"] or posterior.n_rows + batch.shape[0]
         n_rows = whole_number("total_samples", total_samples, batch.shape[0], MAX_ROWS)
         self._stored = _online.update(posterior, batch, settings, n_rows, self._threads())
-        self._run, self._feature_names = None, names
+        self._run, self._feature_names, self._recipe = None, names, recipe

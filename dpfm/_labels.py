@@ -1,7 +1,9 @@
 """Labels, and how they join a row: as tokens in extra columns, one column for each class."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,20 @@ from scipy import sparse
 from scipy.sparse import csr_array
 from sklearn.utils import column_or_1d
 
+from dpfm._counts import Counts
 from dpfm._native import Array
+from dpfm._shards import Shards
 from dpfm._sources import Piece, Source
+
+
+def own_labels(X: Any) -> Array | None:
+    """The labels that came with counts, or with a folder of shards."""
+    if not isinstance(X, str | os.PathLike):
+        return X.labels if isinstance(X, Counts) else None
+    shards = Shards.open(Path(X))
+    parts = [shards.row_details(index)[1] for index in range(len(shards.paths))]
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if len(known) == len(parts) else None
 
 
 def split_labels(y: Any, unlabelled: Any, n_rows: int) -> tuple[Array, Array]:
@@ -69,7 +83,7 @@ class Labelled(Source):
         self.n_classes = n_classes
         self.weight = weight
         self.n_rows, self.n_features = source.n_rows, source.n_features
-        self.feature_names = source.feature_names
+        self.feature_names, self.recipe = source.feature_names, source.recipe
         self.fingerprint = f"{source.fingerprint} {hashlib.sha256(codes.data).hexdigest()}"
 
     def whole(self) -> csr_array:

@@ -13,6 +13,7 @@ from dpfm._limits import require_room_to_fit
 from dpfm._model import Structure, chain_seeds
 from dpfm._native import stream_key
 from dpfm._posterior import Posterior
+from dpfm._sources import require_tokens
 from dpfm._svi import SviChain, require_fixed_eta
 from dpfm._timetable import Timetable
 
@@ -20,8 +21,7 @@ _BURN_IN = 300
 
 
 def blank_posterior(structure: Structure, seed: int, batch: csr_array, n_chains: int) -> Posterior:
-    if not batch.nnz:
-        raise ValueError("X is all zeros, so there is nothing to fit.")
+    require_tokens(batch)
     require_fixed_eta(structure)
     require_room_to_fit(structure, n_chains, 0, 0)
     history = History.for_depth(structure.depth)

@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import os
-import re
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -11,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csr_array
 
+from dpfm import _shards
 from dpfm._archive import reporting_damage
-from dpfm._counts import Table, as_counts, as_table, fingerprint
+from dpfm._counts import Counts, as_table, fingerprint
 from dpfm._native import Array
 
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
@@ -31,6 +30,7 @@ class Source(ABC):
     n_rows: int
     n_features: int
     feature_names: Array | None
+    recipe: dict[str, Any]  # how its raw input was read
     fingerprint: str
 
     @abstractmethod
@@ -48,7 +48,7 @@ def is_streamed(X: Any) -> bool:
     if isinstance(X, str | os.PathLike):
         return True
     if isinstance(X, list | tuple):
-        return bool(X) and getattr(X[0], "ndim", None) == 2
+        return bool(X) and len(getattr(X[0], "shape", ())) == 2
     return isinstance(X, Iterable) and not hasattr(X, "shape") and not isinstance(X, dict)
 
 
@@ -59,17 +59,21 @@ def open_source(X: Any, total_samples: int | None) -> Source:
 def read_parts(X: Any) -> Iterator[tuple[str, Any]]:
     """One pass in order, with each part's name for messages."""
     if isinstance(X, str | os.PathLike):
-        return ((str(path), _read_shard(path)) for path in _shard_paths(Path(X)))
+        return _shards.read_parts(X)
     return ((f"batch {index}", batch) for index, batch in enumerate(X))
 
 
+def require_tokens(matrix: csr_array) -> None:
+    if not matrix.nnz:
+        raise ValueError("X is all zeros, so there is nothing to fit.")
+
+
 class InMemory(Source):
-    def __init__(self, table: Table) -> None:
-        if not table.matrix.nnz:
-            raise ValueError("X is all zeros, so there is nothing to fit.")
+    def __init__(self, table: Counts) -> None:
+        require_tokens(table.matrix)
         self.matrix = table.matrix
         self.n_rows, self.n_features = map(int, table.matrix.shape)
-        self.feature_names = table.feature_names
+        self.feature_names, self.recipe = table.feature_names, table._recipe
         self.fingerprint = fingerprint(table.matrix)
 
     def whole(self) -> csr_array:
@@ -81,43 +85,20 @@ class InMemory(Source):
             yield [(self.matrix[rows], rows)]
 
 
-def _shard_paths(folder: Path) -> list[Path]:
-    """In natural order, so that shard 10 follows shard 9."""
-    if folder.is_file() and folder.suffix.lower() == ".npz":
-        return [folder]
-    if not folder.is_dir():
-        raise FileNotFoundError(f"There is no folder of .npz shards at {folder}.")
-    paths = [p for p in folder.iterdir() if p.suffix.lower() == ".npz" and p.name[0] != "."]
-    if not paths:
-        raise ValueError(f"{folder} holds no .npz shards.")
-    return sorted(paths, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(20), p.name), p.name))
-
-
-def _read_shard(path: Path) -> csr_array:
-    with reporting_damage(path), path.open("rb") as file:
-        matrix = sparse.load_npz(file)
-    return as_counts(matrix, str(path))
-
-
-def _require_width(name: str, width: int, first: str, expected: int) -> None:
-    if width != expected:
-        raise ValueError(f"{name} has {width:,} columns, but {first} has {expected:,}.")
-
-
 class ShardFolder(Source):
     """Every window takes rows from shards all over the folder, which may be sorted by subject."""
 
-    feature_names: Array | None = None
-
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.paths = _shard_paths(Path(folder))
+        self.shards = _shards.Shards.open(Path(folder))
+        self.paths = self.shards.paths
+        self.feature_names, self.recipe = self.shards.feature_names, self.shards.recipe
         digest = hashlib.sha256()
         self.shapes, self.sizes = [], []
         for path in self.paths:
             shape, size, checksums = self._inspect(path)
             self.shapes.append(shape)
             self.sizes.append(size)
-            _require_width(str(path), shape[1], self.paths[0].name, self.shapes[0][1])
+            _shards.require_width(str(path), shape[1], self.paths[0].name, self.shapes[0][1])
             digest.update(str(checksums).encode())
         self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
         self.n_rows, self.n_features = int(self.starts[-1]), self.shapes[0][1]
@@ -157,7 +138,7 @@ class ShardFolder(Source):
             yield (self._piece(index, part, n_slices) for index, part in cards)
 
     def _piece(self, index: int, part: int, n_slices: int) -> Piece:
-        matrix = _read_shard(self.paths[index])
+        matrix = self.shards.read(index).matrix
         if matrix.shape != self.shapes[index]:
             raise ValueError(f"{self.paths[index]} has changed since the fit began.")
         rows = np.arange(part, matrix.shape[0], n_slices)
@@ -179,6 +160,7 @@ class Batches(Source):
         first = as_table(head, "batch 0")
         self.first_pass = itertools.chain([head], self.first_pass)
         self.n_features, self.feature_names = int(first.matrix.shape[1]), first.feature_names
+        self.recipe = first._recipe
         self.rows_per_pass: int | None = None
         self.n_rows = total_samples or sum(len(rows) for _, rows in self._pieces())
         self.fingerprint = f"{fingerprint(first.matrix)} of {self.n_rows}"
@@ -197,7 +179,7 @@ class Batches(Source):
             if getattr(batch, "shape", (1,))[0] == 0:
                 continue
             table = as_table(batch, name)
-            _require_width(name, table.matrix.shape[1], "batch 0", self.n_features)
+            _shards.require_width(name, table.matrix.shape[1], "batch 0", self.n_features)
             if not np.array_equal(table.feature_names, self.feature_names):  # type: ignore[arg-type]
                 raise ValueError(f"{name} names its columns differently from batch 0.")
             yield table.matrix, np.arange(start, start + table.matrix.shape[0])

@@ -12,11 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
 from dpfm._archive import PathLike, require_writable, write_archive
-from dpfm._assessed import AssessedModel
 from dpfm._convergence import unsettled_reason
 from dpfm._early_stopping import Validation
 from dpfm._interrupts import uninterrupted
 from dpfm._posterior import Posterior
+from dpfm._presented import PresentedModel
 from dpfm._resuming import Saved, identify, require_same_fit
 from dpfm._run import Method, Run
 from dpfm._settings import real_number, resolve_seed
@@ -47,7 +47,7 @@ def _asks_to_stop(answer: object) -> bool:
     return answer is True or answer is np.True_
 
 
-class TrainableModel(AssessedModel):
+class TrainableModel(PresentedModel):
     random_state: Any
     verbose: bool | str
     _run: Run | None = None  # only during a fit, and after one that was cut short

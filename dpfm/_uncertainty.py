@@ -39,19 +39,22 @@ def _ends(samples: Array, level: float) -> Array:
     return np.quantile(samples, [(1 - level) / 2, (1 + level) / 2], axis=0)
 
 
-def weight_intervals(posterior: Posterior, topic: int, columns: Array, level: float) -> Array:
-    """Lower and upper ends. Given a draw's counts, one weight of a Dirichlet is a beta."""
+def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level: float) -> Array:
+    """Lower and upper ends for each topic and column in turn.
+
+    Given a draw's counts, one weight of a Dirichlet is a beta.
+    """
     draws = [draw.loadings[0] for draw in posterior.chains[0]]
-    own = np.array(
-        [d.counts()[columns][:, [topic]].toarray()[:, 0] + d.prior for d in draws], float
-    )
-    totals = np.array([[d.totals[topic] + d.prior * d.n_inputs] for d in draws])
-    rng = np.random.default_rng(stream_key(posterior.seed, "weights", topic))
     ends = np.zeros((2, len(columns)))
+    if not len(columns):
+        return ends
+    own = np.array([d.counts()[columns, topics] + d.prior for d in draws], float)
+    totals = np.array([d.totals[topics] + d.prior * d.n_inputs for d in draws])
+    rest = np.maximum(totals - own, 1e-12)
     size = -(-_SAMPLES // len(draws)), len(draws)
-    for at in range(len(columns)):
-        rest = np.maximum(totals[:, 0] - own[:, at], 1e-12)
-        ends[:, at] = _ends(rng.beta(own[:, at], rest, size).ravel(), level)
+    for at, (topic, column) in enumerate(zip(topics, columns, strict=True)):
+        rng = np.random.default_rng(stream_key(posterior.seed, "weights", int(topic), int(column)))
+        ends[:, at] = _ends(rng.beta(own[:, at], rest[:, at], size).ravel(), level)
     return ends
 
 

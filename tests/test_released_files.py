@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from dpfm import DPFM, DPFMClassifier, load
+from dpfm import DPFM, DPFMClassifier, load, read
 from dpfm._archive import FORMAT_VERSION
 from tests.corpora import interrupt_at
 
@@ -29,6 +29,10 @@ def test_a_model_opens_whole(version, name):
     for level, layer in enumerate(model.layers_):
         assert_allclose(layer.components, expected[f"{name}{level}"], rtol=1e-6)
     assert model.predictive_distribution(X[:1])[0, :3].sum() > 0.9
+    if version >= 2:
+        assert model.get_feature_names_out()[1] == "named"
+        assert read(["A DOG"], like=model).matrix.toarray().tolist() == [[0, 1, 0, 0, 0, 0]]
+        assert model._recipe["stop_words"] == ["a"]
     if name == "classifier":
         assert_allclose(model.predict_proba(X), expected["chances"], rtol=1e-6)
         assert list(model.predict(X)) == Y
@@ -52,13 +56,14 @@ def write_current_version():
     folder = FILES / f"v{FORMAT_VERSION}"
     folder.mkdir(parents=True)
     settings = {"layers": (8, 2), "max_iter": 40, "n_draws": 2}
+    counts = read([" ".join(np.repeat(NAMES, row)) for row in X], vocab=NAMES, stop_words=["a"])
     models = {
-        "model": DPFM(**settings, link="gamma", n_chains=2).fit(X, feature_names=NAMES),
-        "classifier": DPFMClassifier(**settings).fit(X, Y, feature_names=NAMES),
+        "model": DPFM(**settings, link="gamma", n_chains=2).fit(counts),
+        "classifier": DPFMClassifier(**settings).fit(counts, Y),
     }
     expected = {"chances": models["classifier"].predict_proba(X)}
     for name, model in models.items():
-        model.save(folder / f"{name}.dpfm")
+        model.name_factors({1: "named"}).save(folder / f"{name}.dpfm")
         expected |= {f"{name}{at}": layer.components for at, layer in enumerate(model.layers_)}
     np.savez(folder / "expected.npz", **expected)
     for inference in ("gibbs", "svi"):

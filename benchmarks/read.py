@@ -1,0 +1,67 @@
+"""Reading generated files: a table of the paper's medical size, and the parsers' formats."""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+
+import dpfm
+from benchmarks.reporting import Table, in_new_process
+
+PATIENTS, DRUGS = 131_264, 1_019
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--lines", type=int, default=4_400_000)
+
+
+def seconds(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def write_files(folder: Path, n_lines: int) -> None:
+    """The table's lines are in no order, which is the slower case."""
+    rng = np.random.default_rng(0)
+    rows, columns = rng.integers(PATIENTS, size=n_lines), rng.zipf(1.2, n_lines) % DRUGS
+    counts = rng.geometric(0.5, n_lines)
+    drugs = np.array([f"Drug number {at} 0.5 mg" for at in range(DRUGS)], object)
+    table = {"patient": rows + 10**7, "drug": drugs[columns], "count": counts}
+    pd.DataFrame(table).to_csv(folder / "table.csv", index=False)
+
+    matrix = sparse.csr_matrix((counts, (rows, columns)))
+    lengths = np.diff(matrix.indptr)
+    dump_svmlight_file(matrix, lengths, str(folder / "counts.svm"))
+    (folder / "counts.ldac").write_bytes((folder / "counts.svm").read_bytes())
+    cells = matrix.tocoo()
+    with (folder / "docword.txt").open("w") as file:
+        print(*matrix.shape, matrix.nnz, sep="\n", file=file)
+        entries = pd.DataFrame({"row": cells.row + 1, "column": cells.col + 1, "count": cells.data})
+        entries.to_csv(file, sep=" ", header=False, index=False)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    table = Table("File", "Reader", "Seconds", "Peak MB")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_files(folder, arguments.lines)
+        readers = {
+            "dpfm.read": dpfm.read,
+            "dpfm.convert": partial(dpfm.convert, folder=folder / "shards"),
+            "scikit-learn": load_svmlight_file,
+        }
+        for file, reader in [
+            *(("table.csv", reader) for reader in ("dpfm.read", "dpfm.convert")),
+            *((file, "dpfm.read") for file in ("docword.txt", "counts.ldac", "counts.svm")),
+            ("counts.svm", "scikit-learn"),
+        ]:
+            took, peak = in_new_process(seconds, partial(readers[reader], str(folder / file)))
+            table.add(file, reader, f"{took:.2f}", f"{peak:.0f}")

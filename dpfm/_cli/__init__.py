@@ -1,0 +1,79 @@
+"""The command line. Results go to standard output; progress, notes and errors to standard error."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from dpfm import _core
+from dpfm._cli import applying, converting, fitting, showing
+from dpfm._cli.flags import with_flag_names
+from dpfm._cli.output import say
+from dpfm._native import thread_count
+from dpfm._notes import counted
+from dpfm._version import __version__
+
+_USER_FAULTS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **arguments: Any) -> None:
+        # An abbreviation that works today could become ambiguous with the next flag.
+        super().__init__(allow_abbrev=False, **arguments)
+
+    def error(self, message: str) -> NoReturn:
+        say(f"error: {message}. See `{self.prog} --help`.")
+        sys.exit(2)
+
+
+def _version() -> str:
+    threads = counted(thread_count(None), "thread") if _core.has_openmp() else "1 thread, no OpenMP"
+    return f"dpfm {__version__} ({_core.instruction_set()}, {threads})"
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="dpfm", description="Find topics, and topics of topics, in sparse counts."
+    )
+    parser.add_argument("--version", action="version", version=_version())
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (declare, run) in (
+        fitting.COMMANDS | showing.COMMANDS | applying.COMMANDS | converting.COMMANDS
+    ).items():
+        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
+        declare(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        command.set_defaults(run=run)
+    return parser
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return with_flag_names(str(error) or "There is not enough memory.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    given = _parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_: say(f"note: {with_flag_names(str(message))}")
+            given.run(given)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except _USER_FAULTS as error:
+        say(f"error: {_describe(error)}")
+        return 2
+    except KeyboardInterrupt as error:
+        say(f"interrupted. {error}")
+        return 130
+    return 0

@@ -1,0 +1,119 @@
+"""dpfm fit."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dpfm._classifier import DPFMClassifier
+from dpfm._cli.flags import Command, add_input, add_settings, flag, given_settings
+from dpfm._cli.inputs import input_files, open_input
+from dpfm._cli.output import print_summary, require_free_output, say
+from dpfm._counts import Counts
+from dpfm._estimator import DPFM
+from dpfm._labels import own_labels
+from dpfm._read import read
+from dpfm._settings import check_run_settings, resolve_structure
+from dpfm._shards import Shards
+
+
+def _declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
+    parser.add_argument(
+        "--classify",
+        action=argparse.BooleanOptionalAction,
+        help="whether to fit a classifier (default: if the input has labels)",
+    )
+    parser.add_argument("--validation", metavar="INPUT", help="other rows, to stop early by")
+    parser.add_argument("--resume", action="store_true", help="go on from the checkpoint")
+    parser.add_argument(
+        "--checkpoint", metavar="FILE", help="one to keep (default: MODEL.ckpt, until the fit ends)"
+    )
+    parser.add_argument("--checkpoint-every", type=float, default=300, metavar="SECONDS")
+    add_input(parser, for_training=True)
+    add_settings(parser)
+
+
+def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
+    is_asked = arguments.classify or arguments.label_column or arguments.labels
+    if arguments.classify is False or (labels is None and not is_asked):
+        return False
+    if labels is None:
+        raise ValueError(f"{arguments.input} has no labels. Set label_column= or labels=.")
+    if is_asked:
+        return True
+    classes = pd.Series(labels).dropna().unique()
+    if not 2 <= len(classes) <= len(labels) / 2 or classes.dtype.kind == "f":
+        return False
+    say(
+        f"note: The input has {len(classes)} labels, so a classifier is fitted. To ignore them, "
+        "add --no-classify."
+    )
+    return True
+
+
+def _estimator(arguments: argparse.Namespace, X: Any) -> DPFM | DPFMClassifier:
+    settings, labels = given_settings(arguments), own_labels(X)
+    if isinstance(X, Path):
+        settings.setdefault("inference", "svi")
+    if _has_classes(labels, arguments):
+        if "unlabelled" in settings:  # a flag is text, but labels may be numbers
+            spelt = {str(label): label for label in pd.unique(labels).tolist()}
+            settings["unlabelled"] = spelt.get(settings["unlabelled"], settings["unlabelled"])
+        return DPFMClassifier(**settings)
+    if surplus := settings.keys() - DPFM().get_params().keys():
+        raise ValueError(f"{flag(min(surplus))} needs labels. Set label_column= or labels=.")
+    return DPFM(**settings)
+
+
+def fit(arguments: argparse.Namespace) -> None:
+    """Fit a model to a file or folder, and save it."""
+    checkpoint = Path(arguments.checkpoint or f"{arguments.output}.ckpt")
+    require_free_output(arguments.output, *input_files(arguments))
+    require_free_output(str(checkpoint), *input_files(arguments))
+    if checkpoint.exists() and not arguments.resume:
+        raise ValueError(f"{checkpoint} holds an earlier fit. Add --resume, or delete it.")
+    if arguments.resume and not checkpoint.exists():
+        say(f"note: There is no {checkpoint} yet, so the fit starts afresh.")
+    settings = DPFM().get_params() | given_settings(arguments)
+    check_run_settings(settings)  # before a long read
+    resolve_structure(settings, 1)
+
+    X = open_input(arguments, whole=settings["inference"] == "gibbs" and "inference" in arguments)
+    model = _estimator(arguments, X)
+    first = X if isinstance(X, Counts) else Shards.open(X).read(0)
+    if isinstance(X, Counts):
+        say(f"Read {X.shape[0]:,} rows, {X.shape[1]:,} columns and {X.matrix.sum():,} tokens.")
+    try:
+        model.fit(
+            X,
+            validation=arguments.validation and read(arguments.validation, like=first),
+            checkpoint=checkpoint,
+            checkpoint_every=arguments.checkpoint_every,
+            resume=arguments.resume,
+        )
+    except KeyboardInterrupt:
+        hint = "Repeat the command with --resume to go on." * checkpoint.exists()
+        raise KeyboardInterrupt(hint) from None
+    model.save(arguments.output)
+    if arguments.checkpoint is None:
+        checkpoint.unlink(missing_ok=True)
+    summary = {
+        "model": arguments.output,
+        "rows": model._posterior.n_rows,
+        "columns": first.shape[1],
+    }
+    if isinstance(X, Counts):
+        summary["tokens"] = int(X.matrix.sum())
+    if isinstance(model, DPFMClassifier):
+        summary["classes"] = len(model.classes_)
+    summary["active_factors"] = [int(layer.active.sum()) for layer in model.layers_]
+    summary |= {
+        "iterations": model.n_iter_,
+        "seconds": round(model._posterior.history.seconds(), 1),
+    }
+    print_summary(arguments, summary)
+
+
+COMMANDS: dict[str, Command] = {"fit": (_declare, fit)}

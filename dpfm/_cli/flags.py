@@ -1,0 +1,119 @@
+"""Flags made from the estimators' settings and `read`'s options, so that none can be missed."""
+
+import argparse
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+from dpfm._classifier import DPFMClassifier
+from dpfm._estimator import DPFM
+from dpfm._read.options import Options
+
+Command = tuple[Callable[[argparse.ArgumentParser], None], Callable[[argparse.Namespace], None]]
+
+_ALIASES = {"random_state": ["--seed"], "n_jobs": ["--threads"]}
+_CHARACTERS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
+_FOR_TRAINING_ONLY = ("min_df", "max_df", "max_features")
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _value(text: str) -> Any:
+    """What Python would be given: a number, None, a word, or several numbers."""
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    if "," in text or re.fullmatch(r"\d+(-\d+)+", text):
+        return tuple(_value(part) for part in re.split("," if "," in text else "-", text) if part)
+    return None if text.lower() == "none" else text
+
+
+@cache
+def _settings() -> dict[str, tuple[Any, str]]:
+    """Each setting's default and description."""
+    documented: dict[str, str] = {}
+    for estimator in (DPFM, DPFMClassifier):
+        entries = re.findall(r"^(\w+) : .*\n((?: +.*\n)*)", f"{inspect.getdoc(estimator)}\n", re.M)
+        documented |= {name: " ".join(text.replace("`", "").split()) for name, text in entries}
+    defaults = DPFMClassifier().get_params() | DPFM().get_params()
+    return {name: (defaults[name], documented.get(name, "")) for name in [*documented, *defaults]}
+
+
+def add_settings(parser: argparse.ArgumentParser, *names: str) -> None:
+    """A flag that is not given leaves no attribute, so the estimator's default holds."""
+    group = parser.add_argument_group("model settings")
+    for name in names or _settings():
+        default, text = _settings()[name]
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        is_switch = isinstance(default, bool) or name == "verbose"
+        kind: dict[str, Any] = {"type": str if name == "unlabelled" else _value, "metavar": "X"}
+        group.add_argument(
+            flag(name),
+            *_ALIASES.get(name, []),
+            **({"action": argparse.BooleanOptionalAction} if is_switch else kind),
+            default=argparse.SUPPRESS,
+            help=f"{text} (default: {shown})" if names == () else text,
+        )
+
+
+def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in _settings()}
+
+
+def add_input(parser: argparse.ArgumentParser, for_training: bool, required: bool = True) -> None:
+    parser.add_argument(
+        "input",
+        metavar="INPUT",
+        nargs=None if required else "?",
+        help="a file or folder, in any format that dpfm reads",
+    )
+    group = parser.add_argument_group("reading the input")
+    types: dict[str, Any] = {
+        "number": _value,
+        "character": lambda text: _CHARACTERS.get(text.lower(), text),
+    }
+    for option in fields(Options):
+        name, kind, text = option.name, option.metadata["kind"], option.metadata["help"]
+        if kind == "python switch" or (name in _FOR_TRAINING_ONLY and not for_training):
+            continue
+        if kind == "switch":
+            group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=text)
+            continue
+        group.add_argument(
+            flag(name),
+            type=types.get(kind, str),
+            metavar=kind.split()[0].upper().removesuffix("S"),
+            help=text,
+            nargs="+" if kind == "columns" else None,
+        )
+        if kind == "column or none":
+            refusal = flag(f"no_{name}")
+            group.add_argument(
+                refusal, dest=name, action="store_const", const=False, help="there is none"
+            )
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    values = {option.name: getattr(arguments, option.name, None) for option in fields(Options)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def with_flag_names(message: str) -> str:
+    """The library names its options as ``name=value``; here they are flags."""
+    names = "|".join([*(option.name for option in fields(Options)), *_settings(), "resume"])
+
+    def rewrite(found: re.Match[str]) -> str:
+        name, value = found[1], found[2]
+        if value in ("True", "False"):
+            return flag(name if value == "True" else f"no_{name}")
+        return flag(name) + " " * bool(re.match(r"""[\w'"(]""", message[found.end() :]))
+
+    message = re.sub(rf"\b({names})=(True|False)?", rewrite, message)
+    return re.sub(rf"^({names})(?=,? (must|if|as|cannot|has|\()\b)", lambda m: flag(m[1]), message)

@@ -1,0 +1,22 @@
+"""A command's input."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from dpfm._cli.flags import given_options
+from dpfm._read import read
+from dpfm._shards import is_shard_folder
+
+
+def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = False) -> Any:
+    """`Counts`; or the path of a folder of shards, which can be used without reading it whole."""
+    options = given_options(arguments)
+    if not whole and not options and is_shard_folder(Path(arguments.input)):
+        return Path(arguments.input)
+    return read(arguments.input, like=like, **options)
+
+
+def input_files(arguments: argparse.Namespace) -> list[Any]:
+    names = ("input", "model", "vocab", "labels", "stop_words", "validation")
+    return [getattr(arguments, name, None) for name in names]

@@ -1,0 +1,85 @@
+"""Matching new data to a model's columns by name."""
+
+import unicodedata
+from collections import Counter
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dpfm._counts import Counts
+from dpfm._native import Array
+from dpfm._notes import counted, listed, note
+
+
+def trimmed(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().strip("\0").strip())
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in case, outer spaces or Unicode form."""
+    return unicodedata.normalize("NFKC", trimmed(name)).casefold()
+
+
+def _numbered(names: Array) -> list[tuple[str, int]]:
+    """A repeated name is matched by its turn."""
+    seen: Counter[str] = Counter()
+    turns = []
+    for name in names:
+        turns.append((name, seen[name]))
+        seen[name] += 1
+    return turns
+
+
+def match_names(given: Array, wanted: Array, fold: bool) -> Array:
+    """Each given name's place among the wanted, or -1. An exact match goes before a folded one."""
+    exact = {key: at for at, key in enumerate(_numbered(wanted))}
+    places = np.array([exact.get(key, -1) for key in _numbered(given)], np.int64)
+    if fold and (places < 0).any():
+        keys = [folded(name) for name in wanted]
+        repeats = Counter(keys)
+        loose = {key: at for at, key in enumerate(keys) if repeats[key] == 1}
+        places[places < 0] = [loose.get(folded(name), -1) for name in given[places < 0]]
+    return places
+
+
+def report_mismatch(
+    name: str, given: Array, wanted: Array, places: Array, totals: Array, kind: str
+) -> None:
+    """``totals`` are the given columns' counts. Only fixed "columns" are missed when absent."""
+    unknown = np.flatnonzero((places < 0) & (totals > 0))
+    if kind == "columns" and (places < 0).all():
+        raise ValueError(
+            f"No column of {name} is known: it has {listed(given)}, in place of {listed(wanted)}."
+        )
+    if len(unknown):
+        unknown = unknown[np.argsort(-totals[unknown], kind="stable")]
+        note(
+            f"{name} has {counted(len(unknown), 'unknown ' + kind[:-1])} "
+            f"({listed(given[unknown])}), so {int(totals[unknown].sum()):,} of its "
+            f"{int(totals.sum()):,} counts are left out."
+        )
+    if kind == "columns" and len(absent := np.setdiff1d(np.arange(len(wanted)), places)):
+        note(
+            f"{name} lacks {counted(len(absent), 'column')} ({listed(wanted[absent])}), taken as 0."
+        )
+
+
+def move_columns(matrix: csr_array, places: Array, width: int) -> csr_array:
+    """Column j is added to column ``places[j]``, or dropped if that is -1."""
+    columns = places[matrix.indices]
+    kept = columns >= 0
+    offsets = np.append(0, kept.cumsum())[matrix.indptr]
+    moved = csr_array((matrix.data[kept], columns[kept], offsets), shape=(matrix.shape[0], width))
+    moved.sum_duplicates()
+    return moved
+
+
+def in_columns(table: Counts, name: str, wanted: Array | None, fold: bool) -> Counts:
+    """The table in the wanted columns, if both sides have names."""
+    given = table.feature_names
+    if given is None or wanted is None or np.array_equal(given, wanted):
+        return table
+    places = match_names(given, wanted, fold)
+    kind = table._recipe.get("kind", "columns")
+    report_mismatch(name, given, wanted, places, table.matrix.sum(axis=0), kind)
+    return table._with(move_columns(table.matrix, places, len(wanted)), wanted)

@@ -1,0 +1,32 @@
+"""Telling the user what was decided for them."""
+
+import inspect
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+
+
+def note(message: str) -> None:
+    """Warn, in the name of the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__", None) and _is_ours(frame.f_globals):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def _is_ours(namespace: dict[str, str]) -> bool:
+    return namespace["__package__"].partition(".")[0] == "dpfm"
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def listed(values: Iterable[object], most: int = 3) -> str:
+    first = [quoted(value) for value in islice(values, most + 1)]
+    return ", ".join(first[:most] + ["..."] * (len(first) > most))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,140 @@
+"""Folders of shards: .npz files of consecutive rows, and perhaps an index with the names."""
+
+import json
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from dpfm._archive import reporting_damage, require_writable
+from dpfm._counts import Counts, as_counts, as_names
+from dpfm._native import Array
+
+INDEX = "shards.json"
+_ROWS = "rows.json"  # a member that SciPy passes over
+
+
+def natural_order(name: str) -> tuple[str, str]:
+    """A key by which shard 10 follows shard 9."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+
+
+def _npz_files(folder: Path) -> list[Path]:
+    paths = [p for p in folder.iterdir() if p.suffix.lower() == ".npz" and p.name[0] != "."]
+    return sorted(paths, key=lambda path: natural_order(path.name))
+
+
+def is_shard_folder(path: Path) -> bool:
+    """Whether it was written as one, or holds nothing but numbered .npz files."""
+    if not path.is_dir():
+        return False
+    stems = {re.sub(r"\d+", "", file.name) for file in path.iterdir() if file.name[0] != "."}
+    return (path / INDEX).is_file() or (len(stems) == 1 and stems.pop().lower().endswith(".npz"))
+
+
+@dataclass
+class Shards:
+    paths: list[Path]
+    feature_names: Array | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if folder.is_file() and folder.suffix.lower() == ".npz":
+            return cls([folder])
+        if not folder.is_dir():
+            hint = " For other files, pass dpfm.read(path)." * folder.exists()
+            raise FileNotFoundError(f"There is no folder of .npz shards at {folder}.{hint}")
+        if not (paths := _npz_files(folder)):
+            raise ValueError(f"{folder} holds no .npz shards.")
+        if not (folder / INDEX).exists():
+            return cls(paths)
+        with reporting_damage(folder / INDEX):
+            index = json.loads((folder / INDEX).read_bytes())
+            n_shards, names, recipe = index["shards"], index["feature_names"], index["recipe"]
+        if n_shards != len(paths):
+            raise ValueError(f"{folder} has {len(paths)} shards, but {INDEX} lists {n_shards}.")
+        return cls(paths, None if names is None else as_names(names), recipe)
+
+    def read(self, index: int) -> Counts:
+        path = self.paths[index]
+        with reporting_damage(path), path.open("rb") as file:
+            matrix = sparse.load_npz(file)
+        counts = Counts(as_counts(matrix, str(path)), self.feature_names, *self.row_details(index))
+        counts._recipe = self.recipe
+        return counts
+
+    def row_details(self, index: int) -> tuple[pd.Index | None, Array | None]:
+        """The names and labels of a shard's rows."""
+        with reporting_damage(self.paths[index]), zipfile.ZipFile(self.paths[index]) as archive:
+            if _ROWS not in archive.namelist():
+                return None, None
+            rows = json.loads(archive.read(_ROWS))
+            labels = None if rows["labels"] is None else np.array(rows["labels"], object)
+            return pd.Index(rows["names"], name=rows["title"]), labels
+
+
+def read_parts(folder: str | os.PathLike[str]) -> Iterator[tuple[str, Counts]]:
+    """One pass in order, with each shard's name for messages."""
+    shards = Shards.open(Path(folder))
+    width = None
+    for index, path in enumerate(shards.paths):
+        part = shards.read(index)
+        width = width or part.shape[1]
+        require_width(str(path), part.shape[1], shards.paths[0].name, width)
+        yield str(path), part
+
+
+def require_width(name: str, width: int, first: str, expected: int) -> None:
+    if width != expected:
+        raise ValueError(f"{name} has {width:,} columns, but {first} has {expected:,}.")
+
+
+def require_replaceable(folder: Path) -> None:
+    if not folder.exists():
+        require_writable(folder)
+        return
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
+    ours = INDEX in names and all(re.fullmatch(r"shard\d+\.npz", n) for n in names - {INDEX})
+    if names and not ours:
+        raise FileExistsError(f"{folder} exists and holds more than shards. Choose a new folder.")
+
+
+def write_shards(parts: Iterable[Counts], target: Path, scratch: Path) -> dict[str, int]:
+    """``scratch`` is a folder beside the target, which the caller removes."""
+    folder = scratch / "new"
+    folder.mkdir()
+    sizes = {"rows": 0, "columns": 0, "tokens": 0, "shards": 0}
+    for part in parts:
+        path = folder / f"shard{sizes['shards']:06}.npz"
+        sparse.save_npz(path, part.matrix)
+        assert part.row_names is not None
+        labels = None if part.labels is None else part.labels.tolist()
+        rows = {"title": part.row_names.name, "names": part.row_names.tolist(), "labels": labels}
+        with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(_ROWS, json.dumps(rows, default=str))
+        sizes["rows"] += int(part.shape[0])
+        sizes["tokens"] += int(part.matrix.data.sum())
+        sizes["shards"] += 1
+    sizes["columns"] = int(part.shape[1])
+    names = None if part.feature_names is None else part.feature_names.tolist()
+    (folder / INDEX).write_text(
+        json.dumps(sizes | {"feature_names": names, "recipe": part._recipe})
+    )
+    if target.exists():
+        require_replaceable(target)
+        target.rename(scratch / "old")
+    try:
+        folder.rename(target)
+    except BaseException:
+        if (scratch / "old").exists() and not target.exists():
+            (scratch / "old").rename(target)
+        raise
+    return sizes

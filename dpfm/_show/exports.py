@@ -1,0 +1,107 @@
+"""The hierarchy as indented text, as Graphviz DOT, as plain data and for notebooks."""
+
+import html
+import textwrap
+from collections.abc import Iterator
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from dpfm._escaping import printable
+from dpfm._native import Array
+from dpfm._show.hierarchy import Factor, Link, kind
+
+_NOTEBOOK_ROWS = 8
+
+
+def asset(name: str) -> str:
+    return files("dpfm._show").joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
+
+
+def as_text(levels: list[list[Factor]]) -> str:
+    """A meta-topic with several parents is unfolded only under its main one."""
+
+    def branch(link: Link, depth: int) -> Iterator[str]:
+        child = link.child
+        yield f"{'    ' * depth}{percent(link.weight):>4}  {child.title}: {child.words()}"
+        if child.parents[0].parent is link.parent:
+            for below in child.children:
+                yield from branch(below, depth + 1)
+
+    blocks = []
+    for factor in levels[-1]:
+        head = f"{factor.title} ({percent(factor.prevalence)}): {factor.words()}"
+        blocks.append(
+            "\n".join([head, *(line for link in factor.children for line in branch(link, 1))])
+        )
+    return ("\n\n" if len(levels) > 1 else "\n").join(blocks)
+
+
+def _dot_label(lines: list[str]) -> str:
+    escaped = (
+        line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines
+    )
+    return '"' + "\\n".join(escaped) + '"'
+
+
+def as_dot(levels: list[list[Factor]]) -> str:
+    lines = ["digraph dpfm {", "  rankdir=LR;", '  node [fontname="sans-serif", fontsize=10];']
+    for factor in (factor for level in reversed(levels) for factor in level):
+        if factor.layer:
+            label = [str(factor.number), *([printable(factor.name)] if factor.name else [])]
+            shape = f"circle, width={0.4 + 2 * factor.prevalence**0.5:.2f}"
+        else:
+            label, shape = [factor.title, *textwrap.wrap(factor.words(), 40)], "box"
+        own = f"layer{factor.layer}_{factor.number}"
+        lines.append(f"  {own} [shape={shape}, label={_dot_label(label)}];")
+        lines += [
+            f"  {own} -> layer{link.child.layer}_{link.child.number} "
+            f'[penwidth={0.5 + 6 * link.weight:.2f}, label="{percent(link.weight)}"];'
+            for link in factor.children
+        ]
+    return "\n".join([*lines, "}", ""])
+
+
+def as_data(levels: list[list[Factor]], names: Array) -> dict[str, Any]:
+    def describe(factor: Factor) -> dict[str, Any]:
+        return {
+            "factor": factor.number,
+            "name": factor.name,
+            "prevalence": factor.prevalence,
+            "features": [{"name": names[at], "weight": weight} for at, weight in factor.heaviest],
+            "children": [
+                {"factor": link.child.number, "weight": link.weight, "share": link.share}
+                for link in factor.children
+            ],
+        }
+
+    return {
+        "layers": [
+            {"layer": at, "factors": [describe(factor) for factor in level]}
+            for at, level in enumerate(levels)
+        ]
+    }
+
+
+def as_notebook_html(levels: list[list[Factor]], heading: str) -> str:
+    def escaped(text: str) -> str:
+        # MathJax would take what is between two dollar signs for a formula.
+        return html.escape(text).replace("$", "<span>$</span>")
+
+    def row(factor: Factor) -> str:
+        below = [f"{link.child.title}: {link.child.words(5)}" for link in factor.children[:3]]
+        return Template(asset("notebook_row.html")).substitute(
+            title=escaped(factor.title),
+            prevalence=percent(factor.prevalence),
+            contents="<br>".join(map(escaped, below or [factor.words()])),
+        )
+
+    sizes = ", ".join(f"{len(level)} active {kind(at)}s" for at, level in enumerate(levels))
+    shown = levels[min(1, len(levels) - 1)][:_NOTEBOOK_ROWS]
+    return Template(asset("notebook.html")).substitute(
+        heading=escaped(heading), sizes=sizes, rows="".join(map(row, shown))
+    )

@@ -1,0 +1,122 @@
+"""The active factors, their features and the links between them: what every picture shows."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dpfm._escaping import printable
+from dpfm._fitted import FittedModel
+from dpfm._model import as_shares
+from dpfm._native import Array
+from dpfm._settings import real_number, whole_number
+
+
+class Link(NamedTuple):
+    parent: "Factor"
+    child: "Factor"
+    weight: float  # of the child within the parent
+    share: float  # of the child's counts that the parent explains
+
+
+@dataclass(eq=False)
+class Factor:
+    layer: int
+    number: int
+    name: str | None  # the user's
+    prevalence: float
+    heaviest: list[tuple[int, float]]  # columns and their weights
+    distinctive: list[tuple[int, float]]
+    features: list[str]  # what to call it by: a meta-topic's heaviest columns are only common ones
+    children: list[Link] = field(default_factory=list, repr=False)  # heaviest first
+    parents: list[Link] = field(default_factory=list, repr=False)  # largest share first
+
+    @property
+    def title(self) -> str:
+        own = f"{kind(self.layer)} {self.number}"
+        return own if self.name is None else f'{own} "{printable(self.name)}"'
+
+    def words(self, n: int | None = None) -> str:
+        return joined([printable(name) for name in self.features[:n]])
+
+
+def kind(layer: int) -> str:
+    return ("topic", "meta-topic", f"layer-{layer} meta-topic")[min(layer, 2)]
+
+
+def joined(names: list[str]) -> str:
+    return (" | " if any("," in name for name in names) else ", ").join(names)
+
+
+def _top(scores: Array, n: int) -> Array:
+    """As a stable sort would give them, without sorting all."""
+    candidates = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:n]]
+
+
+def distinctiveness(weights: Array, corpus: Array) -> Array:
+    """Each column's term in the factor's divergence from the corpus: p log(p / q)."""
+    return weights * np.log(weights / corpus)
+
+
+def build_hierarchy(
+    model: FittedModel, n_features: int = 8, min_weight: float = 0.05
+) -> list[list[Factor]]:
+    """Each layer's active factors, most prevalent first.
+
+    Links lighter than ``min_weight`` are left out, but every factor keeps its main parent and its
+    heaviest child.
+    """
+    n = min(whole_number("n_features", n_features, 1), model.n_features_in_)
+    least, names = real_number("min_weight", min_weight, 0, 1), model._column_names()
+    corpus = model.layers_[0].prevalence @ model.components_
+    levels: list[list[Factor]] = []
+    for level, layer in enumerate(model.layers_):
+        projected, factors = model._posterior.projected(level), []
+        for number in np.argsort(-layer.prevalence, kind="stable").tolist():
+            if not layer.active[number]:
+                continue
+            weights = projected[number]
+            heaviest, distinctive = (
+                [(int(at), float(weights[at])) for at in _top(scores, n)]
+                for scores in (weights, distinctiveness(weights, corpus))
+            )
+            features = [names[at] for at, _ in (distinctive if level else heaviest)]
+            name, prevalence = model._given_name(level, number), float(layer.prevalence[number])
+            factors.append(Factor(level, number, name, prevalence, heaviest, distinctive, features))
+        if levels:
+            _link(factors, levels[-1], layer.components, least)
+        levels.append(factors)
+    return levels
+
+
+def _link(parents: list[Factor], children: list[Factor], components: Array, least: float) -> None:
+    weights = components[np.ix_([p.number for p in parents], [c.number for c in children])]
+    shares = as_shares(weights.T * [parent.prevalence for parent in parents]).T
+    kept = weights >= least
+    kept[shares.argmax(axis=0), np.arange(len(children))] = True
+    kept[np.arange(len(parents)), weights.argmax(axis=1)] = True
+    for row, column in np.argwhere(kept):
+        link = Link(
+            parents[row], children[column], float(weights[row, column]), float(shares[row, column])
+        )
+        link.parent.children.append(link)
+        link.child.parents.append(link)
+    for parent in parents:
+        parent.children.sort(key=lambda link: -link.weight)
+    for child in children:
+        child.parents.sort(key=lambda link: -link.share)
+
+
+def as_frame(levels: list[list[Factor]]) -> pd.DataFrame:
+    """A line for each factor and parent; the top layer's have one line, without a parent."""
+    lines = []
+    for factor in (factor for level in levels for factor in level):
+        own = factor.layer, factor.number, factor.name, factor.prevalence, joined(factor.features)
+        links: list[tuple[Any, ...]] = [
+            (link.parent.number, link.weight, link.share) for link in factor.parents
+        ]
+        lines += [(*own, *link) for link in links or [(None, np.nan, np.nan)]]
+    columns = ["layer", "factor", "name", "prevalence", "features", "parent", "weight", "share"]
+    return pd.DataFrame(lines, columns=columns).astype({"parent": "Int64"})

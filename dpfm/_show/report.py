@@ -1,0 +1,187 @@
+"""The report: one HTML file, with the page's code and the model's summary inside it."""
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from dpfm import _convergence, _uncertainty, quality
+from dpfm._assessed import AssessedModel
+from dpfm._counts import Counts
+from dpfm._native import Array
+from dpfm._posterior import Posterior
+from dpfm._read.cells import as_text
+from dpfm._show.exports import asset
+from dpfm._show.hierarchy import Factor, build_hierarchy, joined
+from dpfm._version import __version__
+
+_SHOWN = 15  # features of a factor
+_SEARCHED = 50
+_LINKS = 24  # of a factor, in each direction
+_TYPICAL_ROWS = 5
+_EXCERPT = 240  # characters
+_TRACE_POINTS = 300
+_SCRIPTS = ("elements.js", "overview.js", "factor.js", "fit.js", "main.js")
+
+
+@dataclass
+class Rows:
+    """The data, and what the user lets the report say of single rows."""
+
+    counts: Counts
+    show_names: bool
+    texts: Any  # False, True, or one for each row
+
+    def describe(self, row: int, names: Array) -> dict[str, Any]:
+        own = self.counts.matrix[[row]]
+        entry: dict[str, Any] = {"tokens": int(own.sum())}
+        if self.show_names and self.counts.row_names is not None:
+            entry["name"] = str(self.counts.row_names[row])[:_EXCERPT]
+        if self.texts is True:
+            text = joined(list(names[own.indices[np.argsort(-own.data, kind="stable")[:_SHOWN]]]))
+        elif self.texts is not False:
+            text = " ".join(as_text(self.texts[row]).split())
+        else:
+            return entry
+        return entry | {"text": text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"}
+
+
+def _short(value: float) -> float | None:
+    return float(f"{value:.3g}") if np.isfinite(value) else None
+
+
+def _factors(
+    model: AssessedModel, levels: list[list[Factor]]
+) -> tuple[list[list[dict[str, Any]]], list[str]]:
+    """Features are given by their place in one list of names."""
+    places: dict[int, int] = {}
+
+    def listing(pairs: list[tuple[int, float]]) -> list[list[Any]]:
+        return [[places.setdefault(at, len(places)), _short(weight)] for at, weight in pairs]
+
+    def describe(factor: Factor) -> dict[str, Any]:
+        links = factor.children[:_LINKS]
+        links += [link for link in factor.children[_LINKS:] if link is link.child.parents[0]]
+        return {
+            "number": factor.number,
+            "name": factor.name,
+            "prevalence": _short(factor.prevalence),
+            "heaviest": listing(factor.heaviest),
+            "distinctive": listing(factor.distinctive[:_SHOWN]),
+            "children": [
+                [link.child.number, _short(link.weight), _short(link.share)] for link in links
+            ],
+        }
+
+    layers = [[describe(factor) for factor in level] for level in levels]
+    shown = [
+        (factor.number, column, entry)
+        for factor, own in zip(levels[0], layers[0], strict=True)
+        for order in ("heaviest", "distinctive")
+        for (column, _), entry in zip(getattr(factor, order)[:_SHOWN], own[order], strict=False)
+    ]
+    cells, where = np.unique([cell[:2] for cell in shown], axis=0, return_inverse=True)
+    ends = _uncertainty.weight_intervals(model._posterior, cells[:, 0], cells[:, 1], 0.9)
+    for (*_, entry), at in zip(shown, where.ravel(), strict=True):
+        entry += map(_short, ends[:, at])
+    return layers, [name[:_EXCERPT] for name in model._column_names()[list(places)]]
+
+
+def _add_classes(model: Any, topics: list[dict[str, Any]]) -> list[str]:
+    weights = model.class_topic_weights_
+    for topic in topics:
+        own = weights[:, topic["number"]]
+        best = np.argsort(-own, kind="stable")[:5]
+        topic["classes"] = [
+            [int(at), _short(own[at])] for at in best if own[at] >= 0.02 or at == best[0]
+        ]
+    return [str(label) for label in model.classes_]
+
+
+def _add_rows(
+    model: AssessedModel, layers: list[list[dict[str, Any]]], rows: Rows
+) -> dict[int, Any]:
+    matrix, names = rows.counts.matrix, model._column_names()
+    filled = np.flatnonzero(np.diff(matrix.indptr))
+    described: dict[int, Any] = {}
+    if not len(filled):
+        raise ValueError("X has no counts in the model's columns.")
+    for level, factors in enumerate(layers):
+        numbers = [factor["number"] for factor in factors]
+        coherence = quality.coherence(model._posterior.projected(level)[numbers], matrix)
+        shares = model._describe(matrix[filled], level, "shares")[0]
+        for factor, npmi in zip(factors, coherence, strict=True):
+            own = shares[:, factor["number"]]
+            best = np.argsort(-own, kind="stable")[:_TYPICAL_ROWS]
+            factor["coherence"] = _short(npmi)
+            factor["rows"] = [[int(filled[at]), _short(own[at])] for at in best]
+            described |= {row: rows.describe(row, names) for row, _ in factor["rows"]}
+    return described
+
+
+def _fit(posterior: Posterior) -> dict[str, Any]:
+    history = posterior.history.frame()
+    kept = np.unique(np.linspace(1, posterior.n_iter, _TRACE_POINTS).round().astype(int))
+    chains = [own for _, own in history[history.iteration.isin(kept)].groupby("chain")]
+    can_diagnose = posterior.n_iter - posterior.burn_in >= _convergence.FEWEST_ITERATIONS
+    table = _convergence.diagnose(posterior) if can_diagnose else None
+    return {
+        "iterations": kept.tolist(),
+        "burnIn": posterior.burn_in,
+        "draws": len(posterior.chains[0]),
+        "likelihood": [own.log_likelihood.round(4).tolist() for own in chains[:8]],
+        "active": [
+            chains[0][f"active_factors_{level}"].tolist()
+            for level in range(posterior.structure.depth)
+        ],
+        "diagnostics": None
+        if table is None
+        else [[name, *map(_short, line)] for name, line in table.iterrows()],
+        "unsettled": _convergence.unsettled_reason(posterior),
+    }
+
+
+def summarise(model: AssessedModel, title: str, rows: Rows | None) -> dict[str, Any]:
+    posterior = model._posterior
+    layers, features = _factors(model, build_hierarchy(model, _SEARCHED, min_weight=0.01))
+    if len(posterior.chains) > 1:
+        for level, factors in enumerate(layers):
+            stability = _uncertainty.stability(posterior, level)
+            for factor in factors:
+                factor["stability"] = _short(stability[factor["number"]])
+    return {
+        "title": title,
+        "version": __version__,
+        "shape": [posterior.n_rows, model.n_features_in_],
+        "widths": list(posterior.structure.widths),
+        "link": posterior.structure.link,
+        "inference": model.get_params()["inference"],
+        "shown": _SHOWN,
+        "features": features,
+        "classes": _add_classes(model, layers[0]) if posterior.structure.n_classes else [],
+        "rows": _add_rows(model, layers, rows) if rows else None,
+        "layers": layers,
+        "fit": _fit(posterior),
+    }
+
+
+def _digest(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def render(summary: dict[str, Any]) -> bytes:
+    """The page's policy lets only its own script and style run, and forbids every request."""
+    script, style = "\n".join(map(asset, _SCRIPTS)), asset("report.css")
+    data = json.dumps(summary, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    page = Template(asset("report.html")).substitute(
+        script=script,
+        script_digest=_digest(script),
+        style=style,
+        style_digest=_digest(style),
+        data=data.replace("<", "\\u003c"),  # no name can then close the element that holds it
+    )
+    return page.encode(errors="backslashreplace")

@@ -1,0 +1,208 @@
+"""Figures of a fitted model. Each function draws on ``ax``, or on a new figure, and returns it.
+
+They need matplotlib, which comes with the ``plot`` extra.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dpfm._settings import one_of, whole_number
+from dpfm._show import canvas
+from dpfm._show.canvas import BLUE, GREY, PALE
+from dpfm._show.exports import percent
+from dpfm._show.hierarchy import Factor, build_hierarchy, kind
+
+__all__ = ["classes", "graph", "top_features", "trace", "weights"]
+
+
+def _meta_layer(model: Any, layer: int) -> int:
+    if len(model.layers_) < 2:
+        raise ValueError("This model has one layer, so it has no meta-topics.")
+    return whole_number("layer", layer, 1, len(model.layers_) - 1)
+
+
+def _find(level: list[Factor], number: int) -> Factor:
+    for factor in level:
+        if factor.number == number:
+            return factor
+    active = sorted(factor.number for factor in level)
+    raise ValueError(f"There is no active {kind(level[0].layer)} {number!r}; there are {active}.")
+
+
+def _caption(factor: Factor, n_features: int) -> str:
+    return (
+        f"{factor.number}  {f'[{factor.name}] ' if factor.name else ''}{factor.words(n_features)}"
+    )
+
+
+def graph(
+    model: Any,
+    meta_topics: int | Sequence[int] | None = None,
+    *,
+    layer: int = 1,
+    n_topics: int = 4,
+    n_features: int = 6,
+    ax: Any = None,
+) -> Any:
+    """Meta-topics as circles, joined to their ``n_topics`` strongest topics as boxes of words.
+
+    ``meta_topics`` gives their numbers; the default is the six most prevalent.
+    """
+    level = build_hierarchy(model, n_features, 0.02)[_meta_layer(model, layer)]
+    numbers = (
+        [f.number for f in level[:6]] if meta_topics is None else np.ravel(meta_topics).tolist()
+    )
+    parents = [_find(level, number) for number in dict.fromkeys(numbers)]
+    links = [link for p in parents for link in p.children[: whole_number("n_topics", n_topics, 1)]]
+    if not links:
+        raise ValueError("meta_topics is empty.")
+    # A shared topic is drawn once, beside the meta-topic in which it is heaviest.
+    homes = {link.child: link.parent for link in sorted(links, key=lambda link: link.weight)}
+    heights: dict[Factor, float] = {}
+    row = 0.0
+    for parent in parents:
+        own = [
+            link.child for link in links if link.parent is parent and homes[link.child] is parent
+        ]
+        span = max(len(own), 2)
+        heights |= {child: row + (span - len(own)) / 2 + at for at, child in enumerate(own)}
+        heights[parent] = row + (span - 1) / 2
+        row += span + 0.6
+    ax = canvas.axes(ax, 7.5, 0.3 * row + 0.3)
+    ax.set(xlim=(0, 1), ylim=(row - 0.8, -0.8))
+    ax.set_axis_off()
+    size = min(9, 0.5 * canvas.points(ax)[1] / row)
+    along = np.linspace(0, 1, 30)
+    for link in links:
+        start, end = heights[link.parent], heights[link.child]
+        curve = start + (end - start) * along**2 * (3 - 2 * along)
+        ax.plot(
+            0.07 + 0.23 * along,
+            curve,
+            color=PALE if homes[link.child] is link.parent else "0.85",
+            zorder=1 + (homes[link.child] is link.parent),
+            linewidth=0.7 + 8 * link.weight,
+            solid_capstyle="butt",
+        )
+    largest = max(parent.prevalence for parent in parents)
+    for parent in parents:
+        diameter = size * max(2.2, 4 * np.sqrt(parent.prevalence / largest))
+        ax.scatter(0.07, heights[parent], diameter**2, BLUE, zorder=3, clip_on=False)
+        canvas.write(
+            ax,
+            0.07,
+            heights[parent],
+            str(parent.number),
+            size,
+            1,
+            color="white",
+            ha="center",
+            zorder=4,
+        )
+    for child in homes:
+        frame = {
+            "boxstyle": "round,pad=0.25",
+            "facecolor": "white",
+            "edgecolor": GREY,
+            "linewidth": 0.6,
+        }
+        canvas.write(ax, 0.3, heights[child], _caption(child, n_features), size, 0.68, bbox=frame)
+    return ax
+
+
+def weights(
+    model: Any,
+    meta_topic: int,
+    *,
+    layer: int = 1,
+    n_labels: int = 5,
+    n_features: int = 3,
+    ax: Any = None,
+) -> Any:
+    """A meta-topic's weights over the topics, with the highest peaks labelled by their words."""
+    factor = _find(build_hierarchy(model, n_features, 0.02)[_meta_layer(model, layer)], meta_topic)
+    values = model.layers_[layer].components[meta_topic]
+    peaks = sorted(
+        factor.children[: whole_number("n_labels", n_labels, 1)], key=lambda link: link.child.number
+    )
+    ax = canvas.axes(ax, 7.5, 3.6)
+    ax.vlines(np.arange(len(values)), 0, values, color=BLUE, linewidth=2)
+    # Labels have slots of their own above the peaks, in the peaks' order, so that none can overlap.
+    room = min(0.6, (n_features + 2) * 11 / canvas.points(ax)[1])
+    top = 1.15 * values.max() / (1 - room)
+    ax.set(
+        xlim=(-1, len(values)), ylim=(0, top), xlabel=kind(layer - 1).capitalize(), ylabel="Weight"
+    )
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    for slot, link in enumerate(peaks):
+        child, middle = link.child, -1 + (len(values) + 1) * (slot + 0.5) / len(peaks)
+        lines = [f"{child.number} {child.name or ''}".strip(), *child.features]
+        canvas.write(
+            ax, middle, top * (1 - room), lines, 9, 0.92 / len(peaks), ha="center", va="bottom"
+        )
+        path = (
+            [child.number, child.number, middle],
+            [link.weight, 1.03 * values.max(), top * (0.99 - room)],
+        )
+        ax.plot(*path, color=GREY, linewidth=0.6, linestyle=":")
+    canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
+    return ax
+
+
+def top_features(
+    model: Any, topic: int, n: int = 10, *, layer: int = 0, by: str = "weight", ax: Any = None
+) -> Any:
+    """A factor's top features, by "weight" or "distinctiveness"; a topic's have 90% intervals."""
+    one_of("by", by, "weight", "distinctiveness")
+    factor = _find(build_hierarchy(model, n)[model._layer_number("layer", layer)], topic)
+    columns, values = zip(*(factor.heaviest if by == "weight" else factor.distinctive), strict=True)
+    ax = canvas.axes(ax, 5.5, 1 + 0.26 * len(values))
+    rows = np.arange(len(values))
+    ax.barh(rows, values, color=PALE)
+    if layer == 0:
+        ends = model.feature_intervals(topic, columns=columns)
+        ax.hlines(rows, ends.lower, ends.upper, color="black", linewidth=1.2)
+    canvas.set_ticks(ax.yaxis, model._column_names()[list(columns)], 36)
+    ax.set(ylim=(len(values) - 0.4, -0.6), xlabel="Weight" + ", with 90% interval" * (layer == 0))
+    ax.locator_params("x", nbins=5)
+    canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
+    return ax
+
+
+def trace(model: Any, column: str = "log_likelihood", *, ax: Any = None) -> Any:
+    """One column of ``history_`` against the iteration, for each chain, with the burn-in shaded."""
+    history = model.history_
+    history = history.dropna(subset=one_of("column", column, *history.columns))
+    ax = canvas.axes(ax, 6.5, 3.4)
+    ax.axvspan(0, min(model._posterior.burn_in, model.n_iter_), color="0.92", label="burn-in")
+    for chain, own in history.groupby("chain"):
+        style = {
+            "color": (BLUE, "#d97706", "black", GREY)[chain % 4],
+            "linestyle": ("-", "--", ":", "-.")[chain % 4],
+        }
+        ax.plot(own.iteration, own[column], linewidth=1.2, label=f"chain {chain}", **style)
+    ax.set(
+        xlim=(0, model.n_iter_), xlabel="Iteration", ylabel=column.replace("_", " ").capitalize()
+    )
+    ax.legend(frameon=False)
+    return ax
+
+
+def classes(model: Any, n_topics: int = 30, *, n_features: int = 4, ax: Any = None) -> Any:
+    """A classifier's topics against its classes. Each class's best topics come first."""
+    topics = build_hierarchy(model, n_features)[0]
+    if not model._posterior.structure.n_classes:
+        raise ValueError("This model has no classes; fit a DPFMClassifier.")
+    table = model.class_topic_weights_.T[[topic.number for topic in topics]]
+    homes = table.argmax(axis=1)
+    turns = [(homes[:at] == home).sum() for at, home in enumerate(homes)]
+    chosen = np.argsort(turns, kind="stable")[: whole_number("n_topics", n_topics, 1)]
+    chosen = chosen[np.argsort(homes[chosen], kind="stable")]
+    ax = canvas.axes(ax, 5 + 0.24 * table.shape[1], 2.2 + 0.22 * len(chosen))
+    image = ax.imshow(table[chosen], cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    canvas.set_ticks(ax.yaxis, [_caption(topics[at], n_features) for at in chosen], 44)
+    canvas.set_ticks(ax.xaxis, model.classes_, 26, rotation=90)
+    ax.figure.colorbar(image, ax=ax, label="Share of the topic's labels", shrink=0.6)
+    return ax

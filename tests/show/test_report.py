@@ -1,0 +1,131 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from dpfm import DPFM, read
+from tests.show.conftest import HOSTILE
+
+BROWSER = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
+
+# Pairs of visible pieces of text that cover each other, and whether the page scrolls sideways.
+CROWDING = """() => {
+  const boxes = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  for (let node; (node = walker.nextNode()); ) {
+    const range = new Range();
+    const clip = node.parentElement.closest(".clipped")?.getBoundingClientRect();
+    range.selectNode(node);
+    for (const { left, right, top, bottom } of range.getClientRects())
+      boxes.push([node, left, Math.min(right, clip?.right ?? right), top,
+                  Math.min(bottom, clip?.bottom ?? bottom)]);
+  }
+  const cover = (a, b) => Math.min(a[2], b[2]) - Math.max(a[1], b[1]) > 1 &&
+                          Math.min(a[4], b[4]) - Math.max(a[3], b[3]) > 6;
+  const pairs = boxes.flatMap((a, at) =>
+    boxes.slice(0, at).filter((b) => a[0] !== b[0] && cover(a, b))
+      .map((b) => [a[0].data, b[0].data]));
+  return [pairs, document.documentElement.scrollWidth > innerWidth];
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not BROWSER:
+        pytest.skip("Chromium is not installed, so the report is not opened in a browser")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=BROWSER)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    page, path, faults = browser.new_page(), tmp_path / "report.html", []
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
+    page.on("request", lambda sent: sent.url.startswith(path.as_uri()) or faults.append(sent.url))
+
+    def visit(model, *data, **options):
+        model.report(path, *data, **options)
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert not faults
+
+
+def arrives(page, heading):
+    page.locator("h2", has_text=heading).wait_for()
+    assert page.evaluate(CROWDING) == [[], False]
+    assert page.locator("main img, main script").count() == 0
+
+
+@pytest.mark.parametrize("width", [1366, 360])
+def test_clicking_through(visit, named, corpus, width):
+    page = visit(named, corpus, title=HOSTILE[0], row_names=True, row_text=[HOSTILE[1]] * 400)
+    page.set_viewport_size({"width": width, "height": 768})
+    assert page.title() == HOSTILE[0]
+    arrives(page, "layer-2 meta-topic")
+    page.click("#tabs >> text=Meta-topics")
+    arrives(page, f"{named.layers_[1].active.sum()} meta-topics")
+    page.click(".cards a >> nth=0")
+    meta_topic = int(named.layers_[1].prevalence.argmax())
+    arrives(page, f"Meta-topic {meta_topic}: {HOSTILE[1]}")
+
+    page.click(".linked a >> nth=0")
+    topic = int(named.layers_[1].components[meta_topic].argmax())
+    arrives(page, f"Topic {topic}")
+    page.locator(".whisker").first.wait_for()
+    expected = [name for name, _ in named.top_features(15)[topic]]
+    assert page.locator(".features th").all_text_contents() == expected
+    assert page.locator(".whisker").count() == 15
+    for text in ("coherence", "stability", "Classes", "patient-", HOSTILE[1]):
+        assert text in page.inner_text("main")
+    page.click("text=By distinctiveness")
+    assert page.locator("[aria-pressed=true]").inner_text() == "By distinctiveness"
+    for button in page.locator("text=/Show .* more/").all():
+        button.click()
+    page.click(f".linked a[href='#/factor/1/{meta_topic}']")
+    arrives(page, f"Meta-topic {meta_topic}")
+
+    page.click("#tabs >> text=Fit")
+    arrives(page, "The fit")
+    assert page.locator("polyline").count() == 2 + 3
+
+
+def test_searching_by_keyboard(visit, named):
+    page, topic = visit(named), int(named.layers_[0].prevalence.argmax())
+    word = named.top_features(1)[topic][0][0]
+    page.keyboard.press("/")
+    page.keyboard.insert_text(word.upper())
+    arrives(page, "result")
+    assert page.locator(f".entry[href='#/factor/0/{topic}'] mark", has_text=word).count()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    arrives(page, "Topic ")
+    assert page.evaluate("document.activeElement.tagName") == "H2"
+    page.go_back()
+    arrives(page, "result")
+
+
+def test_one_layer_and_a_fit_too_short_to_judge(visit, X):
+    model = DPFM(100, max_iter=2).fit(X)
+    page = visit(model)
+    arrives(page, "topics")
+    page.click("text=Show more")
+    assert page.locator(".entry").count() == model.layers_[0].active.sum() > 60
+    page.click("#tabs >> text=Fit")
+    arrives(page, "The fit")
+    assert "too short" in page.inner_text(".warning")
+
+
+def test_rows_enter_only_when_asked(tmp_path):
+    texts = {f"patient-{at}": f"Cats AND dogs, secret{at}" for at in range(30)}
+    counts, path = read(texts, keep_text=True), tmp_path / "report.html"
+    model = DPFM(2, max_iter=10).fit(counts)
+    for names, text in np.ndindex(2, 2):
+        model.report(path, counts, row_names=bool(names), row_text=bool(text))
+        page = path.read_text()
+        assert ("patient-" in page, "AND dogs, secret" in page) == (names, text)

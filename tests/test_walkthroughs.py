@@ -1,0 +1,49 @@
+"""The walk-throughs' commands, run as they are written."""
+
+import re
+import runpy
+import shlex
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from dpfm import load
+from dpfm._cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def follow(page):
+    text = (ROOT / "docs" / page).read_text()
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+        with warnings.catch_warnings(action="ignore"):
+            if language == "python":
+                exec(block, {})
+                continue
+            for program, *arguments in map(shlex.split, block.splitlines()):
+                if program == "python":
+                    runpy.run_path(str(ROOT / arguments[0]))
+                else:
+                    assert (program, main(arguments)) == ("dpfm", 0), arguments
+
+
+def test_texts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("walkthrough-texts.md")
+    shares, labels = pd.read_csv("shares.csv"), pd.read_csv("labels.csv")
+    assert list(shares.columns[:3]) == ["file", "my first topic", "topic1"]
+    assert len(shares) == len(list(Path("new_texts").rglob("*.txt")))
+    subjects = labels.file.str.partition("/")[0]
+    always_commonest = subjects.value_counts(normalize=True).max()
+    error = (always_commonest * (1 - always_commonest) / len(labels)) ** 0.5
+    assert (labels.label == subjects).mean() > always_commonest + 5 * error
+
+
+def test_medications(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("walkthrough-medications.md")
+    groups = [{name for name, _ in top} for top in load("drugs.dpfm").top_features(4)]
+    assert {"Warfarin", "Digoxin", "Amiodarone", "Diltiazem"} in groups
+    assert pd.read_csv("conditions.csv", dtype=str).patient[0] == "02000"
+    assert "00007" not in Path("drugs.html").read_text().split('"rows":')[1].split('"layers"')[0]
