@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 EXTRAS := dev anndata dask plot tables
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
-.PHONY: test lint format demo sanitize clean
+.PHONY: test lint format demo picture packages portability sanitize clean
 
 test: lint
 	$(BIN)/python -m pytest
@@ -26,6 +26,18 @@ format: $(VENV)/.dev
 demo: $(VENV)/.built
 	mkdir -p build
 	$(BIN)/python -m dpfm demo --output build/demo.html
+
+picture: demo $(VENV)/.dev
+	$(BIN)/python tools/draw_picture.py build/demo.html docs/report.png
+
+packages:
+	PYTHON=$(PYTHON) tools/check_packages.sh
+
+# It needs clang, libomp-dev and qemu-user.
+portability:
+	CC=clang CXX=clang++ OLDEST=1 PYTHON=$(PYTHON) tools/check_build.sh
+	EMULATOR="qemu-x86_64 -cpu Nehalem" PYTHON=$(PYTHON) tools/check_build.sh \
+		tests/core/test_kernels.py tests/test_released_files.py
 
 # The core's tests under ASan and UBSan (GCC on Linux), on a copy of the package in build/.
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all

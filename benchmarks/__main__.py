@@ -14,6 +14,7 @@ COMMANDS = [
     "race",
     "transform",
     "read",
+    "cluster",
 ]
 
 

@@ -77,10 +77,11 @@ def summarise(results: dict) -> None:
         reached = [
             p["seconds"] for p in results[method] if p["perplexity"] <= peers[best]["perplexity"]
         ]
-        outcome = (
-            f"in {reached[0] / peers[best]['seconds']:.2f} of its time" if reached else "never"
-        )
-        print(f"{method} reached {best}'s perplexity {outcome}.")
+        if reached:
+            share = reached[0] / peers[best]["seconds"]
+            print(f"{method} reached {best}'s perplexity in {share:.2f} of its time.")
+        else:
+            print(f"{method} did not reach {best}'s perplexity.")
 
 
 def plot(results: dict, title: str, path: Path) -> None:

@@ -84,6 +84,8 @@ class Tally {
           shared_->add(cell, 256);
   }
 
+  const std::uint8_t* bytes() const { return bytes_.empty() ? nullptr : bytes_.data(); }
+
   void flush() {
     for (std::size_t shard = 0; shard < filled_.size(); ++shard) flush(shard);
   }

@@ -45,7 +45,8 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
     Notes
     -----
     The other settings are those of `DPFM`, but ``merge_duplicates`` is off: it would merge each
-    class's topics, which start out alike, and cost accuracy.
+    class's topics, which start out alike, and cost accuracy. And ``eta`` is 0.05 for any number of
+    columns.
     """
 
     _saved_as = "DPFMClassifier"
@@ -105,6 +106,7 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
         checkpoint_every: float = 300,
         resume: bool = False,
         callback: Callback | None = None,
+        client: Any = None,
     ) -> Self:
         """Fit to counts and one label for each row, by default those that `read` found in ``X``.
 
@@ -115,7 +117,7 @@ class DPFMClassifier(ClassifierMixin, InferredModel):
         penalty = real_number("decision_penalty", self.decision_penalty, 1e-6, 1e9)
         weight = whole_number("label_weight", self.label_weight, 1, 10_000)
         form = one_of("label_form", self.label_form, "exact", "poisson")
-        source = self._source(X)
+        source = self._source(X, client)
         classes, codes = encode_labels(
             own_labels(X) if y is None else y, self.unlabelled, source.n_rows
         )

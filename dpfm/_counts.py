@@ -187,10 +187,3 @@ def split_tokens(matrix: csr_array, held_out: float, seed: int) -> tuple[csr_arr
     for part in parts:
         part.eliminate_zeros()
     return parts
-
-
-def length_quantiles(matrix: csr_array) -> Array:
-    lengths = matrix.sum(axis=1)
-    if not lengths.any():
-        return np.ones(1)
-    return np.quantile(lengths[lengths > 0], np.linspace(0.005, 0.995, 100))

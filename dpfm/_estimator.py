@@ -25,17 +25,17 @@ class DPFM(InferredModel):
         How a layer acts on the one below: by switching its factors on and off, or by setting
         their expected weights.
     max_iter : int, default=None
-        Sweeps or minibatches in all. None is 300 to 1,000 sweeps, by the corpus's size; or 2,000
-        minibatches, and at least one pass.
+        Sweeps or minibatches in all. None is 300 to 2,000 sweeps, by the corpus's size and the
+        link; or 2,000 minibatches, and at least one pass.
     burn_in : int, default=None
         Iterations before the first stored draw. None is two fifths of ``max_iter``.
     n_chains : int, default=1
         Independent chains. Predictions pool them; components and shares come from the first.
     n_draws : int, default=30
         Posterior draws to store for each chain. Every prediction is averaged over them.
-    eta : float, sequence of float, "1/K" or "learn", default=0.05
-        The Dirichlet prior of each layer's components. "1/K" is the paper's; "learn" samples it
-        with the rest, under Gibbs.
+    eta : float, sequence of float, "auto", "1/K" or "learn", default="auto"
+        The Dirichlet prior of each layer's components. "auto" is 0.05, and less beyond 20,000
+        columns. "1/K" is the paper's; "learn" samples it with the rest, under Gibbs.
     b : float, default=None
         The paper's fixed gamma scale b / (1 - b), in every layer; the paper has 0.5. With None,
         each row learns its own scale in layer 0.
@@ -92,7 +92,7 @@ class DPFM(InferredModel):
         burn_in: int | None = None,
         n_chains: int = 1,
         n_draws: int = 30,
-        eta: float | Sequence[float] | str = 0.05,
+        eta: float | Sequence[float] | str = "auto",
         b: float | None = None,
         kernel: str = "auto",
         merge_duplicates: bool = True,
@@ -125,6 +125,7 @@ class DPFM(InferredModel):
         checkpoint_every: float = 300,
         resume: bool = False,
         callback: Callback | None = None,
+        client: Any = None,
     ) -> Self:
         """Fit the model to counts of rows by columns.
 
@@ -144,9 +145,12 @@ class DPFM(InferredModel):
         callback : callable, optional
             Called as ``callback(model, record)`` after each iteration, with that iteration's line
             of ``history_`` as a dict. If it returns True, the fit stops.
+        client : distributed.Client, optional
+            Fit on this Dask cluster. ``X`` may then be a folder of shards, also for Gibbs. A Dask
+            array uses the current client.
         """
         watch = Watch(checkpoint, checkpoint_every, resume, callback)
-        source = self._source(X)
+        source = self._source(X, client)
         structure = resolve_structure(self.get_params(), source.n_features)
         self._fit(source, structure, feature_names, validation, watch)
         return self

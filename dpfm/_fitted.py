@@ -24,7 +24,7 @@ from dpfm._prediction import Predictor
 from dpfm._schedules import UNSAVED
 from dpfm._settings import MAX_SWEEPS, check_n_jobs, real_number, resolve_seed, whole_number
 from dpfm._simulation import draw_lengths, draw_rows
-from dpfm._sources import is_streamed, read_parts
+from dpfm._sources import is_dask_array, is_streamed, read_parts
 
 
 class FittedModel(TransformerMixin, BaseEstimator):
@@ -83,9 +83,16 @@ class FittedModel(TransformerMixin, BaseEstimator):
             raise AttributeError("This model has no feature_names_in_: it was given no names.")
         return self._feature_names
 
-    def transform(self, X: Any) -> Array:
-        """Each row's shares of the factors of ``output_layer``; rows sum to 1."""
+    def transform(self, X: Any, *, client: Any = None) -> Array:
+        """Each row's shares of the factors of ``output_layer``; rows sum to 1.
+
+        With a Dask ``client``, its workers do the work. A Dask array gives a lazy Dask array.
+        """
         layer = self._layer_number("output_layer", self.output_layer)
+        if client is not None or is_dask_array(X):
+            from dpfm._cluster import applying
+
+            return applying.transform(self, X, client)
         return self._describe(X, layer, "shares")[0]
 
     def shares(self, X: Any, layer: int = 0, normalize: bool = True) -> pd.DataFrame:

@@ -1,14 +1,16 @@
 """One Gibbs chain: a sweep of all rows, then a draw of the globals."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._counts import length_quantiles
 from dpfm._draws import Draw, SparseLoadings
 from dpfm._history import summarise
+from dpfm._labels import Labelled
 from dpfm._limits import require_room_to_fit
 from dpfm._merging import retire_surplus
 from dpfm._model import (
@@ -22,6 +24,7 @@ from dpfm._model import (
     starting_parameters,
 )
 from dpfm._native import Array, factor_table, numbered_rows, stream_key
+from dpfm._row_summary import RowSummary
 from dpfm._run import Method
 from dpfm._settings import ETA_RANGE
 from dpfm._sources import Source
@@ -53,56 +56,54 @@ def draw_eta(counts: Array, eta: float, key: int, threads: int) -> float:
     return float(np.clip(drawn / (1 - len(counts) * log_p.sum()), *ETA_RANGE))
 
 
-class GibbsChain:
+class GibbsChain(ABC):
+    """The globals. A subclass knows where the rows are."""
+
     def __init__(
-        self, structure: Structure, timetable: Timetable, seed: int, matrix: csr_array
+        self, structure: Structure, timetable: Timetable, seed: int, n_rows: int, n_tokens: int
     ) -> None:
         self.structure = structure
         self.timetable = timetable
         self.seed = seed
         self.eta = list(structure.eta)
-        self.n_rows = matrix.shape[0]
-        self.n_tokens = int(matrix.data.sum())
-        self.rows = numbered_rows(matrix, structure.widths, structure.kernel)
+        self.n_rows = n_rows
+        self.n_tokens = n_tokens
         self.statistics = Statistics(structure)
         self.parameters = starting_parameters(structure)
-        self.loadings = [factor_table(*shape) for shape in structure.training_shapes]
-        counts = starting_counts(structure, np.float32)
-        for layer, inputs, prior in structure.blocks(structure.eta):
-            start = counts[layer][inputs] + np.float32(prior)
-            self.loadings[layer][inputs, : start.shape[1]] = start / start.sum(axis=0)
+
+    @abstractmethod
+    def sweep(self, iteration: int, threads: int) -> None:
+        """Advance the rows, and replace the statistics by theirs."""
+
+    @abstractmethod
+    def relabel(self, merges: list[Array]) -> None:
+        """In each layer, give what the rows hold of factor k to factor ``merges[layer][k]``."""
+
+    @abstractmethod
+    def draw_loadings(self, iteration: int, threads: int) -> None: ...
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None: ...
 
     def step(self, iteration: int, threads: int) -> list[float]:
         """Make sweep number ``iteration``, counted from 1, and return its line of the history."""
-        warming = self.timetable.warms(iteration)
-        key = stream_key(self.seed, "rows", iteration)
-        plan = _core.Plan(key, ungated=int(warming), exact=int(not warming))
-        native = self.parameters.native(self.structure, self.loadings, threads)
-        self.statistics.collect(self.rows, native, plan, threads)
+        self.sweep(iteration, threads)
         if self.timetable.merges(iteration):
-            self._merge_copies()
-        if self.structure.learns_eta and not warming:
+            self.relabel(retire_surplus(self.statistics.counts, self.statistics.raw_sums))
+        if self.structure.learns_eta and not self.timetable.warms(iteration):
             for layer, (n_inputs, _) in enumerate(self.structure.shapes):
                 key = stream_key(self.seed, "eta", iteration, layer)
                 counts = self.statistics.counts[layer][:n_inputs]
                 self.eta[layer] = draw_eta(counts, self.eta[layer], key, threads)
-        self._draw_loadings(iteration, threads)
+        self.draw_loadings(iteration, threads)
         sums = self.statistics.sums()
         if not self.timetable.warms(iteration + 1):
             key = stream_key(self.seed, "parameters", iteration)
             self.parameters = draw_parameters(sums, self.n_rows, key)
         return summarise(self.statistics.log_likelihood / self.n_tokens, sums, self.n_rows)
-
-    def _merge_copies(self) -> None:
-        merges = retire_surplus(self.statistics.counts, self.statistics.raw_sums)
-        for layer, targets in enumerate(merges):
-            self.rows.relabel(layer, targets)
-
-    def _draw_loadings(self, iteration: int, threads: int) -> None:
-        for block, (layer, inputs, prior) in enumerate(self.structure.blocks(self.eta)):
-            key = stream_key(self.seed, "loadings", iteration, block)
-            counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
-            _core.draw_loadings(counts, prior, key, out, threads)
 
     def draw(self) -> Draw:
         blocks = [
@@ -113,54 +114,111 @@ class GibbsChain:
             blocks, self.parameters, [s / self.n_rows for s in self.statistics.sums()]
         )
 
-    def state(self) -> dict[str, Any]:
+    def globals_state(self) -> dict[str, Any]:
         """Psi is left out: it is drawn again from its counts and its key."""
-        cells = [np.flatnonzero(counts) for counts in self.statistics.counts]
+        cells, counts = self.statistics.sparse_counts()
         return {
-            "rows": self.rows.state(),
             "parameters": vars(self.parameters),
-            "eta": self.eta,
+            "eta": list(self.eta),
             "cells": cells,
-            "counts": [t.ravel()[at] for t, at in zip(self.statistics.counts, cells, strict=True)],
-            "sums": self.statistics.raw_sums,
+            "counts": counts,
+            "sums": [sums.copy() for sums in self.statistics.raw_sums],
         }
+
+    def restore_globals(self, state: dict[str, Any], iteration: int, threads: int) -> None:
+        self.eta = list(state["eta"])
+        self.parameters = Parameters(**state["parameters"])
+        self.statistics.replace(state["cells"], state["counts"], state["sums"])
+        self.draw_loadings(iteration, threads)
+
+
+class LocalChain(GibbsChain):
+    """A chain whose rows are in this process. ``numbers`` are their places in a larger corpus."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        timetable: Timetable,
+        seed: int,
+        matrix: csr_array,
+        numbers: Array | None = None,
+    ) -> None:
+        super().__init__(structure, timetable, seed, matrix.shape[0], int(matrix.data.sum()))
+        self.rows = numbered_rows(matrix, structure.widths, structure.kernel, numbers)
+        self.loadings = [factor_table(*shape) for shape in structure.training_shapes]
+        counts = starting_counts(structure, np.float32)
+        for layer, inputs, prior in structure.blocks(structure.eta):
+            start = counts[layer][inputs] + np.float32(prior)
+            self.loadings[layer][inputs, : start.shape[1]] = start / start.sum(axis=0)
+
+    def sweep(self, iteration: int, threads: int) -> None:
+        warming = self.timetable.warms(iteration)
+        key = stream_key(self.seed, "rows", iteration)
+        plan = _core.Plan(key, ungated=int(warming), exact=int(not warming))
+        native = self.parameters.native(self.structure, self.loadings, threads)
+        self.statistics.collect(self.rows, native, plan, threads)
+
+    def relabel(self, merges: list[Array]) -> None:
+        for layer, targets in enumerate(merges):
+            self.rows.relabel(layer, targets)
+
+    def draw_loadings(self, iteration: int, threads: int) -> None:
+        for block, (layer, inputs, prior) in enumerate(self.structure.blocks(self.eta)):
+            key = stream_key(self.seed, "loadings", iteration, block)
+            counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
+            _core.draw_loadings(counts, prior, key, out, threads)
+
+    def state(self) -> dict[str, Any]:
+        return {"rows": self.rows.state()} | self.globals_state()
 
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
         self.rows.restore(**state["rows"])
-        self.eta = list(state["eta"])
-        self.parameters = Parameters(**state["parameters"])
-        for layer, counts in enumerate(self.statistics.counts):
-            counts.ravel()[state["cells"][layer]] = state["counts"][layer]
-            self.statistics.raw_sums[layer][:] = state["sums"][layer]
-        self._draw_loadings(iteration, threads)
+        self.restore_globals(state, iteration, threads)
 
 
 class Gibbs(Method):
     """Gibbs sampling of a matrix in memory."""
 
     unit = "sweep"
-    chains: list[GibbsChain]
+    chains: Sequence[GibbsChain]
 
     def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
-        matrix = source.whole()
-        require_room_to_fit(structure, settings["n_chains"], matrix.shape[0], matrix.nnz)
         self.settings = settings
         self.structure = structure
-        self.matrix = matrix
-        self.fingerprint = source.fingerprint
-        self.n_rows = source.n_rows
-        self.length_quantiles = length_quantiles(matrix[:, : structure.n_features])
-        # A sweep of a large corpus teaches more, so fewer are needed.
-        work = min(int(matrix.data.sum()), 4 * matrix.nnz)
-        usual = int(np.clip(round(1e10 / work, -2), 300, 1000))
+        self.source = source
+        summary = self.summarise()
+        self.n_rows, self.n_tokens, n_entries = summary.n_rows, summary.n_tokens, summary.n_entries
+        self.length_quantiles = summary.length_quantiles()
+        # Unlike the source's own, this fingerprint is the same on a cluster and off it.
+        self.fingerprint, self.former_fingerprint = summary.fingerprint, source.fingerprint
+        if isinstance(source, Labelled):
+            n_labels = int((source.codes >= 0).sum())
+            self.n_tokens, n_entries = (
+                self.n_tokens + source.weight * n_labels,
+                n_entries + n_labels,
+            )
+            self.fingerprint += f" {source.digest}"
+        # A sweep of a large corpus teaches more, so fewer are needed. On a small one, the gamma
+        # link's predictions go on improving for longer than the Bernoulli link's.
+        work = min(self.n_tokens, 4 * n_entries)
+        most = 2000 if structure.link == "gamma" and work <= 1e6 else 1000
+        usual = int(np.clip(round(1e10 / work, -2), 300, most))
         self.max_iter = int(settings["max_iter"] or max(usual, 2 * (settings["burn_in"] or 0)))
+
+    def summarise(self) -> RowSummary:
+        """Of the rows without their labels."""
+        matrix = self.source.whole()
+        require_room_to_fit(self.structure, self.settings["n_chains"], matrix.shape[0], matrix.nnz)
+        return RowSummary.of(
+            matrix[:, : self.structure.n_features] if self.structure.n_classes else matrix
+        )
 
     def plan(self, rolling: bool) -> Timetable:
         return Timetable.spread(self.max_iter, self.settings, 50, 10, rolling)
 
     def start(self, timetable: Timetable, seed: int) -> None:
-        seeds = chain_seeds(seed, self.settings["n_chains"])
-        self.chains = [GibbsChain(self.structure, timetable, own, self.matrix) for own in seeds]
+        seeds, matrix = chain_seeds(seed, self.settings["n_chains"]), self.source.whole()
+        self.chains = [LocalChain(self.structure, timetable, own, matrix) for own in seeds]
 
     def step(self, iteration: int, threads: int) -> list[list[float]]:
         return [chain.step(iteration, threads) for chain in self.chains]

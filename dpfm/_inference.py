@@ -18,7 +18,7 @@ from dpfm._settings import (
     resolve_structure,
     whole_number,
 )
-from dpfm._sources import InMemory, Source, is_streamed, open_source
+from dpfm._sources import InMemory, Source, is_dask_array, is_streamed, open_source
 from dpfm._svi import Svi
 from dpfm._training import TrainableModel, Watch
 
@@ -28,6 +28,15 @@ def _chosen_names(given: Sequence[str] | None, own: Array | None, n_features: in
     if names is not None and len(names) != n_features:
         raise ValueError(f"There are {len(names)} feature_names for {n_features} columns.")
     return names
+
+
+def _method(inference: str, source: Source) -> type[Gibbs | Svi]:
+    if not source.is_distributed:
+        return Gibbs if inference == "gibbs" else Svi
+    from dpfm._cluster.gibbs import ClusterGibbs
+    from dpfm._cluster.svi import ClusterSvi
+
+    return ClusterGibbs if inference == "gibbs" else ClusterSvi
 
 
 class InferredModel(TrainableModel):
@@ -43,8 +52,12 @@ class InferredModel(TrainableModel):
         resolve_schedule(settings)
         return settings
 
-    def _source(self, X: Any) -> Source:
+    def _source(self, X: Any, client: Any) -> Source:
         total_samples = self._checked_settings()["total_samples"]
+        if client is not None or is_dask_array(X):
+            from dpfm._cluster.partitions import ClusterSource, Partitions
+
+            return ClusterSource(Partitions.of(X, client))
         return open_source(X, total_samples) if is_streamed(X) else InMemory(self._table(X))
 
     def _fit(
@@ -60,7 +73,7 @@ class InferredModel(TrainableModel):
         names = _chosen_names(feature_names, source.feature_names, source.n_features)
         if validation is not None:
             watch.validation = self._validation(validation, source, names)
-        method = (Gibbs if settings["inference"] == "gibbs" else Svi)(settings, structure, source)
+        method = _method(settings["inference"], source)(settings, structure, source)
         self._train(
             self._open_run(method, watch),
             watch,

@@ -76,15 +76,24 @@ def encode_labels(y: Any, unlabelled: Any, n_rows: int) -> tuple[Array, Array]:
     return classes, codes
 
 
+def with_label_tokens(matrix: csr_array, codes: Array, n_classes: int, weight: int) -> csr_array:
+    known = np.flatnonzero(codes >= 0)
+    entries = np.full(len(known), weight), (known, codes[known])
+    tokens = csr_array(entries, shape=(len(codes), n_classes))
+    return sparse.hstack([matrix, tokens], format="csr")
+
+
 class Labelled(Source):
     def __init__(self, source: Source, codes: Array, n_classes: int, weight: int) -> None:
         self.source = source
         self.codes = codes
         self.n_classes = n_classes
         self.weight = weight
+        self.is_distributed = source.is_distributed
         self.n_rows, self.n_features = source.n_rows, source.n_features
         self.feature_names, self.recipe = source.feature_names, source.recipe
-        self.fingerprint = f"{source.fingerprint} {hashlib.sha256(codes.data).hexdigest()}"
+        self.digest = hashlib.sha256(codes.data).hexdigest()
+        self.fingerprint = f"{source.fingerprint} {self.digest}"
 
     def whole(self) -> csr_array:
         return self._extend(self.source.whole(), np.arange(self.n_rows))
@@ -96,8 +105,4 @@ class Labelled(Source):
     def _extend(self, matrix: csr_array, rows: Array) -> csr_array:
         if len(rows) and rows.max() >= len(self.codes):
             raise ValueError(f"y has {len(self.codes):,} labels, but X has more rows.")
-        codes = self.codes[rows]
-        known = np.flatnonzero(codes >= 0)
-        entries = np.full(len(known), self.weight), (known, codes[known])
-        tokens = csr_array(entries, shape=(len(rows), self.n_classes))
-        return sparse.hstack([matrix, tokens], format="csr")
+        return with_label_tokens(matrix, self.codes[rows], self.n_classes, self.weight)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._counts import length_quantiles
 from dpfm._native import Array, stream_key
+from dpfm._row_summary import RowSummary
 from dpfm._sources import Source
 
 # An epoch, and the number of minibatches already taken from it.
@@ -84,7 +84,9 @@ class Minibatches:
                 epoch, taken, held = epoch + 1, 0, []
                 continue
             if len(self.row_lengths) == 1:
-                self.row_lengths = length_quantiles(window[:, : self.source.n_features])
+                self.row_lengths = RowSummary.of(
+                    window[:, : self.source.n_features]
+                ).length_quantiles()
             row = 0
             while row < window.shape[0]:
                 wanted = self.size - sum(part.shape[0] for part in held)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm import _core
-from dpfm._native import Array, stream_key
+from dpfm._native import Array, narrowed, stream_key
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,18 @@ class Statistics:
         """Advance ``rows`` and replace these statistics by theirs."""
         total = rows.collect_statistics(parameters, plan, self.counts, self.raw_sums, threads)
         self.log_likelihood = total / _core.LIKELIHOOD_POINT
+
+    def sparse_counts(self) -> tuple[list[Array], list[Array]]:
+        """Each layer's cells that hold a count, numbered row by row, and those counts."""
+        cells = [np.flatnonzero(table != 0) for table in self.counts]
+        counts = (table.ravel()[at] for table, at in zip(self.counts, cells, strict=True))
+        return list(map(narrowed, cells)), list(map(narrowed, counts))
+
+    def replace(self, cells: list[Array], counts: list[Array], sums: list[Array]) -> None:
+        for layer, table in enumerate(self.counts):
+            table.fill(0)
+            table.ravel()[cells[layer]] = counts[layer]
+            self.raw_sums[layer][:] = sums[layer]
 
     def sums(self) -> list[Array]:
         """Each layer's sums in their natural units, indexed by `Sum` and factor."""

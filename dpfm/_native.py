@@ -70,9 +70,14 @@ def sparse_arrays(matrix: csr_array) -> tuple[Array, Array, Array]:
     )
 
 
+def narrowed(values: Array) -> Array:
+    """Whole numbers from 0, in the smallest type that holds them."""
+    return values.astype(np.min_scalar_type(values.max(initial=0)))
+
+
 def numbered_rows(
-    matrix: csr_array, widths: Sequence[int], kernel: str, first_row: int = 0
+    matrix: csr_array, widths: Sequence[int], kernel: str, numbers: Array | None = None
 ) -> _core.Rows:
-    """Training rows, whose random streams follow their position in the corpus."""
-    keys = np.arange(first_row, first_row + matrix.shape[0], dtype=np.uint64)
+    """Training rows, whose random streams follow their ``numbers`` in the corpus."""
+    keys = (np.arange(matrix.shape[0]) if numbers is None else numbers).astype(np.uint64)
     return _core.Rows(*sparse_arrays(matrix), matrix.shape[1], keys, widths, kernel)

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._counts import length_quantiles
 from dpfm._history import History
 from dpfm._limits import require_room_to_fit
 from dpfm._model import Structure, chain_seeds
 from dpfm._native import stream_key
 from dpfm._posterior import Posterior
-from dpfm._sources import require_tokens
+from dpfm._row_summary import RowSummary
 from dpfm._svi import SviChain, require_fixed_eta
 from dpfm._timetable import Timetable
 
@@ -21,12 +20,13 @@ _BURN_IN = 300
 
 
 def blank_posterior(structure: Structure, seed: int, batch: csr_array, n_chains: int) -> Posterior:
-    require_tokens(batch)
+    summary = RowSummary.of(batch)
+    summary.require_tokens()
     require_fixed_eta(structure)
     require_room_to_fit(structure, n_chains, 0, 0)
     history = History.for_depth(structure.depth)
     return Posterior(
-        structure, seed, [[]] * n_chains, history, 0, 0, _BURN_IN, 0, length_quantiles(batch)
+        structure, seed, [[]] * n_chains, history, 0, 0, _BURN_IN, 0, summary.length_quantiles()
     )
 
 

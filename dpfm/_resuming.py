@@ -9,7 +9,8 @@ import numpy as np
 from dpfm._archive import PathLike, read_archive, reporting_damage
 from dpfm._model import Structure
 from dpfm._posterior import Posterior
-from dpfm._run import Run
+from dpfm._run import Method, Run
+from dpfm._settings import USUAL_ETA
 from dpfm._timetable import Timetable
 
 
@@ -57,6 +58,16 @@ def identify(settings: dict[str, Any], structure: Structure, data: str) -> dict[
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else "an object"
 
     return json.loads(json.dumps(fixed, default=plain))
+
+
+def migrated(earlier: dict[str, Any], now: dict[str, Any], method: Method) -> dict[str, Any]:
+    """Format 1 had another fingerprint, and a number as the default of eta."""
+    changes = {}
+    if earlier.get("data") == method.former_fingerprint:
+        changes["data"] = now["data"]
+    if (earlier.get("eta"), now["eta"]) == (USUAL_ETA, "auto"):
+        changes["eta"] = "auto"
+    return earlier | changes
 
 
 def require_same_fit(earlier: dict[str, Any], now: dict[str, Any], origin: PathLike) -> None:

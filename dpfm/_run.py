@@ -30,6 +30,7 @@ class Method(ABC):
     max_iter: int
     n_rows: int
     fingerprint: str
+    former_fingerprint: str | None = None  # the same data's, in older checkpoints
     unit: str
     chains: Sequence[Chain]
 

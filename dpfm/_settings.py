@@ -14,6 +14,7 @@ MAX_DEPTH = 32
 MAX_COUNT = 2**31 - 1
 MAX_ROWS = 10**12
 MAX_SWEEPS = 1000
+USUAL_ETA = 0.05
 ETA_RANGE = (1e-6, 1e6)
 
 
@@ -52,10 +53,15 @@ def layer_widths(layers: Any) -> tuple[int, ...]:
     return tuple(whole_number("Each of layers", width, 1, _core.MAX_WIDTH) for width in widths)
 
 
-def _eta_per_layer(eta: Any, widths: tuple[int, ...]) -> tuple[float, ...]:
+def _eta_per_layer(eta: Any, widths: tuple[int, ...], n_features: int) -> tuple[float, ...]:
     if isinstance(eta, str):
-        one_of("eta, if not a number,", eta, "1/K", "learn")
-        return tuple(1 / width if eta == "1/K" else 0.05 for width in widths)
+        one_of("eta, if not a number,", eta, "auto", "1/K", "learn")
+        if eta == "1/K":
+            return tuple(1 / width for width in widths)
+        # A topic's prior has the weight of eta M tokens. Past a thousand, it drowns small topics.
+        return tuple(
+            float(np.clip(1000 / n, ETA_RANGE[0], USUAL_ETA)) for n in (n_features, *widths[:-1])
+        )
     values = eta if _is_sequence(eta) else [eta] * len(widths)
     if len(values) != len(widths):
         raise ValueError(f"eta has {len(values)} values for {len(widths)} layers.")
@@ -76,7 +82,7 @@ def resolve_structure(settings: dict[str, Any], n_features: int) -> Structure:
     return Structure(
         n_features=int(n_features),
         widths=widths,
-        eta=_eta_per_layer(settings["eta"], widths),
+        eta=_eta_per_layer(settings["eta"], widths, n_features),
         fixed_rates=_fixed_rates(settings["b"], len(widths), link),
         link=link,
         learns_eta=isinstance(settings["eta"], str) and settings["eta"] == "learn",

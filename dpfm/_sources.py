@@ -16,6 +16,7 @@ from dpfm import _shards
 from dpfm._archive import reporting_damage
 from dpfm._counts import Counts, as_table, fingerprint
 from dpfm._native import Array
+from dpfm._row_summary import RowSummary
 
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
 WINDOW = 1 << 22
@@ -32,6 +33,7 @@ class Source(ABC):
     feature_names: Array | None
     recipe: dict[str, Any]  # how its raw input was read
     fingerprint: str
+    is_distributed = False
 
     @abstractmethod
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
@@ -40,12 +42,16 @@ class Source(ABC):
     def whole(self) -> csr_array:
         raise ValueError(
             "Gibbs sampling needs one matrix in memory. For a folder of shards or an iterable of "
-            'batches, set inference="svi".'
+            'batches, set inference="svi"; or pass a cluster\'s client.'
         )
 
 
+def is_dask_array(X: Any) -> bool:
+    return hasattr(type(X), "to_delayed") and hasattr(type(X), "numblocks")
+
+
 def is_streamed(X: Any) -> bool:
-    if isinstance(X, str | os.PathLike):
+    if isinstance(X, str | os.PathLike) or is_dask_array(X):
         return True
     if isinstance(X, list | tuple):
         return bool(X) and len(getattr(X[0], "shape", ())) == 2
@@ -60,17 +66,16 @@ def read_parts(X: Any) -> Iterator[tuple[str, Any]]:
     """One pass in order, with each part's name for messages."""
     if isinstance(X, str | os.PathLike):
         return _shards.read_parts(X)
+    if is_dask_array(X):
+        from dpfm._cluster.partitions import compute_blocks
+
+        return compute_blocks(X)
     return ((f"batch {index}", batch) for index, batch in enumerate(X))
-
-
-def require_tokens(matrix: csr_array) -> None:
-    if not matrix.nnz:
-        raise ValueError("X is all zeros, so there is nothing to fit.")
 
 
 class InMemory(Source):
     def __init__(self, table: Counts) -> None:
-        require_tokens(table.matrix)
+        RowSummary.of(table.matrix).require_tokens()
         self.matrix = table.matrix
         self.n_rows, self.n_features = map(int, table.matrix.shape)
         self.feature_names, self.recipe = table.feature_names, table._recipe

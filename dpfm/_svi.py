@@ -65,23 +65,33 @@ class SviChain:
 
     def learn(self, batch: csr_array, step: int, timetable: Timetable, threads: int) -> list[float]:
         """Take step number ``step``, counted from 1, and return its line of the history."""
-        size = batch.shape[0]
-        # A few left-over rows should not move the globals as far as a full minibatch does.
-        rate = self.schedule(step) * min(1, 2 * size / min(self.batch_size, self.n_rows))
-        key = stream_key(self.seed, "rows", step)
-        if timetable.warms(step):
-            recorded = 2
-            plan = _core.Plan(key, ungated=_START_SWEEPS + recorded, exact=0, recorded=recorded)
-        else:
-            # A long row's tokens pin its factors down in fewer sweeps.
-            usual = np.clip(100 / np.sqrt(1 + batch.data.sum() / size), 6, 14)
-            sweeps = int(self.local_sweeps or usual.round())
-            recorded = (2 * sweeps + 4) // 5
-            plan = _core.Plan(key, ungated=_START_SWEEPS, exact=sweeps, recorded=recorded)
+        size, n_tokens = batch.shape[0], int(batch.data.sum())
+        plan = self.plan(step, timetable, n_tokens / size)
         rows = numbered_rows(batch, self.structure.widths, self.structure.kernel)
         native = self.parameters.native(self.structure, self.loadings, threads)
-        self.statistics.collect(rows, native, plan, threads)
+        self.statistics.collect(rows, native, _core.Plan(**plan), threads)
+        return self.absorb(step, timetable, size, n_tokens, plan["recorded"], threads)
 
+    def plan(self, step: int, timetable: Timetable, mean_length: float) -> dict[str, Any]:
+        """The arguments of the local step's `_core.Plan`."""
+        key = stream_key(self.seed, "rows", step)
+        if timetable.warms(step):
+            return {"key": key, "ungated": _START_SWEEPS + 2, "exact": 0, "recorded": 2}
+        # A long row's tokens pin its factors down in fewer sweeps.
+        sweeps = int(self.local_sweeps or np.clip(100 / np.sqrt(1 + mean_length), 6, 14).round())
+        return {
+            "key": key,
+            "ungated": _START_SWEEPS,
+            "exact": sweeps,
+            "recorded": (2 * sweeps + 4) // 5,
+        }
+
+    def absorb(
+        self, step: int, timetable: Timetable, size: int, n_tokens: int, recorded: int, threads: int
+    ) -> list[float]:
+        """Move the globals toward the statistics, which are of ``recorded`` sweeps of a batch."""
+        # A few left-over rows should not move the globals as far as a full minibatch does.
+        rate = self.schedule(step) * min(1, 2 * size / min(self.batch_size, self.n_rows))
         gain = rate * self.n_rows / (size * recorded)
         pairs = zip(self.sums, self.statistics.sums(), strict=True)
         self.sums = [(1 - rate) * old + gain * new for old, new in pairs]
@@ -92,7 +102,7 @@ class SviChain:
             self._blend(1, 0, threads)
         if not timetable.warms(step + 1):
             self.parameters = self._mean_parameters()
-        per_token = self.statistics.log_likelihood / max(1, recorded * int(batch.data.sum()))
+        per_token = self.statistics.log_likelihood / max(1, recorded * n_tokens)
         return summarise(per_token, self.sums, self.n_rows)
 
     def _blend(self, keep: float, gain: float, threads: int) -> None:
@@ -180,9 +190,12 @@ class Svi(Method):
         return replace(timetable, merge_until=min(timetable.merge_until, _LAST_MERGE))
 
     def start(self, timetable: Timetable, seed: int) -> None:
-        self.timetable = timetable
+        self.start_chains(timetable, seed)
         size, shuffle = int(self.settings["batch_size"]), self.settings["shuffle"]
         self.batches = Minibatches(self.source, size, seed, shuffle)
+
+    def start_chains(self, timetable: Timetable, seed: int) -> None:
+        self.timetable = timetable
         seeds = chain_seeds(seed, self.settings["n_chains"])
         self.chains = [SviChain(self.structure, self.settings, own, self.n_rows) for own in seeds]
 

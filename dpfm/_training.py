@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from dpfm._early_stopping import Validation
 from dpfm._interrupts import uninterrupted
 from dpfm._posterior import Posterior
 from dpfm._presented import PresentedModel
-from dpfm._resuming import Saved, identify, require_same_fit
+from dpfm._resuming import Saved, identify, migrated, require_same_fit
 from dpfm._run import Method, Run
 from dpfm._settings import real_number, resolve_seed
 
@@ -80,7 +80,10 @@ class TrainableModel(PresentedModel):
         if saved is None:
             rolling = watch.validation is not None and watch.validation.patience is not None
             return Run(method, method.plan(rolling), resolve_seed(self.random_state), identity)
-        require_same_fit(saved.state["identity"], identity, saved.origin)
+        require_same_fit(
+            migrated(saved.state["identity"], identity, method), identity, saved.origin
+        )
+        method.structure = replace(method.structure, eta=saved.posterior.structure.eta)
         run = Run(method, saved.timetable, saved.posterior.seed, identity)
         saved.restore(run, self._threads())
         return run

@@ -104,3 +104,9 @@ def test_an_unfitted_model_says_so(X):
     for call in (DPFM().transform, DPFM().perplexity, DPFM().shares, DPFM().save):
         with pytest.raises(NotFittedError):
             call(X)
+
+
+@pytest.mark.parametrize(("n_columns", "eta"), [(20_000, 0.05), (50_000, 0.02)])
+def test_a_large_vocabulary_gets_a_lighter_prior(n_columns, eta):
+    model = DPFM((2, 2), max_iter=2).fit(np.ones((1, n_columns)))
+    assert [layer.eta for layer in model.layers_] == [eta, 0.05]

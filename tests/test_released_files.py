@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.base import clone
 
 from dpfm import DPFM, DPFMClassifier, load, read
 from dpfm._archive import FORMAT_VERSION
@@ -46,7 +45,9 @@ def test_a_checkpoint_resumes(version, inference, tmp_path):
     path = tmp_path / "run.ckpt"
     path.write_bytes((FILES / f"v{version}" / f"{inference}.ckpt").read_bytes())
     saved = load(path)
-    resumed = clone(saved).fit(X, checkpoint=path, resume=True)
+    resumed = DPFM((8, 2), inference=inference, max_iter=40, n_draws=2).fit(
+        X, checkpoint=path, resume=True
+    )
     assert (saved.n_iter_, resumed.n_iter_) == (30, 40)
     assert resumed.history_[:30].equals(saved.history_)
     assert resumed.predictive_distribution(X[:1])[0, :3].sum() > 0.9

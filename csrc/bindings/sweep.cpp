@@ -85,6 +85,7 @@ void bind_sweep(py::module_& module) {
                           as_vector<int64_t>(holdings), as_vector<double>(scales)});
           },
           "tokens"_a, "holding_offsets"_a, "holdings"_a, "scales"_a)
+      .def("token_offsets", [](const Rows& rows) { return as_array(rows.token_offsets); })
       .def("relabel", [](Rows& rows, int layer,
                          Array target) { rows.relabel(layer, as_span<const int64_t>(target)); })
       .def("collect_statistics",

@@ -93,8 +93,8 @@ inline void split_tokens(LayerState& state, Stream& stream) {
       unit = choose_by_theta(state, stream, loadings);
     }
     state.tokens[token] = static_cast<std::uint16_t>(unit);
-    state.add_count(unit, 1);
   }
+  state.count_tokens();
   state.marked.list(state.units);
 }
 

@@ -25,6 +25,7 @@ void move_tokens(LayerState& state, Stream& shared_stream) {
     const int unit = choose_unit(row, weight, scratch, width, stride, stream.bits());
     store_element(weight, unit, shape[unit] + static_cast<float>(++count[unit]));
     state.marked.insert(unit);
+    if (!kPlaced && !state.likelihoods.empty()) state.likelihoods[token] = row[unit];
     state.tokens[token] = static_cast<std::uint16_t>(unit);
   }
   state.marked.list(state.units);

@@ -32,10 +32,13 @@ struct Inputs {
   std::int64_t total = 0;
 };
 
+static_assert(std::endian::native == std::endian::little);
+
 struct LayerState {
   explicit LayerState(const Layer& layer)
       : layer(layer),
         count(layer.stride),
+        flagged(layer.stride),
         marked(layer.stride),
         theta(layer.stride),
         drive(layer.stride),
@@ -57,6 +60,24 @@ struct LayerState {
   void add_count(int unit, std::int64_t amount) {
     count[unit] += amount;
     marked.insert(unit);
+  }
+
+  // Counts the tokens by factor. Flags, unlike the bits of one word, need not wait for each other.
+  void count_tokens() {
+    std::int64_t* counts = count.data();
+    std::uint8_t* flags = flagged.data();
+    const std::uint16_t* own = tokens;
+    for (std::int64_t token = 0, size = inputs.total; token < size; ++token) {
+      const std::uint16_t unit = own[token];
+      ++counts[unit];
+      flags[unit] = 1;
+    }
+    for (int at = 0, stride = layer.stride; at < stride; at += 8) {
+      std::uint64_t eight;
+      std::memcpy(&eight, flags + at, 8);
+      marked.insert_lanes(at, eight * 0x0102040810204080 >> 56);  // a bit from each byte
+    }
+    std::fill_n(flags, layer.stride, 0);
   }
 
   // Makes room for an upper layer's tokens, and writes out each one's column.
@@ -90,9 +111,10 @@ struct LayerState {
   const std::int32_t* token_columns = nullptr;
 
   std::vector<std::int64_t> count;  // x
-  UnitSet marked;                   // `units`, while it is being gathered
-  std::vector<int> units;           // those with x > 0, and those whose gate is open
-  std::vector<int> drawn;           // those with theta > 0
+  std::vector<std::uint8_t> flagged;
+  UnitSet marked;          // `units`, while it is being gathered
+  std::vector<int> units;  // those with x > 0, and those whose gate is open
+  std::vector<int> drawn;  // those with theta > 0
   Buffer theta;
   double rate = 1;      // c
   double exposure = 1;  // E: x ~ Poisson(theta E)
@@ -107,6 +129,7 @@ struct LayerState {
   std::vector<std::int64_t> sent_counts;
   std::vector<std::uint16_t> token_storage;
   std::vector<std::int32_t> column_storage;
+  std::vector<float> likelihoods;  // in layer 0, each token's Psi[m][k], with a vector to spare
   std::vector<double> cumulative;
   Buffer scratch;
 };

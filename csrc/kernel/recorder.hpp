@@ -10,6 +10,8 @@ class StatisticsRecorder {
     }
   }
 
+  const std::uint8_t* token_bytes() const { return tallies_[0].bytes(); }
+
   // A part of a count, under the blocked kernel.
   void add_part(int level, const LayerState& state, std::int32_t column, int unit,
                 std::int64_t part) {
@@ -52,15 +54,13 @@ class StatisticsRecorder {
 
  private:
   void add_tokens(int level, const LayerState& state) {
-    const std::int32_t* columns = state.token_columns;
-    tallies_[level].add_tokens(columns, state.tokens, state.inputs.total);
+    const auto n_tokens = static_cast<int>(state.inputs.total);
+    tallies_[level].add_tokens(state.token_columns, state.tokens, n_tokens);
     if (level > 0) return;
-    double product = 1;
-    for (std::int64_t token = 0; token < state.inputs.total; ++token) {
-      product *= state.layer.loadings[columns[token]][state.tokens[token]];
-      if (product < 1e-280) add_likelihood(std::log(std::exchange(product, 1)));
-    }
-    add_likelihood(std::log(product));
+    Floats total{};
+    for (int at = 0; at < n_tokens; at += kLanes)
+      total += at + lane_numbers() < n_tokens ? logarithm(load(&state.likelihoods[at])) : Floats{};
+    add_likelihood(sum_lanes(total));
   }
 
   void add_likelihood(double value) {

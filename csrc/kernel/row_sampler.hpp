@@ -45,11 +45,17 @@ class RowSampler {
   // An upper layer with more tokens than this is only split, not moved token by token.
   static constexpr std::int64_t kMaxUpperTokens = 1 << 14;
   static constexpr int kUpperStartPasses = 2;
+  // The split alone is exact. A collapsed pass after it helps new rows most, so under the
+  // Bernoulli link, where it is a tenth of a sweep, the others have fewer.
+  static constexpr int kSettledPassEvery = 4;
 
   static LayerState& fixed_rate(LayerState& state) {
     if (state.layer.fixed_rate > 0) state.rate = state.layer.fixed_rate;
     return state;
   }
+
+  // A training row, which is swept hundreds of times, one sweep a call.
+  bool is_settled() const { return job_.statistics && job_.plan.ungated == 0; }
 
   bool counting() const { return recording_ && recorder_; }
 
@@ -61,16 +67,21 @@ class RowSampler {
                  });
   }
 
+  void move_data_tokens(Streams& streams) {
+    sparse_.move_tokens(states_[0], streams, counting() ? recorder_->token_bytes() : nullptr);
+  }
+
   void assign(int level, Streams& streams) {
     LayerState& state = states_[level];
     if (!state.tokens) {
       if (level == 0) Link::draw_theta(state, streams);
       split(level, streams, counting());
     } else if (level == 0) {
-      sparse_.move_tokens(state, streams);
+      move_data_tokens(streams);
     } else {
       split_tokens(state, streams.scalar);
-      move_tokens<true>(state, streams.scalar);
+      if (!Link::kGated || !is_settled() || streams.scalar.bits() % kSettledPassEvery == 0)
+        move_tokens<true>(state, streams.scalar);
     }
   }
 
@@ -167,7 +178,7 @@ class RowSampler {
     } else if (fresh) {
       move_tokens<false>(state, streams.scalar);
     } else if (level == 0) {
-      sparse_.move_tokens(state, streams);
+      move_data_tokens(streams);
     } else {
       move_tokens<true>(state, streams.scalar);
     }
@@ -204,6 +215,8 @@ class RowSampler {
       for (auto entry = begin; entry < end; ++entry) first.inputs.total += rows.counts[entry];
     first.tokens = n_tokens ? rows.tokens.data() + rows.token_offsets[row] : nullptr;
     first.token_columns = rows.token_columns.data() + rows.token_offsets[row];
+    if (std::ssize(first.likelihoods) < n_tokens + kLanes)
+      first.likelihoods.resize(n_tokens + kLanes, 1);
     label_tokens_ = 0;
     if (const std::int64_t first_label = job_.globals.first_label; first_label < rows.n_columns)
       for (auto last = end - 1; last >= begin && rows.columns[last] >= first_label; --last)
@@ -219,16 +232,17 @@ class RowSampler {
       fixed_rate(states_[level]);
     }
     if (fresh) return;
-    for (std::int64_t token = 0; token < n_tokens; ++token) first.add_count(first.tokens[token], 1);
+    if (n_tokens) first.count_tokens();
     for (const Holding& held : rows.holdings[row])
       states_[held.layer].add_count(held.unit, held.count);
     for (LayerState& state : states_) state.marked.list(state.units);
   }
 
-  void prefetch_row(std::int64_t row) const {
+  // Inlined by force: GCC drops a call that has no effect but to prefetch.
+  [[gnu::always_inline]] void prefetch_row(std::int64_t row) const {
     const Rows& rows = job_.rows;
     if (row >= task_end_) return;
-    const auto fetch = [](const void* start, int lines) {
+    const auto fetch = [](const void* start, int lines) __attribute__((always_inline)) {
       for (int line = 0; line < lines; ++line)
         __builtin_prefetch(
             reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(start) + 64 * line));

@@ -14,30 +14,24 @@ class SparseCollapsed {
         shape_(layer.stride + kLanes),
         empty_(layer.stride + kLanes),
         running_(layer.stride + kLanes),
+        loading_(layer.stride + kLanes),
         rest_(layer.stride) {}
 
-  void move_tokens(LayerState& state, Streams& streams) {
+  // `tally` is the table that the tokens are counted in next, if it is one of bytes.
+  void move_tokens(LayerState& state, Streams& streams, const std::uint8_t* tally) {
     const auto n_tokens = static_cast<int>(state.inputs.total);
     if (std::ssize(uniforms_) < n_tokens + kLanes) uniforms_.resize(n_tokens + kLanes);
     for (int at = 0; at < n_tokens; at += kLanes) store(&uniforms_[at], streams.vector.uniform());
     fill_slots(state);
+    tally_ = tally;
+    static constexpr int (SparseCollapsed::* kMovers[])(LayerState&, int) = {
+        &SparseCollapsed::move_within_slots<0>, &SparseCollapsed::move_within_slots<1>,
+        &SparseCollapsed::move_within_slots<2>, &SparseCollapsed::move_within_slots<3>,
+        &SparseCollapsed::move_within_slots<4>, &SparseCollapsed::move_within_slots<5>,
+        &SparseCollapsed::move_within_slots<6>};
     for (int token = 0; token < n_tokens;) {
-      switch ((size_ + kLanes - 1) / kLanes) {
-        case 1:
-          token = move_within_slots<1>(state, token);
-          break;
-        case 2:
-          token = move_within_slots<2>(state, token);
-          break;
-        case 3:
-          token = move_within_slots<3>(state, token);
-          break;
-        case 4:
-          token = move_within_slots<4>(state, token);
-          break;
-        default:
-          token = move_within_slots<0>(state, token);
-      }
+      const std::size_t vectors = (size_ + kLanes - 1) / kLanes;
+      token = (this->*kMovers[vectors < std::size(kMovers) ? vectors : 0])(state, token);
       if (token < n_tokens) settle_in_bound(state, streams.scalar, token++);
     }
     state.marked.clear();
@@ -51,7 +45,7 @@ class SparseCollapsed {
  private:
   // A unit gets a slot if its empty weight exceeds this multiple of the row's mean weight. The
   // value trades the number of slots against draws that land in the bound; any value is exact.
-  static constexpr float kSlotThreshold = 1;
+  static constexpr float kSlotThreshold = 0.5;
   static constexpr int kLookAhead = 4;  // tokens
 
   void add_slot(const LayerState& state, int unit, float count) {
@@ -95,8 +89,9 @@ class SparseCollapsed {
 
   // Moves tokens until one lands in the bound, and returns that one, taken out of its slot.
   // With a fixed number of vectors, the slots stay in registers; 0 stands for any number.
+  // Weights are summed down each lane first, so that only one sum runs across the lanes.
   template <int kVectors>
-  int move_within_slots(LayerState& state, int token) {
+  [[gnu::flatten]] int move_within_slots(LayerState& state, int token) {
     const int vectors = kVectors ? kVectors : (size_ + kLanes - 1) / kLanes;
     const int n_tokens = static_cast<int>(state.inputs.total), size = size_;
     const Matrix<const float> loadings = state.layer.loadings;
@@ -104,43 +99,68 @@ class SparseCollapsed {
     const float *shape = shape_, *empty = empty_, largest_rest = largest_rest_;
     const int *unit = unit_.data(), *slot_of = slot_of_.data();
     const std::int32_t* columns = state.token_columns;
+    const std::uint8_t* tally = tally_;
+    const std::int64_t width = state.layer.width;
     std::uint16_t* tokens = state.tokens;
+    float* likelihoods = state.likelihoods.data();
 
-    Floats held_counts[kVectors + 1], held_running[kVectors + 1] = {};
+    Floats held_counts[kVectors + 1], held_running[kVectors + 1], held_loadings[kVectors + 1] = {};
     Floats* count = kVectors ? held_counts : reinterpret_cast<Floats*>(&count_[0]);
     Floats* running = kVectors ? held_running : reinterpret_cast<Floats*>(&running_[0]);
+    Floats* loading = kVectors ? held_loadings : reinterpret_cast<Floats*>(&loading_[0]);
     for (int part = 0; part < kVectors; ++part) count[part] = load(count_ + part * kLanes);
-    for (; token < n_tokens; ++token) {
-      const float* row = loadings[columns[token]];
+    for (std::int32_t last = -1; token < n_tokens; last = columns[token++]) {
+      const std::int32_t column = columns[token];
+      const float* row = loadings[column];
+      if (kVectors == 1 || kVectors == 2 || column != last)
+        for (int part = 0; part < vectors; ++part)
+          loading[part] = gather(row, unit + part * kLanes);
       const float* ahead = loadings[columns[std::min(token + kLookAhead, n_tokens - 1)]];
       if (loadings.columns <= 128)
         for (int at = 0; at < loadings.columns; at += kPadding) __builtin_prefetch(ahead + at);
       else
-        for (int at = 0; at < vectors * kLanes; ++at) __builtin_prefetch(ahead + unit[at]);
+        for (int at = 0; at < size; ++at) __builtin_prefetch(ahead + unit[at]);
+
       const int old = slot_of[tokens[token]];
-      Floats total{};
       for (int part = 0, at = 0; part < vectors; ++part, at += kLanes) {
         const Floats left = count[part] -= ones_where(at + lane_numbers() == old);
         const Floats weight = left > 0.0f ? left + load(shape + at) : load(empty + at);
-        Floats added;
-        running[part] = running_sums(weight * gather(row, unit + at), added);
-        if (part) running[part] += total;
-        total = part ? total + added : added;
+        running[part] = part ? running[part - 1] + weight * loading[part] : weight * loading[0];
       }
-      const float bound = largest_rest * input_sums[columns[token]];
+      Floats total;
+      const Floats lane_ends = running_sums(running[vectors - 1], total);
+      const float bound = largest_rest * input_sums[column];
       const Floats cut = total * uniforms[token] + bound * uniforms[token];
-      int slot = 0;
-      for (int part = 0; part < vectors; ++part) slot += count_lanes(running[part] <= cut);
+      const int lane = count_lanes(lane_ends <= cut);
+      const Floats within = cut - (lane_ends - running[vectors - 1]);
+      Ints slots = lane_numbers();  // in each lane, the slot that the cut would fall on
+      for (int part = 0; part < vectors - 1; ++part) slots += (running[part] <= within) & kLanes;
+      if (lane == kLanes) break;
+      const int slot = kVectors == 1 ? lane : slots[lane];
       if (slot >= size) break;
+      const Ints chosen = lane_numbers() == lane;
       for (int part = 0; part < vectors; ++part)
-        count[part] += ones_where(part * kLanes + lane_numbers() == slot);
+        count[part] +=
+            ones_where(kVectors == 1 ? chosen : chosen & (slots == part * kLanes + lane_numbers()));
       tokens[token] = static_cast<std::uint16_t>(unit[slot]);
+      likelihoods[token] = row[unit[slot]];
+      if (tally) __builtin_prefetch(tally + column * width + unit[slot]);
     }
-    for (int part = 0; part < kVectors; ++part) {
-      store(count_ + part * kLanes, count[part]);
-      store(running_ + part * kLanes, running[part]);
-    }
+    for (int part = 0; part < kVectors; ++part) store(count_ + part * kLanes, count[part]);
     return token;
+  }
+
+  // Fills `running_` with the sums of the slots' weights, in their own order.
+  float sum_slots(const float* row) {
+    Floats total{};
+    for (int at = 0; at < size_; at += kLanes) {
+      const Floats count = load(count_ + at);
+      const Floats weight = count > 0.0f ? count + load(shape_ + at) : load(empty_ + at);
+      Floats added;
+      store(running_ + at, total + running_sums(weight * gather(row, &unit_[at]), added));
+      total += added;
+    }
+    return total[0];
   }
 
   // The token came here with chance bound / (slots + bound), and is due to leave the slots with
@@ -148,13 +168,13 @@ class SparseCollapsed {
   void settle_in_bound(LayerState& state, Stream& stream, int token) {
     const Layer& layer = state.layer;
     const std::int32_t column = state.token_columns[token];
-    const double slots = running_[size_ - 1],
-                 rest = dot(layer.loadings[column], rest_, layer.stride);
+    const float* row = layer.loadings[column];
+    const double slots = sum_slots(row), rest = dot(row, rest_, layer.stride);
     const double bound = largest_rest_ * layer.input_sums[column];
     int slot = 0;
     if (stream.uniform() * bound * (slots + rest) < rest * (slots + bound)) {
-      const int unit = choose_unit(layer.loadings[column], rest_, state.scratch, layer.width,
-                                   layer.stride, stream.bits());
+      const int unit =
+          choose_unit(row, rest_, state.scratch, layer.width, layer.stride, stream.bits());
       if (slot_of_[unit] >= size_ || unit_[slot_of_[unit]] != unit) add_slot(state, unit, 0);
       slot = slot_of_[unit];
     } else {
@@ -164,6 +184,7 @@ class SparseCollapsed {
     }
     store_element(count_, slot, count_[slot] + 1);
     state.tokens[token] = static_cast<std::uint16_t>(unit_[slot]);
+    state.likelihoods[token] = row[unit_[slot]];
   }
 
   int size_ = 0;
@@ -171,7 +192,9 @@ class SparseCollapsed {
   std::vector<int> slot_of_;  // of each unit that has one
   Buffer count_, shape_, empty_;
   Buffer running_;  // sums of the slots' weights for the current token
+  Buffer loading_;  // of the current token's column
   Buffer rest_;     // empty weights of the units without a slot
   float largest_rest_ = 0;
   std::vector<float> uniforms_;
+  const std::uint8_t* tally_ = nullptr;
 };

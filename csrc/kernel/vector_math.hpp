@@ -20,6 +20,7 @@ inline Floats exponential(Floats x) {
 
 // 1 - exp(-x) for x >= 0, accurate near 0 too.
 inline Floats saturation(Floats x) {
+  if (!mask_bits(x >= 0.35f)) return small_saturation(x);
   return x < 0.35f ? small_saturation(x) : 1.0f - exponential(-x);
 }
 

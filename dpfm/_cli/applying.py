@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from dpfm._classifier import DPFMClassifier
 from dpfm._cli.flags import Command, add_input, add_settings, given_settings
-from dpfm._cli.inputs import input_files, open_input
+from dpfm._cli.inputs import add_scheduler, input_files, open_client, open_input
 from dpfm._cli.output import print_summary, require_free_output, write_rows
 from dpfm._counts import Counts
 from dpfm._labels import own_labels
@@ -17,6 +18,8 @@ from dpfm._loading import load
 from dpfm._matching import folded
 from dpfm._read import read
 from dpfm._read.cells import as_text
+
+Compute = Callable[[Any, Counts], pd.DataFrame]
 
 
 def _declare(parser: argparse.ArgumentParser, *settings: str, writes: bool = True) -> None:
@@ -28,6 +31,7 @@ def _declare(parser: argparse.ArgumentParser, *settings: str, writes: bool = Tru
             metavar="FILE",
             help=".csv, .tsv, .json or .jsonl (default: print CSV)",
         )
+        add_scheduler(parser)
     add_input(parser, for_training=False)
     add_settings(parser, *settings, "n_jobs")
 
@@ -37,24 +41,43 @@ def _model(arguments: argparse.Namespace) -> Any:
     return load(arguments.model).set_params(**{"n_jobs": None} | given_settings(arguments))
 
 
-def _with_row_names(
-    model: Any, X: Any, compute: Callable[[Counts], pd.DataFrame]
-) -> Iterator[pd.DataFrame]:
+def _named(model: Any, part: Counts, compute: Compute) -> tuple[pd.Index | None, pd.DataFrame]:
+    return part.row_names, compute(model, part).reset_index(drop=True)
+
+
+def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) -> None:
     """Shards are taken one at a time, so that the results need not fit in memory."""
-    done = 0
-    for part in model._new_parts(X):
-        frame = compute(part).reset_index(drop=True)
-        names = pd.RangeIndex(done, done + len(part)) if part.row_names is None else part.row_names
-        title = str(names.name or "row")
-        frame.insert(0, f"{title}_" if title in frame else title, names)
-        done += len(part)
-        yield frame
+    X, function = open_input(arguments, model), partial(_named, compute=compute)
+
+    def frames(client: Any) -> Iterator[pd.DataFrame]:
+        if client is None:
+            results: Iterator[Any] = (function(model, part) for part in model._new_parts(X))
+        else:
+            from dpfm._cluster.applying import map_parts
+
+            results = map_parts(model, X, client, function)
+        done = 0
+        for names, frame in results:
+            names = pd.RangeIndex(done, done + len(frame)) if names is None else names
+            title = str(names.name or "row")
+            frame.insert(0, f"{title}_" if title in frame else title, names)
+            done += len(frame)
+            yield frame
+
+    with open_client(arguments) as client:
+        write_rows(arguments, frames(client))
 
 
 def _declare_transform(parser: argparse.ArgumentParser) -> None:
     _declare(parser, "transform_sweeps")
     parser.add_argument("--layer", type=int, help="from 0 (default: the model's output layer)")
     parser.add_argument("--values", choices=["shares", "counts", "activations"], default="shares")
+
+
+def _values(model: Any, part: Counts, layer: int, what: str) -> pd.DataFrame:
+    if what == "activations":
+        return model.activations(part, layer)
+    return model.shares(part, layer, normalize=what == "shares")
 
 
 def transform(arguments: argparse.Namespace) -> None:
@@ -64,17 +87,20 @@ def transform(arguments: argparse.Namespace) -> None:
         "--layer", model.output_layer if arguments.layer is None else arguments.layer
     )
 
-    def compute(part: Counts) -> pd.DataFrame:
-        if arguments.values == "activations":
-            return model.activations(part, layer)
-        return model.shares(part, layer, normalize=arguments.values == "shares")
-
-    write_rows(arguments, _with_row_names(model, open_input(arguments, model), compute))
+    _write_results(arguments, model, partial(_values, layer=layer, what=arguments.values))
 
 
 def _declare_predict(parser: argparse.ArgumentParser) -> None:
     _declare(parser, "predict_sweeps")
     parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
+
+
+def _labels(model: Any, part: Counts, with_all: bool) -> pd.DataFrame:
+    chances = model.predict_proba(part)
+    columns = {"label": model.classes_[chances.argmax(axis=1)], "probability": chances.max(axis=1)}
+    if with_all:
+        columns |= {f"p({c})": own for c, own in zip(model.classes_, chances.T, strict=True)}
+    return pd.DataFrame(columns)
 
 
 def predict(arguments: argparse.Namespace) -> None:
@@ -83,17 +109,7 @@ def predict(arguments: argparse.Namespace) -> None:
     if not isinstance(model, DPFMClassifier):
         raise ValueError(f"{arguments.model} was fitted without labels. Fit it with label_column=.")
 
-    def compute(part: Counts) -> pd.DataFrame:
-        chances = model.predict_proba(part)
-        columns = {
-            "label": model.classes_[chances.argmax(axis=1)],
-            "probability": chances.max(axis=1),
-        }
-        if arguments.probabilities:
-            columns |= {f"p({c})": own for c, own in zip(model.classes_, chances.T, strict=True)}
-        return pd.DataFrame(columns)
-
-    write_rows(arguments, _with_row_names(model, open_input(arguments, model), compute))
+    _write_results(arguments, model, partial(_labels, with_all=arguments.probabilities))
 
 
 def _declare_evaluate(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dpfm._classifier import DPFMClassifier
 from dpfm._cli.flags import Command, add_input, add_settings, flag, given_settings
-from dpfm._cli.inputs import input_files, open_input
+from dpfm._cli.inputs import add_scheduler, input_files, open_client, open_input
 from dpfm._cli.output import print_summary, require_free_output, say
 from dpfm._counts import Counts
 from dpfm._estimator import DPFM
@@ -31,6 +31,7 @@ def _declare(parser: argparse.ArgumentParser) -> None:
         "--checkpoint", metavar="FILE", help="one to keep (default: MODEL.ckpt, until the fit ends)"
     )
     parser.add_argument("--checkpoint-every", type=float, default=300, metavar="SECONDS")
+    add_scheduler(parser)
     add_input(parser, for_training=True)
     add_settings(parser)
 
@@ -55,7 +56,7 @@ def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
 
 def _estimator(arguments: argparse.Namespace, X: Any) -> DPFM | DPFMClassifier:
     settings, labels = given_settings(arguments), own_labels(X)
-    if isinstance(X, Path):
+    if isinstance(X, Path) and arguments.scheduler is None:
         settings.setdefault("inference", "svi")
     if _has_classes(labels, arguments):
         if "unlabelled" in settings:  # a flag is text, but labels may be numbers
@@ -65,6 +66,19 @@ def _estimator(arguments: argparse.Namespace, X: Any) -> DPFM | DPFMClassifier:
     if surplus := settings.keys() - DPFM().get_params().keys():
         raise ValueError(f"{flag(min(surplus))} needs labels. Set label_column= or labels=.")
     return DPFM(**settings)
+
+
+def _summary(model: DPFM | DPFMClassifier, X: Any) -> dict[str, Any]:
+    summary: dict[str, Any] = {"rows": model._posterior.n_rows, "columns": model.n_features_in_}
+    if isinstance(X, Counts):
+        summary["tokens"] = int(X.matrix.sum())
+    if isinstance(model, DPFMClassifier):
+        summary["classes"] = len(model.classes_)
+    return summary | {
+        "active_factors": [int(layer.active.sum()) for layer in model.layers_],
+        "iterations": model.n_iter_,
+        "seconds": round(model._posterior.history.seconds(), 1),
+    }
 
 
 def fit(arguments: argparse.Namespace) -> None:
@@ -80,40 +94,31 @@ def fit(arguments: argparse.Namespace) -> None:
     check_run_settings(settings)  # before a long read
     resolve_structure(settings, 1)
 
-    X = open_input(arguments, whole=settings["inference"] == "gibbs" and "inference" in arguments)
+    is_local = arguments.scheduler is None
+    X = open_input(arguments, whole=is_local and getattr(arguments, "inference", None) == "gibbs")
     model = _estimator(arguments, X)
     first = X if isinstance(X, Counts) else Shards.open(X).read(0)
     if isinstance(X, Counts):
         say(f"Read {X.shape[0]:,} rows, {X.shape[1]:,} columns and {X.matrix.sum():,} tokens.")
+    # On a cluster a checkpoint brings every row's state to this process, so it has to be asked for.
+    keeps_checkpoint = is_local or arguments.checkpoint or arguments.resume
     try:
-        model.fit(
-            X,
-            validation=arguments.validation and read(arguments.validation, like=first),
-            checkpoint=checkpoint,
-            checkpoint_every=arguments.checkpoint_every,
-            resume=arguments.resume,
-        )
+        with open_client(arguments) as client:
+            model.fit(
+                X,
+                validation=arguments.validation and read(arguments.validation, like=first),
+                checkpoint=checkpoint if keeps_checkpoint else None,
+                checkpoint_every=arguments.checkpoint_every,
+                resume=arguments.resume,
+                client=client,
+            )
     except KeyboardInterrupt:
         hint = "Repeat the command with --resume to go on." * checkpoint.exists()
         raise KeyboardInterrupt(hint) from None
     model.save(arguments.output)
     if arguments.checkpoint is None:
         checkpoint.unlink(missing_ok=True)
-    summary = {
-        "model": arguments.output,
-        "rows": model._posterior.n_rows,
-        "columns": first.shape[1],
-    }
-    if isinstance(X, Counts):
-        summary["tokens"] = int(X.matrix.sum())
-    if isinstance(model, DPFMClassifier):
-        summary["classes"] = len(model.classes_)
-    summary["active_factors"] = [int(layer.active.sum()) for layer in model.layers_]
-    summary |= {
-        "iterations": model.n_iter_,
-        "seconds": round(model._posterior.history.seconds(), 1),
-    }
-    print_summary(arguments, summary)
+    print_summary(arguments, {"model": arguments.output} | _summary(model, X))
 
 
 COMMANDS: dict[str, Command] = {"fit": (_declare, fit)}

@@ -1,10 +1,12 @@
-"""A command's input."""
+"""A command's input, and its cluster."""
 
 import argparse
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from dpfm._cli.flags import given_options
+from dpfm._extras import require
 from dpfm._read import read
 from dpfm._shards import is_shard_folder
 
@@ -20,3 +22,17 @@ def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = Fa
 def input_files(arguments: argparse.Namespace) -> list[Any]:
     names = ("input", "model", "vocab", "labels", "stop_words", "validation")
     return [getattr(arguments, name, None) for name in names]
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def open_client(arguments: argparse.Namespace) -> AbstractContextManager[Any]:
+    if arguments.scheduler is None:
+        return nullcontext()
+    distributed = require("distributed", "dask", "--scheduler")
+    try:
+        return distributed.Client(arguments.scheduler, set_as_default=False)
+    except OSError as error:
+        raise ConnectionError(f"There is no Dask scheduler at {arguments.scheduler}.") from error

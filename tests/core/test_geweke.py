@@ -94,7 +94,7 @@ def chain_changes(structure, n_chains=600, n_rows=4, n_sweeps=3):
             if sweep > 1 and has_fresh_data(structure):
                 split = joint.draw_data(structure, loadings, state, rng)
             matrix = joint.as_matrix(split)
-            chain = _gibbs.GibbsChain(structure, EXACT_FROM_THE_START, len(changes), matrix)
+            chain = _gibbs.LocalChain(structure, EXACT_FROM_THE_START, len(changes), matrix)
             chain.rows.restore(**joint.to_native(structure, state, split, rng))
             chain.parameters, chain.loadings = parameters, joint.as_tables(loadings)
             chain.step(sweep, 1)

@@ -55,6 +55,31 @@ def test_a_lone_token_follows_its_weights(instruction_set, width):
     assert stats.chisquare(statistics.counts[0][0], expected).pvalue > FALSE_ALARM
 
 
+@pytest.mark.parametrize("n_occupied", [3, 8, 13, 20, 29, 37, 46, 70])
+def test_a_token_among_others_follows_its_weights(instruction_set, n_occupied):
+    """The first token moves before the others, whatever number of vectors their units fill."""
+    rng, width, n_rows = np.random.default_rng(n_occupied), 90, 40_000
+    r, top_rates, column = rng.uniform(0.2, 1, (3, width))
+    top_rates /= 2  # so that the units without a token mostly stay in the bound
+    tokens = np.repeat(rng.permutation(width)[:n_occupied], rng.integers(1, 4, n_occupied))
+    structure, native, rows = one_layer(
+        width, "collapsed", r, top_rates, column, n_rows, len(tokens)
+    )
+    no_holdings = np.zeros(n_rows + 1, np.int64), np.zeros(0, np.int64)
+    rows.restore(np.tile(tokens, n_rows).astype(np.uint16), *no_holdings, np.tile([0.5, 0], n_rows))
+    statistics = Statistics(structure)
+    statistics.collect(rows, native, _core.Plan(0), 2)
+    moved = rows.state()["tokens"]
+
+    others, odds = np.bincount(tokens[1:], minlength=width), np.expm1(top_rates) * 3.0**-r
+    weights = column * np.where(others, others + r, r * odds / (1 + odds))
+    observed = np.bincount(moved[:: len(tokens)], minlength=width)
+    assert stats.chisquare(observed, n_rows * weights / weights.sum()).pvalue > FALSE_ALARM
+    assert_allclose(
+        statistics.log_likelihood, np.log(column)[moved].sum(), atol=n_rows / 512, rtol=1e-6
+    )
+
+
 @pytest.mark.parametrize("count", [1, 9, 40, 10**8])
 def test_a_blocked_split_is_multinomial(instruction_set, count):
     """A huge r pins theta, which leaves the split as the only randomness."""

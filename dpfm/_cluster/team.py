@@ -1,0 +1,183 @@
+"""The workers of one fit. Each holds a resident object, and every task on it is pinned there.
+
+Residents change in place, so the task graph does not grow with the sweeps. The price is that Dask
+cannot rebuild a lost one: the fit notices the loss and forms a new team.
+"""
+
+import heapq
+import pickle
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import dask
+import distributed
+
+from dpfm import _core
+from dpfm._cluster.partitions import ClusterSource
+from dpfm._cluster.resident import Assignment, SparseStatistics, add_up, aligned
+from dpfm._labels import Labelled
+from dpfm._notes import note
+from dpfm._sources import Source
+from dpfm._version import __version__
+
+PATIENCE = 120.0  # seconds to wait while the cluster has no worker
+_MOST_LOSSES = 5  # in a row
+_FAN_IN = 4
+_ROW_COST = 40  # in tokens
+
+Result = TypeVar("Result")
+
+
+class WorkerLostError(Exception):
+    pass
+
+
+def unlabelled(source: Source) -> ClusterSource:
+    own = source.source if isinstance(source, Labelled) else source
+    assert isinstance(own, ClusterSource)
+    return own
+
+
+def _build_name() -> str:
+    return f"dpfm {__version__} ({_core.instruction_set()})"
+
+
+def _call(method: Callable[..., Any], resident: Any, *arguments: Any) -> Any:
+    return method(resident, *aligned(arguments))
+
+
+def live_workers(client: Any) -> dict[str, int]:
+    """Each worker's address and threads."""
+    deadline = time.monotonic() + PATIENCE
+    while not (workers := client.nthreads()):
+        if time.monotonic() > deadline:
+            raise ConnectionError(
+                f"The cluster has had no worker for {PATIENCE:.0f} seconds. Start some, and go on "
+                "from the last checkpoint with resume=True."
+            )
+        time.sleep(0.2)
+    return dict(sorted(workers.items()))
+
+
+def _deal(source: Source, workers: dict[str, int]) -> dict[str, list[Assignment]]:
+    """Largest partitions first, each to the worker with the least work per thread."""
+    plain = unlabelled(source)
+    costs = [n_tokens + _ROW_COST * n_rows for n_rows, n_tokens, _ in plain.sizes]
+    loads = [(0.0, address) for address in workers]
+    hands: dict[str, list[Assignment]] = {}
+    for index in sorted(range(len(costs)), key=lambda at: -costs[at]):
+        (n_rows, _, digest), start = plain.sizes[index], int(plain.starts[index])
+        if not n_rows:
+            continue
+        labels = None
+        if isinstance(source, Labelled):
+            labels = source.codes[start : start + n_rows], source.n_classes, source.weight
+        load, address = loads[0]
+        heapq.heapreplace(loads, (load + costs[index] / workers[address], address))
+        own = Assignment(index, plain.partitions.names[index], start, n_rows, digest, labels)
+        hands.setdefault(address, []).append(own)
+    return {address: sorted(hand, key=lambda own: own.index) for address, hand in hands.items()}
+
+
+class Team:
+    def __init__(self, source: Source, n_jobs: int | None, resident: Any, *arguments: Any) -> None:
+        """Each worker makes ``resident(parts, assignments, threads, *arguments)``."""
+        partitions = unlabelled(source).partitions
+        self.client = partitions.client
+        workers = live_workers(self.client)
+        self.hands = _deal(source, workers)
+        self._watched: set[str] = set()
+        builds = set(self.results([self.submit(address, _build_name) for address in self.hands]))
+        if len(builds) > 1:
+            raise ValueError(
+                f"The workers must be alike, but run {' and '.join(sorted(builds))}. "
+                "Install one version, and set DPFM_ISA=baseline where processors differ."
+            )
+        self.residents = {}
+        for address, hand in self.hands.items():
+            parts = partitions.load([own.index for own in hand], address)
+            threads = n_jobs if n_jobs is not None and n_jobs > 0 else workers[address]
+            self.residents[address] = self.submit(
+                address, resident, parts, hand, threads, *arguments
+            )
+        self.wait(self.residents.values())
+
+    def submit(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._watched.add(address)
+        return self.client.submit(function, *arguments, workers=[address], pure=False)
+
+    def call(self, address: str, method: Callable[..., Any], *arguments: Any) -> Any:
+        return self.submit(address, _call, method, self.residents[address], *arguments)
+
+    def share(self, value: Any, address: str | None = None) -> Any:
+        """Put a value on one worker; the others fetch it from there, and from each other."""
+        # As a task, since a scatter to a worker that has just died would block.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            return self.submit(address or next(iter(self.hands)), pickle.loads, pickle.dumps(value))
+
+    def total(self, method: Callable[..., SparseStatistics], message: Any) -> SparseStatistics:
+        """The sum, by a tree of workers, of what each resident answers to the message."""
+        shared = self.share(message)
+        level = [(address, self.call(address, method, shared)) for address in self.hands]
+        while len(level) > 1:
+            groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
+            level = [
+                (group[0][0], self.submit(group[0][0], add_up, *(part for _, part in group)))
+                for group in groups
+            ]
+        return self.results([level[0][1]])[0]
+
+    def check(self) -> None:
+        if lost := self._watched - self.client.nthreads().keys():
+            raise WorkerLostError(f"worker {min(lost)} is gone")
+
+    def wait(self, futures: Iterable[Any]) -> None:
+        """A task that is pinned to a dead worker would wait for ever, so workers are watched."""
+        waiting = list(futures)
+        while not all(future.status in ("finished", "error", "cancelled") for future in waiting):
+            try:
+                distributed.wait(waiting, timeout=1)
+            except TimeoutError:
+                self.check()
+        for future in waiting:
+            if future.status in ("error", "cancelled"):
+                future.result()
+
+    def results(self, futures: list[Any]) -> list[Any]:
+        self.wait(futures)
+        return list(map(self._fetch, futures))
+
+    def _fetch(self, future: Any) -> Any:
+        seconds = 5
+        while True:
+            with suppress(TimeoutError):
+                return future.result(seconds)
+            self.check()
+            seconds *= 2
+
+
+def despite_losses(action: Callable[[], Result], disband: Callable[[], None]) -> Result:
+    """Try ``action`` again after each loss of a worker. It has to form a team if there is none."""
+    losses = (
+        WorkerLostError,
+        CancelledError,
+        distributed.KilledWorker,
+        distributed.comm.CommClosedError,
+    )
+    for _ in range(_MOST_LOSSES):
+        try:
+            return action()
+        except losses as error:
+            disband()
+            cause = str(error) or type(error).__name__
+        except BaseException:
+            disband()  # the residents may be half way through a sweep
+            raise
+        note(f"The fit lost a worker ({cause}), and goes on without it, to the same result.")
+    raise ConnectionError(
+        f"The fit lost a worker {_MOST_LOSSES} times in a row ({cause}). They may lack memory. Go "
+        "on from the last checkpoint with resume=True."
+    )

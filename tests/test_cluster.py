@@ -1,0 +1,173 @@
+"""Fits on a real cluster of worker processes, on this machine's loopback address."""
+
+import os
+import signal
+import time
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from dpfm import DPFM, DPFMClassifier, convert, load
+from dpfm._cli import main
+from tests.corpora import assert_same_model, interrupt_at, planted
+
+distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
+dask_array = pytest.importorskip("dask.array")
+gibbs = pytest.importorskip("dpfm._cluster.gibbs")
+team = pytest.importorskip("dpfm._cluster.team")
+
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get")
+
+# Short, but with a warm-up, merges and draws.
+SETTINGS = {"layers": (12, 3), "max_iter": 16, "burn_in": 12, "n_draws": 2}
+
+
+@pytest.fixture(scope="module")
+def cluster_client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=3, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(cluster_client):
+    cluster_client.wait_for_workers(3, timeout=60)  # a killed worker is started again
+    return cluster_client
+
+
+@pytest.fixture(scope="module")
+def X():
+    dense = planted(n_rows=90, n_columns=6, length=30).matrix.toarray()
+    dense[7], dense[40, 2] = 0, 5000  # an empty row, and one for the blocked kernel
+    return sparse.csr_array(dense)
+
+
+def blocks(X, *cuts):
+    parts = [X[start:stop] for start, stop in zip((0, *cuts), (*cuts, X.shape[0]), strict=True)]
+    meta = np.zeros((0, 0))
+    return dask_array.concatenate(
+        [dask_array.from_delayed(dask.delayed(part), part.shape, int, meta) for part in parts]
+    )
+
+
+def killing(client, iteration, n_workers=1):
+    def callback(model, record):
+        if record["iteration"] == iteration:
+            for process in list(client.run(os.getpid).values())[:n_workers]:
+                os.kill(process, signal.SIGKILL)
+
+    return callback
+
+
+@pytest.mark.parametrize(
+    ("cuts", "settings"),
+    [
+        ((), {}),
+        ((1, 8, 30, 31, 55, 80), {"link": "gamma", "eta": "learn"}),
+        ((45,), {"n_chains": 2}),
+    ],
+)
+def test_any_partitions_give_the_one_machine_fit(client, X, cuts, settings, monkeypatch):
+    monkeypatch.setattr(team, "_FAN_IN", 2)
+    expected = DPFM(**SETTINGS, **settings).fit(X)
+    model = DPFM(**SETTINGS, **settings).fit(blocks(X, *cuts))
+    assert_same_model(model, expected, X)
+    assert (model.sample(5) != expected.sample(5)).nnz == 0
+    assert_array_equal(model.transform(blocks(X, *cuts)).compute(), expected.transform(X))
+    assert_array_equal(model.shares(blocks(X, *cuts), 1), expected.shares(X, 1))
+
+
+def test_shards_labels_and_the_command_line(client, X, tmp_path, capsys):
+    labels, names = np.arange(90) % 3, list("abcdef")
+    convert(X, tmp_path / "shards", shard_size=60, labels=labels, vocab=names)
+    on_cluster = ["--scheduler", client.scheduler.address]
+    flags = ["--layers", "12,3", "--max-iter", "16", "--burn-in", "12", "--n-draws", "2"]
+    paths = [str(tmp_path / name) for name in ("m.dpfm", "shards")]
+    assert main(["fit", paths[1], "-o", paths[0], *flags, *on_cluster]) == 0
+    model, expected = load(paths[0]), DPFMClassifier(**SETTINGS).fit(X, labels)
+    assert_same_model(model, expected, X)
+    assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
+    assert list(model.feature_names_in_) == names
+    for source in (paths[1], X):
+        assert_array_equal(model.transform(source, client=client), expected.transform(X))
+    for command in ("transform", "predict"):
+        capsys.readouterr()
+        assert main([command, *paths]) == 0
+        local = capsys.readouterr().out
+        assert main([command, *paths, *on_cluster]) == 0
+        assert capsys.readouterr().out == local
+
+
+def test_checkpoints_move_between_a_cluster_and_one_machine(client, X, tmp_path):
+    resuming = {"checkpoint": tmp_path / "run.ckpt", "resume": True}
+    for stop, source in [(4, X), (10, blocks(X, 20, 50)), (13, blocks(X, 70))]:
+        with pytest.raises(KeyboardInterrupt):
+            DPFM(**SETTINGS).fit(source, **resuming, callback=interrupt_at(stop))
+    with pytest.raises(ValueError, match="other data"):
+        DPFM(**SETTINGS).fit(X[::-1], **resuming, client=client)
+    assert_same_model(DPFM(**SETTINGS).fit(X, **resuming), DPFM(**SETTINGS).fit(X), X)
+
+
+def test_the_task_graph_does_not_grow(client, X, monkeypatch):
+    monkeypatch.setattr(gibbs, "SNAPSHOT_EVERY", 0)
+    sizes = []
+
+    def count_tasks(model, record):
+        if record["iteration"] in (3, 16):
+            time.sleep(0.3)  # futures are released in the background
+            sizes.append(len(client.cluster.scheduler.tasks))
+
+    DPFM(**SETTINGS).fit(blocks(X, 30, 60), callback=count_tasks)
+    assert 0 < sizes[1] <= sizes[0]
+
+
+def test_bad_blocks_are_named(client, X):
+    with pytest.raises(ValueError, match=r"block 1 of X .*tf-idf"):
+        DPFM(**SETTINGS).fit(blocks(sparse.vstack([X, X / 7], format="csr"), 90))
+
+
+@pytest.mark.parametrize(("snapshot_every", "n_killed"), [(0, 1), (60, 1), (0, 3)])
+def test_a_killed_worker_changes_nothing(client, X, monkeypatch, snapshot_every, n_killed):
+    monkeypatch.setattr(gibbs, "SNAPSHOT_EVERY", snapshot_every)
+    with pytest.warns(UserWarning, match="lost a worker"):
+        model = DPFM(**SETTINGS).fit(blocks(X, 20, 45, 70), callback=killing(client, 11, n_killed))
+    assert_same_model(model, DPFM(**SETTINGS).fit(X), X)
+
+
+def test_svi_learns_and_survives_a_killed_worker(client):
+    X = planted(n_rows=300, n_columns=80).matrix
+    settings = {"layers": (16, 3), "inference": "svi", "max_iter": 40, "batch_size": 100, "tau": 1}
+    source = blocks(X, 50, 170)
+    model = DPFM(**settings).fit(source)
+    with pytest.warns(UserWarning, match="lost a worker"):
+        assert_same_model(DPFM(**settings).fit(source, callback=killing(client, 20)), model, X)
+    local = [DPFM(**settings, random_state=seed).fit(X).perplexity(X) for seed in range(8)]
+    assert abs(model.perplexity(X) - np.mean(local)) < 5 * np.std(local, ddof=1)
+
+
+def test_a_cluster_without_workers_stops_with_a_checkpoint(client, X, tmp_path, monkeypatch):
+    monkeypatch.setattr(team, "PATIENCE", 0.5)
+    resuming = {"checkpoint": tmp_path / "run.ckpt", "resume": True}
+
+    def close_workers(model, record):
+        if record["iteration"] == 6:
+            client.cluster.sync(close_all)
+
+    async def close_all():
+        for nanny in client.cluster.workers.values():
+            await nanny.close()
+
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(ConnectionError, match="resume=True"),
+    ):
+        DPFM(**SETTINGS).fit(blocks(X, 45), **resuming, checkpoint_every=0, callback=close_workers)
+    assert load(tmp_path / "run.ckpt").n_iter_ == 5
+    assert_same_model(DPFM(**SETTINGS).fit(X, **resuming), DPFM(**SETTINGS).fit(X), X)
