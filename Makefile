@@ -8,7 +8,7 @@ NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 .PHONY: test lint format demo picture packages portability sanitize clean
 
 test: lint
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 8
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 """Turning what the user passes into a canonical matrix of counts."""
 
 import hashlib
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -83,6 +83,9 @@ class Counts:
         )
         part._recipe = self._recipe
         return part
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("Counts are sparse. Use their .matrix, or .matrix.toarray().")
 
     def __repr__(self) -> str:
         sizes = f"{self.shape[0]:,} rows x {self.shape[1]:,} columns, {self.matrix.sum():,} tokens"

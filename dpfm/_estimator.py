@@ -48,7 +48,9 @@ class DPFM(InferredModel):
     learning_rate : "robbins-monro", float or callable, default="robbins-monro"
         SVI's step size: ``(step + tau) ** -kappa``, a constant, or ``learning_rate(step)``.
     kappa : float, default=0.51
+        How fast the step size decays.
     tau : float, default=64
+        How many steps that decay is ahead at the start.
     local_sweeps : int, default=None
         SVI's sweeps of each row in a minibatch. None is 14 for short rows, down to 6 for long.
     shuffle : bool, default=True
@@ -68,6 +70,7 @@ class DPFM(InferredModel):
     n_jobs : int, default=None
         Threads. None is every core that this process may use. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=0
+        The seed. None takes a fresh one.
     verbose : bool or "auto", default="auto"
         Whether to show a progress bar. "auto" shows it in a terminal or a notebook.
 

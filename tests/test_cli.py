@@ -146,3 +146,11 @@ def test_the_version_names_the_instruction_set_and_threads():
     command = [sys.executable, "-m", "dpfm", "--version"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert _core.instruction_set() in printed and "thread" in printed
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["fit", "topics", "name", "report", "demo", "transform", "predict", "evaluate", "convert"],
+)
+def test_help(run, command):
+    assert "--json" in run(f"{command} --help").out

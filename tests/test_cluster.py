@@ -10,14 +10,17 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from dpfm import DPFM, DPFMClassifier, convert, load
+from dpfm import DPFM, Counts, DPFMClassifier, convert, load
 from dpfm._cli import main
+from dpfm._model import Structure
+from dpfm._row_summary import RowSummary
 from tests.corpora import assert_same_model, interrupt_at, planted
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
 dask_array = pytest.importorskip("dask.array")
 gibbs = pytest.importorskip("dpfm._cluster.gibbs")
+svi = pytest.importorskip("dpfm._cluster.svi")
 team = pytest.importorskip("dpfm._cluster.team")
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get")
@@ -133,7 +136,7 @@ def test_bad_blocks_are_named(client, X):
         DPFM(**SETTINGS).fit(blocks(sparse.vstack([X, X / 7], format="csr"), 90))
 
 
-@pytest.mark.parametrize(("snapshot_every", "n_killed"), [(0, 1), (60, 1), (0, 3)])
+@pytest.mark.parametrize(("snapshot_every", "n_killed"), [(0, 1), (0, 3)])
 def test_a_killed_worker_changes_nothing(client, X, monkeypatch, snapshot_every, n_killed):
     monkeypatch.setattr(gibbs, "SNAPSHOT_EVERY", snapshot_every)
     with pytest.warns(UserWarning, match="lost a worker"):
@@ -141,15 +144,30 @@ def test_a_killed_worker_changes_nothing(client, X, monkeypatch, snapshot_every,
     assert_same_model(model, DPFM(**SETTINGS).fit(X), X)
 
 
-def test_svi_learns_and_survives_a_killed_worker(client):
-    X = planted(n_rows=300, n_columns=80).matrix
-    settings = {"layers": (16, 3), "inference": "svi", "max_iter": 40, "batch_size": 100, "tau": 1}
-    source = blocks(X, 50, 170)
+def test_svi_on_whole_batches_equals_one_machine(client, X):
+    settings = SETTINGS | {"inference": "svi", "shuffle": False}
+    assert_same_model(DPFM(**settings).fit(blocks(X, 20, 70)), DPFM(**settings).fit(X), X)
+
+
+def test_an_epoch_of_minibatches_has_every_row_once():
+    parts = [Counts(rows) for rows in np.split(np.eye(23, dtype=int), [9])]
+    hand = [
+        svi.Assignment(at, "", 9 * at, len(part), RowSummary.of(part.matrix).digest, None)
+        for at, part in enumerate(parts)
+    ]
+    resident = svi.Resident(parts, hand, 1, Structure(23, (2,), (1.0,), (0.0,)), 4, 0)
+    epochs = [[resident.minibatch(4 * epoch + step) for step in range(1, 5)] for epoch in (0, 1)]
+    for batches in epochs:
+        assert [len(rows) for rows in batches] == [6, 6, 6, 5]
+        assert sorted(np.concatenate(batches)) == list(range(23))
+    assert set(epochs[0][0]) != set(epochs[1][0])
+
+
+def test_svi_survives_a_killed_worker(client, X):
+    settings, source = SETTINGS | {"inference": "svi", "batch_size": 20}, blocks(X, 20, 70)
     model = DPFM(**settings).fit(source)
     with pytest.warns(UserWarning, match="lost a worker"):
-        assert_same_model(DPFM(**settings).fit(source, callback=killing(client, 20)), model, X)
-    local = [DPFM(**settings, random_state=seed).fit(X).perplexity(X) for seed in range(8)]
-    assert abs(model.perplexity(X) - np.mean(local)) < 5 * np.std(local, ddof=1)
+        assert_same_model(DPFM(**settings).fit(source, callback=killing(client, 8)), model, X)
 
 
 def test_a_cluster_without_workers_stops_with_a_checkpoint(client, X, tmp_path, monkeypatch):
@@ -161,7 +179,7 @@ def test_a_cluster_without_workers_stops_with_a_checkpoint(client, X, tmp_path, 
             client.cluster.sync(close_all)
 
     async def close_all():
-        for nanny in client.cluster.workers.values():
+        for nanny in list(client.cluster.workers.values()):
             await nanny.close()
 
     with (

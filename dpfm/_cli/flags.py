@@ -40,8 +40,13 @@ def _settings() -> dict[str, tuple[Any, str]]:
     """Each setting's default and description."""
     documented: dict[str, str] = {}
     for estimator in (DPFM, DPFMClassifier):
-        entries = re.findall(r"^(\w+) : .*\n((?: +.*\n)*)", f"{inspect.getdoc(estimator)}\n", re.M)
-        documented |= {name: " ".join(text.replace("`", "").split()) for name, text in entries}
+        entries = re.findall(
+            r"^(\w+) : (\{.*\})?.*\n((?: +.*\n)*)", f"{inspect.getdoc(estimator)}\n", re.M
+        )
+        documented |= {
+            name: " ".join(f"{choices} {text}".replace("`", "").split())
+            for name, choices, text in entries
+        }
     defaults = DPFMClassifier().get_params() | DPFM().get_params()
     return {name: (defaults[name], documented.get(name, "")) for name in [*documented, *defaults]}
 

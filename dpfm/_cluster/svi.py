@@ -52,11 +52,15 @@ class Resident:
             start += own.n_rows
         self.epoch = epoch
 
-    def learn(self, order: Order) -> SparseStatistics:
-        epoch, slot = divmod(order.step - 1, self.n_steps)
+    def minibatch(self, step: int) -> Array:
+        """This worker's rows in it."""
+        epoch, slot = divmod(step - 1, self.n_steps)
         if self.seed is not None and epoch != self.epoch:
             self._shuffle(epoch, self.seed)
-        chosen = self.order[self.by_slot[slice(*np.searchsorted(self.slots, [slot, slot + 1]))]]
+        return self.order[self.by_slot[slice(*np.searchsorted(self.slots, [slot, slot + 1]))]]
+
+    def learn(self, order: Order) -> SparseStatistics:
+        chosen = self.minibatch(order.step)
         batch, structure = self.matrix[chosen], self.structure
         rows = numbered_rows(batch, structure.widths, structure.kernel, self.numbers[chosen])
         native = order.parameters.native(structure, order.loadings, self.threads)

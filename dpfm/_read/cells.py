@@ -41,7 +41,7 @@ def parse_count(cell: Any, thousands: str | None = None) -> int:
     text = unicodedata.normalize("NFKC", trimmed(as_text(cell))).lower()
     if text in ("", "true", "false"):
         return int(text == "true") if text else BLANK
-    if isinstance(cell, str):
+    if type(cell) is str:  # and not a typed number, which has no mark between thousands
         if thousands is None and _AMBIGUOUS.fullmatch(text):
             raise ValueError(
                 'may be thousands or a decimal. Set thousands="," or thousands="." to name the '

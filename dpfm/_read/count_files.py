@@ -161,6 +161,10 @@ def _read_pairs(
             request.entries.add(rows + len(heads), indices, counts)
             heads += [""] * len(own) if is_ldac else own
             lowest, highest = indices.min(initial=lowest), indices.max(initial=highest)
+    if names is not None and request.expected_width is None and highest + 1 < len(names):
+        note(
+            f"The vocabulary has {len(names):,} names, but no index in {path} is past {highest:,}."
+        )
     return heads, int(lowest), int(highest), names
 
 

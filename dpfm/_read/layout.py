@@ -187,6 +187,13 @@ def _guess_row_names(table: Table, layout: Layout) -> int | None:
         raise unclear(table)
     if named:
         return named[0]
+    # Rows, items and perhaps counts, all of them numbers, would pass for a narrow table of counts.
+    zeros = [cell for cell in table.head[:, free[-1]] if not as_text(cell).strip("0. ")]
+    if len(free) in (2, 3) and _repeats(table, free[0]) and len(zeros) < len(table.head) / 20:
+        raise ValueError(
+            f"{table.name} may be a long table or one of counts. Set row_column= and "
+            f"item_column=, or row_column=False. {table.describe()}"
+        )
     if len(table.head) > 2 and len(_cells(table, free[0])) > 2 and not _repeats(table, free[0]):
         name = quoted(table.columns[free[0]])
         raise ValueError(
@@ -196,11 +203,18 @@ def _guess_row_names(table: Table, layout: Layout) -> int | None:
     return None
 
 
+def has_telling_names(columns: list[str]) -> bool:
+    """Whether a table of numbers may still be a long one, or have a column of identifiers."""
+    is_long = len(columns) <= 3 and any(folded(c) in _COUNT_NAMES + _ITEM_NAMES for c in columns)
+    return is_long or any(map(_IDENTIFIER.fullmatch, columns[:1]))
+
+
 def unclear(table: Table) -> ValueError:
+    lines = ' If each line is one text, set format="lines".' * (".txt" in table.name.lower())
     return ValueError(
         f"It is unclear what {table.name} holds. Set text_column= for texts; row_column= and "
         "item_column= for a long table; or row_column= and metadata_columns= for a table of "
-        f"counts. {table.describe()}"
+        f"counts.{lines} {table.describe()}"
     )
 
 

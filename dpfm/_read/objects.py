@@ -11,6 +11,7 @@ import pandas as pd
 from dpfm._counts import Counts, check_values, is_anndata
 from dpfm._read.entries import MAX_SIZE
 from dpfm._read.found import Found, Request
+from dpfm._read.layout import has_telling_names
 from dpfm._read.matrices import read_anndata, read_table_of_counts
 from dpfm._read.options import CELLS, LAYOUT, TEXT_RULES
 from dpfm._read.table import FrameTable
@@ -44,6 +45,8 @@ def _is_plain_counts(frame: pd.DataFrame, request: Request) -> bool:
         getattr(request.options, name) is not None for name in (*LAYOUT, "metadata_columns")
     )
     if is_named or any(request.recipe.get(name) in frame for name in LAYOUT):
+        return False
+    if not request.recipe and has_telling_names(list(map(str, frame.columns))):
         return False
     return all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
 

@@ -23,10 +23,6 @@ _PART_RECORDS = 4096
 class _Number(str):
     """A number as it was written, so that the code 250.00 is not 250.0."""
 
-    def __new__(cls, text: str) -> "_Number":
-        # JSON has no mark between thousands, so 1.000 is 1.
-        return super().__new__(cls, f"{text}0" if len(text.partition(".")[2]) == 3 else text)
-
 
 def _parse(name: str, text: str, first_line: int) -> Any:
     try:

@@ -121,7 +121,7 @@ def test_every_cut_of_a_file_with_a_header_is_refused(tmp_path, name):
 )
 def test_faults_are_named_with_their_line(tmp_path, text, options, message):
     with pytest.raises(ValueError, match=message) as caught:
-        read(saved(tmp_path / "counts.txt", text), **options)
+        read_noting(saved(tmp_path / "counts.txt", text), **options)
     assert "counts.txt" in str(caught.value)
 
 

@@ -128,6 +128,14 @@ def test_the_layout_is_recognised_by_its_names(tmp_path):
         assert cells(read(saved(tmp_path / "t.csv", as_csv(rows)))) == expected
 
 
+def test_a_frame_of_numbers_may_be_long_or_have_identifiers():
+    assert cells(read(pd.DataFrame({"p": [7, 7], "item": [1, 2], "count": [3, 4]}))) == {
+        (7, "1"): 3,
+        (7, "2"): 4,
+    }
+    assert cells(read(pd.DataFrame({"patient_id": [7, 8], "x": [1, 0]}))) == {(7, "x"): 1}
+
+
 def test_a_workbooks_codes_keep_their_formats(tmp_path):
     import openpyxl
 
@@ -141,8 +149,9 @@ def test_a_workbooks_codes_keep_their_formats(tmp_path):
 
 
 def test_json_keeps_codes_and_takes_tokens(tmp_path):
-    path = saved(tmp_path / "t.jsonl", '{"p": 1, "code": 250.00}\n{"p": 1, "code": 250.0}\n')
-    assert list(read(path, row_column="p", item_column="code").feature_names) == ["250.0", "250.00"]
+    path = saved(tmp_path / "t.jsonl", '{"p": 1, "code": 250.00}\n{"p": 1, "code": 1.000}\n')
+    assert list(read(path, row_column="p", item_column="code").feature_names) == ["1.000", "250.00"]
+    assert read(path, row_column="p", item_column="code", count_column="code").matrix.sum() == 251
     path = saved(tmp_path / "t.jsonl", json.dumps({"tokens": ["The", "a b", "The"]}))
     assert cells(read(path)) == {(0, "The"): 2, (0, "a b"): 1}
 
@@ -247,6 +256,7 @@ ITEMS = {"row_column": "p", "item_column": "i"}
         ("p,i,y\n1,a,u\n1,b,v\n", ITEMS | {"label_column": "y"}, "line 3: row '1' has two labels"),
         ("a,1,0\nb,2,2\n", {}, "header=True or header=False"),
         ("patient,x\n71,1\n72,1\n73,0\n", {}, "row_column='patient' or row_column=False"),
+        ("who,what\n1,5\n1,7\n2,5\n", {}, "long table or one of counts"),
         ("who,what\n1,a\n1,a\n", {}, "item_column="),
         ("a;b,c\n1;2,3\n1;2,3\n", {}, "separator="),
         ("p,i\n", ITEMS, "no rows"),
