@@ -51,7 +51,7 @@ class Rows:
 
 
 def _short(value: float) -> float | None:
-    return float(f"{value:.3g}") if np.isfinite(value) else None
+    return float(f"{value:.4g}") if np.isfinite(value) else None
 
 
 def _factors(
