@@ -4,7 +4,8 @@ constexpr int kLanes = DPFM_LANES;
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
 using Words = std::uint32_t __attribute__((vector_size(4 * kLanes)));
-using LooseFloats = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+// A typedef, since Clang drops the alignment from an alias.
+typedef float LooseFloats __attribute__((vector_size(4 * kLanes), aligned(4)));
 
 inline Floats load(const float* from) { return *reinterpret_cast<const LooseFloats*>(from); }
 inline void store(float* to, Floats value) { *reinterpret_cast<LooseFloats*>(to) = value; }
