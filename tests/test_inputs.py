@@ -57,7 +57,7 @@ def test_the_callers_matrix_is_untouched(X):
 def test_booleans_and_narrow_duplicates(X):
     assert_array_equal(fit(X > 0).components_, fit((X > 0).astype(int)).components_)
     narrow = sparse.coo_array((np.full(3, 100, np.int8), ([0, 0, 0], [1, 1, 1])), shape=(1, 2))
-    assert fit(narrow).shares(narrow, normalize=False).sum(axis=None) == pytest.approx(300)
+    assert fit(narrow).shares(narrow, normalize=False).to_numpy().sum() == pytest.approx(300)
 
 
 def test_empty_rows_and_columns_keep_their_places(X):
