@@ -27,6 +27,7 @@ PATIENCE = 120.0  # seconds to wait while the cluster has no worker
 _MOST_LOSSES = 5  # in a row
 _FAN_IN = 4
 _ROW_COST = 40  # in tokens
+_QUIET = {"distributed.admin.large-graph-warning-threshold": "1PB"}
 
 Result = TypeVar("Result")
 
@@ -47,6 +48,10 @@ def _build_name() -> str:
 
 def _call(method: Callable[..., Any], resident: Any, *arguments: Any) -> Any:
     return method(resident, *aligned(arguments))
+
+
+def _answer(method: Callable[..., Any], resident: Any, packed: bytes) -> Any:
+    return _call(method, resident, pickle.loads(packed))
 
 
 def live_workers(client: Any) -> dict[str, int]:
@@ -115,20 +120,26 @@ class Team:
     def share(self, value: Any, address: str | None = None) -> Any:
         """Put a value on one worker; the others fetch it from there, and from each other."""
         # As a task, since a scatter to a worker that has just died would block.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+        with dask.config.set(_QUIET):
             return self.submit(address or next(iter(self.hands)), pickle.loads, pickle.dumps(value))
 
     def total(self, method: Callable[..., SparseStatistics], message: Any) -> SparseStatistics:
-        """The sum, by a tree of workers, of what each resident answers to the message."""
-        shared = self.share(message)
-        level = [(address, self.call(address, method, shared)) for address in self.hands]
-        while len(level) > 1:
+        """The sum of the residents' answers, by a tree whose root is the client."""
+        packed: Any = pickle.dumps(message)
+        with dask.config.set(_QUIET):
+            if len(self.hands) > _FAN_IN:  # a few workers get it sooner in their tasks
+                packed = self.share(packed)
+            level = [
+                (at, self.submit(at, _answer, method, own, packed))
+                for at, own in self.residents.items()
+            ]
+        while len(level) > _FAN_IN:
             groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
             level = [
                 (group[0][0], self.submit(group[0][0], add_up, *(part for _, part in group)))
                 for group in groups
             ]
-        return self.results([level[0][1]])[0]
+        return add_up(*self.results([part for _, part in level]))
 
     def check(self) -> None:
         if lost := self._watched - self.client.nthreads().keys():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from io import BytesIO
 from pathlib import Path
@@ -137,7 +138,9 @@ def read_matrix_market(path: Path, request: Request) -> Found:
     # SciPy's reader can abort the process on a bad header, so it is given a checked one.
     header = " ".join(["%%MatrixMarket", *banner[1:]]) + "\n%" * (lines.done - 2)
     text = f"{header}\n{' '.join(map(str, sizes))}\n{body}\n"
-    with reporting_damage(path, OverflowError):
+    # Newer SciPy warns that its result will change from a sparse matrix to an array; both do.
+    quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+    with reporting_damage(path, OverflowError), quiet:
         matrix = io.mmread(BytesIO(text.encode()))
     return add_matrix(matrix, str(path), request)
 

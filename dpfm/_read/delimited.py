@@ -117,7 +117,9 @@ def _chunks(name: str, reader: Any) -> Iterator[Chunk]:
         if not records:
             return
         yield before + 1 + heights.cumsum() - heights, records
-        size = 1 + min(PART_CELLS // max(1, *map(len, records[:HEAD_ROWS])), 1 << 15)
+        size = 1 + min(
+            PART_CELLS // max(1, *map(len, records[:HEAD_ROWS])), 1 << 11
+        )  # stays in cache
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -90,8 +91,10 @@ class GridTable(Table):
 
     def parts(self, columns: Sequence[int]) -> Iterator[Part]:
         for numbers, records, is_last in self._without_totals():
-            widths = np.fromiter(map(len, records), np.int64)
-            for at in np.flatnonzero(widths != self._width):
+            is_regular = set(map(len, records)) == {self._width}
+            for at in () if is_regular else range(len(records)):
+                if len(records[at]) == self._width:
+                    continue
                 ends_file = is_last and at == len(records) - 1
                 self._check_width(numbers[at], records[at], max(columns), ends_file)
                 records[at] = self._fitted(records[at])
@@ -105,9 +108,7 @@ class GridTable(Table):
         held: Chunk | None = None
         telling = {"", self.columns[0]}  # first cells that call for a closer look
         for numbers, records in self._chunks:
-            firsts = [record[0] if record else "" for record in records]
-            texts = map(str.strip, firsts if self.unit == "line" else map(as_text, firsts))
-            suspects = np.flatnonzero(np.fromiter(map(telling.__contains__, texts), bool))
+            suspects = self._suspects(records, telling)
             dropped = [
                 at for at in suspects if records[at] == self._header or _is_empty(records[at])
             ]
@@ -123,6 +124,12 @@ class GridTable(Table):
             held = held[0][:-1], held[1][:-1]
         if held:
             yield *held, True
+
+    def _suspects(self, records: list[Record], telling: set[str]) -> list[int]:
+        text_of = str.strip if self.unit == "line" else lambda cell: as_text(cell).strip()
+        if all(records) and telling.isdisjoint(map(text_of, map(itemgetter(0), records))):
+            return []  # the usual case, without a loop in Python
+        return [at for at, own in enumerate(records) if not own or text_of(own[0]) in telling]
 
     def _check_width(self, number: int, record: Record, needed: int, is_last: bool) -> None:
         if self.unit != "line" or (len(record) > self._width and _is_empty(record[self._width :])):
