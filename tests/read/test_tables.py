@@ -262,7 +262,7 @@ ITEMS = {"row_column": "p", "item_column": "i"}
         ("p,i\n", ITEMS, "no rows"),
         ("p,i\n1,a\n", ITEMS | {"sheet": "a"}, "sheet= does not apply"),
         (b"p,i\n1,a\n2,\x81\n", ITEMS | {"encoding": "utf-8"}, "line 3: .*encoding="),
-        (gzip.compress(b"p,i\n" + b"1,a\n" * 9)[:-5], ITEMS, r"line \d+: .*truncated"),
+        (gzip.compress(b"p,i\n" + b"1,a\n" * 9, mtime=0)[:-5], ITEMS, r"line \d+: .*truncated"),
     ],
 )
 def test_faults_and_ambiguities_are_named(tmp_path, text, options, message):
