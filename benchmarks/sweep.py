@@ -2,11 +2,13 @@
 
 import argparse
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
+from itertools import count, islice, product
 from unittest import mock
 
-from scipy.sparse import csr_array
+import numpy as np
+from scipy.sparse import csr_array, vstack
 
 import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
@@ -15,6 +17,7 @@ from benchmarks.reporting import Table, layers_name, widths
 from dpfm import _core, _model
 
 PEERS = ["tomotopy", "topica-sparse", "topica-warp"]
+TURN = 5  # timed sweeps
 
 # The calls that run on all threads. The rest of a sweep is serial.
 PHASES = {
@@ -31,14 +34,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--settling", type=int, default=100, help="sweeps before the timed ones")
     parser.add_argument("--timed", type=int, default=50)
+    parser.add_argument(
+        "--long-row", action="store_true", help="end with the costliest row: 16 in every column"
+    )
 
 
-def dpfm_sweeps(matrix: csr_array, layers: tuple[int, ...], arguments: argparse.Namespace) -> list:
-    """Seconds per sweep, in all and by phase, on one thread and on several.
+def settled(matrix: csr_array, layers: tuple[int, ...], arguments: argparse.Namespace):
+    """The fit's method, at the end of its burn-in."""
+    last = arguments.settling
+    settings = {"link": arguments.link, "n_jobs": arguments.threads}
+    model = dpfm.DPFM(layers, max_iter=last + 1, burn_in=last, **settings)
+    return model.fit(matrix, callback=lambda _, line: line["iteration"] == last)._run.method
 
-    The two alternate sweep by sweep, so that a change in the machine's speed affects both alike.
+
+def dpfm_sweeps(matrix: csr_array, arguments: argparse.Namespace) -> dict[tuple, Counter]:
+    """Seconds per sweep, in all and by phase, for each model on one thread and on several.
+
+    They take short turns, so that a change in the machine's speed affects all alike. A turn's
+    first sweep only fills the caches.
     """
-    totals, phases = [Counter(), Counter()], Counter()
+    totals, phases = defaultdict(Counter), Counter()
 
     def timed(name, function):
         def wrapper(*given):
@@ -49,25 +64,20 @@ def dpfm_sweeps(matrix: csr_array, layers: tuple[int, ...], arguments: argparse.
 
         return wrapper
 
-    settling = arguments.settling
-    model = dpfm.DPFM(
-        layers,
-        link=arguments.link,
-        max_iter=settling + 1,
-        burn_in=settling,
-        n_jobs=arguments.threads,
-    )
-    run = model.fit(matrix, callback=lambda _, line: line["iteration"] == settling)._run
+    methods = {layers: settled(matrix, layers, arguments) for layers in arguments.layers}
+    numbers, n_turns = count(arguments.settling + 1), -(-arguments.timed // TURN)
     with ExitStack() as patches:
         for name, (owner, attribute) in PHASES.items():
             patches.enter_context(
                 mock.patch.object(owner, attribute, timed(name, getattr(owner, attribute)))
             )
-        for sweep in range(2 * arguments.timed):
+        for _, layers, threads in product(range(n_turns), methods, {1, arguments.threads}):
+            methods[layers].step(next(numbers), threads)
             phases.clear()
-            timed("all", run.method.step)(settling + 1 + sweep, (1, arguments.threads)[sweep % 2])
-            totals[sweep % 2] += phases
-    return [{name: seconds / arguments.timed for name, seconds in own.items()} for own in totals]
+            for number in islice(numbers, TURN):
+                timed("all", methods[layers].step)(number, threads)
+            totals[layers, threads].update({n: s / (n_turns * TURN) for n, s in phases.items()})
+    return totals
 
 
 def peer_sweep(peer: str, matrix: csr_array, n_topics: int, arguments: argparse.Namespace) -> float:
@@ -83,11 +93,14 @@ def peer_sweep(peer: str, matrix: csr_array, n_topics: int, arguments: argparse.
 
 def run(arguments: argparse.Namespace) -> None:
     matrix, n_topics = corpus_from(arguments).train, arguments.layers[0][0]
+    if arguments.long_row:
+        matrix = vstack([matrix, csr_array(np.full((1, matrix.shape[1]), 16))], format="csr")
+    seconds = dpfm_sweeps(matrix, arguments)
     table = Table(
         "Method", f"ms, {arguments.threads} threads", "Gain over one thread", *PHASES, "serial"
     )
     for layers in arguments.layers:
-        one, many = dpfm_sweeps(matrix, layers, arguments)
+        one, many = seconds[layers, 1], seconds[layers, arguments.threads]
         shares = [one[name] / one["all"] for name in PHASES]
         table.add(
             f"dpfm {layers_name(layers)}",

@@ -53,12 +53,12 @@ void Globals::add_layer(Matrix<const float> loadings, std::span<const double> di
     const Layer& below = layers.back();
     require(loadings.rows == below.width, "a layer's inputs must be the factors below it");
     require(link == Link::gamma || fixed_rate > 0, "gated upper layers need a fixed rate");
-    layer.by_factor.resize(static_cast<std::size_t>(layer.width) * below.stride);
+    layer.by_factor = Table(layer.width, below.stride);
     for_blocks(layer.width, 64, threads, [&](std::int64_t begin, std::int64_t end) {
       for (int tile = 0; tile < below.width; tile += kPadding)
         for (auto unit = begin; unit < end; ++unit)
           for (int input = tile; input < std::min(tile + kPadding, below.width); ++input)
-            layer.by_factor[unit * below.stride + input] = loadings[input][unit];
+            layer.by_factor[unit][input] = loadings[input][unit];
     });
   }
   layers.push_back(std::move(layer));

@@ -15,12 +15,30 @@ inline constexpr double kRateFloor = 1e-15;
 
 enum class Link { bernoulli, gamma };
 
+// Zeroed rows that start on cache lines, an odd number of them apart so as to share no cache set.
+class Table {
+ public:
+  Table() = default;
+  Table(int rows, int stride) : spacing_(stride | kPadding), storage_(rows * spacing_ + kPadding) {
+    data_ = storage_.data() + (0 - reinterpret_cast<std::uintptr_t>(storage_.data())) % 64 / 4;
+  }
+  Table(Table&&) = default;
+  Table& operator=(Table&&) = default;
+  float* operator[](std::int64_t row) const { return data_ + row * spacing_; }
+  std::int64_t spacing() const { return spacing_; }
+
+ private:
+  std::int64_t spacing_ = 0;
+  std::vector<float> storage_;
+  float* data_ = nullptr;
+};
+
 struct Layer {
   int width = 0;
   int stride = 0;
   Matrix<const float> loadings;     // Psi: inputs x stride
   std::vector<float> input_sums;    // of each row of Psi, in the first layer
-  std::vector<float> by_factor;     // Psi transposed, in the layers above the first
+  Table by_factor;                  // Psi transposed, in the layers above the first
   std::vector<float> dispersion;    // r
   std::vector<float> start_weight;  // prior weight of each factor in an ungated sweep
   double fixed_rate = 0;            // c, or 0 where each row has its own

@@ -79,18 +79,22 @@ inline void split_tokens(LayerState& state, Stream& stream) {
   const Floats low = lane_numbers() < size ? gather(state.theta, units) : Floats{};
   const Floats high =
       kLanes + lane_numbers() < size ? gather(state.theta, units + kLanes) : Floats{};
+  // Their rows of Psi's transpose are still in cache, from setting the drive.
+  std::int64_t rows[2 * kLanes];
+  for (int at = 0; at < 2 * kLanes; ++at) rows[at] = units[at] * state.layer.by_factor.spacing();
   for (std::int64_t token = 0; token < state.inputs.total; ++token) {
-    const float* loadings = state.layer.loadings[state.token_columns[token]];
+    const std::int32_t input = state.token_columns[token];
     int unit;
     if (few) {
+      const float* loadings = state.layer.by_factor[0] + input;
       Floats low_total, high_total{}, above{};
-      const Floats below = running_sums(low * gather(loadings, units), low_total);
-      if (size > kLanes) above = running_sums(high * gather(loadings, units + kLanes), high_total);
+      const Floats below = running_sums(low * gather(loadings, rows), low_total);
+      if (size > kLanes) above = running_sums(high * gather(loadings, rows + kLanes), high_total);
       const Floats cut = (low_total + high_total) * static_cast<float>(stream.uniform());
       const int passed = count_lanes(below <= cut) + count_lanes(above + low_total <= cut);
       unit = units[std::min(passed, size - 1)];
     } else {
-      unit = choose_by_theta(state, stream, loadings);
+      unit = choose_by_theta(state, stream, state.layer.loadings[input]);
     }
     state.tokens[token] = static_cast<std::uint16_t>(unit);
   }

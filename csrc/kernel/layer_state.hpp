@@ -3,25 +3,32 @@
 // A set of units, visited in increasing order.
 class UnitSet {
  public:
-  explicit UnitSet(int stride) : words_((stride + 63) / 64) {}
+  explicit UnitSet(int stride) : words_((stride + 63) / 64), listed_(stride + 4) {}
   void clear() { std::fill(words_.begin(), words_.end(), 0); }
   void insert(unsigned unit) { words_[unit / 64] |= std::uint64_t{1} << unit % 64; }
   void insert_lanes(unsigned first, std::uint64_t bits) {
     words_[first / 64] |= bits << first % 64;
   }
 
+  // Most words of a wide set have few bits, so four are written without asking.
   void list(std::vector<int>& units) const {
-    int size = 0;
-    for (const std::uint64_t bits : words_) size += __builtin_popcountll(bits);
-    units.resize(size);
-    int* next = units.data();
-    for (std::size_t word = 0; word < words_.size(); ++word)
-      for (std::uint64_t bits = words_[word]; bits; bits &= bits - 1)
-        *next++ = static_cast<int>(word * 64) + __builtin_ctzll(bits);
+    constexpr std::uint64_t kLastBit = std::uint64_t{1} << 63;
+    int* next = listed_.data();
+    for (int word = 0, size = static_cast<int>(words_.size()); word < size; ++word) {
+      std::uint64_t bits = words_[word];
+      int* const end = next + __builtin_popcountll(bits);
+      do {
+        for (int step = 0; step < 4; ++step, bits &= bits - 1)
+          *next++ = word * 64 + __builtin_ctzll(bits | kLastBit);
+      } while (bits);
+      next = end;
+    }
+    units.assign(listed_.data(), next);
   }
 
  private:
   std::vector<std::uint64_t> words_;
+  mutable std::vector<int> listed_;
 };
 
 // The counts that a layer explains: the data in layer 0, what the layer below sent in the others.

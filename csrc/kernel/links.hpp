@@ -21,23 +21,33 @@ struct BernoulliLink {
   static void set_prior(LayerState& state) {
     state.shape = state.layer.dispersion.data();
     const auto exposure = static_cast<float>(std::log1p(state.exposure / state.rate));
-    for (int at = 0; at < state.layer.stride; at += kLanes) {
-      const Floats drive = load(state.drive + at), shape = load(state.shape + at);
-      const Floats opens = saturation(drive);
-      const Floats stays = exponential(smaller(shape * exposure - drive, broadcast(60)));
-      const Floats chance = opens / (opens + stays);
-      store(state.open_chance + at, chance);
-      store(state.empty_weight + at, larger(shape * chance, load(state.floor + at)));
+    const int stride = state.layer.stride;
+    const float *drive = state.drive, *shape = state.shape, *floor = state.floor;
+    float *open_chance = state.open_chance, *empty_weight = state.empty_weight;
+    for (int at = 0; at < stride; at += kLanes) {  // two short loops overlap better than a long one
+      const Floats power = load(shape + at) * exposure - load(drive + at);
+      store(open_chance + at, exponential(smaller(power, broadcast(60))));
+    }
+    for (int at = 0; at < stride; at += kLanes) {
+      const Floats opens = saturation(load(drive + at));
+      const Floats chance = opens / (opens + load(open_chance + at));
+      store(open_chance + at, chance);
+      store(empty_weight + at, larger(load(shape + at) * chance, load(floor + at)));
     }
   }
 
   static void draw_theta(LayerState& state, Streams& streams) { draw_open_theta(state, streams); }
 
   static void draw_gates(LayerState& state, Streams& streams) {
-    for (int at = 0; at < state.layer.width; at += kLanes) {
-      const Ints opens = streams.vector.uniform() < load(state.open_chance + at);
-      state.marked.insert_lanes(at, mask_bits(opens & (at + lane_numbers() < state.layer.width)));
+    VectorStream stream = streams.vector;     // a local copy stays in registers
+    const float* chance = state.open_chance;  // 0 in the padding
+    for (int first = 0, stride = state.layer.stride; first < stride; first += 64) {
+      std::uint64_t opened = 0;
+      for (int at = first; at < std::min(first + 64, stride); at += kLanes)
+        opened |= std::uint64_t{mask_bits(stream.uniform() < load(chance + at))} << (at - first);
+      state.marked.insert_lanes(first, opened);
     }
+    streams.vector = stream;
     state.marked.list(state.units);
   }
 

@@ -119,24 +119,29 @@ class RowSampler {
     }
   }
 
-  // lambda = Psi' theta'.
+  // lambda = Psi' theta'. Memory streams best a few long rows at a time.
   static void set_drive(LayerState& state, const LayerState& above) {
-    constexpr int kVectors = kPadding / kLanes;
-    const std::size_t stride = state.layer.stride;
-    const float* by_factor = above.layer.by_factor.data();
-    std::size_t at = 0;
-    const auto fill = [&]<int kSize>() {
-      for (; at + kSize * kLanes <= stride; at += kSize * kLanes) {
-        Floats drive[kSize] = {};
-        for (const int unit : above.drawn)
-          for (int part = 0; part < kSize; ++part)
-            drive[part] += above.theta[unit] * load(by_factor + unit * stride + at + part * kLanes);
-        for (int part = 0; part < kSize; ++part)
-          store(state.drive + at + part * kLanes, drive[part]);
+    const int stride = state.layer.stride, size = static_cast<int>(above.drawn.size());
+    float* drive = state.drive;
+    std::fill_n(drive, stride, 0);
+    int done = 0;
+    const auto add = [&]<int kRows>() {
+      for (; done + kRows <= size; done += kRows) {
+        const float* rows[kRows];
+        float theta[kRows];
+        for (int row = 0; row < kRows; ++row) {
+          rows[row] = above.layer.by_factor[above.drawn[done + row]];
+          theta[row] = above.theta[above.drawn[done + row]];
+        }
+        for (int at = 0; at < stride; at += kLanes) {
+          Floats total = load(drive + at);
+          for (int row = 0; row < kRows; ++row) total += theta[row] * load(rows[row] + at);
+          store(drive + at, total);
+        }
       }
     };
-    fill.template operator()<8>();
-    fill.template operator()<kVectors>();
+    add.template operator()<4>();
+    add.template operator()<1>();
   }
 
   // Makes what the layer below sent this layer's inputs.

@@ -21,14 +21,16 @@ inline Floats larger(Floats left, Floats right) { return _mm256_max_ps(left, rig
 inline Floats smaller(Floats left, Floats right) { return _mm256_min_ps(left, right); }
 
 // By plain loads: the gather instruction is slower on AMD, and on Intel since its microcode fix.
-inline Floats gather(const float* from, const int* at) {
+template <class Index>
+[[gnu::always_inline]] inline Floats gather(const float* from, const Index* at) {
   return Floats{from[at[0]], from[at[1]], from[at[2]], from[at[3]],
                 from[at[4]], from[at[5]], from[at[6]], from[at[7]]};
 }
 
 // Stores the lanes whose bits are set, side by side, and returns their number. It may write a
 // whole vector.
-inline int store_chosen(float* to, Floats value, unsigned bits) {
+template <class Element, class Vector>
+int store_chosen(Element* to, Vector value, unsigned bits) {
   static constexpr auto kOrders = [] {
     std::array<std::uint64_t, 256> orders{};
     for (int set = 0; set < 256; ++set)
@@ -36,9 +38,17 @@ inline int store_chosen(float* to, Floats value, unsigned bits) {
         if (set >> lane & 1) orders[set] = orders[set] << 8 | lane;
     return orders;
   }();
-  store(to,
-        _mm256_permutevar8x32_ps(value, _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kOrders[bits]))));
+  const __m256i order = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kOrders[bits]));
+  _mm256_storeu_si256((__m256i*)to, _mm256_permutevar8x32_epi32((__m256i)value, order));
   return __builtin_popcount(bits);
+}
+
+// A bit for each of kLanes counts that is above 0.
+inline unsigned positive_bits(const std::int64_t* counts) {
+  const __m256i low = _mm256_cmpgt_epi64(_mm256_loadu_si256((const __m256i*)counts), __m256i{});
+  const __m256i high =
+      _mm256_cmpgt_epi64(_mm256_loadu_si256((const __m256i*)(counts + 4)), __m256i{});
+  return _mm256_movemask_pd((__m256d)low) | _mm256_movemask_pd((__m256d)high) << 4;
 }
 
 // Running sums over the lanes; `total` gets the last of them in every lane.
@@ -63,11 +73,17 @@ inline unsigned mask_bits(Ints mask) {
 inline int count_lanes(Ints mask) { return 0x4332322132212110ULL >> 4 * mask_bits(mask) & 7; }
 inline Floats larger(Floats left, Floats right) { return left > right ? left : right; }
 inline Floats smaller(Floats left, Floats right) { return left < right ? left : right; }
-inline Floats gather(const float* from, const int* at) {
+template <class Index>
+[[gnu::always_inline]] inline Floats gather(const float* from, const Index* at) {
   return Floats{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
 }
 
-inline int store_chosen(float* to, Floats value, unsigned bits) {
+inline unsigned positive_bits(const std::int64_t* counts) {
+  return (counts[0] > 0) | (counts[1] > 0) << 1 | (counts[2] > 0) << 2 | (counts[3] > 0) << 3;
+}
+
+template <class Element, class Vector>
+int store_chosen(Element* to, Vector value, unsigned bits) {
   int size = 0;
   for (int lane = 0; lane < kLanes; ++lane) {
     to[size] = value[lane];

@@ -5,11 +5,11 @@ inline Floats small_saturation(Floats x) {
   const Floats square = x * x;
   const Floats low = 1.0f - x * 0.5f + square * (1.0f / 6 - x * (1.0f / 24));
   const Floats high = 1.0f / 120 - x * (1.0f / 720) + square * (1.0f / 5040);
-  return x * (low + square * square * high);
+  return x * (low + square * (square * high));
 }
 
 // exp(x), with x clamped to [-80, 80].
-inline Floats exponential(Floats x) {
+[[gnu::always_inline]] inline Floats exponential(Floats x) {
   constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
   x = smaller(larger(x, broadcast(-80)), broadcast(80));
   const Floats shifted = x * 1.44269504f + kRounder;
@@ -25,7 +25,7 @@ inline Floats saturation(Floats x) {
 }
 
 // log(x) for positive normal x: with m = x / 2^n near 1, log m = 2 atanh((m - 1) / (m + 1)).
-inline Floats logarithm(Floats x) {
+[[gnu::always_inline]] inline Floats logarithm(Floats x) {
   const Ints twos = (Ints)((Words)x - 0x3f3504f3u) >> 23;  // the bits of sqrt(1/2)
   const Floats mantissa = (Floats)((Words)x - ((Words)twos << 23));
   const Floats ratio = (mantissa - 1.0f) / (mantissa + 1.0f);

@@ -10,7 +10,7 @@ class VectorStream {
   }
 
   // Strictly between 0 and 1, and finest near 0.
-  Floats uniform() {
+  [[gnu::always_inline]] Floats uniform() {
     const Words bits = rotate(state_[0] + state_[3], 7) + state_[0];
     const Words shifted = state_[1] << 9;
     state_[2] ^= state_[0];
@@ -51,17 +51,53 @@ inline unsigned try_small_gamma(VectorStream& stream, Floats shape, Floats& valu
   return mask_bits(stream.uniform() > exponential(log_chance));
 }
 
-// Fills out[0 .. size) with Gamma(shape <= 1, 1) draws, and may write kLanes elements past them.
-inline void fill_small_gamma(VectorStream& shared_stream, float shape, float* out,
-                             std::int64_t size) {
-  VectorStream stream = shared_stream;  // a local copy stays in registers
-  for (std::int64_t filled = 0; filled < size;) {
-    Floats value;
-    const unsigned accepted = ~try_small_gamma(stream, broadcast(shape), value) % (1 << kLanes);
-    filled += store_chosen(out + filled, value, accepted);
+// The same sampler for many draws of one shape. It works on a batch in short passes, so that the
+// steps of many candidates overlap.
+class SmallGammas {
+ public:
+  SmallGammas(VectorStream stream, float shape, int most)
+      : stream_(stream), shape_(shape), ready_(most + kBatch) {}
+
+  // Valid until the next call.
+  const float* take(int size) {
+    if (end_ - begin_ < size) {
+      std::memmove(ready_, ready_ + begin_, (end_ - begin_) * sizeof(float));
+      for (end_ -= std::exchange(begin_, 0); end_ < size;) end_ += draw_batch(ready_ + end_);
+    }
+    return ready_ + std::exchange(begin_, begin_ + size);
   }
-  shared_stream = stream;
-}
+
+ private:
+  static constexpr int kBatch = 256;
+
+  int draw_batch(float* out) {
+    VectorStream stream = stream_;  // a local copy stays in registers
+    const float shape = shape_, envelope = 1 + shape * 0.367879441f, power = 1 / shape;
+    Floats candidates[kBatch / kLanes];
+    for (Floats& value : candidates) value = logarithm(envelope * stream.uniform()) * power;
+    for (Floats& value : candidates) value = exponential(value);
+    int size = 0;
+    for (Floats value : candidates) {
+      const Ints in_tail = value > 1.0f;
+      const Floats normal = larger(value, broadcast(1e-9f));  // underflow would be slow
+      const Floats root = 1.0f - small_saturation(0.25f * normal);
+      Floats chance = (root * root) * (root * root);  // exp(-value)
+      if (mask_bits(in_tail)) {
+        const Floats beyond = 1.0f - logarithm(stream.uniform());
+        value = in_tail ? beyond : value;
+        chance = in_tail ? exponential((shape - 1) * logarithm(beyond)) : chance;
+      }
+      size += store_chosen(out + size, value, mask_bits(stream.uniform() <= chance));
+    }
+    stream_ = stream;
+    return size;
+  }
+
+  VectorStream stream_;
+  float shape_;
+  Buffer ready_;
+  int begin_ = 0, end_ = 0;
+};
 
 // The same law as the scalar draw_tables, faster for the small counts that most units hold.
 inline std::int64_t draw_tables(Streams& streams, std::int64_t customers, float r) {
