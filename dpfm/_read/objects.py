@@ -86,8 +86,8 @@ def _read_sequence(source: Iterable[Any], request: Request) -> Found:
 
 def _read_corpus(rows: Iterable[Any], own_names: Any, request: Request) -> Found:
     """gensim's bag of words."""
-    vocab = own_names if request.options.vocab is None else request.options.vocab
-    names = load_vocabulary(vocab) if vocab is not None and len(vocab) else None
+    vocab = (own_names or None) if request.options.vocab is None else request.options.vocab
+    names = None if vocab is None else load_vocabulary(vocab)
     width = request.expected_width if names is None else len(names)
     n_rows, highest = 0, -1
     for n_rows, row in enumerate(rows, start=1):

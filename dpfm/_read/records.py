@@ -1,7 +1,7 @@
 """Tables whose cells have types: JSON and Parquet."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from dpfm._extras import require
 from dpfm._matching import trimmed
 from dpfm._read.files import find_encoding, open_seekable, open_text
 from dpfm._read.options import Options
-from dpfm._read.table import HEAD_ROWS, FrameTable, Part, Table, as_cells
+from dpfm._read.table import HEAD_ROWS, PART_CELLS, FrameTable, Part, Table, as_cells
 
 _PART_RECORDS = 4096
 
@@ -38,15 +38,23 @@ class JsonTable(Table):
     """One object a line, or one array of objects. A bare string is a text."""
 
     def __init__(self, name: str, file: IO[str]) -> None:
-        self.name = name
+        self.name, self._file = name, file
         objects = self._objects(file)
-        first = list(islice(objects, _PART_RECORDS))
-        self._keys = list(dict.fromkeys(key for _, record in first for key in record))
+        self._first = list(islice(objects, _PART_RECORDS))
+        self._take_keys(self._first)
+        self._records: Iterator[Any] = chain(self._first, objects)
+
+    def _take_keys(self, records: Iterable[tuple[int, dict[str, Any]]]) -> None:
+        self._keys = list(dict.fromkeys(key for _, record in records for key in record))
         if not self._keys:
-            raise ValueError(f"{name} is empty.")
+            raise ValueError(f"{self.name} is empty.")
         self.columns = [trimmed(key) for key in self._keys]
-        self.head = self._cells(first[:HEAD_ROWS], self._keys)
-        self._records = chain(first, objects)
+        self.head = self._cells(self._first[:HEAD_ROWS], self._keys)
+
+    def find_late_columns(self) -> None:
+        self._take_keys(self._records)
+        self._file.seek(0)
+        self._records = self._objects(self._file)
 
     def _objects(self, file: IO[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(file, start=1):
@@ -68,7 +76,8 @@ class JsonTable(Table):
 
     def parts(self, columns: Sequence[int]) -> Iterator[Part]:
         keys = [self._keys[at] for at in columns]
-        while records := list(islice(self._records, _PART_RECORDS)):
+        size = min(_PART_RECORDS, 1 + PART_CELLS // len(keys))
+        while records := list(islice(self._records, size)):
             yield np.array([number for number, _ in records]), self._cells(records, keys)
 
 

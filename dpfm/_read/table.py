@@ -30,6 +30,9 @@ class Table(ABC):
     def parts(self, columns: Sequence[int]) -> Iterator[Part]:
         """One pass over the cells of these columns."""
 
+    def find_late_columns(self) -> None:
+        """Add columns that the file's start does not show. The others keep their positions."""
+
     def fault(self, number: int, message: str, column: int | None = None) -> ValueError:
         place = "" if column is None else f", column {quoted(self.columns[column])}"
         return ValueError(f"{self.name}, {self.unit} {number}{place}: {message}")

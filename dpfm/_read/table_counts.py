@@ -146,6 +146,7 @@ def _require_header(table: Table, layout: Layout, names: list[str]) -> None:
 
 
 def _count_wide(table: Table, layout: Layout, request: Request) -> Found:
+    table.find_late_columns()
     columns = count_columns(table, layout)
     names = [table.columns[at] for at in columns]
     _require_header(table, layout, names)

@@ -285,3 +285,16 @@ def test_random_long_tables_round_trip(tmp_path, monkeypatch, seed):
     expected = pd.DataFrame(lines).groupby([0, 1])[2].sum().to_dict()
     path = saved(tmp_path / "t.csv", text.encode(rng.choice(["utf-8", "utf-16"])))
     assert cells(read(path, **ITEMS, count_column="c")) == expected
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "json", "jsonl.gz"])
+def test_a_key_that_first_appears_late_is_counted(tmp_path, ending):
+    records = [{"id": f"r{at}", "cat": 1, "dog": at % 3} for at in range(5000)]
+    records[-1]["owl"] = 7
+    text = json.dumps(records) if ending == "json" else "\n".join(map(json.dumps, records))
+    contents = text.encode("utf-8-sig")
+    path = saved(tmp_path / f"t.{ending}", gzip.compress(contents) if "gz" in ending else contents)
+    counts, _ = read_noting(path)
+    assert list(counts.feature_names) == ["cat", "dog", "owl"]
+    assert counts.matrix.sum(axis=0).tolist() == [5000, 4999, 7]
+    assert counts.matrix[4999, 2] == 7

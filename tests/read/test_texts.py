@@ -98,3 +98,8 @@ def test_python_sources():
         read(corpus, vocab=["x", "y"])
     with pytest.raises(TypeError, match="no option 'text_col'"):
         read(["cats"], text_col="a")
+
+
+def test_pairs_take_their_names_from_a_path(tmp_path):
+    counts = read([[(0, 2)], [(1, 1)]], vocab=saved(tmp_path / "names.txt", "cat\ndog\n"))
+    assert cells(counts) == {(0, "cat"): 2, (1, "dog"): 1}
