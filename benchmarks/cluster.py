@@ -17,12 +17,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_arguments(parser)
     parser.add_argument("--settling", type=int, default=20, help="sweeps before the timed ones")
     parser.add_argument("--timed", type=int, default=20)
+    parser.add_argument(
+        "--copies", type=int, nargs="*", default=[4], help="of the corpus, for the client's memory"
+    )
 
 
 def start_fit(X, n_sweeps: int, **arguments):
     """The fit's method, after this many sweeps."""
     model = dpfm.DPFM(max_iter=100, n_jobs=arguments.pop("n_jobs", None))
     return model.fit(X, callback=lambda _, line: line["iteration"] == n_sweeps, **arguments)._run
+
+
+def repeated(folder: Path, times: int) -> Path:
+    """A folder with each shard this many times."""
+    (larger := folder.with_name(f"{times} times")).mkdir()
+    for number, shard in enumerate(times * sorted(folder.glob("*.npz"))):
+        (larger / f"shard{number}.npz").hardlink_to(shard)
+    return larger
 
 
 def fit_as_client(address: str, folder: Path) -> int:
@@ -42,9 +53,9 @@ def run(arguments: argparse.Namespace) -> None:
         LocalCluster(n_workers=threads, **options) as cluster,
         Client(cluster) as client,
     ):
-        whole, tenth = Path(name, "whole"), Path(name, "tenth")
-        dpfm.convert(matrix, whole)
+        tenth, whole = Path(name, "tenth"), Path(name, "whole")
         dpfm.convert(matrix[::10], tenth)
+        dpfm.convert(matrix, whole)
         remote = start_fit(whole, arguments.settling, client=client)
         local = start_fit(matrix, arguments.settling, n_jobs=threads)
         seconds = np.zeros(2)
@@ -68,6 +79,6 @@ def run(arguments: argparse.Namespace) -> None:
         del remote, local
         print()
         table = Table("Rows", "Client's peak MB")
-        for folder in (tenth, whole):
+        for folder in (tenth, whole, *(repeated(whole, times) for times in arguments.copies)):
             n_rows, peak = in_new_process(fit_as_client, cluster.scheduler_address, folder)
             table.add(n_rows, f"{peak:.0f}")

@@ -18,7 +18,7 @@ bool is_collapsed(Kernel kernel, std::int64_t tokens, std::int64_t entries) {
 }
 
 std::vector<Rows::Range> plan_tasks(const Rows& rows) {
-  constexpr std::int64_t kRowCost = 40, kBlockedEntryCost = 16;  // in tokens
+  constexpr std::int64_t kBlockedEntryCost = 16;  // in tokens
   const auto cost = [&](std::int64_t row) {
     const auto tokens = rows.token_offsets[row + 1] - rows.token_offsets[row];
     const auto entries = rows.offsets[row + 1] - rows.offsets[row];

@@ -12,6 +12,8 @@ namespace dpfm {
 // Keeps every fixed-point sum inside 64 bits.
 inline constexpr std::int64_t kMaxTotal = 10'000'000'000'000;
 
+inline constexpr std::int64_t kRowCost = 40;  // the work for a row itself, in tokens
+
 enum class Kernel { automatic, collapsed, blocked };
 
 // A unit that is switched on, and the count that the row gives it.

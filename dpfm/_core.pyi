@@ -16,6 +16,7 @@ _Keys = NDArray[np.uint64]
 PADDING: int
 MAX_WIDTH: int
 MAX_TOTAL: int
+ROW_COST: int
 FIXED_POINT: float
 LIKELIHOOD_POINT: float
 

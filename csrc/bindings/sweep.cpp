@@ -58,6 +58,7 @@ std::vector<Matrix<int64_t>> as_tables(Arrays arrays) {
 
 void bind_sweep(py::module_& module) {
   using namespace py::literals;
+  module.attr("ROW_COST") = kRowCost;
   module.attr("MAX_TOTAL") = kMaxTotal;
   module.attr("FIXED_POINT") = kFixedPoint;
   module.attr("LIKELIHOOD_POINT") = kLikelihoodPoint;

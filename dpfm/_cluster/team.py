@@ -7,7 +7,7 @@ cannot rebuild a lost one: the fit notices the loss and forms a new team.
 import heapq
 import pickle
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -26,7 +26,7 @@ from dpfm._version import __version__
 PATIENCE = 120.0  # seconds to wait while the cluster has no worker
 _MOST_LOSSES = 5  # in a row
 _FAN_IN = 4
-_ROW_COST = 40  # in tokens
+_ENDED = ("finished", "error", "cancelled")
 _QUIET = {"distributed.admin.large-graph-warning-threshold": "1PB"}
 
 Result = TypeVar("Result")
@@ -70,7 +70,7 @@ def live_workers(client: Any) -> dict[str, int]:
 def _deal(source: Source, workers: dict[str, int]) -> dict[str, list[Assignment]]:
     """Largest partitions first, each to the worker with the least work per thread."""
     plain = unlabelled(source)
-    costs = [n_tokens + _ROW_COST * n_rows for n_rows, n_tokens, _ in plain.sizes]
+    costs = [n_tokens + _core.ROW_COST * n_rows for n_rows, n_tokens, _ in plain.sizes]
     loads = [(0.0, address) for address in workers]
     hands: dict[str, list[Assignment]] = {}
     for index in sorted(range(len(costs)), key=lambda at: -costs[at]):
@@ -145,21 +145,27 @@ class Team:
         if lost := self._watched - self.client.nthreads().keys():
             raise WorkerLostError(f"worker {min(lost)} is gone")
 
-    def wait(self, futures: Iterable[Any]) -> None:
+    def _finished(self, futures: Iterable[Any]) -> Iterator[Any]:
         """A task that is pinned to a dead worker would wait for ever, so workers are watched."""
-        waiting = list(futures)
-        while not all(future.status in ("finished", "error", "cancelled") for future in waiting):
+        waiting = set(futures)
+        while waiting:
             try:
-                distributed.wait(waiting, timeout=1)
+                distributed.wait(waiting, timeout=1, return_when="FIRST_COMPLETED")
             except TimeoutError:
                 self.check()
-        for future in waiting:
-            if future.status in ("error", "cancelled"):
-                future.result()
+            for future in [own for own in waiting if own.status in _ENDED]:
+                if future.status != "finished":
+                    future.result()
+                waiting.remove(future)
+                yield future
+
+    def wait(self, futures: Iterable[Any]) -> None:
+        list(self._finished(futures))
 
     def results(self, futures: list[Any]) -> list[Any]:
-        self.wait(futures)
-        return list(map(self._fetch, futures))
+        """Each is fetched while the later ones are still being worked out."""
+        fetched = {future.key: self._fetch(future) for future in self._finished(futures)}
+        return [fetched[future.key] for future in futures]
 
     def _fetch(self, future: Any) -> Any:
         seconds = 5
