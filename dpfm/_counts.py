@@ -1,6 +1,5 @@
 """Turning what the user passes into a canonical matrix of counts."""
 
-import hashlib
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.utils import check_array
 
 from dpfm import _core
 from dpfm._limits import require_memory
-from dpfm._native import Array, sparse_arrays, stream_key
+from dpfm._native import Array, stream_key
 
 
 class Counts:
@@ -173,13 +172,6 @@ def check_values(values: Array, name: str) -> None:
         raise ValueError(
             f"The counts in {name} sum to {total:.3g}; the limit is {_core.MAX_TOTAL:.0e}."
         )
-
-
-def fingerprint(matrix: csr_array) -> str:
-    digest = hashlib.sha256(str(tuple(map(int, matrix.shape))).encode())
-    for array in sparse_arrays(matrix):
-        digest.update(array.data)
-    return digest.hexdigest()
 
 
 def split_tokens(matrix: csr_array, held_out: float, seed: int) -> tuple[csr_array, csr_array]:

@@ -24,7 +24,6 @@ from dpfm._model import (
     starting_parameters,
 )
 from dpfm._native import Array, factor_table, numbered_rows, stream_key
-from dpfm._row_summary import RowSummary
 from dpfm._run import Method
 from dpfm._settings import ETA_RANGE
 from dpfm._sources import Source
@@ -186,17 +185,21 @@ class Gibbs(Method):
         self.settings = settings
         self.structure = structure
         self.source = source
-        summary = self.summarise()
+        if (summary := source.summary) is None:
+            raise ValueError(
+                "Gibbs sampling needs one matrix in memory. For a folder of shards or an iterable "
+                'of batches, set inference="svi"; or pass a cluster\'s client.'
+            )
+        sizes = (0, 0) if source.is_distributed else (summary.n_rows, summary.n_entries)
+        require_room_to_fit(structure, settings["n_chains"], *sizes)
         self.n_rows, self.n_tokens, n_entries = summary.n_rows, summary.n_tokens, summary.n_entries
         self.length_quantiles = summary.length_quantiles()
         # Unlike the source's own, this fingerprint is the same on a cluster and off it.
-        self.fingerprint, self.former_fingerprint = summary.fingerprint, source.fingerprint
+        self.fingerprint = summary.fingerprint
         if isinstance(source, Labelled):
             n_labels = int((source.codes >= 0).sum())
-            self.n_tokens, n_entries = (
-                self.n_tokens + source.weight * n_labels,
-                n_entries + n_labels,
-            )
+            self.n_tokens += source.weight * n_labels
+            n_entries += n_labels
             self.fingerprint += f" {source.digest}"
         # A sweep of a large corpus teaches more, so fewer are needed. On a small one, the gamma
         # link's predictions go on improving for longer than the Bernoulli link's.
@@ -204,14 +207,6 @@ class Gibbs(Method):
         most = 2000 if structure.link == "gamma" and work <= 1e6 else 1000
         usual = int(np.clip(round(1e10 / work, -2), 300, most))
         self.max_iter = int(settings["max_iter"] or max(usual, 2 * (settings["burn_in"] or 0)))
-
-    def summarise(self) -> RowSummary:
-        """Of the rows without their labels."""
-        matrix = self.source.whole()
-        require_room_to_fit(self.structure, self.settings["n_chains"], matrix.shape[0], matrix.nnz)
-        return RowSummary.of(
-            matrix[:, : self.structure.n_features] if self.structure.n_classes else matrix
-        )
 
     def plan(self, rolling: bool) -> Timetable:
         return Timetable.spread(self.max_iter, self.settings, 50, 10, rolling)

@@ -19,7 +19,7 @@ from dpfm._settings import (
     whole_number,
 )
 from dpfm._sources import InMemory, Source, is_dask_array, is_streamed, open_source
-from dpfm._svi import Svi
+from dpfm._svi import LocalSvi, Svi
 from dpfm._training import TrainableModel, Watch
 
 
@@ -32,7 +32,7 @@ def _chosen_names(given: Sequence[str] | None, own: Array | None, n_features: in
 
 def _method(inference: str, source: Source) -> type[Gibbs | Svi]:
     if not source.is_distributed:
-        return Gibbs if inference == "gibbs" else Svi
+        return Gibbs if inference == "gibbs" else LocalSvi
     from dpfm._cluster.gibbs import ClusterGibbs
     from dpfm._cluster.svi import ClusterSvi
 

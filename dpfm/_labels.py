@@ -90,10 +90,13 @@ class Labelled(Source):
         self.n_classes = n_classes
         self.weight = weight
         self.is_distributed = source.is_distributed
+        self.summary = source.summary  # of the rows without their labels
         self.n_rows, self.n_features = source.n_rows, source.n_features
         self.feature_names, self.recipe = source.feature_names, source.recipe
         self.digest = hashlib.sha256(codes.data).hexdigest()
-        self.fingerprint = f"{source.fingerprint} {self.digest}"
+
+    def fingerprint(self) -> str:
+        return f"{self.source.fingerprint()} {self.digest}"
 
     def whole(self) -> csr_array:
         return self._extend(self.source.whole(), np.arange(self.n_rows))

@@ -61,9 +61,9 @@ def identify(settings: dict[str, Any], structure: Structure, data: str) -> dict[
 
 
 def migrated(earlier: dict[str, Any], now: dict[str, Any], method: Method) -> dict[str, Any]:
-    """Format 1 had another fingerprint, and a number as the default of eta."""
+    """In format 1, Gibbs used the source's own fingerprint, and eta's default was a number."""
     changes = {}
-    if earlier.get("data") == method.former_fingerprint:
+    if earlier.get("data") != now["data"] and earlier.get("data") == method.source.fingerprint():
         changes["data"] = now["data"]
     if (earlier.get("eta"), now["eta"]) == (USUAL_ETA, "auto"):
         changes["eta"] = "auto"

@@ -11,6 +11,7 @@ from dpfm._history import History
 from dpfm._model import Structure
 from dpfm._native import Array
 from dpfm._posterior import Posterior
+from dpfm._sources import Source
 from dpfm._timetable import Timetable
 
 # SVI that goes on from a Gibbs fit counts it as this many steps, and so starts with small ones.
@@ -27,10 +28,10 @@ class Method(ABC):
     """An inference method, bound to its data and settings."""
 
     structure: Structure
+    source: Source
     max_iter: int
     n_rows: int
     fingerprint: str
-    former_fingerprint: str | None = None  # the same data's, in older checkpoints
     unit: str
     chains: Sequence[Chain]
 

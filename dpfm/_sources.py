@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 
 from dpfm import _shards
 from dpfm._archive import reporting_damage
-from dpfm._counts import Counts, as_table, fingerprint
-from dpfm._native import Array
+from dpfm._counts import Counts, as_table
+from dpfm._native import Array, sparse_arrays
 from dpfm._row_summary import RowSummary
 
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
@@ -32,18 +32,19 @@ class Source(ABC):
     n_features: int
     feature_names: Array | None
     recipe: dict[str, Any]  # how its raw input was read
-    fingerprint: str
+    summary: RowSummary | None = None  # known if the rows are at hand, here or on a cluster
     is_distributed = False
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """What tells this corpus from another, in a checkpoint."""
 
     @abstractmethod
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
         """One epoch, as groups of pieces to shuffle together; in order if there is no ``rng``."""
 
     def whole(self) -> csr_array:
-        raise ValueError(
-            "Gibbs sampling needs one matrix in memory. For a folder of shards or an iterable of "
-            'batches, set inference="svi"; or pass a cluster\'s client.'
-        )
+        raise NotImplementedError("Only a source in this process's memory is one matrix.")
 
 
 def is_dask_array(X: Any) -> bool:
@@ -73,13 +74,23 @@ def read_parts(X: Any) -> Iterator[tuple[str, Any]]:
     return ((f"batch {index}", batch) for index, batch in enumerate(X))
 
 
+def _digest(matrix: csr_array) -> str:
+    digest = hashlib.sha256(str(tuple(map(int, matrix.shape))).encode())
+    for array in sparse_arrays(matrix):
+        digest.update(array.data)
+    return digest.hexdigest()
+
+
 class InMemory(Source):
     def __init__(self, table: Counts) -> None:
-        RowSummary.of(table.matrix).require_tokens()
+        self.summary = RowSummary.of(table.matrix)
+        self.summary.require_tokens()
         self.matrix = table.matrix
         self.n_rows, self.n_features = map(int, table.matrix.shape)
         self.feature_names, self.recipe = table.feature_names, table._recipe
-        self.fingerprint = fingerprint(table.matrix)
+
+    def fingerprint(self) -> str:
+        return _digest(self.matrix)
 
     def whole(self) -> csr_array:
         return self.matrix
@@ -107,9 +118,12 @@ class ShardFolder(Source):
             digest.update(str(checksums).encode())
         self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
         self.n_rows, self.n_features = int(self.starts[-1]), self.shapes[0][1]
-        self.fingerprint = digest.hexdigest()
+        self.digest = digest.hexdigest()
         if not sum(self.sizes):
             raise ValueError(f"The shards in {folder} are all zeros, so there is nothing to fit.")
+
+    def fingerprint(self) -> str:
+        return self.digest
 
     @staticmethod
     def _inspect(path: Path) -> tuple[tuple[int, int], int, list[int]]:
@@ -168,7 +182,10 @@ class Batches(Source):
         self.recipe = first._recipe
         self.rows_per_pass: int | None = None
         self.n_rows = total_samples or sum(len(rows) for _, rows in self._pieces())
-        self.fingerprint = f"{fingerprint(first.matrix)} of {self.n_rows}"
+        self.first_digest = _digest(first.matrix)
+
+    def fingerprint(self) -> str:
+        return f"{self.first_digest} of {self.n_rows}"
 
     def _spent(self) -> str:
         return (

@@ -168,7 +168,7 @@ class SviChain:
 
 
 class Svi(Method):
-    """SVI over a source. All chains see the same minibatches."""
+    """All chains see the same minibatches. A subclass knows where the rows are."""
 
     unit = "step"
     chains: list[SviChain]
@@ -179,7 +179,7 @@ class Svi(Method):
         self.settings = settings
         self.structure = structure
         self.source = source
-        self.fingerprint = source.fingerprint
+        self.fingerprint = source.fingerprint()
         self.n_rows = source.n_rows
         one_pass = -(-source.n_rows // int(settings["batch_size"]))
         usual = max(_USUAL_STEPS, one_pass, 2 * (settings["burn_in"] or 0))
@@ -190,14 +190,18 @@ class Svi(Method):
         return replace(timetable, merge_until=min(timetable.merge_until, _LAST_MERGE))
 
     def start(self, timetable: Timetable, seed: int) -> None:
-        self.start_chains(timetable, seed)
-        size, shuffle = int(self.settings["batch_size"]), self.settings["shuffle"]
-        self.batches = Minibatches(self.source, size, seed, shuffle)
-
-    def start_chains(self, timetable: Timetable, seed: int) -> None:
         self.timetable = timetable
         seeds = chain_seeds(seed, self.settings["n_chains"])
         self.chains = [SviChain(self.structure, self.settings, own, self.n_rows) for own in seeds]
+
+
+class LocalSvi(Svi):
+    """SVI over a source that this process reads."""
+
+    def start(self, timetable: Timetable, seed: int) -> None:
+        super().start(timetable, seed)
+        size, shuffle = int(self.settings["batch_size"]), self.settings["shuffle"]
+        self.batches = Minibatches(self.source, size, seed, shuffle)
 
     def prepare(self) -> None:
         self.batches.peek()

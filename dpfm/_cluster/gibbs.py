@@ -14,13 +14,12 @@ import numpy as np
 from dpfm._cluster import row_states
 from dpfm._cluster.resident import Assignment, SparseStatistics, assemble
 from dpfm._cluster.row_states import State
-from dpfm._cluster.team import Result, Team, WorkerLostError, despite_losses, unlabelled
+from dpfm._cluster.team import Result, Team, WorkerLostError, despite_losses
 from dpfm._counts import Counts
 from dpfm._gibbs import Gibbs, GibbsChain, LocalChain
 from dpfm._limits import require_room_to_fit
 from dpfm._model import Structure, chain_seeds
 from dpfm._native import Array
-from dpfm._row_summary import RowSummary
 from dpfm._sources import Source
 from dpfm._timetable import Timetable
 
@@ -129,13 +128,9 @@ class ClusterGibbs(Gibbs):
     chains: list[ClusterChain]
 
     def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
-        require_room_to_fit(structure, settings["n_chains"], 0, 0)
         super().__init__(settings, structure, source)
         self.team: Team | None = None
         self.done = self.wanted = 0  # sweeps that the workers have made, and that the fit has
-
-    def summarise(self) -> RowSummary:
-        return unlabelled(self.source).summary
 
     def start(self, timetable: Timetable, seed: int) -> None:
         self.timetable, self.seeds = timetable, chain_seeds(seed, self.settings["n_chains"])

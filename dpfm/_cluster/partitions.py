@@ -121,6 +121,7 @@ def _matrix(part: Counts) -> csr_array:
 class ClusterSource(Source):
     """The client knows a few numbers for each partition, and no rows."""
 
+    summary: RowSummary
     is_distributed = True
 
     def __init__(self, partitions: Partitions) -> None:
@@ -134,9 +135,12 @@ class ClusterSource(Source):
             self.sizes.append((own.n_rows, own.n_tokens, own.digest))
         assert total is not None
         total.require_tokens()
-        self.summary, self.fingerprint = total, total.fingerprint
+        self.summary = total
         self.n_rows, self.n_features = total.n_rows, total.n_columns
         self.starts = np.cumsum([0] + [size[0] for size in self.sizes])
+
+    def fingerprint(self) -> str:
+        return self.summary.fingerprint
 
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
         """In order, through the client. Only a classifier's last step needs this."""

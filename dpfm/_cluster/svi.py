@@ -75,12 +75,12 @@ class ClusterSvi(Svi):
         super().__init__(settings, structure, source)
         plain = unlabelled(source)
         self.summary = plain.summary
-        self.fingerprint = f"{source.fingerprint} in {stream_key(*plain.starts.tolist())}"
+        self.fingerprint += f" in {stream_key(*plain.starts.tolist())}"
         self.n_steps = -(-self.n_rows // int(settings["batch_size"]))
         self.team: Team | None = None
 
     def start(self, timetable: Timetable, seed: int) -> None:
-        self.start_chains(timetable, seed)
+        super().start(timetable, seed)
         self.shuffle_seed = seed if self.settings["shuffle"] else None
 
     def _collect(self, order: Order) -> SparseStatistics:
@@ -105,17 +105,8 @@ class ClusterSvi(Svi):
             lines.append(chain.absorb(iteration, self.timetable, *sizes, threads))
         return lines
 
-    def prepare(self) -> None:
-        """The rows are on the workers already."""
-
     def row_lengths(self) -> Array:
         return self.summary.length_quantiles()
-
-    def state(self) -> dict[str, Any]:
-        return {}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """A minibatch follows from its step's number."""
 
     def close(self) -> None:
         self.team = None
