@@ -27,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--methods", nargs="*", choices=methods, default=methods)
     parser.add_argument("--sweeps", type=int, nargs="+", default=[100, 200, 400, 1000])
     parser.add_argument("--lda-eta", type=float, default=0.05)
+    for peer in VARIATIONAL:
+        parser.add_argument(f"--{peer}", type=json.loads, default={}, help="its settings, as JSON")
     parser.add_argument("--output", type=Path, default=Path("build/race"), help="a folder")
 
 
@@ -53,8 +55,9 @@ def measure(method: str, corpus: Corpus, arguments: argparse.Namespace, results:
         if not allowed:
             raise SystemExit(f"{method} gets the Gibbs peers' time, so run one of those first.")
         with threadpool_limits(1, "blas"):
-            peer = getattr(variational_peers, method.replace("-", "_"))
-            trace = peer(train, TOPICS, max(allowed), threads)
+            name = method.replace("-", "_")
+            peer, settings = getattr(variational_peers, name), getattr(arguments, name)
+            trace = peer(train, TOPICS, max(allowed), threads, **settings)
         for seconds, state in trace[-3:]:
             yield None, seconds, lda_predictor([state], threads)
 
