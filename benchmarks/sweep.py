@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--settling", type=int, default=100, help="sweeps before the timed ones")
     parser.add_argument("--timed", type=int, default=50)
     parser.add_argument(
-        "--long-row", action="store_true", help="end with the costliest row: 16 in every column"
+        "--long-row", action="store_true", help="end with a row of 16 tokens in every column"
     )
 
 

@@ -15,7 +15,8 @@ inline constexpr double kRateFloor = 1e-15;
 
 enum class Link { bernoulli, gamma };
 
-// Zeroed rows that start on cache lines, an odd number of them apart so as to share no cache set.
+// Zeroed rows that start on cache lines, an odd number of lines apart, which spreads them over the
+// cache's sets.
 class Table {
  public:
   Table() = default;

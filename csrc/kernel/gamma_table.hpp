@@ -3,9 +3,8 @@
 // Lists the units with a count, and returns their number. It may write kLanes elements past them.
 inline int list_held(const std::int64_t* counts, int width, int* held) {
   int size = 0, at = 0;
-  for (; at + kLanes <= width; at += kLanes) {
+  for (; at + kLanes <= width; at += kLanes)
     size += store_chosen(held + size, at + lane_numbers(), positive_bits(counts + at));
-  }
   for (; at < width; ++at) {
     held[size] = at;
     size += counts[at] > 0;
