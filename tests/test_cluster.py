@@ -41,7 +41,12 @@ def cluster_client():
 
 @pytest.fixture
 def client(cluster_client):
-    cluster_client.wait_for_workers(3, timeout=60)  # a killed worker is started again
+    try:
+        cluster_client.wait_for_workers(3, timeout=20)
+    except TimeoutError:  # Dask starts a killed worker again, but not always
+        cluster = cluster_client.cluster
+        cluster.scale(len(cluster.worker_spec) + 3 - len(cluster_client.nthreads()))
+        cluster_client.wait_for_workers(3, timeout=60)
     return cluster_client
 
 
