@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.corpora import Corpus
 from dpfm._draws import Draw, SparseLoadings
 from dpfm._model import Parameters, Structure, Sum
-from dpfm._prediction import Predictor
+from dpfm._results.prediction import Predictor
 
 SWEEPS = 240  # of each test row, in all: dpfm's default of 8 at each of 30 draws
 

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpfm import _convergence, _uncertainty, quality
+from dpfm import quality
 from dpfm._fitted import FittedModel
-from dpfm._settings import real_number, whole_number
+from dpfm._results import convergence as _convergence
+from dpfm._results import uncertainty as _uncertainty
+from dpfm._utils.checks import real_number, whole_number
 
 
 class AssessedModel(FittedModel):

@@ -13,16 +13,17 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dpfm._archive import PathLike
+from dpfm._data.labels import Labelled, encode_labels, own_labels, split_labels
 from dpfm._evidence import EvidenceRule, fit_rules, token_weights, topic_evidence
-from dpfm._explanations import explain_row, strongest
 from dpfm._inference import InferredModel
-from dpfm._labels import Labelled, encode_labels, own_labels, split_labels
 from dpfm._model import as_shares
-from dpfm._native import Array
+from dpfm._results.explanations import explain_row, strongest
 from dpfm._schedules import Schedule
-from dpfm._settings import one_of, real_number, resolve_structure, whole_number
+from dpfm._settings import resolve_structure
 from dpfm._training import Callback, Watch
+from dpfm._utils.checks import one_of, real_number, whole_number
+from dpfm._utils.files import PathLike
+from dpfm._utils.native import Array
 
 
 class DPFMClassifier(ClassifierMixin, InferredModel):

@@ -1,5 +1,6 @@
 """Turning what the user passes into a canonical matrix of counts."""
 
+from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -9,8 +10,18 @@ from scipy.sparse import csr_array
 from sklearn.utils import check_array
 
 from dpfm import _core
-from dpfm._limits import require_memory
-from dpfm._native import Array, stream_key
+from dpfm._recipe import Recipe
+from dpfm._utils.limits import require_memory
+from dpfm._utils.native import Array, stream_key
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The columns of some counts or of a model, and how they were read."""
+
+    size: int
+    names: Array | None = None
+    recipe: Recipe = Recipe()  # noqa: RUF009, since it is frozen
 
 
 class Counts:
@@ -44,7 +55,7 @@ class Counts:
             self.row_names = row_names
         self.labels = None if labels is None else np.asarray(labels)
         self._metadata = metadata
-        self._recipe: dict[str, Any] = {}  # the options of `read` that a model saves
+        self._recipe = Recipe()
         for name in ("feature_names", "row_names", "labels", "_metadata"):
             axis = "columns" if name == "feature_names" else "rows"
             given, size = getattr(self, name), self.shape[axis == "columns"]
@@ -63,6 +74,15 @@ class Counts:
         elif not self._metadata.index.identical(index):
             self._metadata = self._metadata.set_axis(index)
         return self._metadata
+
+    @property
+    def _columns(self) -> Columns:
+        return Columns(self.shape[1], self.feature_names, self._recipe)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(self._recipe, dict):  # as 0.2.0 pickled it
+            self._recipe = Recipe.from_tree(self._recipe)
 
     def __len__(self) -> int:
         return self.shape[0]

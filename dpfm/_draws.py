@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from dpfm import _core
 from dpfm._model import Parameters, Structure, Sum, as_shares
-from dpfm._native import Array, factor_table
+from dpfm._utils.native import Array, factor_table
 
 
 @dataclass

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._prediction import Predictor
-from dpfm._run import Run
+from dpfm._fit.run import Run
+from dpfm._results.prediction import Predictor
 
 _LEAST_GAIN = 1e-3  # relative
 

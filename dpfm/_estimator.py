@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpfm._archive import PathLike
 from dpfm._inference import InferredModel
 from dpfm._schedules import Schedule
 from dpfm._settings import resolve_structure
 from dpfm._training import Callback, Watch
+from dpfm._utils.files import PathLike
 
 
 class DPFM(InferredModel):

@@ -10,9 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-from dpfm._native import Array, stream_key
+from dpfm._data.sources import Source
 from dpfm._posterior import Posterior
-from dpfm._sources import Source
+from dpfm._utils.native import Array, stream_key
 
 _TOPIC_ODDS = 0.1
 _MOST_ROWS = 200_000  # that the softmax is fitted to

@@ -1,8 +1,7 @@
 """What every fitted model offers: its factors, results for new rows, and saving."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,21 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dpfm import _core
-from dpfm._archive import PathLike, write_archive
-from dpfm._counts import Counts, as_names, as_table, split_tokens
-from dpfm._limits import require_memory
-from dpfm._matching import in_columns
-from dpfm._native import Array, thread_count
-from dpfm._notes import note
+from dpfm._archive import write_archive
+from dpfm._counts import Columns, Counts, as_names, as_table, split_tokens
+from dpfm._data.matching import in_columns
+from dpfm._data.sources import is_dask_array, is_streamed, read_parts
 from dpfm._posterior import Layer, Posterior
-from dpfm._prediction import Predictor
+from dpfm._recipe import Recipe
+from dpfm._results.prediction import Predictor
+from dpfm._results.simulation import draw_lengths, draw_rows
 from dpfm._schedules import UNSAVED
-from dpfm._settings import MAX_SWEEPS, check_n_jobs, real_number, resolve_seed, whole_number
-from dpfm._simulation import draw_lengths, draw_rows
-from dpfm._sources import is_dask_array, is_streamed, read_parts
+from dpfm._settings import MAX_SWEEPS, check_n_jobs, resolve_seed
+from dpfm._utils.checks import real_number, whole_number
+from dpfm._utils.files import PathLike
+from dpfm._utils.limits import require_memory
+from dpfm._utils.native import Array, thread_count
+from dpfm._utils.notes import note
 
 
 class FittedModel(TransformerMixin, BaseEstimator):
@@ -33,7 +35,7 @@ class FittedModel(TransformerMixin, BaseEstimator):
     n_jobs: int | None
     _stored: Posterior | None = None
     _feature_names: Array | None = None
-    _recipe: Mapping[str, Any] = MappingProxyType({})  # how the training input was read
+    _recipe = Recipe()  # how the training input was read
     _given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
 
     def __sklearn_tags__(self) -> Tags:
@@ -50,6 +52,10 @@ class FittedModel(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         assert self._stored is not None
         return self._stored
+
+    @property
+    def _columns(self) -> Columns:
+        return Columns(self.n_features_in_, self._feature_names, self._recipe)
 
     @property
     def layers_(self) -> list[Layer]:
@@ -90,7 +96,7 @@ class FittedModel(TransformerMixin, BaseEstimator):
         """
         layer = self._layer_number("output_layer", self.output_layer)
         if client is not None or is_dask_array(X):
-            from dpfm._cluster import applying
+            from dpfm._results import cluster as applying
 
             return applying.transform(self, X, client)
         return self._describe(X, layer, "shares")[0]
@@ -206,7 +212,7 @@ class FittedModel(TransformerMixin, BaseEstimator):
             "class": self._saved_as,
             "settings": settings,
             "feature_names": self._feature_names,
-            "recipe": dict(self._recipe),
+            "recipe": self._recipe.tree(),
             "factor_names": self._given_names,
             "posterior": posterior.tree(),
         }
@@ -214,7 +220,10 @@ class FittedModel(TransformerMixin, BaseEstimator):
     def _restore(self, tree: dict[str, Any]) -> None:
         self._stored = Posterior.from_tree(tree["posterior"])
         # Format 1 has neither.
-        self._recipe, self._given_names = tree.get("recipe", {}), tree.get("factor_names", ())
+        self._recipe, self._given_names = (
+            Recipe.from_tree(tree.get("recipe", {})),
+            tree.get("factor_names", ()),
+        )
         if (
             self._given_names
             and tuple(map(len, self._given_names)) != self._stored.structure.widths
@@ -238,7 +247,7 @@ class FittedModel(TransformerMixin, BaseEstimator):
         return as_table(X, name)
 
     def _new_rows(self, X: Any, name: str = "X") -> Counts:
-        fold = self._recipe.get("merge_spellings", True)
+        fold = self._recipe.merge_spellings is not False
         table = in_columns(self._table(X, name), name, self._feature_names, fold)
         if table.shape[1] != self.n_features_in_:
             raise ValueError(

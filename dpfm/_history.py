@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dpfm._model import Sum, is_active
-from dpfm._native import Array
+from dpfm._utils.native import Array
 
 _WHOLE_COLUMNS = ("iteration", "chain", "active_factors")
 

@@ -3,24 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dpfm import _online
 from dpfm._counts import as_names, split_tokens
+from dpfm._data.matching import in_columns
+from dpfm._data.sources import InMemory, Source, is_dask_array, is_streamed, open_source
 from dpfm._early_stopping import Validation
-from dpfm._gibbs import Gibbs
-from dpfm._matching import in_columns
+from dpfm._fit import online as _online
+from dpfm._fit.gibbs import Gibbs
+from dpfm._fit.svi import LocalSvi, Svi
 from dpfm._model import Structure
-from dpfm._native import Array
 from dpfm._schedules import resolve_schedule
-from dpfm._settings import (
-    MAX_ROWS,
-    check_run_settings,
-    resolve_seed,
-    resolve_structure,
-    whole_number,
-)
-from dpfm._sources import InMemory, Source, is_dask_array, is_streamed, open_source
-from dpfm._svi import LocalSvi, Svi
+from dpfm._settings import MAX_ROWS, check_run_settings, resolve_seed, resolve_structure
 from dpfm._training import TrainableModel, Watch
+from dpfm._utils.checks import whole_number
+from dpfm._utils.native import Array
 
 
 def _chosen_names(given: Sequence[str] | None, own: Array | None, n_features: int) -> Array | None:
@@ -33,8 +28,8 @@ def _chosen_names(given: Sequence[str] | None, own: Array | None, n_features: in
 def _method(inference: str, source: Source) -> type[Gibbs | Svi]:
     if not source.is_distributed:
         return Gibbs if inference == "gibbs" else LocalSvi
-    from dpfm._cluster.gibbs import ClusterGibbs
-    from dpfm._cluster.svi import ClusterSvi
+    from dpfm._fit.dask.gibbs import ClusterGibbs
+    from dpfm._fit.dask.svi import ClusterSvi
 
     return ClusterGibbs if inference == "gibbs" else ClusterSvi
 
@@ -55,7 +50,7 @@ class InferredModel(TrainableModel):
     def _source(self, X: Any, client: Any) -> Source:
         total_samples = self._checked_settings()["total_samples"]
         if client is not None or is_dask_array(X):
-            from dpfm._cluster.partitions import ClusterSource, Partitions
+            from dpfm._data.partitions import ClusterSource, Partitions
 
             return ClusterSource(Partitions.of(X, client))
         return open_source(X, total_samples) if is_streamed(X) else InMemory(self._table(X))
@@ -85,7 +80,7 @@ class InferredModel(TrainableModel):
 
     def _validation(self, rows: Any, source: Source, names: Array | None) -> Validation:
         settings, n_features = self.get_params(), source.n_features
-        fold = source.recipe.get("merge_spellings", True)
+        fold = source.recipe.merge_spellings is not False
         table = in_columns(self._table(rows, "validation"), "validation", names, fold)
         observed, held_out = split_tokens(table.matrix, 0.2, 0)
         if observed.shape[1] != n_features:
@@ -102,7 +97,7 @@ class InferredModel(TrainableModel):
         settings = self._checked_settings()
         if self.__sklearn_is_fitted__():
             posterior, batch, names = self._posterior, self._new_rows(X).matrix, self._feature_names
-            recipe = dict(self._recipe)
+            recipe = self._recipe
         else:
             table = self._table(X)
             batch, names, recipe = table.matrix, table.feature_names, table._recipe

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from dpfm._archive import PathLike, read_archive, reporting_damage
+from dpfm._archive import read_archive
 from dpfm._classifier import DPFMClassifier
 from dpfm._estimator import DPFM
+from dpfm._utils.files import PathLike, reporting_damage
 
 _CLASSES = {"DPFM": DPFM, "DPFMClassifier": DPFMClassifier}
 

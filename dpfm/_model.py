@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm import _core
-from dpfm._native import Array, narrowed, stream_key
+from dpfm._utils.native import Array, narrowed, stream_key
 
 
 @dataclass(frozen=True)

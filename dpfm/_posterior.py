@@ -9,7 +9,7 @@ import numpy as np
 from dpfm._draws import Draw
 from dpfm._history import History
 from dpfm._model import Structure, Sum, as_shares, is_active
-from dpfm._native import Array
+from dpfm._utils.native import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from dpfm._archive import PathLike, replacing, require_writable
 from dpfm._assessed import AssessedModel
 from dpfm._counts import as_names
-from dpfm._matching import match_names
+from dpfm._data.matching import match_names
 from dpfm._model import as_shares
 from dpfm._read import read
-from dpfm._settings import whole_number
 from dpfm._show import exports, report
 from dpfm._show.hierarchy import as_frame, build_hierarchy
+from dpfm._utils.checks import whole_number
+from dpfm._utils.files import PathLike, replacing, require_writable
 
 
 class PresentedModel(AssessedModel):
@@ -86,7 +86,7 @@ class PresentedModel(AssessedModel):
         """
         counts, places = read(data, like=self), np.arange(data.n_vars)
         if self._feature_names is not None:
-            fold = self._recipe.get("merge_spellings", True)
+            fold = self._recipe.merge_spellings is not False
             places = match_names(as_names(data.var_names), self._feature_names, fold)
         for layer in range(len(self.layers_)):
             own = f"{key}_layer{layer}" if layer else key

@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpfm._archive import PathLike, read_archive, reporting_damage
+from dpfm._archive import read_archive
+from dpfm._fit.run import Method, Run
 from dpfm._model import Structure
 from dpfm._posterior import Posterior
-from dpfm._run import Method, Run
 from dpfm._settings import USUAL_ETA
 from dpfm._timetable import Timetable
+from dpfm._utils.files import PathLike, reporting_damage
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from dpfm._settings import one_of, real_number
+from dpfm._utils.checks import one_of, real_number
 
 Schedule = Callable[[int], float]
 

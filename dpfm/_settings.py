@@ -2,42 +2,19 @@
 
 import secrets
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from dpfm import _core
 from dpfm._model import Structure
+from dpfm._utils.checks import one_of, real_number, whole_number
 
 MAX_DEPTH = 32
-MAX_COUNT = 2**31 - 1
 MAX_ROWS = 10**12
 MAX_SWEEPS = 1000
 USUAL_ETA = 0.05
 ETA_RANGE = (1e-6, 1e6)
-
-
-def whole_number(name: str, value: Any, lowest: int, highest: int = MAX_COUNT) -> int:
-    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not is_whole or not lowest <= int(value) <= highest:
-        raise ValueError(
-            f"{name} must be a whole number from {lowest} to {highest:,}; got {value!r}."
-        )
-    return int(value)
-
-
-def real_number(name: str, value: Any, lowest: float, highest: float) -> float:
-    is_real = isinstance(value, Real) and not isinstance(value, bool)
-    if not is_real or not lowest <= float(value) <= highest:
-        raise ValueError(f"{name} must be a number from {lowest:g} to {highest:g}; got {value!r}.")
-    return float(value)
-
-
-def one_of(name: str, value: Any, *options: Any) -> Any:
-    if not isinstance(value, str | int | np.bool_) or value not in options:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, options))}; got {value!r}.")
-    return value
 
 
 def _is_sequence(value: Any) -> bool:

@@ -11,15 +11,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
-from dpfm._archive import PathLike, require_writable, write_archive
-from dpfm._convergence import unsettled_reason
+from dpfm._archive import write_archive
 from dpfm._early_stopping import Validation
-from dpfm._interrupts import uninterrupted
+from dpfm._fit.run import Method, Run
 from dpfm._posterior import Posterior
 from dpfm._presented import PresentedModel
+from dpfm._results.convergence import unsettled_reason
 from dpfm._resuming import Saved, identify, migrated, require_same_fit
-from dpfm._run import Method, Run
-from dpfm._settings import real_number, resolve_seed
+from dpfm._settings import resolve_seed
+from dpfm._utils.checks import real_number
+from dpfm._utils.files import PathLike, require_writable
+from dpfm._utils.interrupts import uninterrupted
 
 Callback = Callable[[Any, dict[str, float]], object]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dpfm._settings import one_of, whole_number
 from dpfm._show import canvas
 from dpfm._show.canvas import BLUE, GREY, PALE
 from dpfm._show.exports import percent
 from dpfm._show.hierarchy import Factor, build_hierarchy, kind
+from dpfm._utils.checks import one_of, whole_number
 
 __all__ = ["classes", "graph", "top_features", "trace", "weights"]
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from dpfm._counts import as_counts
 from dpfm._model import as_shares
-from dpfm._native import Array
-from dpfm._settings import one_of, whole_number
+from dpfm._utils.checks import one_of, whole_number
+from dpfm._utils.native import Array
 
 __all__ = ["coherence", "diversity", "exclusivity"]
 

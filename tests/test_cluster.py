@@ -12,16 +12,16 @@ from scipy import sparse
 
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load
 from dpfm._cli import main
+from dpfm._data.row_summary import RowSummary
 from dpfm._model import Structure
-from dpfm._row_summary import RowSummary
 from tests.corpora import assert_same_model, interrupt_at, planted
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
 dask_array = pytest.importorskip("dask.array")
-gibbs = pytest.importorskip("dpfm._cluster.gibbs")
-svi = pytest.importorskip("dpfm._cluster.svi")
-team = pytest.importorskip("dpfm._cluster.team")
+gibbs = pytest.importorskip("dpfm._fit.dask.gibbs")
+svi = pytest.importorskip("dpfm._fit.dask.svi")
+team = pytest.importorskip("dpfm._fit.dask.team")
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get")
 

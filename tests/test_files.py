@@ -4,7 +4,8 @@ import signal
 import numpy as np
 import pytest
 
-from dpfm import DPFM, _archive, _gibbs, load
+from dpfm import DPFM, _archive, load
+from dpfm._fit import gibbs as _gibbs
 from tests.corpora import assert_same_model, interrupt_at
 
 

@@ -31,7 +31,7 @@ def test_a_model_opens_whole(version, name):
     if version >= 2:
         assert model.get_feature_names_out()[1] == "named"
         assert read(["A DOG"], like=model).matrix.toarray().tolist() == [[0, 1, 0, 0, 0, 0]]
-        assert model._recipe["stop_words"] == ["a"]
+        assert model._columns.recipe.stop_words == ("a",)
     if name == "classifier":
         assert_allclose(model.predict_proba(X), expected["chances"], rtol=1e-6)
         assert list(model.predict(X)) == Y

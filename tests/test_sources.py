@@ -3,9 +3,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from dpfm import DPFM, _sources, load
+from dpfm import DPFM, load
 from dpfm._counts import as_table
-from dpfm._minibatches import Minibatches
+from dpfm._data import sources as _sources
+from dpfm._data.minibatches import Minibatches
 from tests.corpora import assert_same_model, interrupt_at
 from tests.test_svi import make
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dpfm import DPFM, _core, load
-from dpfm._native import factor_table
+from dpfm._utils.native import factor_table
 from tests.corpora import assert_same_model, cosines, interrupt_at, planted
 
 

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import ConvergenceWarning
 
 from dpfm import DPFM
-from dpfm._convergence import effective_size, r_hat
+from dpfm._results.convergence import effective_size, r_hat
 from tests.core.laws import Z_LIMIT
 from tests.corpora import cosines, planted
 

@@ -12,8 +12,8 @@ from dpfm import _core
 from dpfm._cli import applying, converting, fitting, showing
 from dpfm._cli.flags import with_flag_names
 from dpfm._cli.output import say
-from dpfm._native import thread_count
-from dpfm._notes import counted
+from dpfm._utils.native import thread_count
+from dpfm._utils.notes import counted
 from dpfm._version import __version__
 
 _USER_FAULTS = (ValueError, OSError, MemoryError, ModuleNotFoundError)

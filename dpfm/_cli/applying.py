@@ -13,9 +13,9 @@ from dpfm._cli.flags import Command, add_input, add_settings, given_settings
 from dpfm._cli.inputs import add_scheduler, input_files, open_client, open_input
 from dpfm._cli.output import print_summary, require_free_output, write_rows
 from dpfm._counts import Counts
-from dpfm._labels import own_labels
+from dpfm._data.labels import own_labels
+from dpfm._data.matching import folded
 from dpfm._loading import load
-from dpfm._matching import folded
 from dpfm._read import read
 from dpfm._read.cells import as_text
 
@@ -53,7 +53,7 @@ def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) 
         if client is None:
             results: Iterator[Any] = (function(model, part) for part in model._new_parts(X))
         else:
-            from dpfm._cluster.applying import map_parts
+            from dpfm._results.cluster import map_parts
 
             results = map_parts(model, X, client, function)
         done = 0

@@ -11,11 +11,11 @@ from dpfm._cli.flags import Command, add_input, add_settings, flag, given_settin
 from dpfm._cli.inputs import add_scheduler, input_files, open_client, open_input
 from dpfm._cli.output import print_summary, require_free_output, say
 from dpfm._counts import Counts
+from dpfm._data.labels import own_labels
+from dpfm._data.shards import Shards
 from dpfm._estimator import DPFM
-from dpfm._labels import own_labels
 from dpfm._read import read
 from dpfm._settings import check_run_settings, resolve_structure
-from dpfm._shards import Shards
 
 
 def _declare(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from dpfm._cli.flags import given_options
-from dpfm._extras import require
+from dpfm._data.shards import is_shard_folder
 from dpfm._read import read
-from dpfm._shards import is_shard_folder
+from dpfm._utils.extras import require
 
 
 def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = False) -> Any:

@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from dpfm._archive import replacing, require_writable
-from dpfm._escaping import inert_frame, printable
+from dpfm._utils.escaping import inert_frame, printable
+from dpfm._utils.files import replacing, require_writable
 
 
 def say(message: str) -> None:

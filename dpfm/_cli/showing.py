@@ -5,16 +5,16 @@ import sys
 from pathlib import Path
 
 from dpfm._archive import read_archive
+from dpfm._cli.demo_corpus import docstrings
 from dpfm._cli.flags import Command, add_input, given_options
 from dpfm._cli.inputs import input_files
 from dpfm._cli.output import print_summary, require_free_output, say, text_output
-from dpfm._demo import docstrings
-from dpfm._escaping import inert_frame
 from dpfm._estimator import DPFM
 from dpfm._loading import load
 from dpfm._read import read
 from dpfm._show.exports import as_text
 from dpfm._show.hierarchy import build_hierarchy
+from dpfm._utils.escaping import inert_frame
 
 _FORMS = ("text", "csv", "dot", "json")
 
@@ -91,7 +91,7 @@ def report(arguments: argparse.Namespace) -> None:
     require_free_output(arguments.output, *input_files(arguments))
     model, counts = load(arguments.model), None
     if arguments.input:
-        has_texts = arguments.row_text and model._recipe.get("kind") == "words"
+        has_texts = arguments.row_text and model._columns.recipe.kind == "words"
         options = given_options(arguments) | ({"keep_text": True} if has_texts else {})
         counts = read(arguments.input, like=model, **options)
     model.report(

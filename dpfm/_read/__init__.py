@@ -4,13 +4,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from dpfm._archive import PathLike
 from dpfm._counts import Counts
+from dpfm._data.shards import require_replaceable, write_shards
 from dpfm._read.entries import Entries, SpilledEntries
 from dpfm._read.options import Options
 from dpfm._read.reading import Reading
-from dpfm._settings import whole_number
-from dpfm._shards import require_replaceable, write_shards
+from dpfm._utils.checks import whole_number
+from dpfm._utils.files import PathLike
 
 
 def read(source: Any, *, like: Any = None, **options: Any) -> Counts:

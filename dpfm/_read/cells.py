@@ -10,9 +10,9 @@ import numpy as np
 
 from dpfm import _core
 from dpfm._counts import as_names
-from dpfm._matching import folded, trimmed
-from dpfm._native import Array
-from dpfm._notes import listed, note, quoted
+from dpfm._data.matching import folded, trimmed
+from dpfm._utils.native import Array
+from dpfm._utils.notes import listed, note, quoted
 
 BLANK, NOT_A_COUNT = -1, -2
 

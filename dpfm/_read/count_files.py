@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy import io
 
-from dpfm._archive import reporting_damage
-from dpfm._native import Array
-from dpfm._notes import note, quoted
 from dpfm._read import _parsers
 from dpfm._read.entries import MAX_SIZE, require_plausible
 from dpfm._read.files import marked_encoding, open_bytes, open_text, read_blocks
 from dpfm._read.found import Found, Request
 from dpfm._read.matrices import add_matrix
 from dpfm._read.vocabularies import find_vocabulary, load_vocabulary, partner_vocabulary
+from dpfm._utils.files import reporting_damage
+from dpfm._utils.native import Array
+from dpfm._utils.notes import note, quoted
 
 BLOCK = 1 << 21  # characters
 _LONGEST_HEADER = 1 << 16

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._limits import require_memory
-from dpfm._native import Array
+from dpfm._utils.limits import require_memory
+from dpfm._utils.native import Array
 
 # Of the columns of a file, and of its empty rows. A larger claim is a damaged header.
 MAX_SIZE = 50_000_000

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from dpfm._notes import note
+from dpfm._utils.notes import note
 
 _COMPRESSED: dict[bytes | tuple[bytes, ...], Any] = {
     b"\x1f\x8b": gzip.open,

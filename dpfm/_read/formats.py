@@ -15,7 +15,7 @@ from dpfm._read.table_counts import count_table
 from dpfm._read.tenx import read_tenx
 from dpfm._read.vocabularies import load_vocabulary, partner_vocabulary
 from dpfm._read.workbooks import open_workbook
-from dpfm._settings import one_of
+from dpfm._utils.checks import one_of
 
 Reader = Callable[[Path, Request], Found]
 

@@ -5,22 +5,24 @@ from typing import Any, Self
 
 import pandas as pd
 
-from dpfm._native import Array
 from dpfm._read.entries import Entries
 from dpfm._read.options import Options
+from dpfm._recipe import Recipe
+from dpfm._utils.native import Array
 
 
 @dataclass
 class Request:
     options: Options
     entries: Entries  # where the counts go
-    recipe: dict[str, Any]  # the options that a model was read with
+    recipe: Recipe  # the options that a model was read with
     expected_width: int | None = None  # that model's columns
 
     def setting(self, name: str, default: Any = None) -> Any:
         """The user's choice, or else the model's."""
         given = getattr(self.options, name)
-        return self.recipe.get(name, default) if given is None else given
+        saved = getattr(self.recipe, name, None)
+        return given if given is not None else default if saved is None else saved
 
 
 @dataclass

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dpfm._matching import folded, trimmed
-from dpfm._native import Array
-from dpfm._notes import counted, note, quoted
+from dpfm._data.matching import folded, trimmed
 from dpfm._read.cells import as_text, is_blank, is_numeric
 from dpfm._read.table import HEAD_ROWS, Part, Table, as_cells
+from dpfm._utils.native import Array
+from dpfm._utils.notes import counted, note, quoted
 
 Record = tuple[Any, ...]
 Chunk = tuple[Array, list[Record]]  # records, and the line on which each starts

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dpfm._matching import folded
-from dpfm._notes import listed, note, quoted
+from dpfm._data.matching import folded
 from dpfm._read.cells import as_text, is_blank, is_numeric
 from dpfm._read.found import Request
 from dpfm._read.options import LAYOUT
 from dpfm._read.table import Table
+from dpfm._utils.notes import listed, note, quoted
 
 _TEXT_NAMES = ("text", "texts", "body", "content", "abstract", "tokens")
 _COUNT_NAMES = ("count", "counts", "n", "freq", "frequency")
@@ -45,7 +45,7 @@ class Layout:
 def wanted_names(request: Request) -> list[str]:
     """Names that the header must hold, which tell it from a title."""
     given = [getattr(request.options, name) for name in LAYOUT]
-    saved = [request.recipe.get(name) for name in ("text_column", "item_column")]
+    saved = [request.recipe.text_column, request.recipe.item_column]
     for names in (given, saved):
         if found := [str(name) for name in names if name is not None and name is not False]:
             return found
@@ -71,18 +71,21 @@ def _named_layout(table: Table, request: Request) -> Layout:
     is_stated = options.text_column is not None or options.item_column is not None
     overruled = ("text_column", "item_column") if is_stated else ()
     for name in LAYOUT:
-        given, saved = getattr(options, name), request.recipe.get(name, False)
+        given, saved = getattr(options, name), getattr(request.recipe, name)
         if given is not None and given is not False:
             setattr(layout, name, table.find(given))
         elif (
-            given is None and saved is not False and name not in overruled and table.matches(saved)
+            given is None
+            and saved not in (None, False)
+            and name not in overruled
+            and table.matches(saved)
         ):
             setattr(layout, name, table.find(saved))
     if layout.item_column is None and options.count_column is None:
         layout.count_column = None
     extra = options.metadata_columns
     if extra is None:
-        extra = [name for name in request.recipe.get("metadata_columns", []) if table.matches(name)]
+        extra = [name for name in request.recipe.metadata_columns or () if table.matches(name)]
     found = [table.find(name) for name in ([extra] if isinstance(extra, str) else extra)]
     layout.metadata = [at for at in found if at not in layout.taken()]
     if layout.item_column is not None and layout.item_column == layout.row_column:
@@ -168,7 +171,7 @@ def _complete_long(table: Table, layout: Layout, request: Request) -> None:
             f"{table.name}: the counts are taken from {quoted(table.columns[counts[0]])}. To count "
             "each line once, set count_column=False."
         )
-    elif saved := request.recipe.get("count_column"):
+    elif saved := request.recipe.count_column:
         raise ValueError(
             f"{table.name} has no column {quoted(saved)}, which the model was fitted with. Set "
             f"count_column=, or count_column=False to count each line once. {table.describe()}"

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import io, sparse
 
-from dpfm._archive import reporting_damage
 from dpfm._counts import as_counts, as_names, as_table
-from dpfm._extras import require
-from dpfm._native import Array
-from dpfm._notes import listed, note, quoted
+from dpfm._data.shards import read_parts
 from dpfm._read.entries import require_plausible
 from dpfm._read.files import open_seekable
 from dpfm._read.found import Found, Request
-from dpfm._shards import read_parts
+from dpfm._utils.extras import require
+from dpfm._utils.files import reporting_damage
+from dpfm._utils.native import Array
+from dpfm._utils.notes import listed, note, quoted
 
 _NUMERIC = ("sparse", "double", "single", "logical", "int", "uint")
 
@@ -51,7 +51,7 @@ def read_shards(folder: Path, request: Request) -> Found:
         feature_names=part.feature_names,
         row_names=None if names[0] is None else names[0].append(list(names[1:])),
         labels=None if labels[0] is None else np.concatenate(labels),
-        recipe=dict(part._recipe),
+        recipe=part._recipe.tree(),
     )
 
 
@@ -118,7 +118,7 @@ def read_anndata(data: Any, name: str, request: Request) -> Found:
         raise ValueError(
             f"{name} has no layer {quoted(variable)}; it has {listed(['X', *others], 40)}."
         )
-    saved = request.recipe.get("variable")
+    saved = request.recipe.variable
     variable = variable or (saved if saved in others else "X")
     holder = data.raw if variable == "raw" and "raw" not in data.layers else data
     matrix = data.layers.get(variable, holder.X)
@@ -159,4 +159,4 @@ def read_table_of_counts(X: Any, request: Request) -> Found:
     counts = as_table(X, "The input")
     request.entries.add_matrix(counts.matrix)
     details = counts.feature_names, counts.row_names, counts.labels, counts.metadata
-    return Found(counts.shape, "columns", *details, recipe=dict(counts._recipe))
+    return Found(counts.shape, "columns", *details, recipe=counts._recipe.tree())

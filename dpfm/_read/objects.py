@@ -44,9 +44,9 @@ def _is_plain_counts(frame: pd.DataFrame, request: Request) -> bool:
     is_named = any(
         getattr(request.options, name) is not None for name in (*LAYOUT, "metadata_columns")
     )
-    if is_named or any(request.recipe.get(name) in frame for name in LAYOUT):
+    if is_named or any(getattr(request.recipe, name) in frame for name in LAYOUT):
         return False
-    if not request.recipe and has_telling_names(list(map(str, frame.columns))):
+    if request.recipe.kind is None and has_telling_names(list(map(str, frame.columns))):
         return False
     return all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
 

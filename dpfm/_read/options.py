@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from dpfm._settings import one_of, real_number, whole_number
+from dpfm._utils.checks import one_of, real_number, whole_number
 
 TEXT_RULES = ("stop_words", "token_pattern", "lowercase")
 LAYOUT = ("text_column", "row_column", "item_column", "count_column", "label_column")

@@ -11,29 +11,28 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._counts import Counts
-from dpfm._matching import match_names, move_columns, report_mismatch
-from dpfm._native import Array
-from dpfm._notes import listed
+from dpfm._data.matching import match_names, move_columns, report_mismatch
 from dpfm._read.entries import Entries
 from dpfm._read.formats import read_path
 from dpfm._read.found import Request
 from dpfm._read.objects import read_object
 from dpfm._read.options import Options
 from dpfm._read.vocabularies import load_labels, load_vocabulary
+from dpfm._recipe import Recipe
+from dpfm._utils.native import Array
+from dpfm._utils.notes import listed
 
 _LIMITS = ("min_df", "max_df", "max_features")
 _MOST_WORDS = 20_000
 
 
-def _like(like: Any) -> tuple[Array | None, int | None, dict[str, Any]]:
+def _like(like: Any) -> tuple[Array | None, int | None, Recipe]:
     """The names, number and recipe of a model's columns, or of other counts'."""
     if like is None:
-        return None, None, {}
-    if isinstance(like, Counts):
-        return like.feature_names, like.shape[1], like._recipe
-    if not hasattr(like, "_feature_names"):
+        return None, None, Recipe()
+    if not hasattr(type(like), "_columns"):
         raise TypeError(f"like= takes a fitted model or Counts, not a {type(like).__name__}.")
-    return like._feature_names, like._posterior.structure.n_features, dict(like._recipe)
+    return like._columns.names, like._columns.size, like._columns.recipe
 
 
 class Reading:
@@ -71,7 +70,7 @@ class Reading:
         if like is None and (limited or (wanted is None and found.kind == "words")):
             self._limit(options, with_defaults=wanted is None and found.kind == "words")
         if like is not None:
-            self.found.recipe = recipe
+            self.found.recipe = recipe.tree()
             return
         self.found.recipe.setdefault("kind", found.kind)
         if not self.found.shape[1]:
@@ -171,5 +170,5 @@ class Reading:
                 None if found.labels is None else found.labels[rows],
                 None if found.metadata is None else found.metadata.iloc[rows],
             )
-            part._recipe = found.recipe
+            part._recipe = Recipe.from_tree(found.recipe)
             yield part

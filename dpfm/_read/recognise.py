@@ -4,12 +4,12 @@ import re
 import zipfile
 from pathlib import Path
 
-from dpfm._archive import reporting_damage
+from dpfm._data.shards import is_shard_folder
 from dpfm._read.delimited import SEPARATORS, Dialect, measure, sample_of
 from dpfm._read.files import marked_encoding, open_bytes, open_seekable, suffix
 from dpfm._read.options import LAYOUT, Options
 from dpfm._read.tenx import find_matrices, is_tenx_matrix
-from dpfm._shards import is_shard_folder
+from dpfm._utils.files import reporting_damage
 
 _BY_START = {b"PAR1": "parquet", b"MATLAB ": "mat", b"\x89HDF": "h5ad"}
 _BY_SUFFIX = {

@@ -10,12 +10,12 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from dpfm._archive import reporting_damage
-from dpfm._extras import require
-from dpfm._matching import trimmed
+from dpfm._data.matching import trimmed
 from dpfm._read.files import find_encoding, open_seekable, open_text
 from dpfm._read.options import Options
 from dpfm._read.table import HEAD_ROWS, PART_CELLS, FrameTable, Part, Table, as_cells
+from dpfm._utils.extras import require
+from dpfm._utils.files import reporting_damage
 
 _PART_RECORDS = 4096
 

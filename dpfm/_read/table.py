@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpfm._matching import folded, trimmed
-from dpfm._native import Array
-from dpfm._notes import listed, quoted
+from dpfm._data.matching import folded, trimmed
+from dpfm._utils.native import Array
+from dpfm._utils.notes import listed, quoted
 
 PART_CELLS = 1 << 17
 HEAD_ROWS = 200

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dpfm._counts import as_names
-from dpfm._matching import folded, trimmed
-from dpfm._native import Array
-from dpfm._notes import counted, note, quoted
+from dpfm._data.matching import folded, trimmed
 from dpfm._read.cells import (
     BLANK,
     NOT_A_COUNT,
@@ -26,6 +24,8 @@ from dpfm._read.grid import TOTALS
 from dpfm._read.layout import Layout, choose_layout, count_columns
 from dpfm._read.table import Part, Table
 from dpfm._read.texts import count_texts
+from dpfm._utils.native import Array
+from dpfm._utils.notes import counted, note, quoted
 
 
 def count_table(table: Table, request: Request) -> Found:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from dpfm._counts import as_names
-from dpfm._notes import counted, listed, note
 from dpfm._read.count_files import read_matrix_market
 from dpfm._read.files import read_lines
 from dpfm._read.found import Found, Request
+from dpfm._utils.notes import counted, listed, note
 
 _GENES = "Gene Expression"
 

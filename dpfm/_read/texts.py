@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from dpfm._counts import as_names
-from dpfm._matching import trimmed
-from dpfm._notes import counted, listed, note
+from dpfm._data.matching import trimmed
+from dpfm._data.shards import natural_order
 from dpfm._read.cells import BLANK, Coder, as_text
 from dpfm._read.files import WESTERN, find_encoding, open_text, read_lines, suffix
 from dpfm._read.found import Found, Request
 from dpfm._read.words import Tokeniser
-from dpfm._shards import natural_order
+from dpfm._utils.notes import counted, listed, note
 
 _PART_WORDS = 1 << 18
 _KEPT = 1000  # characters

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from dpfm._counts import as_names
-from dpfm._matching import trimmed
-from dpfm._native import Array
+from dpfm._data.matching import trimmed
 from dpfm._read.cells import as_labels
 from dpfm._read.files import read_lines
+from dpfm._utils.native import Array
 
 _WITH_COUNT = re.compile(r"(\S+)[ \t]+(\d+)")
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from dpfm._archive import reporting_damage
-from dpfm._extras import require
-from dpfm._matching import folded
-from dpfm._notes import listed, quoted
+from dpfm._data.matching import folded
 from dpfm._read.cells import is_blank
 from dpfm._read.files import open_seekable
 from dpfm._read.grid import Chunk, Record, SheetTable, find_named_header
 from dpfm._read.options import Options
 from dpfm._read.table import HEAD_ROWS, Table
+from dpfm._utils.extras import require
+from dpfm._utils.files import reporting_damage
+from dpfm._utils.notes import listed, quoted
 
 _CHUNK_ROWS = 2 * HEAD_ROWS
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from dpfm._escaping import printable
-from dpfm._extras import require
+from dpfm._utils.escaping import printable
+from dpfm._utils.extras import require
 
 BLUE, PALE, GREY = "#1b5fa8", "#8db8e6", "#566274"
 

@@ -7,9 +7,9 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from dpfm._escaping import printable
-from dpfm._native import Array
 from dpfm._show.hierarchy import Factor, Link, kind
+from dpfm._utils.escaping import printable
+from dpfm._utils.native import Array
 
 _NOTEBOOK_ROWS = 8
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dpfm._escaping import printable
 from dpfm._fitted import FittedModel
 from dpfm._model import as_shares
-from dpfm._native import Array
-from dpfm._settings import real_number, whole_number
+from dpfm._utils.checks import real_number, whole_number
+from dpfm._utils.escaping import printable
+from dpfm._utils.native import Array
 
 
 class Link(NamedTuple):

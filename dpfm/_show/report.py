@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from dpfm import _convergence, _uncertainty, quality
+from dpfm import quality
 from dpfm._assessed import AssessedModel
 from dpfm._counts import Counts
-from dpfm._native import Array
 from dpfm._posterior import Posterior
 from dpfm._read.cells import as_text
+from dpfm._results import convergence as _convergence
+from dpfm._results import uncertainty as _uncertainty
 from dpfm._show.exports import asset
 from dpfm._show.hierarchy import Factor, build_hierarchy, joined
+from dpfm._utils.native import Array
 from dpfm._version import __version__
 
 _SHOWN = 15  # features of a factor

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._model import Parameters, as_shares
-from dpfm._native import factor_table
+from dpfm._utils.native import factor_table
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpfm import _core, _gibbs
+from dpfm import _core
+from dpfm._fit import gibbs as _gibbs
 from dpfm._model import Statistics, Structure, Sum
-from dpfm._native import numbered_rows
 from dpfm._timetable import Timetable
+from dpfm._utils.native import numbered_rows
 from tests.core import joint
 from tests.core.laws import Z_LIMIT
 

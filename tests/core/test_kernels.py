@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from dpfm import _core
 from dpfm._draws import SparseLoadings
 from dpfm._model import Parameters, Statistics, Structure, starting_parameters
-from dpfm._native import factor_table, numbered_rows
+from dpfm._utils.native import factor_table, numbered_rows
 from tests.core.joint import as_tables
 from tests.core.laws import FALSE_ALARM, assert_follows, whole_edges
 

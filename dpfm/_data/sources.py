@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm import _shards
-from dpfm._archive import reporting_damage
 from dpfm._counts import Counts, as_table
-from dpfm._native import Array, sparse_arrays
-from dpfm._row_summary import RowSummary
+from dpfm._data import shards as _shards
+from dpfm._data.row_summary import RowSummary
+from dpfm._recipe import Recipe
+from dpfm._utils.files import reporting_damage
+from dpfm._utils.native import Array, sparse_arrays
 
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
 WINDOW = 1 << 22
@@ -31,7 +32,7 @@ class Source(ABC):
     n_rows: int
     n_features: int
     feature_names: Array | None
-    recipe: dict[str, Any]  # how its raw input was read
+    recipe: Recipe  # how its raw input was read
     summary: RowSummary | None = None  # known if the rows are at hand, here or on a cluster
     is_distributed = False
 
@@ -68,7 +69,7 @@ def read_parts(X: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(X, str | os.PathLike):
         return _shards.read_parts(X)
     if is_dask_array(X):
-        from dpfm._cluster.partitions import compute_blocks
+        from dpfm._data.partitions import compute_blocks
 
         return compute_blocks(X)
     return ((f"batch {index}", batch) for index, batch in enumerate(X))

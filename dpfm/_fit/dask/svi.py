@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpfm import _core
-from dpfm._cluster.resident import Assignment, SparseStatistics, assemble
-from dpfm._cluster.team import Team, despite_losses, unlabelled
 from dpfm._counts import Counts
+from dpfm._data.sources import Source
+from dpfm._fit.dask.resident import Assignment, SparseStatistics, assemble
+from dpfm._fit.dask.team import Team, despite_losses, unlabelled
+from dpfm._fit.svi import Svi
 from dpfm._model import Parameters, Statistics, Structure
-from dpfm._native import Array, numbered_rows, stream_key
-from dpfm._sources import Source
-from dpfm._svi import Svi
 from dpfm._timetable import Timetable
+from dpfm._utils.native import Array, numbered_rows, stream_key
 
 
 class Order(NamedTuple):

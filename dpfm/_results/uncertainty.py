@@ -5,9 +5,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._native import Array, sparse_arrays, stream_key
 from dpfm._posterior import Posterior, project
-from dpfm._prediction import Predictor
+from dpfm._results.prediction import Predictor
+from dpfm._utils.native import Array, sparse_arrays, stream_key
 
 _SAMPLES = 2000  # behind each interval, over all stored draws
 _HELD_CELLS = 1 << 22

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._native import Array, stream_key
-from dpfm._row_summary import RowSummary
-from dpfm._sources import Source
+from dpfm._data.row_summary import RowSummary
+from dpfm._data.sources import Source
+from dpfm._utils.native import Array, stream_key
 
 # An epoch, and the number of minibatches already taken from it.
 Position = tuple[int, int]

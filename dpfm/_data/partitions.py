@@ -14,9 +14,10 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._counts import Counts, as_counts, as_table
-from dpfm._row_summary import RowSummary
-from dpfm._shards import Shards, require_width
-from dpfm._sources import Piece, Source, is_dask_array, is_streamed
+from dpfm._data.row_summary import RowSummary
+from dpfm._data.shards import Shards, require_width
+from dpfm._data.sources import Piece, Source, is_dask_array, is_streamed
+from dpfm._recipe import Recipe
 
 _PARTITIONS_PER_WORKER = 4
 
@@ -126,7 +127,7 @@ class ClusterSource(Source):
 
     def __init__(self, partitions: Partitions) -> None:
         self.partitions = partitions
-        self.feature_names, self.recipe = partitions.feature_names, partitions.recipe or {}
+        self.feature_names, self.recipe = partitions.feature_names, partitions.recipe or Recipe()
         self.sizes: list[tuple[int, int, int]] = []  # rows, tokens and digest
         total = None
         for name, own in zip(partitions.names, partitions.map(_summarise), strict=True):

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._counts import Counts
-from dpfm._native import Array
-from dpfm._notes import counted, listed, note
+from dpfm._utils.native import Array
+from dpfm._utils.notes import counted, listed, note
 
 
 def trimmed(name: str) -> str:
@@ -80,6 +80,6 @@ def in_columns(table: Counts, name: str, wanted: Array | None, fold: bool) -> Co
     if given is None or wanted is None or np.array_equal(given, wanted):
         return table
     places = match_names(given, wanted, fold)
-    kind = table._recipe.get("kind", "columns")
+    kind = table._recipe.kind or "columns"
     report_mismatch(name, given, wanted, places, table.matrix.sum(axis=0), kind)
     return table._with(move_columns(table.matrix, places, len(wanted)), wanted)

@@ -8,11 +8,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm import _core
+from dpfm._data.labels import Labelled
+from dpfm._data.sources import Source
 from dpfm._draws import Draw, SparseLoadings
+from dpfm._fit.merging import retire_surplus
+from dpfm._fit.run import Method
 from dpfm._history import summarise
-from dpfm._labels import Labelled
-from dpfm._limits import require_room_to_fit
-from dpfm._merging import retire_surplus
 from dpfm._model import (
     Parameters,
     Statistics,
@@ -23,11 +24,10 @@ from dpfm._model import (
     starting_counts,
     starting_parameters,
 )
-from dpfm._native import Array, factor_table, numbered_rows, stream_key
-from dpfm._run import Method
 from dpfm._settings import ETA_RANGE
-from dpfm._sources import Source
 from dpfm._timetable import Timetable
+from dpfm._utils.limits import require_room_to_fit
+from dpfm._utils.native import Array, factor_table, numbered_rows, stream_key
 
 
 def draw_parameters(sums: list[Array], n_rows: int, key: int) -> Parameters:

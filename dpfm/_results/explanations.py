@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dpfm._native import Array
+from dpfm._utils.native import Array
 
 
 def strongest(values: Array, n: int, allowed: Array) -> Array:

@@ -16,11 +16,11 @@ import dask
 import distributed
 
 from dpfm import _core
-from dpfm._cluster.partitions import ClusterSource
-from dpfm._cluster.resident import Assignment, SparseStatistics, add_up, aligned
-from dpfm._labels import Labelled
-from dpfm._notes import note
-from dpfm._sources import Source
+from dpfm._data.labels import Labelled
+from dpfm._data.partitions import ClusterSource
+from dpfm._data.sources import Source
+from dpfm._fit.dask.resident import Assignment, SparseStatistics, add_up, aligned
+from dpfm._utils.notes import note
 from dpfm._version import __version__
 
 PATIENCE = 120.0  # seconds to wait while the cluster has no worker

@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from dpfm._data.sources import Source
 from dpfm._draws import Draw
 from dpfm._history import History
 from dpfm._model import Structure
-from dpfm._native import Array
 from dpfm._posterior import Posterior
-from dpfm._sources import Source
 from dpfm._timetable import Timetable
+from dpfm._utils.native import Array
 
 # SVI that goes on from a Gibbs fit counts it as this many steps, and so starts with small ones.
 _STEPS_LIKE_GIBBS = 1000

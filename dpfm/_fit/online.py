@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from dpfm._data.row_summary import RowSummary
+from dpfm._fit.svi import SviChain, require_fixed_eta
 from dpfm._history import History
-from dpfm._limits import require_room_to_fit
 from dpfm._model import Structure, chain_seeds
-from dpfm._native import stream_key
 from dpfm._posterior import Posterior
-from dpfm._row_summary import RowSummary
-from dpfm._svi import SviChain, require_fixed_eta
 from dpfm._timetable import Timetable
+from dpfm._utils.limits import require_room_to_fit
+from dpfm._utils.native import stream_key
 
 _BURN_IN = 300
 

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm import _core
+from dpfm._data.minibatches import Minibatches
+from dpfm._data.sources import Source
 from dpfm._draws import Draw, SparseLoadings
+from dpfm._fit.merging import retire_surplus
+from dpfm._fit.run import Method
 from dpfm._history import summarise
-from dpfm._limits import require_room_to_fit
-from dpfm._merging import retire_surplus
-from dpfm._minibatches import Minibatches
 from dpfm._model import (
     Parameters,
     Statistics,
@@ -23,11 +24,10 @@ from dpfm._model import (
     starting_counts,
     starting_parameters,
 )
-from dpfm._native import Array, factor_table, numbered_rows, stream_key
-from dpfm._run import Method
 from dpfm._schedules import resolve_schedule
-from dpfm._sources import Source
 from dpfm._timetable import Timetable
+from dpfm._utils.limits import require_room_to_fit
+from dpfm._utils.native import Array, factor_table, numbered_rows, stream_key
 
 _START_SWEEPS = 3
 _WARM_UP_STEPS = 200

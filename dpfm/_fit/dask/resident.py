@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._counts import Counts
-from dpfm._labels import with_label_tokens
+from dpfm._data.labels import with_label_tokens
+from dpfm._data.row_summary import RowSummary
 from dpfm._model import Statistics
-from dpfm._native import Array, narrowed
-from dpfm._row_summary import RowSummary
+from dpfm._utils.native import Array, narrowed
 
 
 def aligned(value: Any) -> Any:

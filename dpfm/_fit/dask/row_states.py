@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dpfm._native import Array
+from dpfm._utils.native import Array
 
 State = dict[str, Array]
 

@@ -7,15 +7,16 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dpfm._archive import reporting_damage, require_writable
 from dpfm._counts import Counts, as_counts, as_names
-from dpfm._native import Array
+from dpfm._recipe import Recipe
+from dpfm._utils.files import reporting_damage, require_writable
+from dpfm._utils.native import Array
 
 INDEX = "shards.json"
 _ROWS = "rows.json"  # a member that SciPy passes over
@@ -43,7 +44,7 @@ def is_shard_folder(path: Path) -> bool:
 class Shards:
     paths: list[Path]
     feature_names: Array | None = None
-    recipe: dict[str, Any] = field(default_factory=dict)
+    recipe: Recipe = field(default_factory=Recipe)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -61,7 +62,7 @@ class Shards:
             n_shards, names, recipe = index["shards"], index["feature_names"], index["recipe"]
         if n_shards != len(paths):
             raise ValueError(f"{folder} has {len(paths)} shards, but {INDEX} lists {n_shards}.")
-        return cls(paths, None if names is None else as_names(names), recipe)
+        return cls(paths, None if names is None else as_names(names), Recipe.from_tree(recipe))
 
     def read(self, index: int) -> Counts:
         path = self.paths[index]
@@ -126,7 +127,7 @@ def write_shards(parts: Iterable[Counts], target: Path, scratch: Path) -> dict[s
     sizes["columns"] = int(part.shape[1])
     names = None if part.feature_names is None else part.feature_names.tolist()
     (folder / INDEX).write_text(
-        json.dumps(sizes | {"feature_names": names, "recipe": part._recipe})
+        json.dumps(sizes | {"feature_names": names, "recipe": part._recipe.tree()})
     )
     if target.exists():
         require_replaceable(target)

@@ -13,9 +13,9 @@ from scipy.sparse import csr_array
 from sklearn.utils import column_or_1d
 
 from dpfm._counts import Counts
-from dpfm._native import Array
-from dpfm._shards import Shards
-from dpfm._sources import Piece, Source
+from dpfm._data.shards import Shards
+from dpfm._data.sources import Piece, Source
+from dpfm._utils.native import Array
 
 
 def own_labels(X: Any) -> Array | None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._native import Array, sparse_arrays
+from dpfm._utils.native import Array, sparse_arrays
 
 _BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
 

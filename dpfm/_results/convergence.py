@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import fft, stats
 
-from dpfm._native import Array
 from dpfm._posterior import Posterior
+from dpfm._utils.native import Array
 
 FEWEST_ITERATIONS = 8
 

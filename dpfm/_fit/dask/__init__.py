@@ -1,5 +1,5 @@
 """Fitting and transforming on a Dask cluster. Nothing here is imported unless one is used."""
 
-from dpfm._extras import require
+from dpfm._utils.extras import require
 
 require("distributed", "dask", "Running on a cluster")

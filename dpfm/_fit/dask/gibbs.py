@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpfm._cluster import row_states
-from dpfm._cluster.resident import Assignment, SparseStatistics, assemble
-from dpfm._cluster.row_states import State
-from dpfm._cluster.team import Result, Team, WorkerLostError, despite_losses
 from dpfm._counts import Counts
-from dpfm._gibbs import Gibbs, GibbsChain, LocalChain
-from dpfm._limits import require_room_to_fit
+from dpfm._data.sources import Source
+from dpfm._fit.dask import row_states
+from dpfm._fit.dask.resident import Assignment, SparseStatistics, assemble
+from dpfm._fit.dask.row_states import State
+from dpfm._fit.dask.team import Result, Team, WorkerLostError, despite_losses
+from dpfm._fit.gibbs import Gibbs, GibbsChain, LocalChain
 from dpfm._model import Structure, chain_seeds
-from dpfm._native import Array
-from dpfm._sources import Source
 from dpfm._timetable import Timetable
+from dpfm._utils.limits import require_room_to_fit
+from dpfm._utils.native import Array
 
 SNAPSHOT_EVERY = 60.0  # seconds
 

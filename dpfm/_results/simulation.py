@@ -6,8 +6,8 @@ from scipy.sparse import csr_array
 
 from dpfm._draws import Draw
 from dpfm._model import Structure, as_shares
-from dpfm._native import Array
 from dpfm._posterior import Posterior
+from dpfm._utils.native import Array
 
 _ATTEMPTS = 100
 _BATCH_CELLS = 1 << 22

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from dpfm import _core
 from dpfm._draws import Draw
-from dpfm._limits import require_memory
 from dpfm._model import Structure, Sum, as_shares
-from dpfm._native import Array, factor_table, sparse_arrays, stream_key
+from dpfm._utils.limits import require_memory
+from dpfm._utils.native import Array, factor_table, sparse_arrays, stream_key
 
 START_SWEEPS = 3
 SETTLING_SWEEPS = 10

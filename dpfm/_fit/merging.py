@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._model import Sum, is_active
-from dpfm._native import Array
+from dpfm._utils.native import Array
 
 SIMILARITY = 0.65
 

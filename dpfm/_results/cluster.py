@@ -8,10 +8,11 @@ import dask
 import dask.array
 import numpy as np
 
-from dpfm._cluster.partitions import Partitions
-from dpfm._cluster.resident import aligned
 from dpfm._counts import Counts
-from dpfm._native import Array
+from dpfm._data.partitions import Partitions
+from dpfm._fit.dask.resident import aligned
+from dpfm._recipe import Recipe
+from dpfm._utils.native import Array
 
 
 def _on_workers(model: Any, client: Any) -> Any:
@@ -22,7 +23,7 @@ def _on_workers(model: Any, client: Any) -> Any:
 def _apply(part: Counts, model: Any, function: Callable[..., Any], names: Any, recipe: Any) -> Any:
     if not len(part):
         return None
-    part.feature_names, part._recipe = names, recipe or {}
+    part.feature_names, part._recipe = names, recipe or Recipe()
     return function(aligned(model), part)
 
 

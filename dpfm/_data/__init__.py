@@ -1,0 +1,1 @@
+"""Where rows come from: matrices, shards, batches and Dask arrays, with their labels."""

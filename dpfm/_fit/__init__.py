@@ -1,0 +1,1 @@
+"""Fitting: the loop, and the inference methods that it drives."""

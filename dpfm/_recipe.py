@@ -1,0 +1,36 @@
+"""How an input was read. A model keeps this, and reads new input in the same way."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+# A table's column, or False where the user said that there is none.
+Column = str | Literal[False] | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """None always means that nothing was decided."""
+
+    kind: str | None = None  # what the columns are: "columns", "words" or "items"
+    text_column: Column = None
+    row_column: Column = None
+    item_column: Column = None
+    count_column: Column = None
+    label_column: Column = None
+    metadata_columns: tuple[str, ...] | None = None
+    variable: str | None = None
+    zero_based: bool | None = None
+    merge_spellings: bool | None = None
+    stop_words: tuple[str, ...] | None = None
+    token_pattern: str | None = None
+    lowercase: bool | None = None
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in tree.items()
+        }
+        return cls(**fields)
+
+    def tree(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}

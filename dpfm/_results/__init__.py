@@ -1,0 +1,1 @@
+"""Results of a fit, as plain functions of its posterior."""
