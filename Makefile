@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := dev anndata dask plot tables
+EXTRAS := dev crosscheck anndata dask plot tables
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
 .PHONY: test lint format demo picture packages portability sanitize clean
@@ -13,6 +13,7 @@ test: lint
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
 		--allowlist tests/stubtest_allowlist.txt dpfm._core dpfm._read._parsers

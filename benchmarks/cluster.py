@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def start_fit(X, n_sweeps: int, **arguments):
-    """The fit's method, after this many sweeps."""
+    """The fit's run, after this many sweeps."""
     model = dpfm.DPFM(max_iter=100, n_jobs=arguments.pop("n_jobs", None))
     return model.fit(X, callback=lambda _, line: line["iteration"] == n_sweeps, **arguments)._run
 
@@ -40,7 +40,7 @@ def fit_as_client(address: str, folder: Path) -> int:
     from distributed import Client
 
     with Client(address) as client:
-        return start_fit(folder, 4, client=client).method.n_rows
+        return start_fit(folder, 4, client=client).source.n_rows
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
                 started = time.perf_counter()
                 fit.step(threads, 0)
                 seconds[at] += (time.perf_counter() - started) / arguments.timed
-        sent = len(pickle.dumps(remote.method.chains[0].globals_state()))
+        sent = len(pickle.dumps(remote.chains[0].globals_state()))
         table = Table(
             "Rows", "Tokens", "Threads, ms", "Workers, ms", "Relative speed", "MB of statistics"
         )

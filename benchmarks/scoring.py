@@ -3,8 +3,11 @@
 import numpy as np
 
 from benchmarks.corpora import Corpus
+from dpfm._counts import Columns
 from dpfm._draws import Draw, SparseLoadings
-from dpfm._model import Parameters, Structure, Sum
+from dpfm._history import History
+from dpfm._model import Block, Parameters, Structure, Sum
+from dpfm._posterior import Posterior
 from dpfm._results.prediction import Predictor
 
 SWEEPS = 240  # of each test row, in all: dpfm's default of 8 at each of 30 draws
@@ -21,8 +24,12 @@ def lda_state(counts: np.ndarray, eta: float, alpha: np.ndarray) -> Draw:
 def lda_predictor(states: list[Draw], threads: int) -> Predictor:
     """One layer without gates and with a fixed scale is LDA, so this is its collapsed fold-in."""
     first = states[0].loadings[0]
-    structure = Structure(first.n_inputs, (len(first.totals),), (first.prior,), (1.0,), "gamma")
-    return Predictor(structure, [states], 0, SWEEPS // len(states), threads)
+    structure = Structure(
+        (Block(first.n_inputs),), (len(first.totals),), (first.prior,), (1.0,), "gamma"
+    )
+    of_no_fit = History.for_depth(1), 0, 0, 0, 0, np.ones(1)
+    posterior = Posterior(structure, Columns(first.n_inputs), 0, [states], *of_no_fit)
+    return Predictor(posterior, SWEEPS // len(states), threads)
 
 
 def perplexity(predictor: Predictor, corpus: Corpus) -> float:

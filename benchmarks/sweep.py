@@ -14,14 +14,14 @@ import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
 from benchmarks.gibbs_peers import new_tomotopy, topica_sweep, train_tomotopy
 from benchmarks.reporting import Table, layers_name, widths
-from dpfm import _core, _model
+from dpfm import _core
 
 PEERS = ["tomotopy", "topica-sparse", "topica-warp"]
 TURN = 5  # timed sweeps
 
 # The calls that run on all threads. The rest of a sweep is serial.
 PHASES = {
-    "rows": (_model.Statistics, "collect"),
+    "rows": (_core.Rows, "collect_statistics"),
     "Psi": (_core, "draw_loadings"),
     "layout": (_core, "Globals"),
 }
@@ -40,11 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def settled(matrix: csr_array, layers: tuple[int, ...], arguments: argparse.Namespace):
-    """The fit's method, at the end of its burn-in."""
+    """The fit's run, at the end of its burn-in."""
     last = arguments.settling
     settings = {"link": arguments.link, "n_jobs": arguments.threads}
     model = dpfm.DPFM(layers, max_iter=last + 1, burn_in=last, **settings)
-    return model.fit(matrix, callback=lambda _, line: line["iteration"] == last)._run.method
+    return model.fit(matrix, callback=lambda _, line: line["iteration"] == last)._run
 
 
 def dpfm_sweeps(matrix: csr_array, arguments: argparse.Namespace) -> dict[tuple, Counter]:
@@ -72,10 +72,10 @@ def dpfm_sweeps(matrix: csr_array, arguments: argparse.Namespace) -> dict[tuple,
                 mock.patch.object(owner, attribute, timed(name, getattr(owner, attribute)))
             )
         for _, layers, threads in product(range(n_turns), methods, {1, arguments.threads}):
-            methods[layers].step(next(numbers), threads)
+            methods[layers].advance(next(numbers), threads)
             phases.clear()
             for number in islice(numbers, TURN):
-                timed("all", methods[layers].step)(number, threads)
+                timed("all", methods[layers].advance)(number, threads)
             totals[layers, threads].update({n: s / (n_turns * TURN) for n, s in phases.items()})
     return totals
 

@@ -27,8 +27,8 @@ float sum_padded(const float* values, int stride) {
 
 }  // namespace
 
-Globals::Globals(Link link, std::span<const double> top_rates, std::int64_t first_label)
-    : link(link), top_rates(padded_weights(top_rates)), first_label(first_label) {}
+Globals::Globals(Link link, std::span<const double> top_rates)
+    : link(link), top_rates(padded_weights(top_rates)) {}
 
 void Globals::add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
                         std::span<const double> start_weight, double fixed_rate, int threads) {

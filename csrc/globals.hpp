@@ -20,18 +20,13 @@ enum class Link { bernoulli, gamma };
 class Table {
  public:
   Table() = default;
-  Table(int rows, int stride) : spacing_(stride | kPadding), storage_(rows * spacing_ + kPadding) {
-    data_ = storage_.data() + (0 - reinterpret_cast<std::uintptr_t>(storage_.data())) % 64 / 4;
-  }
-  Table(Table&&) = default;
-  Table& operator=(Table&&) = default;
-  float* operator[](std::int64_t row) const { return data_ + row * spacing_; }
+  Table(int rows, int stride) : spacing_(stride | kPadding), cells_(rows * spacing_) {}
+  float* operator[](std::int64_t row) const { return cells_ + row * spacing_; }
   std::int64_t spacing() const { return spacing_; }
 
  private:
   std::int64_t spacing_ = 0;
-  std::vector<float> storage_;
-  float* data_ = nullptr;
+  Buffer cells_{0};
 };
 
 struct Layer {
@@ -47,8 +42,7 @@ struct Layer {
 
 class Globals {
  public:
-  // Inputs of the first layer from `first_label` on are label tokens in the exact form.
-  Globals(Link link, std::span<const double> top_rates, std::int64_t first_label);
+  Globals(Link link, std::span<const double> top_rates);
 
   // Layers are added from the data upward.
   void add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
@@ -57,7 +51,6 @@ class Globals {
   Link link;
   std::vector<Layer> layers;
   std::vector<float> top_rates;  // lambda above the top layer, under the Bernoulli link
-  std::int64_t first_label;
 };
 
 }  // namespace dpfm

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <stdexcept>
+#include <vector>
 
 namespace dpfm {
 
@@ -28,6 +29,22 @@ struct Matrix {
   bool has_shape(std::int64_t n_rows, std::int64_t n_columns) const {
     return rows == n_rows && columns == n_columns;
   }
+};
+
+// Zeroed floats that start on a cache line.
+class Buffer {
+ public:
+  explicit Buffer(std::size_t size) : storage_(size + kPadding) {
+    const auto address = reinterpret_cast<std::uintptr_t>(storage_.data());
+    data_ = storage_.data() + (0 - address) % 64 / sizeof(float);
+  }
+  Buffer(Buffer&&) = default;
+  Buffer& operator=(Buffer&&) = default;
+  operator float*() const { return data_; }
+
+ private:
+  std::vector<float> storage_;
+  float* data_;
 };
 
 inline void require_offsets(std::span<const std::int64_t> offsets, std::size_t entries) {

@@ -43,16 +43,19 @@ std::vector<Rows::Range> plan_tasks(const Rows& rows) {
 }  // namespace
 
 Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_t> columns_in,
-           std::span<const std::int64_t> counts_in, std::int64_t n_columns,
+           std::span<const std::int64_t> counts_in, std::vector<Block> blocks_in,
            std::span<const std::uint64_t> keys_in, std::vector<int> widths_in, Kernel kernel)
     : offsets(offsets_in.begin(), offsets_in.end()),
       columns(columns_in.begin(), columns_in.end()),
       counts(counts_in.begin(), counts_in.end()),
-      n_columns(n_columns),
+      blocks(std::move(blocks_in)),
+      given_tokens(keys_in.size()),
       keys(keys_in.begin(), keys_in.end()),
       widths(std::move(widths_in)) {
   require_offsets(offsets, columns.size());
-  require_indices<std::int32_t>(columns, n_columns);
+  require(!blocks.empty() && std::ranges::is_sorted(blocks, {}, &Block::end),
+          "the blocks must follow each other");
+  require_indices<std::int32_t>(columns, n_columns());
   require(counts.size() == columns.size() && keys.size() + 1 == offsets.size(),
           "the rows' arrays differ in length");
   require(!widths.empty(), "a model needs a layer");
@@ -67,6 +70,7 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
       require(counts[entry] > 0, "stored counts must be positive");
       require(counts[entry] <= kMaxTotal - total, "the counts sum to more than 1e13");
       total += counts[entry];
+      if (likelihood(columns[entry]) == Likelihood::multinomial) given_tokens[row] += counts[entry];
     }
     const bool collapsed = is_collapsed(kernel, total - before, offsets[row + 1] - offsets[row]);
     token_offsets[row + 1] = token_offsets[row] + (collapsed ? total - before : 0);
@@ -82,6 +86,12 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
   }
   holdings.resize(size());
   scales.resize(size() * (depth() + 1));
+}
+
+Likelihood Rows::likelihood(std::int32_t column) const {
+  auto block = blocks.begin();
+  while (block->end <= column) ++block;
+  return block->likelihood;
 }
 
 FlatState Rows::state() const {
@@ -102,9 +112,10 @@ void Rows::restore(FlatState flat) {
   require_offsets(flat.holding_offsets, flat.holdings.size() / 3);
   require_indices<std::uint16_t>(flat.tokens, widths[0]);
   for (std::size_t index = 0; index < scales.size(); ++index) {
-    const bool is_label = index % (depth() + 1) == widths.size();
+    const bool is_exposure = index % (depth() + 1) == widths.size();
     const double scale = flat.scales[index];
-    require(std::isfinite(scale) && (is_label ? scale >= 0 : scale > 0), "a scale is out of range");
+    require(std::isfinite(scale) && (is_exposure ? scale >= 0 : scale > 0),
+            "a scale is out of range");
   }
   std::vector<std::vector<Holding>> restored(size());
   for (std::int64_t row = 0; row < size(); ++row) {

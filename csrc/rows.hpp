@@ -16,6 +16,17 @@ inline constexpr std::int64_t kRowCost = 40;  // the work for a row itself, in t
 
 enum class Kernel { automatic, collapsed, blocked };
 
+enum class Likelihood {
+  poisson,
+  multinomial,  // the row's total in the block is given, and says nothing of its scale
+};
+
+// Consecutive columns, over which each factor of the first layer has a distribution of its own.
+struct Block {
+  std::int64_t end;  // it starts where the one before ends
+  Likelihood likelihood;
+};
+
 // A unit that is switched on, and the count that the row gives it.
 struct Holding {
   std::int32_t layer;
@@ -33,11 +44,14 @@ struct FlatState {
 
 struct Rows {
   Rows(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,
-       std::span<const std::int64_t> counts, std::int64_t n_columns,
+       std::span<const std::int64_t> counts, std::vector<Block> blocks,
        std::span<const std::uint64_t> keys, std::vector<int> widths, Kernel kernel);
 
   std::int64_t size() const { return static_cast<std::int64_t>(keys.size()); }
   int depth() const { return static_cast<int>(widths.size()); }
+
+  std::int64_t n_columns() const { return blocks.back().end; }
+  Likelihood likelihood(std::int32_t column) const;
 
   FlatState state() const;
   void restore(FlatState state);
@@ -52,8 +66,9 @@ struct Rows {
   std::vector<std::int64_t> offsets;
   std::vector<std::int32_t> columns;
   std::vector<std::int64_t> counts;
-  std::int64_t n_columns;
-  std::vector<std::uint64_t> keys;  // of each row's random stream
+  std::vector<Block> blocks;
+  std::vector<std::int64_t> given_tokens;  // of each row, in multinomial blocks
+  std::vector<std::uint64_t> keys;         // of each row's random stream
   std::vector<int> widths;
   std::vector<Range> tasks;  // costliest first, so that no thread starts a long row last
 
@@ -63,7 +78,7 @@ struct Rows {
   std::vector<std::int32_t> token_columns;
   std::vector<std::uint16_t> tokens;
   std::vector<std::vector<Holding>> holdings;
-  std::vector<double> scales;  // per row: each layer's rate c, then the label's u
+  std::vector<double> scales;  // per row: each layer's rate c, then layer 0's exposure less 1
   bool started = false;
 };
 

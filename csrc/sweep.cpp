@@ -12,7 +12,7 @@ void require_match(const Globals& globals, const Rows& rows, const Plan& plan) {
   require(globals.layers.size() == rows.widths.size(), "the rows have another depth");
   for (int level = 0; level < rows.depth(); ++level)
     require(globals.layers[level].width == rows.widths[level], "the rows have other widths");
-  require(globals.layers[0].loadings.rows == rows.n_columns, "the rows have other columns");
+  require(globals.layers[0].loadings.rows == rows.n_columns(), "the rows have other columns");
   require(std::ssize(globals.top_rates) == globals.layers.back().stride,
           "each top factor needs a rate");
   require(plan.ungated >= 0 && plan.exact >= 0 && plan.recorded >= 0 &&

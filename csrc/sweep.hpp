@@ -13,10 +13,10 @@ namespace dpfm {
 // The sweeps that each row makes in one call, in this order.
 struct Plan {
   std::uint64_t key = 0;
-  bool restart = false;  // forget the rows' state first
-  int ungated = 0;       // not Gibbs steps: they find a valid, sensible state to start from
+  int ungated = 0;  // not Gibbs steps: they find a valid, sensible state to start from
   int exact = 1;
-  int recorded = 1;  // how many of the last sweeps enter the statistics or the averages
+  int recorded = 1;      // how many of the last sweeps enter the statistics or the averages
+  bool restart = false;  // forget the rows' state first
 };
 
 // Per-row sums over the recorded sweeps, for one layer.

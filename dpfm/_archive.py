@@ -1,6 +1,6 @@
 """The file format: a zip of one JSON document and the .npy arrays that it refers to."""
 
-import dataclasses
+import array
 import io
 import json
 import zipfile
@@ -11,25 +11,31 @@ import numpy as np
 from dpfm._utils.files import PathLike, UnreadableError, replacing, reporting_damage
 from dpfm._version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 _DOCUMENT = "dpfm.json"
 _ARRAY = "$array"
 
 
+def as_tree(value: Any) -> Any:
+    """As nested dicts and lists of numbers, strings and arrays, which name none of our classes."""
+    if hasattr(value, "__dataclass_fields__"):
+        value = value.tree() if hasattr(value, "tree") else value.__getstate__()
+    if isinstance(value, dict):
+        return {name: as_tree(own) for name, own in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [as_tree(own) for own in value]
+    return np.array(value) if isinstance(value, array.array) else value
+
+
 def write_archive(path: PathLike, tree: dict[str, Any], compress: bool) -> None:
-    """Write nested dicts, lists and dataclasses of numbers, strings and arrays."""
     method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     with replacing(path) as file, zipfile.ZipFile(file, "w", method, compresslevel=1) as archive:
 
         def encode(value: Any) -> Any:
             if isinstance(value, np.generic):
                 return value.item()
-            if isinstance(value, range):
-                return list(value)
-            if dataclasses.is_dataclass(value):
-                return {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
             if not isinstance(value, np.ndarray):
                 raise TypeError(f"A model file cannot hold {value!r}.")
             if value.dtype == object:
@@ -40,7 +46,7 @@ def write_archive(path: PathLike, tree: dict[str, Any], compress: bool) -> None:
             return {_ARRAY: name}
 
         header = {"format_version": FORMAT_VERSION, "written_by": __version__}
-        archive.writestr(_DOCUMENT, json.dumps(header | tree, default=encode))
+        archive.writestr(_DOCUMENT, json.dumps(header | as_tree(tree), default=encode))
 
 
 def read_archive(path: PathLike) -> dict[str, Any]:

@@ -78,7 +78,6 @@ class Globals:
         start_weights: Sequence[_Doubles],
         fixed_rates: Sequence[float],
         top_rates: _Doubles,
-        first_label: int,
         threads: int,
         /,
     ) -> None: ...
@@ -86,7 +85,7 @@ class Globals:
 @final
 class Plan:
     def __init__(
-        self, key: int, *, restart: bool = ..., ungated: int = 0, exact: int = 1, recorded: int = 1
+        self, key: int, ungated: int, exact: int, recorded: int, restart: bool, /
     ) -> None: ...
 
 @final
@@ -98,7 +97,7 @@ class Rows:
         offsets: _Longs,
         columns: _Ints,
         counts: _Longs,
-        n_columns: int,
+        blocks: Sequence[tuple[int, str]],  # each one's end and likelihood
         keys: _Keys,
         widths: Sequence[int],
         kernel: str,

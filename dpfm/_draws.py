@@ -55,36 +55,21 @@ class SparseLoadings:
 class Draw:
     """One state of the globals, and the statistics that it came from."""
 
-    loadings: list[SparseLoadings]
+    loadings: list[SparseLoadings]  # in the order of `Structure.dirichlets`
     parameters: Parameters
     row_means: list[Array]  # per layer, indexed by `Sum` and factor
-    labels: SparseLoadings | None = None  # B
-
-    @classmethod
-    def from_blocks(
-        cls, blocks: list[SparseLoadings], parameters: Parameters, row_means: list[Array]
-    ) -> Self:
-        return cls(blocks[: len(row_means)], parameters, row_means, *blocks[len(row_means) :])
-
-    def blocks(self) -> list[SparseLoadings]:
-        """In the order of `Structure.blocks`."""
-        return [*self.loadings, self.labels] if self.labels else self.loadings
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], structure: Structure) -> Self:
         """Rebuild a stored draw, and check that it fits the structure."""
         loadings = [SparseLoadings(**layer) for layer in tree["loadings"]]
-        draw = cls(
-            loadings,
-            Parameters(**tree["parameters"]),
-            tree["row_means"],
-            tree["labels"] and SparseLoadings(**tree["labels"]),
-        )
-        for stored, means, shape in zip(loadings, draw.row_means, structure.shapes, strict=True):
-            counts = stored.counts()
+        draw = cls(loadings, Parameters(**tree["parameters"]), tree["row_means"])
+        pairs = zip(loadings, structure.dirichlets(structure.eta), strict=True)
+        for stored, (layer, inputs, _) in pairs:
+            counts, means, width = stored.counts(), draw.row_means[layer], structure.widths[layer]
             counts.check_format(full_check=True)
-            numbers = stored.values, stored.totals, means
-            if counts.shape != shape or means.shape != (len(Sum), shape[1]):
+            numbers, size = (stored.values, stored.totals, means), inputs.stop - (inputs.start or 0)
+            if counts.shape != (size, width) or means.shape != (len(Sum), width):
                 raise ValueError("a draw has the wrong shape")
             if not all(np.isfinite(array).all() and (array >= 0).all() for array in numbers):
                 raise ValueError("a draw holds impossible numbers")

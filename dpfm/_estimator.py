@@ -5,14 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpfm._inference import InferredModel
-from dpfm._schedules import Schedule
-from dpfm._settings import resolve_structure
-from dpfm._training import Callback, Watch
-from dpfm._utils.files import PathLike
+from dpfm._base import BaseDPFM
+from dpfm._fit import online
 
 
-class DPFM(InferredModel):
+class DPFM(BaseDPFM):
     """A deep Poisson factor model (Henao, Gan, Lu and Carin 2015).
 
     Parameters
@@ -74,89 +71,23 @@ class DPFM(InferredModel):
     verbose : bool or "auto", default="auto"
         Whether to show a progress bar. "auto" shows it in a terminal or a notebook.
 
+    Attributes
+    ----------
+    components_ : ndarray of shape (factors, columns)
+        The topics.
+    layers_ : list of Layer
+        Every layer's components, prevalences and active factors.
+    history_ : DataFrame
+        The trace of the fit.
+
     Examples
     --------
-    >>> import numpy as np
-    >>> X = np.array([[9, 8, 0, 0], [0, 0, 7, 9]] * 10)
-    >>> model = DPFM(layers=(4, 2), max_iter=100, verbose=False).fit(X)
+    >>> import dpfm
+    >>> X = [[9, 8, 0, 0], [0, 0, 7, 9]] * 10
+    >>> model = dpfm.DPFM(layers=(4, 2), max_iter=100, verbose=False).fit(X)
     >>> model.transform(X).shape
     (20, 4)
     """
-
-    _saved_as = "DPFM"
-
-    def __init__(
-        self,
-        layers: int | Sequence[int] = (128, 64),
-        *,
-        inference: str = "gibbs",
-        link: str = "bernoulli",
-        max_iter: int | None = None,
-        burn_in: int | None = None,
-        n_chains: int = 1,
-        n_draws: int = 30,
-        eta: float | Sequence[float] | str = "auto",
-        b: float | None = None,
-        kernel: str = "auto",
-        merge_duplicates: bool = True,
-        batch_size: int = 128,
-        learning_rate: str | float | Schedule = "robbins-monro",
-        kappa: float = 0.51,
-        tau: float = 64,
-        local_sweeps: int | None = None,
-        shuffle: bool = True,
-        total_samples: int | None = None,
-        evaluate_every: int = 100,
-        n_iter_no_change: int | None = 3,
-        transform_sweeps: int = 1,
-        predict_sweeps: int = 8,
-        output_layer: int = 0,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool | str = "auto",
-    ) -> None:
-        self._keep_settings(locals())
-
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        feature_names: Sequence[str] | None = None,
-        validation: Any = None,
-        checkpoint: PathLike | None = None,
-        checkpoint_every: float = 300,
-        resume: bool = False,
-        callback: Callback | None = None,
-        client: Any = None,
-    ) -> Self:
-        """Fit the model to counts of rows by columns.
-
-        Parameters
-        ----------
-        X : Counts, sparse matrix, array, DataFrame or AnnData of whole numbers
-            For SVI, also a folder of .npz shards or a re-iterable of batches.
-        y : ignored
-        feature_names : sequence of str, optional
-            The columns' names, if ``X`` does not carry them.
-        validation : counts, optional
-            Other rows, whose perplexity is noted in ``history_`` and may stop the fit early.
-        checkpoint : path, optional
-            Written every ``checkpoint_every`` seconds, on Ctrl-C and at the end.
-        resume : bool, default=False
-            Go on from ``checkpoint`` if it exists, or else from this model's interrupted fit.
-        callback : callable, optional
-            Called as ``callback(model, record)`` after each iteration, with that iteration's line
-            of ``history_`` as a dict. If it returns True, the fit stops.
-        client : distributed.Client, optional
-            Fit on this Dask cluster. ``X`` may then be a folder of shards, also for Gibbs. A Dask
-            array uses the current client.
-        """
-        watch = Watch(checkpoint, checkpoint_every, resume, callback)
-        source = self._source(X, client)
-        structure = resolve_structure(self.get_params(), source.n_features)
-        self._fit(source, structure, feature_names, validation, watch)
-        return self
 
     def partial_fit(
         self,
@@ -168,13 +99,42 @@ class DPFM(InferredModel):
     ) -> Self:
         """Update the model by SVI, with one pass over these rows.
 
-        It goes on from an earlier fit by either method, or starts a new one. ``total_samples`` is
-        the number of rows in the whole corpus; it overrides the setting of that name. Without
-        either, the rows seen so far are counted.
+        It goes on from an earlier fit by either method, or starts a new one.
+
+        Parameters
+        ----------
+        X : counts
+            One matrix.
+        y : ignored
+            It is there for scikit-learn's pipelines.
+        total_samples : int, optional
+            The rows in the whole corpus; it overrides the setting of that name. Without either,
+            the rows seen so far are counted.
+        feature_names : sequence of str, optional
+            The columns' names, if ``X`` does not carry them.
+
+        Returns
+        -------
+        self
         """
-        self._partial_fit(X, feature_names, total_samples)
+        earlier = self._posterior if self.__sklearn_is_fitted__() else None
+        self._stored = online.update(earlier, self._check(), X, feature_names, total_samples)
+        self._run = None
         return self
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Minus the logarithm of ``perplexity(X)``; higher is better."""
+        """Minus the logarithm of ``perplexity(X)``.
+
+        Parameters
+        ----------
+        X : counts
+            Rows that the model has not been fitted to.
+        y : ignored
+            It is there for scikit-learn's searches.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
         return float(-np.log(self.perplexity(X)))

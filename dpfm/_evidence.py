@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,12 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-from dpfm._data.sources import Source
 from dpfm._posterior import Posterior
-from dpfm._utils.native import Array, stream_key
+from dpfm._utils.native import Array
 
 _TOPIC_ODDS = 0.1
-_MOST_ROWS = 200_000  # that the softmax is fitted to
 
 
 def topic_evidence(posterior: Posterior, chain: int) -> Array:
@@ -44,52 +43,20 @@ class EvidenceRule:
     weights: Array  # classes by topics; each topic's sum to 0
     intercepts: Array
 
-    def chances(self, matrix: csr_array) -> Array:
+    def probabilities(self, matrix: csr_array) -> Array:
         # einsum, unlike BLAS, gives a row the same bits in any batch.
         logits = np.einsum("nk,ck->nc", token_weights(matrix) @ self.evidence, self.weights)
         return softmax(logits + self.intercepts, axis=1)
 
-
-def _training_rows(codes: Array, seed: int) -> Array:
-    """Whether each row is used: all labelled ones, or a sample that has every class."""
-    labelled = np.flatnonzero(codes >= 0)
-    np.random.default_rng(stream_key(seed, "decision")).shuffle(labelled)
-    used = np.zeros(len(codes), bool)
-    used[labelled[:_MOST_ROWS]] = True
-    used[labelled[np.unique(codes[labelled], return_index=True)[1]]] = True
-    return used
-
-
-def fit_rules(
-    posterior: Posterior, source: Source, codes: Array, penalty: float
-) -> list[EvidenceRule]:
-    used, rules = _training_rows(codes, posterior.seed), []
-    for chain in range(len(posterior.chains)):
-        evidence, parts, targets = topic_evidence(posterior, chain), [], []
-        for pieces in source.windows(None):
-            for matrix, rows in pieces:
-                if used[rows].any():
-                    parts.append(token_weights(matrix[used[rows]]) @ evidence)
-                    targets.append(codes[rows][used[rows]])
-        target = np.concatenate(targets)
-        if len(target) < used.sum():
-            raise ValueError(f"y has {len(codes):,} labels, but X has fewer rows.")
-        rules.append(EvidenceRule(evidence, *_fit_softmax(np.vstack(parts), target, penalty)))
-    return rules
-
-
-def _fit_softmax(features: Array, codes: Array, penalty: float) -> tuple[Array, Array]:
-    centre = features.mean(axis=0)
-    scale = np.sqrt(features.var(axis=0).sum() / 128) + 1e-12
-    # One BLAS thread keeps the result the same on every machine size.
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        fitted = LogisticRegression(C=1 / penalty, max_iter=300).fit(
-            (features - centre) / scale, codes
-        )
-    weights, intercepts = fitted.coef_ / scale, fitted.intercept_
-    if len(weights) == 1:
-        weights, intercepts = (
-            np.vstack([-weights, weights]) / 2,
-            np.append(-intercepts, intercepts) / 2,
-        )
-    return weights, intercepts - np.einsum("ck,k->c", weights, centre)
+    @classmethod
+    def fit(cls, evidence: Array, features: Array, codes: Array, penalty: float) -> Self:
+        centre = features.mean(axis=0)
+        scale = np.sqrt(features.var(axis=0).sum() / 128) + 1e-12
+        fitted = LogisticRegression(C=1 / penalty, max_iter=300)
+        # One BLAS thread keeps the result the same on every machine size.
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+            fitted.fit((features - centre) / scale, codes)
+        weights, intercepts = fitted.coef_ / scale, fitted.intercept_
+        if len(weights) == 1:
+            weights, intercepts = (np.concatenate([-own, own]) / 2 for own in (weights, intercepts))
+        return cls(evidence, weights, intercepts - np.einsum("ck,k->c", weights, centre))

@@ -1,6 +1,7 @@
 """The trace of a fit: one line for each iteration of each chain."""
 
 import array
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -20,11 +21,14 @@ def summarise(log_likelihood: float, sums: list[Array], n_rows: float) -> list[f
     return line
 
 
+@dataclass
 class History:
-    def __init__(self, columns: list[str], values: Any = (), validation: Any = ()) -> None:
-        self.columns = columns
-        self.validation: list[list[float]] = list(validation)  # iteration and perplexity
-        self._values = array.array("d", np.asarray(values, float).tobytes())
+    columns: list[str]
+    values: Any = ()  # line after line
+    validation: list[list[float]] = field(default_factory=list)  # iteration and perplexity
+
+    def __post_init__(self) -> None:
+        self.values = array.array("d", np.asarray(self.values, float).tobytes())
 
     @classmethod
     def for_depth(cls, depth: int) -> Self:
@@ -33,30 +37,20 @@ class History:
             columns += [f"active_factors_{layer}", f"units_per_row_{layer}"]
         return cls(columns)
 
-    def append(self, line: list[float]) -> dict[str, float]:
-        self._values.extend(line)
+    def add(self, iteration: int, seconds: float, lines: list[list[float]]) -> dict[str, float]:
+        """Add a line for each chain, and return the first's."""
+        for chain, line in enumerate(lines):
+            self.values.extend([iteration, chain, seconds, *line])
         return {
             name: int(value) if name.startswith(_WHOLE_COLUMNS) else float(value)
-            for name, value in zip(self.columns, line, strict=True)
+            for name, value in zip(self.columns, [iteration, 0, seconds, *lines[0]], strict=True)
         }
-
-    def extended(self, lines: list[list[float]]) -> Self:
-        return type(self)(self.columns, np.append(self._values, lines), self.validation)
 
     def seconds(self) -> float:
-        return (
-            self._values[self.columns.index("seconds") - len(self.columns)] if self._values else 0
-        )
-
-    def tree(self) -> dict[str, Any]:
-        return {
-            "columns": self.columns,
-            "values": np.array(self._values),
-            "validation": self.validation,
-        }
+        return self.values[self.columns.index("seconds") - len(self.columns)] if self.values else 0
 
     def frame(self) -> pd.DataFrame:
-        values = np.array(self._values).reshape(-1, len(self.columns))
+        values = np.array(self.values).reshape(-1, len(self.columns))
         whole = {name: int for name in self.columns if name.startswith(_WHOLE_COLUMNS)}
         frame = pd.DataFrame(values, columns=self.columns).astype(whole)
         if self.validation:

@@ -5,19 +5,28 @@ from typing import Any
 from dpfm._archive import read_archive
 from dpfm._classifier import DPFMClassifier
 from dpfm._estimator import DPFM
+from dpfm._model import with_tuples
+from dpfm._upgrade import upgraded
 from dpfm._utils.files import PathLike, reporting_damage
 
 _CLASSES = {"DPFM": DPFM, "DPFMClassifier": DPFMClassifier}
 
 
 def load(path: PathLike) -> Any:
-    """Open a saved `DPFM` or `DPFMClassifier`, or a checkpoint. No code in the file is run."""
+    """Open a saved model or a checkpoint, of this or any earlier release.
+
+    Parameters
+    ----------
+    path : path
+        A file that `DPFM.save` or `DPFM.fit` wrote. No code in it is run.
+
+    Returns
+    -------
+    DPFM or DPFMClassifier
+    """
     tree = read_archive(path)
     with reporting_damage(path):
-        settings: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in tree["settings"].items()
-        }
-        model = _CLASSES[tree["class"]](**settings)
+        tree = upgraded(tree)
+        model = _CLASSES[tree["class"]](**with_tuples(tree["settings"]))
         model._restore(tree)
     return model

@@ -1,61 +1,89 @@
-"""The model's structure and priors, and the two things that flow through a sweep."""
+"""The model's structure and priors, and its parameters other than Psi."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Self
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dpfm import _core
-from dpfm._utils.native import Array, narrowed, stream_key
+from dpfm._utils.native import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive inputs of layer 0, over which each topic has a distribution of its own."""
+
+    size: int
+    likelihood: str = "poisson"  # or "multinomial", if a row's total in the block is given
+    prior: float | None = None  # of its Dirichlets; None is layer 0's eta
+    weight: int = 1  # the tokens that one observation counts for
+    is_seen: bool = True  # in new rows too
+    head_start: int = 0  # the count with which inputs and topics are paired off when a fit starts
+    names: Array | None = None  # of its inputs, unless they are the data's columns
+
+
+class Dirichlet(NamedTuple):
+    """The part of a layer's Psi in which each factor's weights sum to 1."""
+
+    layer: int
+    inputs: slice
+    prior: float
+
+
+@dataclass(frozen=True, eq=False)
 class Structure:
     """All that defines the model, with the settings' defaults resolved."""
 
-    n_features: int
+    blocks: tuple[Block, ...]  # the data's columns come first
     widths: tuple[int, ...]
     eta: tuple[float, ...]
     fixed_rates: tuple[float, ...]  # c of each layer, or 0 where each row learns its own
     link: str = "bernoulli"
     kernel: str = "auto"
     learns_eta: bool = False  # then `eta` is only where it starts
-    n_classes: int = 0  # a label is a token from this many extra inputs of layer 0
-    label_form: str = "exact"
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
-        fields: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in tree.items()
-        }
-        return cls(**fields)
+        blocks = [Block(**block | {"names": as_array(block["names"])}) for block in tree["blocks"]]
+        return cls(**with_tuples(tree | {"blocks": blocks}))
 
     @property
     def depth(self) -> int:
         return len(self.widths)
 
     @property
-    def shapes(self) -> list[tuple[int, int]]:
-        """Inputs and factors of each layer."""
-        return list(zip((self.n_features, *self.widths), self.widths, strict=False))
+    def n_features(self) -> int:
+        return sum(block.size for block in self.blocks if block.is_seen)
 
     @property
-    def training_shapes(self) -> list[tuple[int, int]]:
-        """The same, with the label's inputs."""
-        return [(self.n_features + self.n_classes, self.widths[0]), *self.shapes[1:]]
+    def ends(self) -> list[int]:
+        return list(accumulate(block.size for block in self.blocks))
 
-    def blocks(self, eta: Sequence[float]) -> list[tuple[int, slice, float]]:
-        """Layer, inputs and prior of each Dirichlet: every layer's Psi, then the label's B."""
-        blocks = [(layer, slice(shape[0]), eta[layer]) for layer, shape in enumerate(self.shapes)]
-        if self.n_classes:
-            blocks.append((0, slice(self.n_features, None), 1 / self.n_classes))
-        return blocks
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Inputs and factors of each layer, with all blocks."""
+        return list(pairwise((self.ends[-1], *self.widths)))
+
+    def dirichlets(self, eta: Sequence[float]) -> list[Dirichlet]:
+        """One for each layer, and then one for each block after the first."""
+        first, *others = (
+            Dirichlet(0, slice(end - block.size, end), block.prior or eta[0])
+            for block, end in zip(self.blocks, self.ends, strict=True)
+        )
+        upper = (Dirichlet(at, slice(self.widths[at - 1]), eta[at]) for at in range(1, self.depth))
+        return [first, *upper, *others]
 
 
-def chain_seeds(seed: int, n_chains: int) -> list[int]:
-    return [stream_key(seed, "chain", index) for index in range(n_chains)]
+def with_tuples(tree: dict[str, Any]) -> dict[str, Any]:
+    """JSON gives tuples back as lists."""
+    return {name: tuple(own) if isinstance(own, list) else own for name, own in tree.items()}
+
+
+def as_array(names: Any) -> Array | None:
+    """And arrays of text."""
+    return np.array(names, object) if isinstance(names, list) else names
 
 
 class Sum(IntEnum):
@@ -70,41 +98,6 @@ class Sum(IntEnum):
     UNGATED_EXPOSURE = 6
 
 
-_SUM_UNITS = np.where(np.arange(len(Sum)) >= Sum.SHARE, 1 / _core.FIXED_POINT, 1.0)[:, None]
-
-
-class Statistics:
-    """What the row kernel adds up over rows, as the integers that it writes."""
-
-    def __init__(self, structure: Structure) -> None:
-        self.counts = [np.zeros(shape, np.int64) for shape in structure.training_shapes]
-        self.raw_sums = [np.zeros((len(Sum), width), np.int64) for width in structure.widths]
-        self.log_likelihood = 0.0
-
-    def collect(
-        self, rows: _core.Rows, parameters: _core.Globals, plan: _core.Plan, threads: int
-    ) -> None:
-        """Advance ``rows`` and replace these statistics by theirs."""
-        total = rows.collect_statistics(parameters, plan, self.counts, self.raw_sums, threads)
-        self.log_likelihood = total / _core.LIKELIHOOD_POINT
-
-    def sparse_counts(self) -> tuple[list[Array], list[Array]]:
-        """Each layer's cells that hold a count, numbered row by row, and those counts."""
-        cells = [np.flatnonzero(table != 0) for table in self.counts]
-        counts = (table.ravel()[at] for table, at in zip(self.counts, cells, strict=True))
-        return list(map(narrowed, cells)), list(map(narrowed, counts))
-
-    def replace(self, cells: list[Array], counts: list[Array], sums: list[Array]) -> None:
-        for layer, table in enumerate(self.counts):
-            table.fill(0)
-            table.ravel()[cells[layer]] = counts[layer]
-            self.raw_sums[layer][:] = sums[layer]
-
-    def sums(self) -> list[Array]:
-        """Each layer's sums in their natural units, indexed by `Sum` and factor."""
-        return [raw * _SUM_UNITS for raw in self.raw_sums]
-
-
 @dataclass
 class Parameters:
     """The globals other than Psi."""
@@ -112,43 +105,6 @@ class Parameters:
     dispersions: list[Array]  # r
     start_weights: list[Array]  # each factor's prior weight in an ungated sweep
     top_rates: Array  # lambda above the top layer
-
-    def native(self, structure: Structure, loadings: list[Array], threads: int) -> _core.Globals:
-        return _core.Globals(
-            structure.link,
-            loadings,
-            self.dispersions,
-            self.start_weights,
-            structure.fixed_rates,
-            self.top_rates,
-            structure.n_features + structure.n_classes * (structure.label_form != "exact"),
-            threads,
-        )
-
-
-def starting_parameters(structure: Structure) -> Parameters:
-    """Small weights, so that each row starts on few factors."""
-    return Parameters(
-        dispersions=[np.full(k, 1.0 if at else 0.1) for at, k in enumerate(structure.widths)],
-        start_weights=[np.full(width, min(0.1, 10 / width)) for width in structure.widths],
-        top_rates=np.full(structure.widths[-1], 0.5),
-    )
-
-
-def starting_counts(structure: Structure, dtype: type) -> list[Array]:
-    """No counts, but that classes and topics are paired off in turn, so each class has its own."""
-    counts: list[Array] = [np.zeros(shape, dtype) for shape in structure.training_shapes]
-    if structure.n_classes:
-        turns = np.arange(max(structure.n_classes, structure.widths[0]))
-        counts[0][
-            structure.n_features + turns % structure.n_classes, turns % structure.widths[0]
-        ] = 100
-    return counts
-
-
-def start_weights(sums: Array) -> Array:
-    """Weights under which an ungated layer opens as many tables as the real one did."""
-    return (sums[Sum.TABLES] + 0.1) / (sums[Sum.UNGATED_EXPOSURE] + 1)
 
 
 def as_shares(amounts: Array) -> Array:

@@ -1,14 +1,18 @@
 """What a fit leaves: the stored draws, and their summary layer by layer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
 
+from dpfm._counts import Columns, as_names
 from dpfm._draws import Draw
 from dpfm._history import History
-from dpfm._model import Structure, Sum, as_shares, is_active
+from dpfm._model import Structure, Sum, as_array, as_shares, is_active
+from dpfm._recipe import Recipe
+from dpfm._utils.checks import whole_number
 from dpfm._utils.native import Array
 
 
@@ -44,6 +48,7 @@ class Layer:
 @dataclass(eq=False)
 class Posterior:
     structure: Structure
+    columns: Columns
     seed: int
     chains: list[list[Draw]]
     history: History
@@ -52,14 +57,10 @@ class Posterior:
     burn_in: int
     n_rows: int
     row_lengths: Array  # evenly spaced quantiles
+    given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name in self.__dataclass_fields__
-        }
-
-    def tree(self) -> dict[str, Any]:
-        return self.__getstate__() | {"history": self.history.tree()}
+        return {name: value for name, value in vars(self).items() if name != "layers"}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
@@ -67,12 +68,30 @@ class Posterior:
         chains = [[Draw.from_tree(draw, structure) for draw in chain] for chain in tree["chains"]]
         if not chains or not all(chains):
             raise ValueError("it holds no draws")
+        if tuple(map(len, tree["given_names"])) not in ((), structure.widths):
+            raise ValueError("the factors' names do not fit the layers")
+        names, recipe = as_array(tree["columns"]["names"]), tree["columns"]["recipe"]
         parts: dict[str, Any] = {
             "structure": structure,
+            "columns": Columns(structure.n_features, names, Recipe.from_tree(recipe)),
             "chains": chains,
             "history": History(**tree["history"]),
         }
         return cls(**tree | parts)
+
+    def layer_number(self, layer: Any, name: str = "layer") -> int:
+        return whole_number(name, layer, 0, self.structure.depth - 1)
+
+    def given_name(self, layer: int, number: int) -> str | None:
+        return self.given_names[layer][number] if self.given_names else None
+
+    def factor_names(self, layer: int) -> Array:
+        stem, width = f"layer{layer}_topic" if layer else "topic", self.structure.widths[layer]
+        return as_names(self.given_name(layer, at) or f"{stem}{at}" for at in range(width))
+
+    def column_names(self) -> Array:
+        names = self.columns.names
+        return as_names(f"x{at}" for at in range(self.columns.size)) if names is None else names
 
     @cached_property
     def layers(self) -> list[Layer]:
@@ -81,9 +100,9 @@ class Posterior:
     def summarise(self, chain: int) -> list[Layer]:
         draws = self.chains[chain]
         layers: list[Layer] = []
-        for level, shape in enumerate(self.structure.shapes):
+        for level, width in enumerate(self.structure.widths):
             # Pooling the counts weighs a draw by how much it knows of the factor.
-            pooled = np.zeros(shape)
+            pooled = np.zeros((draws[0].loadings[level].n_inputs, width))
             for draw in draws:
                 counts = draw.loadings[level].counts().tocoo()
                 pooled[counts.row, counts.col] += counts.data
@@ -102,13 +121,7 @@ class Posterior:
             layers.append(layer)
         return layers
 
-    def projected(self, level: int) -> Array:
-        return project(self.layers, level)
-
-
-def project(layers: list[Layer], level: int) -> Array:
-    """Each factor of a layer as a distribution over the data's columns."""
-    result = layers[level].components
-    for below in reversed(layers[:level]):
-        result = result @ below.components
-    return result
+    def projected(self, level: int, chain: int = 0) -> Array:
+        """Each factor of a layer as a distribution over the data's columns."""
+        layers = self.summarise(chain) if chain else self.layers
+        return reduce(np.matmul, (layer.components for layer in layers[level::-1]))

@@ -1,13 +1,14 @@
-"""Checking the estimators' settings, and resolving their defaults."""
+"""An estimator's settings, checked once, and the model's structure that follows from them."""
 
 import secrets
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 import numpy as np
 
 from dpfm import _core
-from dpfm._model import Structure
+from dpfm._model import Block, Structure
 from dpfm._utils.checks import one_of, real_number, whole_number
 
 MAX_DEPTH = 32
@@ -15,6 +16,24 @@ MAX_ROWS = 10**12
 MAX_SWEEPS = 1000
 USUAL_ETA = 0.05
 ETA_RANGE = (1e-6, 1e6)
+UNSAVED = "custom"  # what a model file holds in place of a callable learning_rate
+
+LearningRate = str | float | Callable[[int], float]
+
+
+def _setting(
+    check: Callable[..., Any], *limits: Any, optional: bool = False, free: bool = False
+) -> Any:
+    """A field with its check. A ``free`` one may change when a fit is resumed."""
+
+    def checked(name: str, value: Any) -> Any:
+        return None if optional and value is None else check(name, value, *limits)
+
+    return field(metadata={"check": checked, "free": free})
+
+
+def _anything(_: str, value: Any) -> Any:
+    return value
 
 
 def _is_sequence(value: Any) -> bool:
@@ -23,70 +42,36 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str)
 
 
-def layer_widths(layers: Any) -> tuple[int, ...]:
+def _widths(name: str, layers: Any) -> tuple[int, ...]:
     widths = layers if _is_sequence(layers) else [layers]
     if not 1 <= len(widths) <= MAX_DEPTH:
-        raise ValueError(f"layers must give 1 to {MAX_DEPTH} widths, such as (128, 64).")
-    return tuple(whole_number("Each of layers", width, 1, _core.MAX_WIDTH) for width in widths)
+        raise ValueError(f"{name} must give 1 to {MAX_DEPTH} widths, such as (128, 64).")
+    return tuple(whole_number(f"Each of {name}", width, 1, _core.MAX_WIDTH) for width in widths)
 
 
-def _eta_per_layer(eta: Any, widths: tuple[int, ...], n_features: int) -> tuple[float, ...]:
+def _eta(name: str, eta: Any) -> str | float | tuple[float, ...]:
     if isinstance(eta, str):
-        one_of("eta, if not a number,", eta, "auto", "1/K", "learn")
-        if eta == "1/K":
-            return tuple(1 / width for width in widths)
-        # A topic's prior has the weight of eta M tokens. Past a thousand, it drowns small topics.
-        return tuple(
-            float(np.clip(1000 / n, ETA_RANGE[0], USUAL_ETA)) for n in (n_features, *widths[:-1])
+        return one_of(f"{name}, if not a number,", eta, "auto", "1/K", "learn")
+    if _is_sequence(eta):
+        return tuple(real_number(name, value, *ETA_RANGE) for value in eta)
+    return real_number(name, eta, *ETA_RANGE)
+
+
+def _learning_rate(name: str, rate: Any) -> LearningRate:
+    if not isinstance(rate, str):
+        return rate if callable(rate) else real_number(name, rate, 1e-12, 1)
+    if rate == UNSAVED:
+        raise ValueError(
+            "This model's learning_rate was a callable, which a file cannot hold. Give it again "
+            "with set_params(learning_rate=...)."
         )
-    values = eta if _is_sequence(eta) else [eta] * len(widths)
-    if len(values) != len(widths):
-        raise ValueError(f"eta has {len(values)} values for {len(widths)} layers.")
-    return tuple(real_number("eta", value, *ETA_RANGE) for value in values)
+    return one_of(f"{name}, if not a number or a callable,", rate, "robbins-monro")
 
 
-def _fixed_rates(b: Any, depth: int, link: str) -> tuple[float, ...]:
-    if b is None:
-        return (0.0,) + (0.0 if link == "gamma" else 1.0,) * (depth - 1)
-    b = real_number("b", b, 1e-3, 1 - 1e-3)
-    return ((1 - b) / b,) * depth
-
-
-def resolve_structure(settings: dict[str, Any], n_features: int) -> Structure:
-    widths = layer_widths(settings["layers"])
-    whole_number("output_layer", settings["output_layer"], 0, len(widths) - 1)
-    link = one_of("link", settings["link"], "bernoulli", "gamma")
-    return Structure(
-        n_features=int(n_features),
-        widths=widths,
-        eta=_eta_per_layer(settings["eta"], widths, n_features),
-        fixed_rates=_fixed_rates(settings["b"], len(widths), link),
-        link=link,
-        learns_eta=isinstance(settings["eta"], str) and settings["eta"] == "learn",
-        kernel=one_of("kernel", settings["kernel"], "auto", "collapsed", "blocked"),
-    )
-
-
-def check_run_settings(settings: dict[str, Any]) -> None:
-    one_of("inference", settings["inference"], "gibbs", "svi")
-    one_of("merge_duplicates", settings["merge_duplicates"], True, False)
-    one_of("verbose", settings["verbose"], "auto", True, False)
-    one_of("shuffle", settings["shuffle"], True, False)
-    whole_number("n_chains", settings["n_chains"], 1, 1000)
-    for name in ("n_draws", "batch_size", "evaluate_every"):
-        whole_number(name, settings[name], 1)
-    for name in ("transform_sweeps", "predict_sweeps", "local_sweeps"):
-        if name != "local_sweeps" or settings[name] is not None:
-            whole_number(name, settings[name], 1, MAX_SWEEPS)
-    for name in ("max_iter", "burn_in", "n_iter_no_change", "total_samples"):
-        if settings[name] is not None:
-            whole_number(name, settings[name], int(name != "burn_in"), MAX_ROWS)
-    check_n_jobs(settings["n_jobs"])
-
-
-def check_n_jobs(n_jobs: Any) -> None:
-    if n_jobs is not None and whole_number("n_jobs", n_jobs, -1024, 1024) == 0:
+def _n_jobs(name: str, n_jobs: Any) -> int:
+    if whole_number(name, n_jobs, -1024, 1024) == 0:
         raise ValueError("n_jobs cannot be 0; use None for every core.")
+    return int(n_jobs)
 
 
 def resolve_seed(random_state: Any) -> int:
@@ -95,3 +80,82 @@ def resolve_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(7), "little")
     return whole_number("random_state", random_state, 0, 2**64 - 1)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`DPFM` describes them."""
+
+    layers: tuple[int, ...] = _setting(_widths)
+    inference: str = _setting(one_of, "gibbs", "svi")
+    link: str = _setting(one_of, "bernoulli", "gamma")
+    max_iter: int | None = _setting(whole_number, 1, MAX_ROWS, optional=True, free=True)
+    burn_in: int | None = _setting(whole_number, 0, MAX_ROWS, optional=True)
+    n_chains: int = _setting(whole_number, 1, 1000)
+    n_draws: int = _setting(whole_number, 1)
+    eta: str | float | tuple[float, ...] = _setting(_eta)
+    b: float | None = _setting(real_number, 1e-3, 1 - 1e-3, optional=True)
+    kernel: str = _setting(one_of, "auto", "collapsed", "blocked")
+    merge_duplicates: bool = _setting(one_of, True, False)
+    batch_size: int = _setting(whole_number, 1)
+    learning_rate: LearningRate = _setting(_learning_rate)
+    kappa: float = _setting(real_number, 0, 1)
+    tau: float = _setting(real_number, 0, 1e12)
+    local_sweeps: int | None = _setting(whole_number, 1, MAX_SWEEPS, optional=True)
+    shuffle: bool = _setting(one_of, True, False)
+    total_samples: int | None = _setting(whole_number, 1, MAX_ROWS, optional=True)
+    evaluate_every: int = _setting(whole_number, 1, free=True)
+    n_iter_no_change: int | None = _setting(whole_number, 1, MAX_ROWS, optional=True, free=True)
+    transform_sweeps: int = _setting(whole_number, 1, MAX_SWEEPS, free=True)
+    predict_sweeps: int = _setting(whole_number, 1, MAX_SWEEPS, free=True)
+    output_layer: int = _setting(_anything, free=True)
+    n_jobs: int | None = _setting(_n_jobs, optional=True, free=True)
+    random_state: Any = _setting(_anything)  # checked when its seed is drawn
+    verbose: bool | str = _setting(one_of, "auto", True, False, free=True)
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        return cls(**{own.name: cls.one(estimator, own.name) for own in fields(cls)})
+
+    @classmethod
+    def one(cls, estimator: Any, name: str) -> Any:
+        """For a fitted model, which uses few settings and does not mind the others."""
+        return cls.__dataclass_fields__[name].metadata["check"](name, getattr(estimator, name))
+
+    def __post_init__(self) -> None:
+        whole_number("output_layer", self.output_layer, 0, len(self.layers) - 1)
+        if isinstance(self.eta, tuple) and len(self.eta) != len(self.layers):
+            raise ValueError(f"eta has {len(self.eta)} values for {len(self.layers)} layers.")
+
+    def step_size(self, step: int) -> float:
+        """SVI's, with steps counted from 1."""
+        rate = self.learning_rate
+        if callable(rate):
+            return real_number(f"learning_rate({step})", rate(step), 0, 1)
+        return (step + self.tau) ** -self.kappa if isinstance(rate, str) else rate
+
+    def structure(self, n_features: int, *others: Block) -> Structure:
+        depth, learns_eta = len(self.layers), self.eta == "learn"
+        rates = (0.0,) + (0.0 if self.link == "gamma" else 1.0,) * (depth - 1)
+        if self.b is not None:
+            rates = ((1 - self.b) / self.b,) * depth
+        blocks, eta = (Block(n_features), *others), self._priors(n_features)
+        return Structure(blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta)
+
+    def _priors(self, n_features: int) -> tuple[float, ...]:
+        if self.eta == "1/K":
+            return tuple(1 / width for width in self.layers)
+        if not isinstance(self.eta, str):
+            return self.eta if isinstance(self.eta, tuple) else (self.eta,) * len(self.layers)
+        # A topic's prior has the weight of eta M tokens. Past a thousand, it drowns small topics.
+        sizes = (n_features, *self.layers[:-1])
+        return tuple(float(np.clip(1000 / size, ETA_RANGE[0], USUAL_ETA)) for size in sizes)
+
+
+@dataclass(frozen=True)
+class ClassifierSettings(Settings):
+    label_weight: int = _setting(whole_number, 1, 10_000)
+    label_form: str = _setting(one_of, "exact", "poisson")
+    decision: str = _setting(one_of, "evidence", "shares", free=True)
+    decision_penalty: float = _setting(real_number, 1e-6, 1e9, free=True)
+    unlabelled: Any = _setting(_anything)

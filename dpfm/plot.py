@@ -17,10 +17,11 @@ from dpfm._utils.checks import one_of, whole_number
 __all__ = ["classes", "graph", "top_features", "trace", "weights"]
 
 
-def _meta_layer(model: Any, layer: int) -> int:
+def _meta_topics(model: Any, layer: int, n_features: int) -> list[Factor]:
     if len(model.layers_) < 2:
         raise ValueError("This model has one layer, so it has no meta-topics.")
-    return whole_number("layer", layer, 1, len(model.layers_) - 1)
+    layer = whole_number("layer", layer, 1, len(model.layers_) - 1)
+    return build_hierarchy(model._posterior, n_features, 0.02)[layer]
 
 
 def _find(level: list[Factor], number: int) -> Factor:
@@ -46,11 +47,28 @@ def graph(
     n_features: int = 6,
     ax: Any = None,
 ) -> Any:
-    """Meta-topics as circles, joined to their ``n_topics`` strongest topics as boxes of words.
+    """Meta-topics as circles, joined to their strongest topics as boxes of words.
 
-    ``meta_topics`` gives their numbers; the default is the six most prevalent.
+    Parameters
+    ----------
+    model : DPFM or DPFMClassifier
+        A fitted model.
+    meta_topics : int or sequence of int, optional
+        Their numbers; by default the six most prevalent.
+    layer : int, default=1
+        The layer of the meta-topics.
+    n_topics : int, default=4
+        Topics for each meta-topic.
+    n_features : int, default=6
+        Columns to call each topic by.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
-    level = build_hierarchy(model, n_features, 0.02)[_meta_layer(model, layer)]
+    level = _meta_topics(model, layer, n_features)
     numbers = (
         [f.number for f in level[:6]] if meta_topics is None else np.ravel(meta_topics).tolist()
     )
@@ -121,8 +139,28 @@ def weights(
     n_features: int = 3,
     ax: Any = None,
 ) -> Any:
-    """A meta-topic's weights over the topics, with the highest peaks labelled by their words."""
-    factor = _find(build_hierarchy(model, n_features, 0.02)[_meta_layer(model, layer)], meta_topic)
+    """A meta-topic's weights over the topics, with the highest peaks labelled by their words.
+
+    Parameters
+    ----------
+    model : DPFM or DPFMClassifier
+        A fitted model.
+    meta_topic : int
+        Its number.
+    layer : int, default=1
+        The layer of the meta-topics.
+    n_labels : int, default=5
+        Peaks to label.
+    n_features : int, default=3
+        Columns to call each topic by.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    factor = _find(_meta_topics(model, layer, n_features), meta_topic)
     values = model.layers_[layer].components[meta_topic]
     peaks = sorted(
         factor.children[: whole_number("n_labels", n_labels, 1)], key=lambda link: link.child.number
@@ -154,9 +192,31 @@ def weights(
 def top_features(
     model: Any, topic: int, n: int = 10, *, layer: int = 0, by: str = "weight", ax: Any = None
 ) -> Any:
-    """A factor's top features, by "weight" or "distinctiveness"; a topic's have 90% intervals."""
+    """A factor's top features as bars; a topic's have 90% intervals.
+
+    Parameters
+    ----------
+    model : DPFM or DPFMClassifier
+        A fitted model.
+    topic : int
+        The factor's number.
+    n : int, default=10
+        How many features.
+    layer : int, default=0
+        The factor's layer.
+    by : {"weight", "distinctiveness"}, default="weight"
+        How features are ranked.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     one_of("by", by, "weight", "distinctiveness")
-    factor = _find(build_hierarchy(model, n)[model._layer_number("layer", layer)], topic)
+    factor = _find(
+        build_hierarchy(model._posterior, n)[model._posterior.layer_number(layer)], topic
+    )
     columns, values = zip(*(factor.heaviest if by == "weight" else factor.distinctive), strict=True)
     ax = canvas.axes(ax, 5.5, 1 + 0.26 * len(values))
     rows = np.arange(len(values))
@@ -164,7 +224,7 @@ def top_features(
     if layer == 0:
         ends = model.feature_intervals(topic, columns=columns)
         ax.hlines(rows, ends.lower, ends.upper, color="black", linewidth=1.2)
-    canvas.set_ticks(ax.yaxis, model._column_names()[list(columns)], 36)
+    canvas.set_ticks(ax.yaxis, model._posterior.column_names()[list(columns)], 36)
     ax.set(ylim=(len(values) - 0.4, -0.6), xlabel="Weight" + ", with 90% interval" * (layer == 0))
     ax.locator_params("x", nbins=5)
     canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
@@ -172,7 +232,21 @@ def top_features(
 
 
 def trace(model: Any, column: str = "log_likelihood", *, ax: Any = None) -> Any:
-    """One column of ``history_`` against the iteration, for each chain, with the burn-in shaded."""
+    """One column of ``history_`` against the iteration, for each chain, with the burn-in shaded.
+
+    Parameters
+    ----------
+    model : DPFM or DPFMClassifier
+        A fitted model.
+    column : str, default="log_likelihood"
+        Which column.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     history = model.history_
     history = history.dropna(subset=one_of("column", column, *history.columns))
     ax = canvas.axes(ax, 6.5, 3.4)
@@ -191,9 +265,25 @@ def trace(model: Any, column: str = "log_likelihood", *, ax: Any = None) -> Any:
 
 
 def classes(model: Any, n_topics: int = 30, *, n_features: int = 4, ax: Any = None) -> Any:
-    """A classifier's topics against its classes. Each class's best topics come first."""
-    topics = build_hierarchy(model, n_features)[0]
-    if not model._posterior.structure.n_classes:
+    """A classifier's topics against its classes. Each class's best topics come first.
+
+    Parameters
+    ----------
+    model : DPFMClassifier
+        A fitted model.
+    n_topics : int, default=30
+        Topics in all.
+    n_features : int, default=4
+        Columns to call each topic by.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    topics = build_hierarchy(model._posterior, n_features)[0]
+    if not hasattr(model, "classes_"):
         raise ValueError("This model has no classes; fit a DPFMClassifier.")
     table = model.class_topic_weights_.T[[topic.number for topic in topics]]
     homes = table.argmax(axis=1)

@@ -29,6 +29,21 @@ def coherence(components: Any, X: Any, measure: str = "npmi", n: int = 10) -> Ar
     With p the share of rows, each is a mean over pairs in which column j ranks above column i:
     "npmi" of log(p_ij / (p_i p_j)) / -log p_ij, from -1 to 1, and "umass" of log(p_ij / p_j).
     A column that never occurs counts as occurring once, alone.
+
+    Parameters
+    ----------
+    components : array of shape (topics, columns)
+        Non-negative weights.
+    X : counts
+        The rows in which columns are seen to occur together.
+    measure : {"npmi", "umass"}, default="npmi"
+        Which of the two.
+    n : int, default=10
+        How many of each topic's heaviest columns count.
+
+    Returns
+    -------
+    ndarray of shape (topics,)
     """
     one_of("measure", measure, "npmi", "umass")
     weights, top = _top_columns(components, n)
@@ -57,12 +72,36 @@ def coherence(components: Any, X: Any, measure: str = "npmi", n: int = 10) -> Ar
 
 
 def diversity(components: Any, n: int = 25) -> float:
-    """The share of distinct columns among all topics' ``n`` top ones; 1 means no overlap."""
+    """The share of distinct columns among all topics' ``n`` top ones; 1 means no overlap.
+
+    Parameters
+    ----------
+    components : array of shape (topics, columns)
+        Non-negative weights.
+    n : int, default=25
+        How many of each topic's heaviest columns count.
+
+    Returns
+    -------
+    float
+    """
     top = _top_columns(components, n)[1]
     return len(np.unique(top)) / top.size
 
 
 def exclusivity(components: Any, n: int = 10) -> Array:
-    """For each topic, its mean share of all topics' weight on its ``n`` top columns."""
+    """For each topic, its mean share of all topics' weight on its ``n`` top columns.
+
+    Parameters
+    ----------
+    components : array of shape (topics, columns)
+        Non-negative weights.
+    n : int, default=10
+        How many of each topic's heaviest columns count.
+
+    Returns
+    -------
+    ndarray of shape (topics,)
+    """
     weights, top = _top_columns(components, n)
     return np.take_along_axis(weights / weights.sum(axis=0), top, axis=1).mean(axis=1)

@@ -82,10 +82,10 @@ def test_unlabelled_rows_teach_the_topics():
 
 def test_a_rare_class_is_not_lost():
     rows = np.append(np.flatnonzero(GROUPS != 0)[:400], np.flatnonzero(GROUPS == 0)[:8])
-    fits = (make(random_state=seed).fit(TRAIN[rows], GROUPS[rows] == 0) for seed in range(6))
+    fits = (make(random_state=seed).fit(TRAIN[rows], GROUPS[rows] == 0) for seed in range(12))
     predicted = np.array([fit.predict(TEST) for fit in fits])
-    # Recall is about 0.8, with a standard deviation of 0.15 over seeds: five standard errors.
-    assert predicted[:, TEST_GROUPS == 0].mean() > 0.8 - 5 * 0.15 / np.sqrt(6)
+    recalls = predicted[:, TEST_GROUPS == 0].mean(axis=1)
+    assert recalls.mean() - 2 * recalls.std(ddof=1) / np.sqrt(len(recalls)) > 0.6
     assert predicted[:, TEST_GROUPS != 0].mean() < 0.02
 
 

@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dpfm import DPFM, DPFMClassifier, _core, _training, load, read
+from dpfm import DPFM, DPFMClassifier, _core, load, read
 from dpfm._cli import _parser, main
+from dpfm._fit import loop
 
 ROWS = ["=1+1", "+a", "-a", "@a", "007", "NA", "empty"]
 FIT = "fit t.csv --row-column p --item-column drug --layers 4,2 --max-iter 30"
@@ -127,7 +128,7 @@ def test_an_interrupted_fit_resumes(run, monkeypatch):
         def interrupt(bar):
             raise KeyboardInterrupt
 
-        patch.setattr(_training.tqdm, "update", interrupt)
+        patch.setattr(loop.tqdm, "update", interrupt)
         assert "--resume" in run(f"{FIT} -o m.dpfm", 130).err
     assert "--resume" in run(f"{FIT} -o m.dpfm", 2).err
     run(f"{FIT} -o m.dpfm --resume")

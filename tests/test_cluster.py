@@ -5,6 +5,9 @@ import signal
 import time
 import warnings
 
+import dask
+import dask.array as dask_array
+import distributed
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,15 +16,9 @@ from scipy import sparse
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load
 from dpfm._cli import main
 from dpfm._data.row_summary import RowSummary
-from dpfm._model import Structure
+from dpfm._fit.dask import gibbs, pool, svi, worker
+from tests.core.joint import structure_of
 from tests.corpora import assert_same_model, interrupt_at, planted
-
-distributed = pytest.importorskip("distributed")
-dask = pytest.importorskip("dask")
-dask_array = pytest.importorskip("dask.array")
-gibbs = pytest.importorskip("dpfm._fit.dask.gibbs")
-svi = pytest.importorskip("dpfm._fit.dask.svi")
-team = pytest.importorskip("dpfm._fit.dask.team")
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get")
 
@@ -83,7 +80,7 @@ def killing(client, iteration, n_workers=1):
     ],
 )
 def test_any_partitions_give_the_one_machine_fit(client, X, cuts, settings, monkeypatch):
-    monkeypatch.setattr(team, "_FAN_IN", 2)
+    monkeypatch.setattr(pool, "_FAN_IN", 2)
     expected = DPFM(**SETTINGS, **settings).fit(X)
     model = DPFM(**SETTINGS, **settings).fit(blocks(X, *cuts))
     assert_same_model(model, expected, X)
@@ -156,12 +153,19 @@ def test_svi_on_whole_batches_equals_one_machine(client, X):
 
 def test_an_epoch_of_minibatches_has_every_row_once():
     parts = [Counts(rows) for rows in np.split(np.eye(23, dtype=int), [9])]
-    hand = [
-        svi.Assignment(at, "", 9 * at, len(part), RowSummary.of(part.matrix).digest, None)
+    partitions = [
+        worker.Partition(at, "", 9 * at, len(part), RowSummary.of(part.matrix).digest, [])
         for at, part in enumerate(parts)
     ]
-    resident = svi.Resident(parts, hand, 1, Structure(23, (2,), (1.0,), (0.0,)), 4, 0)
-    epochs = [[resident.minibatch(4 * epoch + step) for step in range(1, 5)] for epoch in (0, 1)]
+    own = svi.SviWorker(
+        worker.assemble(parts, partitions),
+        partitions,
+        1,
+        structure_of(23, (2,), (1.0,), (0.0,)),
+        4,
+        0,
+    )
+    epochs = [[own.minibatch(4 * epoch + step) for step in range(1, 5)] for epoch in (0, 1)]
     for batches in epochs:
         assert [len(rows) for rows in batches] == [6, 6, 6, 5]
         assert sorted(np.concatenate(batches)) == list(range(23))
@@ -176,7 +180,7 @@ def test_svi_survives_a_killed_worker(client, X):
 
 
 def test_a_cluster_without_workers_stops_with_a_checkpoint(client, X, tmp_path, monkeypatch):
-    monkeypatch.setattr(team, "PATIENCE", 0.5)
+    monkeypatch.setattr(pool, "PATIENCE", 0.5)
     resuming = {"checkpoint": tmp_path / "run.ckpt", "resume": True}
 
     def close_workers(model, record):

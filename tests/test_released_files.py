@@ -1,12 +1,13 @@
 """Files of every format version keep opening. Never rewrite them: add those of a new version."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from dpfm import DPFM, DPFMClassifier, load, read
+from dpfm import DPFM, Counts, DPFMClassifier, convert, load, read
 from dpfm._archive import FORMAT_VERSION
 from tests.corpora import interrupt_at
 
@@ -18,11 +19,33 @@ X = np.array([[5, 3, 4, 0, 0, 0], [0, 0, 0, 2, 6, 4], [2, 900, 4, 0, 0, 0], [0, 
 Y = ["pets", "money"] * 10
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+def opened(path):
+    return load(path) if path.suffix == ".dpfm" else pickle.loads(path.read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("version", "ending"),
+    [(version, "dpfm") for version in VERSIONS] + [(version, "pickle") for version in VERSIONS[1:]],
+)
 @pytest.mark.parametrize("name", ["model", "classifier"])
-def test_a_model_opens_whole(version, name):
-    model = load(FILES / f"v{version}" / f"{name}.dpfm")
-    expected = np.load(FILES / f"v{version}" / "expected.npz")
+def test_a_model_opens_whole(version, name, ending, tmp_path):
+    first = opened(FILES / f"v{version}" / f"{name}.{ending}")
+    results = "expected_pickles" if (version, ending) == (2, "pickle") else "expected"
+    first.save(tmp_path / "again.dpfm")
+    for model in (first, load(tmp_path / "again.dpfm"), pickle.loads(pickle.dumps(first))):
+        assert_whole(model, version, name, np.load(FILES / f"v{version}" / f"{results}.npz"))
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_counts_and_shards_open_whole(version):
+    folder = FILES / f"v{version}"
+    for counts in (opened(folder / "counts.pickle"), read(folder / "shards")):
+        assert (counts.matrix.toarray() == X).all()
+        assert (list(counts.feature_names), list(counts.labels)) == (NAMES, Y)
+        assert read(["A DOG"], like=counts).matrix.toarray().tolist() == [[0, 1, 0, 0, 0, 0]]
+
+
+def assert_whole(model, version, name, expected):
     assert list(model.feature_names_in_) == NAMES
     assert (model.layers, model.n_iter_) == ((8, 2), 40)
     for level, layer in enumerate(model.layers_):
@@ -57,7 +80,15 @@ def write_current_version():
     folder = FILES / f"v{FORMAT_VERSION}"
     folder.mkdir(parents=True)
     settings = {"layers": (8, 2), "max_iter": 40, "n_draws": 2}
-    counts = read([" ".join(np.repeat(NAMES, row)) for row in X], vocab=NAMES, stop_words=["a"])
+    texts, options = (
+        [" ".join(np.repeat(NAMES, row)) for row in X],
+        {"vocab": NAMES, "stop_words": ["a"]},
+    )
+    convert(texts, folder / "shards", labels=Y, shard_size=40, **options)
+    counts = read(texts, **options)
+    plain = Counts(counts.matrix, NAMES, labels=Y)  # pandas' objects may not outlive its version
+    plain._recipe = counts._recipe
+    (folder / "counts.pickle").write_bytes(pickle.dumps(plain))
     models = {
         "model": DPFM(**settings, link="gamma", n_chains=2).fit(counts),
         "classifier": DPFMClassifier(**settings).fit(counts, Y),
@@ -65,6 +96,7 @@ def write_current_version():
     expected = {"chances": models["classifier"].predict_proba(X)}
     for name, model in models.items():
         model.name_factors({1: "named"}).save(folder / f"{name}.dpfm")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         expected |= {f"{name}{at}": layer.components for at, layer in enumerate(model.layers_)}
     np.savez(folder / "expected.npz", **expected)
     for inference in ("gibbs", "svi"):

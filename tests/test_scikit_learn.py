@@ -12,33 +12,24 @@ from dpfm import DPFM, DPFMClassifier
 from tests.corpora import planted
 
 
-class Rounding:
+def rounded(X, **options):
     """scikit-learn's checks make fractional data, which the estimators rightly refuse."""
-
-    def _table(self, X, name="X"):
-        X = check_array(X, accept_sparse="csr", dtype=float, copy=True)
-        values = X.data if sparse.issparse(X) else X
-        values[:] = np.sign(values) * np.ceil(4 * abs(values))
-        return super()._table(X, name)
-
-
-class RoundingDPFM(Rounding, DPFM):
-    pass
-
-
-class RoundingClassifier(Rounding, DPFMClassifier):
-    pass
+    X = check_array(check_array(X, **options), accept_sparse="csr", dtype=float, copy=True)
+    values = X.data if sparse.issparse(X) else X
+    values[:] = np.sign(values) * np.ceil(4 * abs(values))
+    return X
 
 
 @pytest.mark.filterwarnings("ignore:.*empty and get")
 @parametrize_with_checks(
     [
-        RoundingDPFM((4, 2), max_iter=20, n_draws=3),
-        RoundingDPFM((4, 2), inference="svi", max_iter=20, n_draws=3),
-        RoundingClassifier((6, 2), max_iter=40, n_draws=3),
+        DPFM((4, 2), max_iter=20, n_draws=3),
+        DPFM((4, 2), inference="svi", max_iter=20, n_draws=3),
+        DPFMClassifier((6, 2), max_iter=40, n_draws=3),
     ]
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setattr("dpfm._counts.check_array", rounded)
     check(estimator)
 
 

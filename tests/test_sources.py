@@ -5,7 +5,8 @@ from scipy import sparse
 
 from dpfm import DPFM, load
 from dpfm._counts import as_table
-from dpfm._data import sources as _sources
+from dpfm._data import sources
+from dpfm._data.inputs import open_source
 from dpfm._data.minibatches import Minibatches
 from tests.corpora import assert_same_model, interrupt_at
 from tests.test_svi import make
@@ -13,7 +14,7 @@ from tests.test_svi import make
 
 @pytest.fixture(autouse=True)
 def small_windows(monkeypatch):
-    monkeypatch.setattr(_sources, "WINDOW", 400)
+    monkeypatch.setattr(sources, "WINDOW", 400)
 
 
 def parts_of(X, size=10):
@@ -48,9 +49,9 @@ NUMBERED = sparse.csr_array(np.arange(1, 4001)[:, None])
 def test_each_epoch_has_every_row_once(tmp_path, kind):
     parts = parts_of(NUMBERED, 130)
     source = {
-        "matrix": lambda: _sources.InMemory(as_table(NUMBERED)),
-        "folder": lambda: _sources.open_source(write_shards(tmp_path / "shards", parts), None),
-        "batches": lambda: _sources.open_source(parts, None),
+        "matrix": lambda: sources.InMemory(as_table(NUMBERED)),
+        "folder": lambda: open_source(write_shards(tmp_path / "shards", parts), None, None),
+        "batches": lambda: open_source(parts, None, None),
     }[kind]()
     taken = take(source, 300, 28)
     assert [len(batch) for batch in taken] == ([300] * 13 + [100]) * 2
@@ -63,7 +64,7 @@ def test_each_epoch_has_every_row_once(tmp_path, kind):
 @pytest.mark.parametrize("shard_size", [20, 400])
 def test_sorted_shards_are_mixed(tmp_path, shard_size):
     folder = write_shards(tmp_path / "shards", parts_of(NUMBERED, shard_size))
-    for rows in take(_sources.open_source(folder, None), 200, 20):
+    for rows in take(open_source(folder, None, None), 200, 20):
         assert len(set(rows // 800)) >= 4  # of five subjects
 
 

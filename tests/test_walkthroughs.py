@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import warnings
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -40,10 +41,19 @@ def test_texts(tmp_path, monkeypatch):
     assert (labels.label == subjects).mean() > always_commonest + 5 * error
 
 
+def patients_in(path):
+    numbers = re.findall(r"(?<![\w.#+/])\d{5}(?![\w.+/])", Path(path).read_text())
+    return set(numbers) & set(pd.read_csv("orders.csv", dtype=str).patient)
+
+
 def test_medications(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     follow("walkthrough-medications.md")
     groups = [{name for name, _ in top} for top in load("drugs.dpfm").top_features(4)]
     assert {"Warfarin", "Digoxin", "Amiodarone", "Diltiazem"} in groups
     assert pd.read_csv("conditions.csv", dtype=str).patient[0] == "02000"
-    assert "00007" not in Path("drugs.html").read_text().split('"rows":')[1].split('"layers"')[0]
+    assert patients_in("drugs.html") == set()
+    with zipfile.ZipFile("drugs.dpfm") as model:
+        assert patients_in(model.extract("dpfm.json")) == set()
+    assert main(["report", "drugs.dpfm", "orders.csv", "--row-names", "-o", "named.html"]) == 0
+    assert patients_in("named.html")  # so the search would find a leak

@@ -8,6 +8,7 @@ namespace {
 using std::int32_t, std::int64_t, std::uint64_t;
 using Array = const py::array&;
 using Arrays = const std::vector<py::array>&;
+using NamedBlocks = std::vector<std::pair<int64_t, std::string>>;
 
 // Globals that keep the arrays they view alive.
 struct HeldGlobals {
@@ -17,14 +18,14 @@ struct HeldGlobals {
 
 HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays dispersions,
                          Arrays start_weights, const std::vector<double>& fixed_rates,
-                         Array top_rates, int64_t first_label, int threads) {
+                         Array top_rates, int threads) {
   require(link == "bernoulli" || link == "gamma", "there is no such link");
   const std::size_t depth = loadings.size();
   require(
       dispersions.size() == depth && start_weights.size() == depth && fixed_rates.size() == depth,
       "each layer needs all its parameters");
-  Globals globals(link == "gamma" ? Link::gamma : Link::bernoulli, as_span<const double>(top_rates),
-                  first_label);
+  Globals globals(link == "gamma" ? Link::gamma : Link::bernoulli,
+                  as_span<const double>(top_rates));
   for (std::size_t level = 0; level < depth; ++level)
     globals.add_layer(as_matrix<const float>(loadings[level]),
                       as_span<const double>(dispersions[level]),
@@ -32,17 +33,22 @@ HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays disper
   return {std::move(globals), loadings};
 }
 
-Rows make_rows(Array offsets, Array columns, Array counts, int64_t n_columns, Array keys,
+Rows make_rows(Array offsets, Array columns, Array counts, const NamedBlocks& named, Array keys,
                std::vector<int> widths, const std::string& kernel) {
   require(kernel == "auto" || kernel == "collapsed" || kernel == "blocked",
           "there is no such kernel");
   const Kernel choice = kernel == "auto"      ? Kernel::automatic
                         : kernel == "blocked" ? Kernel::blocked
                                               : Kernel::collapsed;
+  std::vector<Block> blocks;
+  for (const auto& [end, name] : named) {
+    require(name == "poisson" || name == "multinomial", "there is no such likelihood");
+    blocks.push_back({end, name == "poisson" ? Likelihood::poisson : Likelihood::multinomial});
+  }
   return {as_span<const int64_t>(offsets),
           as_span<const int32_t>(columns),
           as_span<const int64_t>(counts),
-          n_columns,
+          std::move(blocks),
           as_span<const uint64_t>(keys),
           std::move(widths),
           choice};
@@ -65,9 +71,7 @@ void bind_sweep(py::module_& module) {
 
   py::class_<HeldGlobals>(module, "Globals").def(py::init(&make_globals));
 
-  py::class_<Plan>(module, "Plan")
-      .def(py::init<uint64_t, bool, int, int, int>(), "key"_a, py::kw_only(), "restart"_a = false,
-           "ungated"_a = 0, "exact"_a = 1, "recorded"_a = 1);
+  py::class_<Plan>(module, "Plan").def(py::init<uint64_t, int, int, int, bool>());
 
   py::class_<Rows>(module, "Rows")
       .def(py::init(&make_rows))

@@ -29,7 +29,7 @@ struct BernoulliLink {
       store(open_chance + at, exponential(smaller(power, broadcast(60))));
     }
     for (int at = 0; at < stride; at += kLanes) {
-      const Floats opens = saturation(load(drive + at));
+      const Floats opens = one_minus_exp(load(drive + at));
       const Floats chance = opens / (opens + load(open_chance + at));
       store(open_chance + at, chance);
       store(empty_weight + at, larger(load(shape + at) * chance, load(floor + at)));

@@ -160,15 +160,16 @@ class RowSampler {
     state.rate = std::max(draw_gamma(streams.scalar, 1 + mass) / (1 + theta_sum), kRateFloor);
   }
 
-  // Layer 0's c, and the label's u ~ Gamma(w, sum(theta)), from one draw of sum(theta).
+  // Layer 0's c and E, from one draw of sum(theta). The w tokens of multinomial blocks are Poisson
+  // counts too, given u ~ Gamma(w, sum(theta)), which they add to E.
   void draw_scale(LayerState& state, Streams& streams) {
-    if (state.layer.fixed_rate > 0 && !label_tokens_) return;
+    if (state.layer.fixed_rate > 0 && !given_tokens_) return;
     const double mass = Link::prior_mass(state);
     const double theta_sum =
         draw_gamma(streams.scalar, mass + state.inputs.total) / (state.rate + state.exposure);
     if (state.layer.fixed_rate == 0) draw_rate(state, streams, mass, theta_sum);
-    if (label_tokens_)
-      state.exposure = 1 + draw_gamma(streams.scalar, label_tokens_) / std::max(theta_sum, 1e-15);
+    if (given_tokens_)
+      state.exposure = 1 + draw_gamma(streams.scalar, given_tokens_) / std::max(theta_sum, 1e-15);
   }
 
   // A pass with every unit on, under the layer's start weights.
@@ -222,10 +223,7 @@ class RowSampler {
     first.token_columns = rows.token_columns.data() + rows.token_offsets[row];
     if (std::ssize(first.likelihoods) < n_tokens + kLanes)
       first.likelihoods.resize(n_tokens + kLanes, 1);
-    label_tokens_ = 0;
-    if (const std::int64_t first_label = job_.globals.first_label; first_label < rows.n_columns)
-      for (auto last = end - 1; last >= begin && rows.columns[last] >= first_label; --last)
-        label_tokens_ += rows.counts[last];
+    given_tokens_ = rows.given_tokens[row];
 
     prefetch_row(row + 1);
     const bool fresh = job_.plan.restart;
@@ -277,7 +275,7 @@ class RowSampler {
   SparseCollapsed sparse_;
   std::vector<LayerState> states_;
   std::optional<StatisticsRecorder> recorder_;
-  std::int64_t label_tokens_ = 0;
+  std::int64_t given_tokens_ = 0;
   std::int64_t task_end_ = 0;  // later rows may be in another thread's hands
   bool recording_ = false;
   bool top_prior_stale_ = false;

@@ -126,18 +126,3 @@ inline void store_element(float* values, unsigned index, float value) {
   float* block = values + index / kLanes * kLanes;
   store(block, lane_numbers() == static_cast<int>(index % kLanes) ? broadcast(value) : load(block));
 }
-
-// Zeroed floats that start on a cache line.
-class Buffer {
- public:
-  explicit Buffer(std::size_t size) : storage_(size + kPadding) {
-    const auto address = reinterpret_cast<std::uintptr_t>(storage_.data());
-    data_ = storage_.data() + (0 - address) % 64 / sizeof(float);
-  }
-  Buffer(Buffer&&) = default;
-  operator float*() const { return data_; }
-
- private:
-  std::vector<float> storage_;
-  float* data_;
-};

@@ -1,7 +1,7 @@
 // Elementary functions on vectors, to about one unit in the last place of a float32.
 
 // 1 - exp(-x) for |x| <= 0.35, by its Taylor series.
-inline Floats small_saturation(Floats x) {
+inline Floats small_one_minus_exp(Floats x) {
   const Floats square = x * x;
   const Floats low = 1.0f - x * 0.5f + square * (1.0f / 6 - x * (1.0f / 24));
   const Floats high = 1.0f / 120 - x * (1.0f / 720) + square * (1.0f / 5040);
@@ -15,13 +15,13 @@ inline Floats small_saturation(Floats x) {
   const Floats shifted = x * 1.44269504f + kRounder;
   const Floats twos = shifted - kRounder;
   const Floats rest = (twos * 0.693359375f - x) - twos * 2.12194440e-4f;  // log 2, in two parts
-  return (Floats)((Words)(1.0f - small_saturation(rest)) + ((Words)shifted << 23));
+  return (Floats)((Words)(1.0f - small_one_minus_exp(rest)) + ((Words)shifted << 23));
 }
 
 // 1 - exp(-x) for x >= 0, accurate near 0 too.
-inline Floats saturation(Floats x) {
-  if (!mask_bits(x >= 0.35f)) return small_saturation(x);
-  return x < 0.35f ? small_saturation(x) : 1.0f - exponential(-x);
+inline Floats one_minus_exp(Floats x) {
+  if (!mask_bits(x >= 0.35f)) return small_one_minus_exp(x);
+  return x < 0.35f ? small_one_minus_exp(x) : 1.0f - exponential(-x);
 }
 
 // log(x) for positive normal x: with m = x / 2^n near 1, log m = 2 atanh((m - 1) / (m + 1)).

@@ -33,17 +33,28 @@ struct Streams {
   VectorStream vector;
 };
 
+// The mass of the envelope below, 1 + shape / e.
+template <class Shape>
+Shape envelope_mass(Shape shape) {
+  return 1.0f + shape * 0.367879441f;
+}
+
+// exp(-value) for a value up to 1, as the fourth power of a short series.
+inline Floats head_acceptance(Floats value) {
+  const Floats root = 1.0f - small_one_minus_exp(0.25f * value);
+  return (root * root) * (root * root);
+}
+
 // One round of Ahrens and Dieter's (1974) rejection sampler for Gamma(shape <= 1, 1), whose
 // envelope is x^(shape - 1) up to 1 and exp(-x) beyond. Returns the lanes that it rejects.
 inline unsigned try_small_gamma(VectorStream& stream, Floats shape, Floats& value) {
-  const Floats envelope = 1.0f + shape * 0.367879441f;
+  const Floats envelope = envelope_mass(shape);
   const Floats uniform = stream.uniform();
   const Floats place = envelope - envelope * uniform;
   const Ints in_tail = place > 1.0f;
   if (!mask_bits(in_tail)) {  // the usual case at small shapes
     value = exponential(logarithm(place) * (1.0f / shape));
-    const Floats root = 1.0f - small_saturation(0.25f * value);  // of exp(-value)
-    return mask_bits(stream.uniform() > (root * root) * (root * root));
+    return mask_bits(stream.uniform() > head_acceptance(value));
   }
   const Floats log_place = logarithm(in_tail ? envelope * uniform / shape : place);
   value = in_tail ? -log_place : exponential(log_place / shape);
@@ -72,16 +83,14 @@ class SmallGammas {
 
   int draw_batch(float* out) {
     VectorStream stream = stream_;  // a local copy stays in registers
-    const float shape = shape_, envelope = 1 + shape * 0.367879441f, power = 1 / shape;
+    const float shape = shape_, envelope = envelope_mass(shape), power = 1 / shape;
     Floats candidates[kBatch / kLanes];
     for (Floats& value : candidates) value = logarithm(envelope * stream.uniform()) * power;
     for (Floats& value : candidates) value = exponential(value);
     int size = 0;
     for (Floats value : candidates) {
       const Ints in_tail = value > 1.0f;
-      const Floats normal = larger(value, broadcast(1e-9f));  // underflow would be slow
-      const Floats root = 1.0f - small_saturation(0.25f * normal);
-      Floats chance = (root * root) * (root * root);  // exp(-value)
+      Floats chance = head_acceptance(larger(value, broadcast(1e-9f)));  // underflow would be slow
       if (mask_bits(in_tail)) {
         const Floats beyond = 1.0f - logarithm(stream.uniform());
         value = in_tail ? beyond : value;

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from dpfm import _core
-from dpfm._cli import applying, converting, fitting, showing
+
+from dpfm._cli import fitting, showing, applying  # noqa: F401  # isort: skip
+from dpfm._cli.command import COMMANDS
 from dpfm._cli.flags import with_flag_names
 from dpfm._cli.output import say
 from dpfm._utils.native import thread_count
@@ -40,13 +42,11 @@ def _parser() -> _Parser:
     )
     parser.add_argument("--version", action="version", version=_version())
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, (declare, run) in (
-        fitting.COMMANDS | showing.COMMANDS | applying.COMMANDS | converting.COMMANDS
-    ).items():
-        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
-        declare(command)
-        command.add_argument("--json", action="store_true", help="print the result as JSON")
-        command.set_defaults(run=run)
+    for run, declarations in COMMANDS.items():
+        own = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        own.set_defaults(run=run)
+        for declare in declarations:
+            declare(own)
     return parser
 
 

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from dpfm._classifier import DPFMClassifier
-from dpfm._cli.flags import Command, add_input, add_settings, given_settings
-from dpfm._cli.inputs import add_scheduler, input_files, open_client, open_input
+from dpfm._cli.command import MODEL, SCHEDULER, argument, command, output, switch
+from dpfm._cli.flags import add_input, add_settings, given_settings
+from dpfm._cli.inputs import input_files, open_client, open_input
 from dpfm._cli.output import print_summary, require_free_output, write_rows
 from dpfm._counts import Counts
+from dpfm._data.inputs import new_parts
 from dpfm._data.labels import own_labels
 from dpfm._data.matching import folded
 from dpfm._loading import load
@@ -21,19 +23,8 @@ from dpfm._read.cells import as_text
 
 Compute = Callable[[Any, Counts], pd.DataFrame]
 
-
-def _declare(parser: argparse.ArgumentParser, *settings: str, writes: bool = True) -> None:
-    parser.add_argument("model", metavar="MODEL")
-    if writes:
-        parser.add_argument(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help=".csv, .tsv, .json or .jsonl (default: print CSV)",
-        )
-        add_scheduler(parser)
-    add_input(parser, for_training=False)
-    add_settings(parser, *settings, "n_jobs")
+_READS = MODEL, partial(add_input, for_training=False)
+_WRITES = output(".csv, .tsv, .json or .jsonl (default: print CSV)"), SCHEDULER
 
 
 def _model(arguments: argparse.Namespace) -> Any:
@@ -41,21 +32,22 @@ def _model(arguments: argparse.Namespace) -> Any:
     return load(arguments.model).set_params(**{"n_jobs": None} | given_settings(arguments))
 
 
-def _named(model: Any, part: Counts, compute: Compute) -> tuple[pd.Index | None, pd.DataFrame]:
+def _named(model: Any, compute: Compute, part: Counts) -> tuple[pd.Index | None, pd.DataFrame]:
     return part.row_names, compute(model, part).reset_index(drop=True)
 
 
 def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) -> None:
     """Shards are taken one at a time, so that the results need not fit in memory."""
-    X, function = open_input(arguments, model), partial(_named, compute=compute)
+    X, function = open_input(arguments, model), partial(_named, model, compute)
 
     def frames(client: Any) -> Iterator[pd.DataFrame]:
         if client is None:
-            results: Iterator[Any] = (function(model, part) for part in model._new_parts(X))
+            results: Iterator[Any] = map(function, new_parts(model._columns, X))
         else:
             from dpfm._results.cluster import map_parts
 
-            results = map_parts(model, X, client, function)
+            model.set_params(n_jobs=1)
+            results = map_parts(X, client, function)
         done = 0
         for names, frame in results:
             names = pd.RangeIndex(done, done + len(frame)) if names is None else names
@@ -68,41 +60,42 @@ def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) 
         write_rows(arguments, frames(client))
 
 
-def _declare_transform(parser: argparse.ArgumentParser) -> None:
-    _declare(parser, "transform_sweeps")
-    parser.add_argument("--layer", type=int, help="from 0 (default: the model's output layer)")
-    parser.add_argument("--values", choices=["shares", "counts", "activations"], default="shares")
-
-
-def _values(model: Any, part: Counts, layer: int, what: str) -> pd.DataFrame:
-    if what == "activations":
-        return model.activations(part, layer)
-    return model.shares(part, layer, normalize=what == "shares")
-
-
+@command(
+    *_READS,
+    *_WRITES,
+    partial(add_settings, names=["transform_sweeps", "n_jobs"]),
+    argument("--layer", "from 0 (default: the model's output layer)", type=int),
+    argument(
+        "--values", "of each factor", choices=["shares", "counts", "activations"], default="shares"
+    ),
+)
 def transform(arguments: argparse.Namespace) -> None:
     """Write each row's shares of the topics."""
     model = _model(arguments)
-    layer = model._layer_number(
-        "--layer", model.output_layer if arguments.layer is None else arguments.layer
-    )
-
-    _write_results(arguments, model, partial(_values, layer=layer, what=arguments.values))
-
-
-def _declare_predict(parser: argparse.ArgumentParser) -> None:
-    _declare(parser, "predict_sweeps")
-    parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    given = model.output_layer if arguments.layer is None else arguments.layer
+    layer = model._posterior.layer_number(given, "--layer")
+    method = "activations" if arguments.values == "activations" else "shares"
+    options = {"normalize": False} if arguments.values == "counts" else {}
+    _write_results(arguments, model, partial(getattr(type(model), method), layer=layer, **options))
 
 
 def _labels(model: Any, part: Counts, with_all: bool) -> pd.DataFrame:
-    chances = model.predict_proba(part)
-    columns = {"label": model.classes_[chances.argmax(axis=1)], "probability": chances.max(axis=1)}
+    probabilities = model.predict_proba(part)
+    columns = {
+        "label": model.classes_[probabilities.argmax(axis=1)],
+        "probability": probabilities.max(axis=1),
+    }
     if with_all:
-        columns |= {f"p({c})": own for c, own in zip(model.classes_, chances.T, strict=True)}
+        columns |= {f"p({c})": own for c, own in zip(model.classes_, probabilities.T, strict=True)}
     return pd.DataFrame(columns)
 
 
+@command(
+    *_READS,
+    *_WRITES,
+    partial(add_settings, names=["predict_sweeps", "n_jobs"]),
+    switch("--probabilities", "add a column for each class"),
+)
 def predict(arguments: argparse.Namespace) -> None:
     """Write each row's most probable label."""
     model = _model(arguments)
@@ -110,19 +103,6 @@ def predict(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.model} was fitted without labels. Fit it with label_column=.")
 
     _write_results(arguments, model, partial(_labels, with_all=arguments.probabilities))
-
-
-def _declare_evaluate(parser: argparse.ArgumentParser) -> None:
-    _declare(parser, "predict_sweeps", writes=False)
-    parser.add_argument("--held-out", metavar="INPUT", help="the same rows' tokens to predict")
-    parser.add_argument(
-        "--held-out-share",
-        type=float,
-        default=0.2,
-        metavar="X",
-        help="else, of INPUT (default: 0.2)",
-    )
-    parser.add_argument("--seed", type=int, default=0, help="of that split")
 
 
 def _accuracy(model: DPFMClassifier, X: Any, labels: Any) -> dict[str, Any]:
@@ -139,6 +119,13 @@ def _accuracy(model: DPFMClassifier, X: Any, labels: Any) -> dict[str, Any]:
     }
 
 
+@command(
+    *_READS,
+    partial(add_settings, names=["predict_sweeps", "n_jobs"]),
+    argument("--held-out", "the same rows' tokens to predict", "INPUT"),
+    argument("--held-out-share", "else, of INPUT", "X", default=0.2),
+    argument("--seed", "of that split", default=0),
+)
 def evaluate(arguments: argparse.Namespace) -> None:
     """Score a model on new rows: perplexity, coherence and, with labels, accuracy."""
     model = _model(arguments)
@@ -153,10 +140,3 @@ def evaluate(arguments: argparse.Namespace) -> None:
     if isinstance(model, DPFMClassifier) and (labels := own_labels(X)) is not None:
         summary |= _accuracy(model, X, labels)
     print_summary(arguments, summary)
-
-
-COMMANDS: dict[str, Command] = {
-    "transform": (_declare_transform, transform),
-    "predict": (_declare_predict, predict),
-    "evaluate": (_declare_evaluate, evaluate),
-}

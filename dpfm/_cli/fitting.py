@@ -1,39 +1,23 @@
-"""dpfm fit."""
+"""The commands that take training data: fit and convert."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from dpfm import _read
 from dpfm._classifier import DPFMClassifier
-from dpfm._cli.flags import Command, add_input, add_settings, flag, given_settings
-from dpfm._cli.inputs import add_scheduler, input_files, open_client, open_input
+from dpfm._cli.command import SCHEDULER, argument, command, output, switch
+from dpfm._cli.flags import add_input, add_settings, flag, given_options, given_settings
+from dpfm._cli.inputs import input_files, open_client, open_input
 from dpfm._cli.output import print_summary, require_free_output, say
 from dpfm._counts import Counts
 from dpfm._data.labels import own_labels
 from dpfm._data.shards import Shards
 from dpfm._estimator import DPFM
-from dpfm._read import read
-from dpfm._settings import check_run_settings, resolve_structure
-
-
-def _declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    parser.add_argument(
-        "--classify",
-        action=argparse.BooleanOptionalAction,
-        help="whether to fit a classifier (default: if the input has labels)",
-    )
-    parser.add_argument("--validation", metavar="INPUT", help="other rows, to stop early by")
-    parser.add_argument("--resume", action="store_true", help="go on from the checkpoint")
-    parser.add_argument(
-        "--checkpoint", metavar="FILE", help="one to keep (default: MODEL.ckpt, until the fit ends)"
-    )
-    parser.add_argument("--checkpoint-every", type=float, default=300, metavar="SECONDS")
-    add_scheduler(parser)
-    add_input(parser, for_training=True)
-    add_settings(parser)
+from dpfm._loading import load
 
 
 def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
@@ -81,6 +65,21 @@ def _summary(model: DPFM | DPFMClassifier, X: Any) -> dict[str, Any]:
     }
 
 
+@command(
+    output("the file to write", "MODEL", required=True),
+    argument(
+        "--classify",
+        "whether to fit a classifier (default: if the input has labels)",
+        action=argparse.BooleanOptionalAction,
+    ),
+    argument("--validation", "other rows, to stop early by", "INPUT"),
+    switch("--resume", "go on from the checkpoint"),
+    argument("--checkpoint", "one to keep (default: MODEL.ckpt, until the fit ends)", "FILE"),
+    argument("--checkpoint-every", "between checkpoints", "SECONDS", default=300.0),
+    SCHEDULER,
+    partial(add_input, for_training=True),
+    add_settings,
+)
 def fit(arguments: argparse.Namespace) -> None:
     """Fit a model to a file or folder, and save it."""
     checkpoint = Path(arguments.checkpoint or f"{arguments.output}.ckpt")
@@ -90,9 +89,7 @@ def fit(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{checkpoint} holds an earlier fit. Add --resume, or delete it.")
     if arguments.resume and not checkpoint.exists():
         say(f"note: There is no {checkpoint} yet, so the fit starts afresh.")
-    settings = DPFM().get_params() | given_settings(arguments)
-    check_run_settings(settings)  # before a long read
-    resolve_structure(settings, 1)
+    DPFMClassifier(**given_settings(arguments))._check()  # before a long read
 
     is_local = arguments.scheduler is None
     X = open_input(arguments, whole=is_local and getattr(arguments, "inference", None) == "gibbs")
@@ -106,7 +103,7 @@ def fit(arguments: argparse.Namespace) -> None:
         with open_client(arguments) as client:
             model.fit(
                 X,
-                validation=arguments.validation and read(arguments.validation, like=first),
+                validation=arguments.validation and _read.read(arguments.validation, like=first),
                 checkpoint=checkpoint if keeps_checkpoint else None,
                 checkpoint_every=arguments.checkpoint_every,
                 resume=arguments.resume,
@@ -121,4 +118,15 @@ def fit(arguments: argparse.Namespace) -> None:
     print_summary(arguments, {"model": arguments.output} | _summary(model, X))
 
 
-COMMANDS: dict[str, Command] = {"fit": (_declare, fit)}
+@command(
+    output("the folder to write", "FOLDER", required=True),
+    argument("--like", "use this model's columns", "MODEL"),
+    argument("--shard-size", "non-zeros", "N", default=250_000),
+    partial(add_input, for_training=True),
+)
+def convert(arguments: argparse.Namespace) -> None:
+    """Turn a file, even one larger than memory, into a folder of shards for SVI."""
+    like = arguments.like and load(arguments.like)
+    options = given_options(arguments) | {"like": like, "shard_size": arguments.shard_size}
+    sizes = _read.convert(arguments.input, arguments.output, **options)
+    print_summary(arguments, {"output": arguments.output, **sizes})

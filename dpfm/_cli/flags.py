@@ -3,7 +3,7 @@
 import argparse
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
 from typing import Any
@@ -11,8 +11,6 @@ from typing import Any
 from dpfm._classifier import DPFMClassifier
 from dpfm._estimator import DPFM
 from dpfm._read.options import Options
-
-Command = tuple[Callable[[argparse.ArgumentParser], None], Callable[[argparse.Namespace], None]]
 
 _ALIASES = {"random_state": ["--seed"], "n_jobs": ["--threads"]}
 _CHARACTERS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
@@ -51,7 +49,7 @@ def _settings() -> dict[str, tuple[Any, str]]:
     return {name: (defaults[name], documented.get(name, "")) for name in [*documented, *defaults]}
 
 
-def add_settings(parser: argparse.ArgumentParser, *names: str) -> None:
+def add_settings(parser: argparse.ArgumentParser, names: Sequence[str] = ()) -> None:
     """A flag that is not given leaves no attribute, so the estimator's default holds."""
     group = parser.add_argument_group("model settings")
     for name in names or _settings():

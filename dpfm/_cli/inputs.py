@@ -24,10 +24,6 @@ def input_files(arguments: argparse.Namespace) -> list[Any]:
     return [getattr(arguments, name, None) for name in names]
 
 
-def add_scheduler(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-
-
 def open_client(arguments: argparse.Namespace) -> AbstractContextManager[Any]:
     if arguments.scheduler is None:
         return nullcontext()

@@ -2,11 +2,13 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 from dpfm._archive import read_archive
+from dpfm._cli.command import MODEL, argument, command, output, switch
 from dpfm._cli.demo_corpus import docstrings
-from dpfm._cli.flags import Command, add_input, given_options
+from dpfm._cli.flags import add_input, given_options
 from dpfm._cli.inputs import input_files
 from dpfm._cli.output import print_summary, require_free_output, say, text_output
 from dpfm._estimator import DPFM
@@ -19,21 +21,14 @@ from dpfm._utils.escaping import inert_frame
 _FORMS = ("text", "csv", "dot", "json")
 
 
-def _declare_topics(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL")
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", help="a file to write, in place of printing"
-    )
-    parser.add_argument(
-        "-n", "--n-features", type=int, default=8, metavar="N", help="of each factor (default: 8)"
-    )
-    parser.add_argument(
-        "--min-weight", type=float, default=0.05, metavar="X", help="of a link (default: 0.05)"
-    )
-    parser.add_argument("--layer", type=int, help="start the tree here; 0 lists the topics alone")
-    parser.add_argument("--format", choices=_FORMS, help="default: by the output's name, or text")
-
-
+@command(
+    MODEL,
+    output("a file to write, in place of printing"),
+    argument("-n --n-features", "of each factor", "N", default=8),
+    argument("--min-weight", "of a link", "X", default=0.05),
+    argument("--layer", "start the tree here; 0 lists the topics alone", type=int),
+    argument("--format", "default: by the output's name, or text", choices=_FORMS),
+)
 def topics(arguments: argparse.Namespace) -> None:
     """Print the topics under their meta-topics, or export that hierarchy."""
     require_free_output(arguments.output, arguments.model)
@@ -44,7 +39,8 @@ def topics(arguments: argparse.Namespace) -> None:
     )
     if form == "text":
         top = len(model.layers_) - 1 if arguments.layer is None else arguments.layer
-        text = as_text(build_hierarchy(model, *sizes)[: model._layer_number("--layer", top) + 1])
+        levels = build_hierarchy(model._posterior, *sizes)
+        text = as_text(levels[: model._posterior.layer_number(top, "--layer") + 1])
     elif arguments.layer is not None:
         raise ValueError(f"--layer applies to the tree as text; {form} has every layer.")
     elif form == "csv":
@@ -55,14 +51,11 @@ def topics(arguments: argparse.Namespace) -> None:
         print(text.rstrip("\n"), file=file)
 
 
-def _declare_name(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL")
-    parser.add_argument("names", nargs="+", metavar="NUMBER=NAME", help="an empty name removes it")
-    parser.add_argument(
-        "--layer", type=int, default=0, help="0 for topics (the default), 1 for meta-topics"
-    )
-
-
+@command(
+    MODEL,
+    argument("names", "an empty name removes it", "NUMBER=NAME", nargs="+"),
+    argument("--layer", "0 for topics, 1 for meta-topics", default=0),
+)
 def name(arguments: argparse.Namespace) -> None:
     """Name factors, and save the names in the model."""
     names = {}
@@ -77,15 +70,14 @@ def name(arguments: argparse.Namespace) -> None:
     print_summary(arguments, {"model": arguments.model, "named": len(names)})
 
 
-def _declare_report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL")
-    parser.add_argument("-o", "--output", required=True, metavar="FILE")
-    parser.add_argument("--title", help="default: the model's file name")
-    parser.add_argument("--row-names", action="store_true", help="name the typical rows")
-    parser.add_argument("--row-text", action="store_true", help="show what the typical rows hold")
-    add_input(parser, for_training=False, required=False)
-
-
+@command(
+    MODEL,
+    output("the page to write", required=True),
+    argument("--title", "default: the model's file name"),
+    switch("--row-names", "name the typical rows"),
+    switch("--row-text", "show what the typical rows hold"),
+    partial(add_input, for_training=False, required=False),
+)
 def report(arguments: argparse.Namespace) -> None:
     """Write a model as one HTML page. With INPUT, it has coherence and typical rows too."""
     require_free_output(arguments.output, *input_files(arguments))
@@ -104,13 +96,10 @@ def report(arguments: argparse.Namespace) -> None:
     print_summary(arguments, {"report": arguments.output})
 
 
-def _declare_demo(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", default="dpfm-demo.html", metavar="FILE", help="default: %(default)s"
-    )
-    parser.add_argument("--max-iter", type=int, metavar="N", help="sweeps (default: 1000)")
-
-
+@command(
+    output("the page to write", default="dpfm-demo.html"),
+    argument("--max-iter", "sweeps (default: 1000)", "N", type=int),
+)
 def demo(arguments: argparse.Namespace) -> None:
     """Find topics in the docstrings of SciPy, NumPy and scikit-learn, and write a report."""
     require_free_output(arguments.output)
@@ -126,11 +115,3 @@ def demo(arguments: argparse.Namespace) -> None:
     print(model.to_json() if arguments.json else model.to_text())
     sys.stdout.flush()
     say(f"Open {arguments.output} in a browser to explore the topics.")
-
-
-COMMANDS: dict[str, Command] = {
-    "topics": (_declare_topics, topics),
-    "name": (_declare_name, name),
-    "report": (_declare_report, report),
-    "demo": (_declare_demo, demo),
-}

@@ -58,10 +58,10 @@ class Minibatches:
             rng = np.random.default_rng(stream_key(self.seed, "epoch", epoch))
             for pieces in self.source.windows(rng if self.shuffle else None):
                 matrices = []
-                for matrix, _ in pieces:
+                for piece in pieces:
                     if self._closed.is_set():
                         return
-                    matrices.append(matrix)
+                    matrices.append(self.source.side.join(piece).matrix)
                 if matrices:
                     window = _stack(matrices)
                     del matrices
@@ -84,9 +84,8 @@ class Minibatches:
                 epoch, taken, held = epoch + 1, 0, []
                 continue
             if len(self.row_lengths) == 1:
-                self.row_lengths = RowSummary.of(
-                    window[:, : self.source.n_features]
-                ).length_quantiles()
+                summary = RowSummary.of(window[:, : self.source.columns.size])
+                self.row_lengths = summary.length_quantiles()
             row = 0
             while row < window.shape[0]:
                 wanted = self.size - sum(part.shape[0] for part in held)

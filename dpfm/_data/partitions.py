@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
-import dask
-import distributed
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._counts import Counts, as_counts, as_table
+from dpfm._counts import Columns, Counts, as_counts, as_table
 from dpfm._data.row_summary import RowSummary
 from dpfm._data.shards import Shards, require_width
-from dpfm._data.sources import Piece, Source, is_dask_array, is_streamed
+from dpfm._data.sources import RowBatch, Source, is_dask_array, is_streamed
 from dpfm._recipe import Recipe
+from dpfm._utils.extras import require
+
+distributed, dask = (
+    require(name, "dask", "Running on a cluster") for name in ("distributed", "dask")
+)
 
 _PARTITIONS_PER_WORKER = 4
 
@@ -43,16 +47,11 @@ def _join_blocks(blocks: Sequence[Any], name: str) -> Counts:
     return Counts(sparse.hstack([as_counts(block, name) for block in plain], format="csr"))
 
 
-def _delayed_blocks(X: Any) -> dict[str, Any]:
+def delayed_blocks(X: Any) -> dict[str, Any]:
     if X.ndim != 2:
         raise ValueError(f"X must be rows by columns, but has {X.ndim} dimensions.")
     rows = {f"block {at} of X": list(row) for at, row in enumerate(X.to_delayed())}
     return {name: dask.delayed(_join_blocks)(row, name) for name, row in rows.items()}
-
-
-def compute_blocks(X: Any) -> Iterator[tuple[str, Counts]]:
-    """Brings a Dask array's rows to this process, a block at a time."""
-    return ((name, block.compute()) for name, block in _delayed_blocks(X).items())
 
 
 def _read_shard(path: Path) -> Counts:
@@ -67,13 +66,13 @@ class Partitions:
     parts: list[Any]
     names: list[str]  # for messages
     feature_names: Any = None
-    recipe: Any = None
+    recipe: Recipe = field(default_factory=Recipe)
 
     @classmethod
     def of(cls, X: Any, client: Any) -> Self:
         client = find_client(client)
         if is_dask_array(X):
-            blocks = _delayed_blocks(X)
+            blocks = delayed_blocks(X)
             return cls(client, list(blocks.values()), list(blocks))
         if isinstance(X, str | os.PathLike):
             shards = Shards.open(Path(X).resolve())
@@ -83,11 +82,11 @@ class Partitions:
             )
         if is_streamed(X):
             raise ValueError("A cluster takes a Dask array, a folder of shards or one matrix.")
-        table = as_table(X)
-        size = min(len(table), _PARTITIONS_PER_WORKER * max(1, len(client.nthreads())))
-        cuts = np.linspace(0, len(table), size + 1).astype(int)
-        parts = [table[start:stop] for start, stop in pairwise(cuts)]
-        return cls(client, parts, ["X"] * size, table.feature_names, table._recipe)
+        counts = as_table(X)
+        size = min(len(counts), _PARTITIONS_PER_WORKER * max(1, len(client.nthreads())))
+        cuts = np.linspace(0, len(counts), size + 1).astype(int)
+        parts = [counts[start:stop] for start, stop in pairwise(cuts)]
+        return cls(client, parts, ["X"] * size, counts.feature_names, counts._recipe)
 
     def load(self, indices: Iterable[int], worker: str | None = None) -> list[Any]:
         """Futures of these parts. Those in memory are sent to ``worker``."""
@@ -111,14 +110,6 @@ class Partitions:
             yield running.pop(0).result()
 
 
-def _summarise(part: Counts) -> RowSummary:
-    return RowSummary.of(part.matrix)
-
-
-def _matrix(part: Counts) -> csr_array:
-    return part.matrix
-
-
 class ClusterSource(Source):
     """The client knows a few numbers for each partition, and no rows."""
 
@@ -127,23 +118,20 @@ class ClusterSource(Source):
 
     def __init__(self, partitions: Partitions) -> None:
         self.partitions = partitions
-        self.feature_names, self.recipe = partitions.feature_names, partitions.recipe or Recipe()
         self.sizes: list[tuple[int, int, int]] = []  # rows, tokens and digest
-        total = None
-        for name, own in zip(partitions.names, partitions.map(_summarise), strict=True):
+        total, summaries = None, partitions.map(lambda part: RowSummary.of(part.matrix))
+        for name, own in zip(partitions.names, summaries, strict=True):
             require_width(name, own.n_columns, partitions.names[0], (total or own).n_columns)
             total = own if total is None else total.followed_by(own)
             self.sizes.append((own.n_rows, own.n_tokens, own.digest))
         assert total is not None
         total.require_tokens()
-        self.summary = total
-        self.n_rows, self.n_features = total.n_rows, total.n_columns
+        self.summary, self.n_rows, self.digest = total, total.n_rows, total.fingerprint
+        self.columns = Columns(total.n_columns, partitions.feature_names, partitions.recipe)
         self.starts = np.cumsum([0] + [size[0] for size in self.sizes])
 
-    def fingerprint(self) -> str:
-        return self.summary.fingerprint
-
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
         """In order, through the client. Only a classifier's last step needs this."""
-        for start, matrix in zip(self.starts, self.partitions.map(_matrix), strict=False):
-            yield [(matrix, start + np.arange(matrix.shape[0]))]
+        matrices = self.partitions.map(attrgetter("matrix"))
+        for start, matrix in zip(self.starts, matrices, strict=False):
+            yield [RowBatch(matrix, start + np.arange(matrix.shape[0]))]

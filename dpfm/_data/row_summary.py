@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._utils.native import Array, sparse_arrays
+from dpfm._utils.native import Array, row_hashes
 
 _BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
 
@@ -25,8 +25,7 @@ class RowSummary:
     @classmethod
     def of(cls, matrix: csr_array) -> Self:
         n_rows, n_columns = map(int, matrix.shape)
-        hashes, lengths = np.empty(n_rows, np.uint64), matrix.sum(axis=1)
-        _core.hash_rows(*sparse_arrays(matrix), hashes)
+        hashes, lengths = row_hashes(matrix), matrix.sum(axis=1)
         digest = int((hashes * np.full(n_rows, _BASE, np.uint64).cumprod()).sum())
         histogram = np.unique(lengths[lengths > 0], return_counts=True)
         return cls(n_rows, n_columns, int(matrix.nnz), int(lengths.sum()), digest, *histogram)

@@ -6,16 +6,18 @@ import os
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._counts import Counts, as_table
+from dpfm._counts import Columns, Counts, as_table
 from dpfm._data import shards as _shards
 from dpfm._data.row_summary import RowSummary
-from dpfm._recipe import Recipe
+from dpfm._model import Block
 from dpfm._utils.files import reporting_damage
 from dpfm._utils.native import Array, sparse_arrays
 
@@ -24,28 +26,44 @@ WINDOW = 1 << 22
 _SHARDS_PER_WINDOW = 16
 _MOST_READS = 8  # of one shard in one epoch
 
-# Rows of the corpus, and each one's position in it.
-Piece = tuple[csr_array, Array]
+
+class RowBatch(NamedTuple):
+    matrix: csr_array
+    numbers: Array  # of its rows in the corpus
+
+
+@dataclass(frozen=True)
+class SideData:
+    """What rows have beside their counts: tokens in further blocks of layer 0's inputs."""
+
+    blocks: tuple[Block, ...] = ()
+    tokens: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.int64))
+    digest: str = ""  # the end of the data's fingerprint
+
+    def join(self, batch: RowBatch) -> RowBatch:
+        if not self.blocks:
+            return batch
+        if batch.numbers.max(initial=0) >= self.tokens.shape[0]:
+            raise ValueError(f"y has {self.tokens.shape[0]:,} labels, but X has more rows.")
+        parts = [batch.matrix, self.tokens[batch.numbers]]
+        return RowBatch(sparse.hstack(parts, format="csr"), batch.numbers)
 
 
 class Source(ABC):
     n_rows: int
-    n_features: int
-    feature_names: Array | None
-    recipe: Recipe  # how its raw input was read
+    columns: Columns
+    digest: str
+    side = SideData()
     summary: RowSummary | None = None  # known if the rows are at hand, here or on a cluster
     is_distributed = False
 
-    @abstractmethod
     def fingerprint(self) -> str:
         """What tells this corpus from another, in a checkpoint."""
+        return self.digest + self.side.digest
 
     @abstractmethod
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
-        """One epoch, as groups of pieces to shuffle together; in order if there is no ``rng``."""
-
-    def whole(self) -> csr_array:
-        raise NotImplementedError("Only a source in this process's memory is one matrix.")
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
+        """One epoch, as groups of batches to shuffle together; in order if there is no ``rng``."""
 
 
 def is_dask_array(X: Any) -> bool:
@@ -60,19 +78,8 @@ def is_streamed(X: Any) -> bool:
     return isinstance(X, Iterable) and not hasattr(X, "shape") and not isinstance(X, dict)
 
 
-def open_source(X: Any, total_samples: int | None) -> Source:
-    return ShardFolder(X) if isinstance(X, str | os.PathLike) else Batches(X, total_samples)
-
-
-def read_parts(X: Any) -> Iterator[tuple[str, Any]]:
-    """One pass in order, with each part's name for messages."""
-    if isinstance(X, str | os.PathLike):
-        return _shards.read_parts(X)
-    if is_dask_array(X):
-        from dpfm._data.partitions import compute_blocks
-
-        return compute_blocks(X)
-    return ((f"batch {index}", batch) for index, batch in enumerate(X))
+def numbered_batches(batches: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    return ((f"batch {index}", batch) for index, batch in enumerate(batches))
 
 
 def _digest(matrix: csr_array) -> str:
@@ -83,23 +90,20 @@ def _digest(matrix: csr_array) -> str:
 
 
 class InMemory(Source):
-    def __init__(self, table: Counts) -> None:
-        self.summary = RowSummary.of(table.matrix)
+    summary: RowSummary
+
+    def __init__(self, counts: Counts) -> None:
+        self.summary = RowSummary.of(counts.matrix)
         self.summary.require_tokens()
-        self.matrix = table.matrix
-        self.n_rows, self.n_features = map(int, table.matrix.shape)
-        self.feature_names, self.recipe = table.feature_names, table._recipe
+        self.matrix, self.n_rows, self.columns = counts.matrix, len(counts), counts._columns
 
     def fingerprint(self) -> str:
-        return _digest(self.matrix)
+        return _digest(self.matrix) + self.side.digest
 
-    def whole(self) -> csr_array:
-        return self.matrix
-
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
         order = np.arange(self.n_rows) if rng is None else rng.permutation(self.n_rows)
         for rows in np.array_split(order, min(self.n_rows, 1 + self.matrix.nnz // WINDOW)):
-            yield [(self.matrix[rows], rows)]
+            yield [RowBatch(self.matrix[rows], rows)]
 
 
 class ShardFolder(Source):
@@ -108,7 +112,6 @@ class ShardFolder(Source):
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.shards = _shards.Shards.open(Path(folder))
         self.paths = self.shards.paths
-        self.feature_names, self.recipe = self.shards.feature_names, self.shards.recipe
         digest = hashlib.sha256()
         self.shapes, self.sizes = [], []
         for path in self.paths:
@@ -118,13 +121,10 @@ class ShardFolder(Source):
             _shards.require_width(str(path), shape[1], self.paths[0].name, self.shapes[0][1])
             digest.update(str(checksums).encode())
         self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
-        self.n_rows, self.n_features = int(self.starts[-1]), self.shapes[0][1]
-        self.digest = digest.hexdigest()
+        self.n_rows, self.digest = int(self.starts[-1]), digest.hexdigest()
+        self.columns = Columns(self.shapes[0][1], self.shards.feature_names, self.shards.recipe)
         if not sum(self.sizes):
             raise ValueError(f"The shards in {folder} are all zeros, so there is nothing to fit.")
-
-    def fingerprint(self) -> str:
-        return self.digest
 
     @staticmethod
     def _inspect(path: Path) -> tuple[tuple[int, int], int, list[int]]:
@@ -139,7 +139,7 @@ class ShardFolder(Source):
                 return (n_rows, n_columns), size, sorted(info.CRC for info in archive.infolist())
         raise ValueError(f"{path} is not a sparse matrix saved by scipy.sparse.save_npz.")
 
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
         shards = [index for index, (n_rows, _) in enumerate(self.shapes) if n_rows]
         if rng is None:
             yield from ([self._piece(index, 0, 1)] for index in shards)
@@ -150,19 +150,19 @@ class ShardFolder(Source):
         n_slices = min(wanted, _MOST_READS, n_windows)
         slices = [(index, int(part)) for index in shards for part in rng.permutation(n_slices)]
         # Dealt like cards: a window gets one slice from each run of n_windows neighbours.
-        hands: list[list[tuple[int, int]]] = [[] for _ in range(n_windows)]
+        dealt: list[list[tuple[int, int]]] = [[] for _ in range(n_windows)]
         for start in range(0, len(slices), n_windows):
-            for hand, card in zip(rng.permutation(n_windows), slices[start:], strict=False):
-                hands[hand].append(card)
-        for cards in hands:
+            for window, card in zip(rng.permutation(n_windows), slices[start:], strict=False):
+                dealt[window].append(card)
+        for cards in dealt:
             yield (self._piece(index, part, n_slices) for index, part in cards)
 
-    def _piece(self, index: int, part: int, n_slices: int) -> Piece:
+    def _piece(self, index: int, part: int, n_slices: int) -> RowBatch:
         matrix = self.shards.read(index).matrix
         if matrix.shape != self.shapes[index]:
             raise ValueError(f"{self.paths[index]} has changed since the fit began.")
         rows = np.arange(part, matrix.shape[0], n_slices)
-        return matrix[rows], self.starts[index] + rows
+        return RowBatch(matrix[rows], self.starts[index] + rows)
 
 
 class Batches(Source):
@@ -179,14 +179,10 @@ class Batches(Source):
             raise ValueError(f"{self.name} is empty, or was spent before the fit.")
         first = as_table(head, "batch 0")
         self.first_pass = itertools.chain([head], self.first_pass)
-        self.n_features, self.feature_names = int(first.matrix.shape[1]), first.feature_names
-        self.recipe = first._recipe
+        self.columns = first._columns
         self.rows_per_pass: int | None = None
         self.n_rows = total_samples or sum(len(rows) for _, rows in self._pieces())
-        self.first_digest = _digest(first.matrix)
-
-    def fingerprint(self) -> str:
-        return f"{self.first_digest} of {self.n_rows}"
+        self.digest = f"{_digest(first.matrix)} of {self.n_rows}"
 
     def _spent(self) -> str:
         return (
@@ -195,28 +191,28 @@ class Batches(Source):
             "pass covers."
         )
 
-    def _pieces(self) -> Iterator[Piece]:
+    def _pieces(self) -> Iterator[RowBatch]:
         batches, self.first_pass = self.first_pass or self.batches, None
         start = 0
-        for name, batch in read_parts(batches):
+        for name, batch in numbered_batches(batches):
             if getattr(batch, "shape", (1,))[0] == 0:
                 continue
-            table = as_table(batch, name)
-            _shards.require_width(name, table.matrix.shape[1], "batch 0", self.n_features)
-            if not np.array_equal(table.feature_names, self.feature_names):  # type: ignore[arg-type]
+            counts = as_table(batch, name)
+            _shards.require_width(name, counts.matrix.shape[1], "batch 0", self.columns.size)
+            if not np.array_equal(counts.feature_names, self.columns.names):  # type: ignore[arg-type]
                 raise ValueError(f"{name} names its columns differently from batch 0.")
-            yield table.matrix, np.arange(start, start + table.matrix.shape[0])
-            start += table.matrix.shape[0]
+            yield RowBatch(counts.matrix, np.arange(start, start + counts.matrix.shape[0]))
+            start += counts.matrix.shape[0]
         if not start:
             raise ValueError(self._spent())
         if self.rows_per_pass not in (None, start):
             raise ValueError(f"{self.name} gave {self.rows_per_pass:,} rows, and then {start:,}.")
         self.rows_per_pass = start
 
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Piece]]:
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
         pieces = self._pieces()
 
-        def fill(piece: Piece | None) -> Iterator[Piece]:
+        def fill(piece: RowBatch | None) -> Iterator[RowBatch]:
             size = 0
             while piece is not None:
                 yield piece

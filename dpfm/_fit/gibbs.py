@@ -1,33 +1,26 @@
-"""One Gibbs chain: a sweep of all rows, then a draw of the globals."""
+"""Gibbs sampling: a sweep of all rows, then a draw of the globals."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._data.labels import Labelled
-from dpfm._data.sources import Source
-from dpfm._draws import Draw, SparseLoadings
+from dpfm._data.sources import InMemory, RowBatch, Source
+from dpfm._draws import Draw
+from dpfm._fit.chain import Chain, start_weights, starting_counts
 from dpfm._fit.merging import retire_surplus
-from dpfm._fit.run import Method
+from dpfm._fit.run import Run, require_room
+from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import summarise
-from dpfm._model import (
-    Parameters,
-    Statistics,
-    Structure,
-    Sum,
-    chain_seeds,
-    start_weights,
-    starting_counts,
-    starting_parameters,
-)
-from dpfm._settings import ETA_RANGE
-from dpfm._timetable import Timetable
-from dpfm._utils.limits import require_room_to_fit
-from dpfm._utils.native import Array, factor_table, numbered_rows, stream_key
+from dpfm._model import Parameters, Structure, Sum
+from dpfm._settings import ETA_RANGE, Settings
+from dpfm._sweep import Rows, Sweep
+from dpfm._utils.native import Array, stream_key
+
+_WARM_UP_SWEEPS = 50
+_MERGE_EVERY = 10
 
 
 def draw_parameters(sums: list[Array], n_rows: int, key: int) -> Parameters:
@@ -55,20 +48,8 @@ def draw_eta(counts: Array, eta: float, key: int, threads: int) -> float:
     return float(np.clip(drawn / (1 - len(counts) * log_p.sum()), *ETA_RANGE))
 
 
-class GibbsChain(ABC):
-    """The globals. A subclass knows where the rows are."""
-
-    def __init__(
-        self, structure: Structure, timetable: Timetable, seed: int, n_rows: int, n_tokens: int
-    ) -> None:
-        self.structure = structure
-        self.timetable = timetable
-        self.seed = seed
-        self.eta = list(structure.eta)
-        self.n_rows = n_rows
-        self.n_tokens = n_tokens
-        self.statistics = Statistics(structure)
-        self.parameters = starting_parameters(structure)
+class GibbsChain(Chain):
+    """A subclass knows where the rows are."""
 
     @abstractmethod
     def sweep(self, iteration: int, threads: int) -> None:
@@ -78,145 +59,115 @@ class GibbsChain(ABC):
     def relabel(self, merges: list[Array]) -> None:
         """In each layer, give what the rows hold of factor k to factor ``merges[layer][k]``."""
 
-    @abstractmethod
-    def draw_loadings(self, iteration: int, threads: int) -> None: ...
-
-    @abstractmethod
-    def state(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None: ...
+    def draw_loadings(self, iteration: int, threads: int) -> None:
+        """Psi is drawn where the rows are."""
 
     def step(self, iteration: int, threads: int) -> list[float]:
         """Make sweep number ``iteration``, counted from 1, and return its line of the history."""
         self.sweep(iteration, threads)
-        if self.timetable.merges(iteration):
-            self.relabel(retire_surplus(self.statistics.counts, self.statistics.raw_sums))
-        if self.structure.learns_eta and not self.timetable.warms(iteration):
-            for layer, (n_inputs, _) in enumerate(self.structure.shapes):
+        counts = self.statistics.counts
+        if self.schedule.merges(iteration):
+            self.relabel(retire_surplus(counts, self.statistics.raw_sums))
+        if self.structure.learns_eta and not self.schedule.warms(iteration):
+            for layer, inputs, eta in self.structure.dirichlets(self.eta)[: len(counts)]:
                 key = stream_key(self.seed, "eta", iteration, layer)
-                counts = self.statistics.counts[layer][:n_inputs]
-                self.eta[layer] = draw_eta(counts, self.eta[layer], key, threads)
+                self.eta[layer] = draw_eta(counts[layer][inputs], eta, key, threads)
         self.draw_loadings(iteration, threads)
         sums = self.statistics.sums()
-        if not self.timetable.warms(iteration + 1):
+        if not self.schedule.warms(iteration + 1):
             key = stream_key(self.seed, "parameters", iteration)
             self.parameters = draw_parameters(sums, self.n_rows, key)
-        return summarise(self.statistics.log_likelihood / self.n_tokens, sums, self.n_rows)
+        return summarise(self.statistics.mean_log_likelihood(), sums, self.n_rows)
 
     def draw(self) -> Draw:
-        blocks = [
-            SparseLoadings.from_counts(self.statistics.counts[layer][inputs], prior)
-            for layer, inputs, prior in self.structure.blocks(self.eta)
-        ]
-        return Draw.from_blocks(
-            blocks, self.parameters, [s / self.n_rows for s in self.statistics.sums()]
-        )
+        return self.as_draw(self.statistics.counts, self.statistics.sums())
 
     def globals_state(self) -> dict[str, Any]:
         """Psi is left out: it is drawn again from its counts and its key."""
-        cells, counts = self.statistics.sparse_counts()
-        return {
-            "parameters": vars(self.parameters),
-            "eta": list(self.eta),
-            "cells": cells,
-            "counts": counts,
-            "sums": [sums.copy() for sums in self.statistics.raw_sums],
-        }
+        own = {"parameters": vars(self.parameters), "eta": list(self.eta)}
+        return own | self.statistics.sparse()
 
     def restore_globals(self, state: dict[str, Any], iteration: int, threads: int) -> None:
-        self.eta = list(state["eta"])
-        self.parameters = Parameters(**state["parameters"])
-        self.statistics.replace(state["cells"], state["counts"], state["sums"])
+        self.eta, self.parameters = list(state["eta"]), Parameters(**state["parameters"])
+        self.statistics.replace(state)
         self.draw_loadings(iteration, threads)
 
 
 class LocalChain(GibbsChain):
-    """A chain whose rows are in this process. ``numbers`` are their places in a larger corpus."""
+    """A chain whose rows are in this process."""
 
     def __init__(
-        self,
-        structure: Structure,
-        timetable: Timetable,
-        seed: int,
-        matrix: csr_array,
-        numbers: Array | None = None,
+        self, structure: Structure, schedule: SamplingSchedule, seed: int, batch: RowBatch
     ) -> None:
-        super().__init__(structure, timetable, seed, matrix.shape[0], int(matrix.data.sum()))
-        self.rows = numbered_rows(matrix, structure.widths, structure.kernel, numbers)
-        self.loadings = [factor_table(*shape) for shape in structure.training_shapes]
-        counts = starting_counts(structure, np.float32)
-        for layer, inputs, prior in structure.blocks(structure.eta):
+        super().__init__(structure, schedule, seed, len(batch.numbers))
+        self.rows, counts = Rows(structure, *batch), starting_counts(structure)
+        for layer, inputs, prior in structure.dirichlets(self.eta):
             start = counts[layer][inputs] + np.float32(prior)
             self.loadings[layer][inputs, : start.shape[1]] = start / start.sum(axis=0)
 
     def sweep(self, iteration: int, threads: int) -> None:
-        warming = self.timetable.warms(iteration)
-        key = stream_key(self.seed, "rows", iteration)
-        plan = _core.Plan(key, ungated=int(warming), exact=int(not warming))
-        native = self.parameters.native(self.structure, self.loadings, threads)
-        self.statistics.collect(self.rows, native, plan, threads)
+        warming, key = self.schedule.warms(iteration), stream_key(self.seed, "rows", iteration)
+        sweep = Sweep(self.parameters, self.loadings, key, int(warming), int(not warming))
+        self.rows.collect(sweep, self.statistics, threads)
 
     def relabel(self, merges: list[Array]) -> None:
         for layer, targets in enumerate(merges):
-            self.rows.relabel(layer, targets)
+            self.rows.native.relabel(layer, targets)
 
     def draw_loadings(self, iteration: int, threads: int) -> None:
-        for block, (layer, inputs, prior) in enumerate(self.structure.blocks(self.eta)):
-            key = stream_key(self.seed, "loadings", iteration, block)
+        for at, (layer, inputs, prior) in enumerate(self.structure.dirichlets(self.eta)):
+            key = stream_key(self.seed, "loadings", iteration, at)
             counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
             _core.draw_loadings(counts, prior, key, out, threads)
 
     def state(self) -> dict[str, Any]:
-        return {"rows": self.rows.state()} | self.globals_state()
+        return {"rows": self.rows.native.state()} | self.globals_state()
 
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
-        self.rows.restore(**state["rows"])
+        self.rows.native.restore(**state["rows"])
         self.restore_globals(state, iteration, threads)
 
 
-class Gibbs(Method):
-    """Gibbs sampling of a matrix in memory."""
+def local_chains(
+    structure: Structure, schedule: SamplingSchedule, seeds: list[int], batch: RowBatch
+) -> list[LocalChain]:
+    require_room(structure, len(seeds), len(batch.numbers), batch.matrix.nnz)
+    return [LocalChain(structure, schedule, seed, batch) for seed in seeds]
 
+
+class Gibbs(Run):
     unit = "sweep"
     chains: Sequence[GibbsChain]
 
-    def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
-        self.settings = settings
-        self.structure = structure
-        self.source = source
+    def __init__(self, settings: Settings, source: Source) -> None:
         if (summary := source.summary) is None:
             raise ValueError(
                 "Gibbs sampling needs one matrix in memory. For a folder of shards or an iterable "
                 'of batches, set inference="svi"; or pass a cluster\'s client.'
             )
-        sizes = (0, 0) if source.is_distributed else (summary.n_rows, summary.n_entries)
-        require_room_to_fit(structure, settings["n_chains"], *sizes)
-        self.n_rows, self.n_tokens, n_entries = summary.n_rows, summary.n_tokens, summary.n_entries
-        self.length_quantiles = summary.length_quantiles()
+        super().__init__(settings, source)
+        self.row_lengths = summary.length_quantiles()
         # Unlike the source's own, this fingerprint is the same on a cluster and off it.
-        self.fingerprint = summary.fingerprint
-        if isinstance(source, Labelled):
-            n_labels = int((source.codes >= 0).sum())
-            self.n_tokens += source.weight * n_labels
-            n_entries += n_labels
-            self.fingerprint += f" {source.digest}"
+        self.fingerprint = summary.fingerprint + source.side.digest
         # A sweep of a large corpus teaches more, so fewer are needed. On a small one, the gamma
         # link's predictions go on improving for longer than the Bernoulli link's.
-        work = min(self.n_tokens, 4 * n_entries)
-        most = 2000 if structure.link == "gamma" and work <= 1e6 else 1000
+        side = source.side.tokens
+        work = min(summary.n_tokens + side.sum(), 4 * (summary.n_entries + side.nnz))
+        most = 2000 if settings.link == "gamma" and work <= 1e6 else 1000
         usual = int(np.clip(round(1e10 / work, -2), 300, most))
-        self.max_iter = int(settings["max_iter"] or max(usual, 2 * (settings["burn_in"] or 0)))
+        self.max_iter = settings.max_iter or max(usual, 2 * (settings.burn_in or 0))
 
-    def plan(self, rolling: bool) -> Timetable:
-        return Timetable.spread(self.max_iter, self.settings, 50, 10, rolling)
+    def plan(self, rolling: bool) -> SamplingSchedule:
+        spacing = _WARM_UP_SWEEPS, _MERGE_EVERY
+        return SamplingSchedule.spread(self.max_iter, self.settings, *spacing, rolling)
 
-    def start(self, timetable: Timetable, seed: int) -> None:
-        seeds, matrix = chain_seeds(seed, self.settings["n_chains"]), self.source.whole()
-        self.chains = [LocalChain(self.structure, timetable, own, matrix) for own in seeds]
-
-    def step(self, iteration: int, threads: int) -> list[list[float]]:
+    def advance(self, iteration: int, threads: int) -> list[list[float]]:
         return [chain.step(iteration, threads) for chain in self.chains]
 
-    def row_lengths(self) -> Array:
-        return self.length_quantiles
+
+class LocalGibbs(Gibbs):
+    source: InMemory
+
+    def new_chains(self, seeds: list[int]) -> list[LocalChain]:
+        batch = RowBatch(self.source.matrix, np.arange(self.source.n_rows))
+        return local_chains(self.structure, self.schedule, seeds, self.source.side.join(batch))

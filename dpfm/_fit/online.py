@@ -1,71 +1,79 @@
 """SVI one batch at a time. Each call goes on from the last stored draw."""
 
 import time
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._data.row_summary import RowSummary
-from dpfm._fit.svi import SviChain, require_fixed_eta
+from dpfm._counts import as_table
+from dpfm._data.inputs import named, new_rows
+from dpfm._data.sources import InMemory
+from dpfm._draws import Draw
+from dpfm._fit.run import chain_seeds, require_room
+from dpfm._fit.schedule import SamplingSchedule
+from dpfm._fit.svi import MERGE_EVERY, SviChain
 from dpfm._history import History
-from dpfm._model import Structure, chain_seeds
 from dpfm._posterior import Posterior
-from dpfm._timetable import Timetable
-from dpfm._utils.limits import require_room_to_fit
-from dpfm._utils.native import stream_key
+from dpfm._settings import MAX_ROWS, Settings, resolve_seed
+from dpfm._utils.checks import whole_number
+from dpfm._utils.native import stream_key, thread_count
 
-_BURN_IN = 300
+# The number of calls is not known, so these are fixed.
+_WARM_UP, _BURN_IN, _THINNING = 100, 300, 20
 
 
-def blank_posterior(structure: Structure, seed: int, batch: csr_array, n_chains: int) -> Posterior:
-    summary = RowSummary.of(batch)
-    summary.require_tokens()
-    require_fixed_eta(structure)
-    require_room_to_fit(structure, n_chains, 0, 0)
-    history = History.for_depth(structure.depth)
-    return Posterior(
-        structure, seed, [[]] * n_chains, history, 0, 0, _BURN_IN, 0, summary.length_quantiles()
-    )
+def _blank_posterior(settings: Settings, source: InMemory) -> Posterior:
+    structure, seed = settings.structure(source.columns.size), resolve_seed(settings.random_state)
+    require_room(structure, settings.n_chains)
+    history, lengths = History.for_depth(structure.depth), source.summary.length_quantiles()
+    chains: list[list[Draw]] = [[]] * settings.n_chains
+    return Posterior(structure, source.columns, seed, chains, history, 0, 0, _BURN_IN, 0, lengths)
 
 
 def update(
-    posterior: Posterior, batch: csr_array, settings: dict[str, Any], n_rows: int, threads: int
+    earlier: Posterior | None, settings: Settings, X: Any, names: Any, n_rows: int | None
 ) -> Posterior:
-    """A new posterior, after one pass over ``batch`` as a sample of ``n_rows`` rows."""
-    n_draws = int(settings["n_draws"])
-    merge_until = _BURN_IN if settings["merge_duplicates"] else 0
-    timetable = Timetable(
-        100, merge_until, merge_every=20, burn_in=_BURN_IN, thinning=20, n_draws=n_draws
-    )
-    order = np.arange(batch.shape[0])
-    if settings["shuffle"]:
-        np.random.default_rng(stream_key(posterior.seed, "batch", posterior.n_iter)).shuffle(order)
-    parts = np.array_split(order, -(-len(order) // int(settings["batch_size"])))
+    """A new posterior, after one pass over ``X`` as a sample of ``n_rows`` rows."""
+    counts = new_rows(earlier.columns, X) if earlier else as_table(X)
+    posterior = earlier or _blank_posterior(settings, InMemory(counts))
+    if n_rows is None:
+        n_rows = settings.total_samples or posterior.n_rows + len(counts)
+    n_rows = whole_number("total_samples", n_rows, len(counts), MAX_ROWS)
+    posterior = replace(posterior, columns=named(posterior.columns, names))
+    return _one_pass(posterior, counts.matrix, settings, n_rows)
 
-    started = time.perf_counter() - posterior.history.seconds()
-    chains, lines = [], []
-    for index, seed in enumerate(chain_seeds(posterior.seed, len(posterior.chains))):
-        draws = posterior.chains[index]
-        chain = SviChain(posterior.structure, settings, seed, n_rows)
+
+def _one_pass(posterior: Posterior, batch: csr_array, settings: Settings, n_rows: int) -> Posterior:
+    merge_until, n_draws = _BURN_IN * settings.merge_duplicates, settings.n_draws
+    schedule = SamplingSchedule(_WARM_UP, merge_until, MERGE_EVERY, _BURN_IN, _THINNING, n_draws)
+    order, threads = np.arange(batch.shape[0]), thread_count(settings.n_jobs)
+    if settings.shuffle:
+        np.random.default_rng(stream_key(posterior.seed, "batch", posterior.n_iter)).shuffle(order)
+    parts = np.array_split(order, -(-len(order) // settings.batch_size))
+
+    history, n_iter, step = deepcopy(posterior.history), posterior.n_iter, posterior.n_steps
+    started, seeds = (
+        time.perf_counter() - history.seconds(),
+        chain_seeds(posterior.seed, len(posterior.chains)),
+    )
+    chains = [SviChain(posterior.structure, schedule, seed, n_rows, settings) for seed in seeds]
+    for chain, draws in zip(chains, posterior.chains, strict=True):
         if draws:
-            chain.start_from(draws[-1], posterior.n_rows, posterior.n_steps, threads)
-        # The last draw is always the current state; it stays only if it was due to be kept.
-        kept = list(draws if timetable.keeps(posterior.n_steps) else draws[:-1])
-        if posterior.n_steps <= timetable.burn_in:
-            kept.clear()
-        for done, rows in enumerate(parts, start=1):
-            line = chain.learn(batch[rows], posterior.n_steps + done, timetable, threads)
-            lines.append([posterior.n_iter + done, index, time.perf_counter() - started, *line])
-            if timetable.keeps(posterior.n_steps + done) or done == len(parts):
-                kept = [*kept, chain.draw()][-n_draws:]
-        chains.append(kept)
+            chain.start_from(draws[-1], posterior.n_rows, step, threads)
+    # The last draw is always the current state; it stays only if it was due to be kept.
+    end = None if schedule.keeps(step) else -1 if step > _BURN_IN else 0
+    kept = [draws[:end] for draws in posterior.chains]
+    for rows in parts:
+        n_iter, step = n_iter + 1, step + 1
+        lines = [chain.learn(batch[rows], step, threads) for chain in chains]
+        history.add(n_iter, time.perf_counter() - started, lines)
+        if schedule.keeps(step) or rows is parts[-1]:
+            kept = [
+                [*own, chain.draw()][-n_draws:] for own, chain in zip(kept, chains, strict=True)
+            ]
     return replace(
-        posterior,
-        chains=chains,
-        history=posterior.history.extended(sorted(lines)),
-        n_iter=posterior.n_iter + len(parts),
-        n_steps=posterior.n_steps + len(parts),
-        n_rows=n_rows,
+        posterior, chains=kept, history=history, n_iter=n_iter, n_steps=step, n_rows=n_rows
     )

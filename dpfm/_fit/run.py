@@ -1,124 +1,111 @@
-"""A fit in progress: its method, the draws kept so far, and its history."""
+"""A fit in progress. Each inference method is a subclass."""
 
 import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
+from dpfm._fit.chain import Chain
+from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import History
 from dpfm._model import Structure
 from dpfm._posterior import Posterior
-from dpfm._timetable import Timetable
-from dpfm._utils.native import Array
+from dpfm._settings import Settings
+from dpfm._utils.limits import require_memory
+from dpfm._utils.native import Array, stream_key
 
 # SVI that goes on from a Gibbs fit counts it as this many steps, and so starts with small ones.
 _STEPS_LIKE_GIBBS = 1000
 
 
-class Chain(Protocol):
-    def draw(self) -> Draw: ...
-    def state(self) -> dict[str, Any]: ...
-    def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None: ...
+def chain_seeds(seed: int, n_chains: int) -> list[int]:
+    return [stream_key(seed, "chain", index) for index in range(n_chains)]
 
 
-class Method(ABC):
-    """An inference method, bound to its data and settings."""
+def require_room(structure: Structure, n_chains: int, n_rows: int = 0, n_entries: int = 0) -> None:
+    # A cell of Psi has a count (8 bytes) and a loading (4) per chain, and a summary (12).
+    cells = sum(n_inputs * (width + 8) for n_inputs, width in structure.shapes)
+    rows = (64 + 200 * structure.depth) * n_rows + 16 * n_entries
+    require_memory(
+        n_chains * (12 * cells + rows) + 12 * cells,
+        f"Fitting layers={structure.widths} to {structure.n_features:,} columns",
+        "Use fewer factors, columns or rows.",
+    )
 
-    structure: Structure
-    source: Source
-    max_iter: int
-    n_rows: int
-    fingerprint: str
+
+class Run(ABC):
     unit: str
+    max_iter: int
+    fingerprint: str  # of the data
+    row_lengths: Array
     chains: Sequence[Chain]
 
-    @abstractmethod
-    def plan(self, rolling: bool) -> Timetable: ...
+    def __init__(self, settings: Settings, source: Source) -> None:
+        self.settings, self.source = settings, source
+        self.structure = settings.structure(source.columns.size, *source.side.blocks)
+        require_room(self.structure, settings.n_chains)
+        self.history = History.for_depth(self.structure.depth)
+        self.iteration = 0
 
     @abstractmethod
-    def start(self, timetable: Timetable, seed: int) -> None: ...
+    def plan(self, rolling: bool) -> SamplingSchedule: ...
 
     @abstractmethod
-    def step(self, iteration: int, threads: int) -> list[list[float]]:
+    def new_chains(self, seeds: list[int]) -> Sequence[Chain]: ...
+
+    @abstractmethod
+    def advance(self, iteration: int, threads: int) -> list[list[float]]:
         """Advance every chain, and return each one's part of its line of the history."""
-
-    @abstractmethod
-    def row_lengths(self) -> Array: ...
 
     def prepare(self) -> None:
         """Wait for the next iteration's data. Unlike `step`, it may be interrupted."""
 
-    def state(self) -> dict[str, Any]:
-        """What a resume needs beside the chains' own states."""
-        return {}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
-
     def close(self) -> None:
         """Stop reading."""
 
+    def start(self, schedule: SamplingSchedule, seed: int) -> None:
+        self.schedule, self.seed = schedule, seed
+        self.chains = self.new_chains(chain_seeds(seed, self.settings.n_chains))
+        self.draws: list[deque[Draw]] = [deque(maxlen=schedule.n_draws) for _ in self.chains]
 
-class Run:
-    def __init__(
-        self, method: Method, timetable: Timetable, seed: int, identity: dict[str, Any]
-    ) -> None:
-        method.start(timetable, seed)
-        self.method = method
-        self.timetable = timetable
-        self.seed = seed
-        self.identity = identity  # what must be unchanged for a resume
-        self.draws: list[deque[Draw]] = [deque(maxlen=timetable.n_draws) for _ in method.chains]
-        self.history = History.for_depth(method.structure.depth)
-        self.iteration = 0
-
-    def step(self, threads: int, waited: float) -> dict[str, float]:
+    def step(self, threads: int, waited: float = 0) -> dict[str, float]:
         """Make one iteration, and return the first chain's line of the history."""
         started = time.perf_counter() - waited - self.history.seconds()
-        lines = self.method.step(self.iteration + 1, threads)
+        lines = self.advance(self.iteration + 1, threads)
         self.iteration += 1
-        if self.timetable.keeps(self.iteration):
-            for draws, chain in zip(self.draws, self.method.chains, strict=True):
+        if self.schedule.keeps(self.iteration):
+            for draws, chain in zip(self.draws, self.chains, strict=True):
                 draws.append(chain.draw())
-        seconds = time.perf_counter() - started
-        records = [
-            self.history.append([self.iteration, index, seconds, *line])
-            for index, line in enumerate(lines)
-        ]
-        return records[0]
+        return self.history.add(self.iteration, time.perf_counter() - started, lines)
 
     def posterior(self) -> Posterior:
         """The draws so far; during burn-in, the current state stands in for them."""
-        method = self.method
-        pairs = zip(self.draws, method.chains, strict=True)
+        pairs = zip(self.draws, self.chains, strict=True)
         return Posterior(
-            structure=method.structure,
+            structure=self.structure,
+            columns=self.source.columns,
             seed=self.seed,
             chains=[list(kept) or [chain.draw()] for kept, chain in pairs],
             history=self.history,
             n_iter=self.iteration,
-            n_steps=self.iteration if method.unit == "step" else _STEPS_LIKE_GIBBS,
-            burn_in=self.timetable.burn_in,
-            n_rows=method.n_rows,
-            row_lengths=method.row_lengths(),
+            n_steps=self.iteration if self.unit == "step" else _STEPS_LIKE_GIBBS,
+            burn_in=self.schedule.burn_in,
+            n_rows=self.source.n_rows,
+            row_lengths=self.row_lengths,
         )
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint holds beside the posterior."""
-        return {
-            "identity": self.identity,
-            "timetable": self.timetable,
-            "n_kept": len(self.draws[0]),
-            "method": self.method.state(),
-            "chains": [chain.state() for chain in self.method.chains],
-        }
+        chains = [chain.state() for chain in self.chains]
+        return {"timetable": vars(self.schedule), "n_kept": len(self.draws[0]), "chains": chains}
 
     def restore(self, state: dict[str, Any], posterior: Posterior, threads: int) -> None:
+        self.structure = posterior.structure
+        self.start(SamplingSchedule(**state["timetable"]), posterior.seed)
         self.iteration, self.history = posterior.n_iter, posterior.history
-        self.method.restore(state["method"])
-        for index, chain in enumerate(self.method.chains):
+        for index, chain in enumerate(self.chains):
             chain.restore(state["chains"][index], self.iteration, threads)
             self.draws[index].extend(posterior.chains[index][: state["n_kept"]])

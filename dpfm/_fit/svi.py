@@ -9,105 +9,90 @@ from scipy.sparse import csr_array
 from dpfm import _core
 from dpfm._data.minibatches import Minibatches
 from dpfm._data.sources import Source
-from dpfm._draws import Draw, SparseLoadings
+from dpfm._draws import Draw
+from dpfm._fit.chain import Chain, start_weights, starting_counts
 from dpfm._fit.merging import retire_surplus
-from dpfm._fit.run import Method
+from dpfm._fit.run import Run
+from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import summarise
-from dpfm._model import (
-    Parameters,
-    Statistics,
-    Structure,
-    Sum,
-    chain_seeds,
-    is_active,
-    start_weights,
-    starting_counts,
-    starting_parameters,
-)
-from dpfm._schedules import resolve_schedule
-from dpfm._timetable import Timetable
-from dpfm._utils.limits import require_room_to_fit
-from dpfm._utils.native import Array, factor_table, numbered_rows, stream_key
+from dpfm._model import Parameters, Structure, Sum, is_active
+from dpfm._posterior import Posterior
+from dpfm._settings import Settings
+from dpfm._sweep import Rows, Sweep
+from dpfm._utils.native import stream_key
 
-_START_SWEEPS = 3
+MERGE_EVERY = 20
+_USUAL_STEPS = 2000
 _WARM_UP_STEPS = 200
 _LAST_MERGE = 720  # merged topics do not come back, so a longer fit must not merge for longer
-_USUAL_STEPS = 2000
+_START_SWEEPS = 3  # ungated, since a row comes to each step without a state
+_WARM_SWEEPS = 2  # further ungated ones, which a step of the warm-up learns from
+_LOCAL_SWEEPS = (
+    6,
+    14,
+)  # with fewer, gates stay near their start; more cost time
+_SWEEPS_OF_ONE_TOKEN = 100  # over the root of a row's length: many tokens settle its factors soon
+_RECORDED_SHARE = 0.4  # of the local sweeps; the earlier ones still remember their start
+_SMOOTHING_PER_TOKEN = 0.03  # enough for an emptied cell to be drawn again within some steps
+_SMOOTHING_PER_CELL = 0.04  # the limit, beyond which it would blur the topics
+_IN_USE = 0.01  # of an even share; under `active`'s tenth, so that a small topic can still grow
+_SMALLEST_STORED = 0.04  # of the prior; smaller cells hardly matter, and would make a draw dense
 
 
-def require_fixed_eta(structure: Structure) -> None:
-    """SVI's averaged counts are smoother than sampled ones, and would inflate eta."""
-    if structure.learns_eta:
-        raise ValueError('eta="learn" needs Gibbs sampling; give SVI a number.')
-
-
-class SviChain:
+class SviChain(Chain):
     """The natural parameters of the globals, as running averages of whole-corpus statistics."""
 
     def __init__(
-        self, structure: Structure, settings: dict[str, Any], seed: int, n_rows: int
+        self,
+        structure: Structure,
+        schedule: SamplingSchedule,
+        seed: int,
+        n_rows: int,
+        settings: Settings,
     ) -> None:
-        self.structure = structure
-        self.schedule = resolve_schedule(settings)
-        self.batch_size = int(settings["batch_size"])
-        self.local_sweeps = settings["local_sweeps"]
-        self.seed = seed
+        if structure.learns_eta:  # averaged counts are smoother than drawn ones, and inflate it
+            raise ValueError('eta="learn" needs Gibbs sampling; give SVI a number.')
+        super().__init__(structure, schedule, seed, n_rows)
+        self.settings, self.batch_size = settings, min(settings.batch_size, n_rows)
         self.rate = 0.0  # the last step size
-        self.eta = list(structure.eta)
-        self.n_rows = n_rows
-        self.statistics = Statistics(structure)
-        self.counts = starting_counts(structure, np.float32)
-        self.sums = self.statistics.sums()
-        self.parameters = starting_parameters(structure)
+        self.counts, self.sums = starting_counts(structure), self.statistics.sums()
         self.equal_weights = self.parameters.start_weights[0]
-        self.loadings = [factor_table(*shape) for shape in structure.training_shapes]
-        self._blend(1, 0, 1)
+        self._blend()
 
-    def learn(self, batch: csr_array, step: int, timetable: Timetable, threads: int) -> list[float]:
+    def learn(self, batch: csr_array, step: int, threads: int) -> list[float]:
         """Take step number ``step``, counted from 1, and return its line of the history."""
-        size, n_tokens = batch.shape[0], int(batch.data.sum())
-        plan = self.plan(step, timetable, n_tokens / size)
-        rows = numbered_rows(batch, self.structure.widths, self.structure.kernel)
-        native = self.parameters.native(self.structure, self.loadings, threads)
-        self.statistics.collect(rows, native, _core.Plan(**plan), threads)
-        return self.absorb(step, timetable, size, n_tokens, plan["recorded"], threads)
+        sweep = self.local_step(step, batch.data.sum() / batch.shape[0])
+        Rows(self.structure, batch).collect(sweep, self.statistics, threads)
+        return self.absorb(step, batch.shape[0], sweep.recorded, threads)
 
-    def plan(self, step: int, timetable: Timetable, mean_length: float) -> dict[str, Any]:
-        """The arguments of the local step's `_core.Plan`."""
-        key = stream_key(self.seed, "rows", step)
-        if timetable.warms(step):
-            return {"key": key, "ungated": _START_SWEEPS + 2, "exact": 0, "recorded": 2}
-        # A long row's tokens pin its factors down in fewer sweeps.
-        sweeps = int(self.local_sweeps or np.clip(100 / np.sqrt(1 + mean_length), 6, 14).round())
-        return {
-            "key": key,
-            "ungated": _START_SWEEPS,
-            "exact": sweeps,
-            "recorded": (2 * sweeps + 4) // 5,
-        }
+    def local_step(self, step: int, mean_length: float) -> Sweep:
+        sweep = Sweep(self.parameters, self.loadings, stream_key(self.seed, "rows", step))
+        if self.schedule.warms(step):
+            ungated = _START_SWEEPS + _WARM_SWEEPS
+            return sweep._replace(ungated=ungated, exact=0, recorded=_WARM_SWEEPS)
+        usual = np.clip(_SWEEPS_OF_ONE_TOKEN / np.sqrt(1 + mean_length), *_LOCAL_SWEEPS)
+        exact = self.settings.local_sweeps or int(usual.round())
+        recorded = int(np.ceil(round(_RECORDED_SHARE * exact, 6)))
+        return sweep._replace(ungated=_START_SWEEPS, exact=exact, recorded=recorded)
 
-    def absorb(
-        self, step: int, timetable: Timetable, size: int, n_tokens: int, recorded: int, threads: int
-    ) -> list[float]:
+    def absorb(self, step: int, size: int, recorded: int, threads: int) -> list[float]:
         """Move the globals toward the statistics, which are of ``recorded`` sweeps of a batch."""
         # A few left-over rows should not move the globals as far as a full minibatch does.
-        rate = self.schedule(step) * min(1, 2 * size / min(self.batch_size, self.n_rows))
+        self.rate = rate = self.settings.step_size(step) * min(1, 2 * size / self.batch_size)
         gain = rate * self.n_rows / (size * recorded)
         pairs = zip(self.sums, self.statistics.sums(), strict=True)
         self.sums = [(1 - rate) * old + gain * new for old, new in pairs]
-        self.rate = rate
-        self._blend(1 - rate, gain, threads)
-        if timetable.merges(step):
+        self._blend(threads, 1 - rate, gain)
+        if self.schedule.merges(step):
             retire_surplus(self.counts, self.sums)
-            self._blend(1, 0, threads)
-        if not timetable.warms(step + 1):
+            self._blend(threads)
+        if not self.schedule.warms(step + 1):
             self.parameters = self._mean_parameters()
-        per_token = self.statistics.log_likelihood / max(1, recorded * n_tokens)
-        return summarise(per_token, self.sums, self.n_rows)
+        return summarise(self.statistics.mean_log_likelihood(), self.sums, self.n_rows)
 
-    def _blend(self, keep: float, gain: float, threads: int) -> None:
+    def _blend(self, threads: int = 1, keep: float = 1, gain: float = 0) -> None:
         priors = [self.eta[0] + self._smoothing(), *self.eta[1:]]
-        for layer, inputs, prior in self.structure.blocks(priors):
+        for layer, inputs, prior in self.structure.dirichlets(priors):
             average, added = self.counts[layer][inputs], self.statistics.counts[layer][inputs]
             out = self.loadings[layer][inputs]
             _core.blend_loadings(average, added, keep, gain, prior, out, threads)
@@ -118,9 +103,9 @@ class SviChain:
         One sampled token adds rate N / B to its cell. If that is far above eta, a cell that chance
         has emptied is hardly ever sampled again, and topics lose their rarer words for good.
         """
-        one_token = self.rate * self.n_rows / min(self.batch_size, self.n_rows)
+        one_token = self.rate * self.n_rows / self.batch_size
         mean_cell = self.sums[0][Sum.ASSIGNED].mean() / self.structure.n_features
-        return float(min(0.03 * one_token, 0.04 * mean_cell))
+        return float(min(_SMOOTHING_PER_TOKEN * one_token, _SMOOTHING_PER_CELL * mean_cell))
 
     def _mean_parameters(self) -> Parameters:
         """E[r] = (1 + tables) / (1 + exposure) and E[lambda] = (1 + sum z) / (1 + N).
@@ -129,98 +114,80 @@ class SviChain:
         learnt weights would favour common topics at every step, until the rare ones died out.
         """
         weights = [start_weights(sums) for sums in self.sums]
-        in_use = is_active(self.sums[0], least=0.01)
-        weights[0] = np.where(in_use, self.equal_weights, weights[0])
+        weights[0] = np.where(is_active(self.sums[0], _IN_USE), self.equal_weights, weights[0])
         dispersions = [(1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]) for sums in self.sums]
         return Parameters(dispersions, weights, (1 + self.sums[-1][Sum.SENT]) / (1 + self.n_rows))
 
     def draw(self) -> Draw:
-        # Cells far below the prior are dropped, which keeps a draw sparse.
-        blocks = [
-            SparseLoadings.from_counts(self.counts[layer][inputs], prior, 0.04 * min(prior, 1))
-            for layer, inputs, prior in self.structure.blocks(self.eta)
-        ]
-        return Draw.from_blocks(blocks, self.parameters, [sums / self.n_rows for sums in self.sums])
+        return self.as_draw(self.counts, self.sums, _SMALLEST_STORED)
 
     def start_from(self, draw: Draw, n_rows: int, step: int, threads: int) -> None:
         """Go on from a draw of a fit to ``n_rows`` rows, by either method."""
         self.eta = [stored.prior for stored in draw.loadings]
-        counts = starting_counts(self.structure, np.float32)
-        blocks = self.structure.blocks(self.eta)
-        for (layer, inputs, _), stored in zip(blocks, draw.blocks(), strict=True):
-            counts[layer][inputs] = stored.counts().toarray()
-        self.counts, self.sums = counts, [means * n_rows for means in draw.row_means]
-        self.parameters, self.rate = self._mean_parameters(), self.schedule(step)
-        self._blend(1, 0, threads)
+        pairs = zip(self.structure.dirichlets(self.eta), draw.loadings, strict=True)
+        for (layer, inputs, _), stored in pairs:
+            self.counts[layer][inputs] = stored.counts().toarray()
+        self.sums = [means * n_rows for means in draw.row_means]
+        self.parameters, self.rate = self._mean_parameters(), self.settings.step_size(step)
+        self._blend(threads)
 
     def state(self) -> dict[str, Any]:
-        return {
-            "counts": self.counts,
-            "sums": self.sums,
-            "parameters": vars(self.parameters),
-            "rate": self.rate,
-        }
+        own = {"counts": self.counts, "sums": self.sums, "rate": self.rate}
+        return own | {"parameters": vars(self.parameters)}
 
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
         self.counts, self.sums, self.rate = state["counts"], state["sums"], state["rate"]
         self.parameters = Parameters(**state["parameters"])
-        self._blend(1, 0, threads)
+        self._blend(threads)
 
 
-class Svi(Method):
+class Svi(Run):
     """All chains see the same minibatches. A subclass knows where the rows are."""
 
     unit = "step"
     chains: list[SviChain]
 
-    def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
-        require_fixed_eta(structure)
-        require_room_to_fit(structure, settings["n_chains"], 0, 0)
-        self.settings = settings
-        self.structure = structure
-        self.source = source
+    def __init__(self, settings: Settings, source: Source) -> None:
+        super().__init__(settings, source)
         self.fingerprint = source.fingerprint()
-        self.n_rows = source.n_rows
-        one_pass = -(-source.n_rows // int(settings["batch_size"]))
-        usual = max(_USUAL_STEPS, one_pass, 2 * (settings["burn_in"] or 0))
-        self.max_iter = int(settings["max_iter"] or usual)
+        self.epoch_steps = -(-source.n_rows // settings.batch_size)
+        usual = max(_USUAL_STEPS, self.epoch_steps, 2 * (settings.burn_in or 0))
+        self.max_iter = settings.max_iter or usual
 
-    def plan(self, rolling: bool) -> Timetable:
-        timetable = Timetable.spread(self.max_iter, self.settings, _WARM_UP_STEPS, 20, rolling)
-        return replace(timetable, merge_until=min(timetable.merge_until, _LAST_MERGE))
+    def plan(self, rolling: bool) -> SamplingSchedule:
+        spacing = _WARM_UP_STEPS, MERGE_EVERY
+        schedule = SamplingSchedule.spread(self.max_iter, self.settings, *spacing, rolling)
+        return replace(schedule, merge_until=min(schedule.merge_until, _LAST_MERGE))
 
-    def start(self, timetable: Timetable, seed: int) -> None:
-        self.timetable = timetable
-        seeds = chain_seeds(seed, self.settings["n_chains"])
-        self.chains = [SviChain(self.structure, self.settings, own, self.n_rows) for own in seeds]
+    def new_chains(self, seeds: list[int]) -> list[SviChain]:
+        shared = self.source.n_rows, self.settings
+        return [SviChain(self.structure, self.schedule, seed, *shared) for seed in seeds]
 
 
 class LocalSvi(Svi):
     """SVI over a source that this process reads."""
 
-    def start(self, timetable: Timetable, seed: int) -> None:
-        super().start(timetable, seed)
-        size, shuffle = int(self.settings["batch_size"]), self.settings["shuffle"]
+    def start(self, schedule: SamplingSchedule, seed: int) -> None:
+        super().start(schedule, seed)
+        size, shuffle = self.settings.batch_size, self.settings.shuffle
         self.batches = Minibatches(self.source, size, seed, shuffle)
 
     def prepare(self) -> None:
         self.batches.peek()
+        self.row_lengths = self.batches.row_lengths
 
-    def step(self, iteration: int, threads: int) -> list[list[float]]:
-        batch = self.batches.peek()
-        lines = [chain.learn(batch, iteration, self.timetable, threads) for chain in self.chains]
+    def advance(self, iteration: int, threads: int) -> list[list[float]]:
+        lines = [chain.learn(self.batches.peek(), iteration, threads) for chain in self.chains]
         self.batches.advance()
         return lines
 
-    def row_lengths(self) -> Array:
-        return self.batches.row_lengths
-
     def state(self) -> dict[str, Any]:
-        return {"position": self.batches.position, "row_lengths": self.batches.row_lengths}
+        return super().state() | {"method": {"position": self.batches.position}}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.batches.position = tuple(state["position"])
-        self.batches.row_lengths = state["row_lengths"]
+    def restore(self, state: dict[str, Any], posterior: Posterior, threads: int) -> None:
+        super().restore(state, posterior, threads)
+        self.batches.position = tuple(state["method"]["position"])
+        self.row_lengths = self.batches.row_lengths = posterior.row_lengths
 
     def close(self) -> None:
         self.batches.close()

@@ -1,58 +1,46 @@
-"""Results for new rows on a cluster. A row's result does not depend on its partition."""
+"""Results for new rows on a cluster. A row's result does not depend on its partition.
 
-import copy
+Dask runs a task on each of a worker's threads, so the functions given here should keep to one.
+"""
+
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import dask
-import dask.array
 import numpy as np
 
 from dpfm._counts import Counts
-from dpfm._data.partitions import Partitions
-from dpfm._fit.dask.resident import aligned
-from dpfm._recipe import Recipe
-from dpfm._utils.native import Array
+from dpfm._data.partitions import Partitions, dask
+from dpfm._data.sources import is_dask_array
+from dpfm._utils.native import aligned
 
 
-def _on_workers(model: Any, client: Any) -> Any:
-    """Dask runs a task on each of a worker's threads, so each task keeps to one."""
-    return client.scatter([copy.copy(model).set_params(n_jobs=1)], broadcast=True, hash=False)[0]
+def _apply(part: Counts, function: Callable[[Counts], Any], names: Any, recipe: Any) -> Any:
+    part.feature_names, part._recipe = names, recipe
+    return aligned(function)(part) if len(part) else None
 
 
-def _apply(part: Counts, model: Any, function: Callable[..., Any], names: Any, recipe: Any) -> Any:
-    if not len(part):
-        return None
-    part.feature_names, part._recipe = names, recipe or Recipe()
-    return function(aligned(model), part)
+def _arguments(parts: Partitions, function: Callable[[Counts], Any]) -> tuple[Any, ...]:
+    shared = parts.client.scatter([function], broadcast=True, hash=False)[0]
+    return shared, parts.feature_names, parts.recipe
 
 
-def map_parts(
-    model: Any, X: Any, client: Any, function: Callable[[Any, Counts], Any]
-) -> Iterator[Any]:
-    """``function(model, part)`` for each partition of ``X`` that has rows, in order."""
+def map_parts(X: Any, client: Any, function: Callable[[Counts], Any]) -> Iterator[Any]:
+    """``function(part)`` for each partition of ``X`` that has rows, in order."""
     parts = Partitions.of(X, client)
-    shared = _on_workers(model, parts.client)
-    results = parts.map(_apply, shared, function, parts.feature_names, parts.recipe)
-    return (result for result in results if result is not None)
+    return (own for own in parts.map(_apply, *_arguments(parts, function)) if own is not None)
 
 
-def _shares(model: Any, part: Counts) -> Array:
-    if not len(part):
-        return np.zeros((0, len(model.get_feature_names_out())))
-    return aligned(model)._describe(part, model.output_layer, "shares")[0]
-
-
-def transform(model: Any, X: Any, client: Any) -> Any:
-    """A lazy Dask array for a Dask array, and else a NumPy one."""
-    if not isinstance(X, dask.array.Array):
-        return np.vstack(list(map_parts(model, X, client, _shares)))
-    parts, width = Partitions.of(X, client), len(model.get_feature_names_out())
-    if X.shape[1] != model.n_features_in_:
-        raise ValueError(f"X has {X.shape[1]} columns, but the model has {model.n_features_in_}.")
-    shared = _on_workers(model, parts.client)
+def stack(X: Any, client: Any, function: Callable[[Counts], Any], sizes: tuple[int, int]) -> Any:
+    """A lazy Dask array for a Dask array. ``function`` takes and gives ``sizes`` columns."""
+    if not is_dask_array(X):
+        return np.vstack(list(map_parts(X, client, function)))
+    parts = Partitions.of(X, client)
+    if X.shape[1] != sizes[0]:
+        raise ValueError(f"X has {X.shape[1]} columns, but the model has {sizes[0]}.")
+    arguments = _arguments(parts, function)
     blocks = [
-        dask.array.from_delayed(dask.delayed(_shares)(shared, part), (n_rows, width), float)
+        dask.array.from_delayed(dask.delayed(_apply)(part, *arguments), (n_rows, sizes[1]), float)
         for part, n_rows in zip(parts.parts, X.chunks[0], strict=True)
+        if n_rows
     ]
     return dask.array.concatenate(blocks)

@@ -8,9 +8,11 @@ from scipy.sparse import csr_array
 
 from dpfm import _core
 from dpfm._draws import Draw
-from dpfm._model import Structure, Sum, as_shares
+from dpfm._model import Sum, as_shares
+from dpfm._posterior import Posterior
+from dpfm._sweep import Rows, Sweep
 from dpfm._utils.limits import require_memory
-from dpfm._utils.native import Array, factor_table, sparse_arrays, stream_key
+from dpfm._utils.native import Array, factor_table, row_hashes, sparse_arrays, stream_key
 
 START_SWEEPS = 3
 SETTLING_SWEEPS = 10
@@ -21,7 +23,7 @@ _BATCH_ENTRIES = 1 << 20
 
 @dataclass
 class RowSums:
-    """Sums over the sweeps at one draw, for one layer. The tables are padded."""
+    """Sums over the sweeps at one draw, for one layer. The arrays are padded."""
 
     draw: Draw
     rates: Array
@@ -31,15 +33,13 @@ class RowSums:
 
 @dataclass
 class Predictor:
-    structure: Structure
-    chains: list[list[Draw]]
-    seed: int
+    posterior: Posterior
     sweeps: int
     threads: int
 
     def batches(self, matrix: csr_array) -> Iterator[slice]:
         """Ranges of rows that bound the memory in use, and the wait for a Ctrl-C."""
-        most = max(1, _BATCH_CELLS // max(self.structure.widths))
+        most = max(1, _BATCH_CELLS // max(self.posterior.structure.widths))
         start, n_rows = 0, matrix.shape[0]
         while start < n_rows:
             full = np.searchsorted(matrix.indptr, int(matrix.indptr[start]) + _BATCH_ENTRIES)
@@ -54,57 +54,44 @@ class Predictor:
 
         With ``last_weights``, only a draw's last sweep counts, and rates are multiplied by c + E.
         """
-        structure, n_rows = self.structure, batch.shape[0]
-        offsets, columns, counts = sparse_arrays(batch)
-        keys = np.empty(n_rows, np.uint64)
-        _core.hash_rows(offsets, columns, counts, keys)
-        used, columns = used_columns(columns, structure.n_features)
-        rows = _core.Rows(
-            offsets, columns, counts, len(used), keys, structure.widths, structure.kernel
-        )
-        width, empty = structure.widths[layer], np.flatnonzero(np.diff(offsets) == 0)
-        rates, presence = factor_table(n_rows, width), factor_table(n_rows, width)
-        totals = np.zeros((n_rows, 1))
-        recorded = 1 if last_weights else self.sweeps
-        for chain, draws in enumerate(self.chains if pooled else self.chains[:1]):
+        posterior, n_rows = self.posterior, batch.shape[0]
+        used, narrow = used_columns(batch)
+        rows = Rows(posterior.structure, narrow, row_hashes(batch), used)
+        width, empty = posterior.structure.widths[layer], np.flatnonzero(np.diff(batch.indptr) == 0)
+        out = factor_table(n_rows, width), factor_table(n_rows, width), np.zeros((n_rows, 1))
+        (rates, presence, totals), recorded = out, 1 if last_weights else self.sweeps
+        for chain, draws in enumerate(posterior.chains if pooled else posterior.chains[:1]):
             for index, draw in enumerate(draws):
                 loadings = [
-                    stored.mean(None if level else used, self.threads)
-                    for level, stored in enumerate(draw.loadings)
+                    draw.loadings[level].mean(None if level else used, self.threads)
+                    for level in range(posterior.structure.depth)
                 ]
-                native = draw.parameters.native(structure, loadings, self.threads)
-                restart = index == 0
-                plan = _core.Plan(
-                    stream_key(self.seed, "predict", chain, index),
-                    restart=restart,
-                    ungated=START_SWEEPS * restart,
-                    exact=self.sweeps + SETTLING_SWEEPS * restart,
-                    recorded=recorded,
-                )
-                rows.collect_averages(
-                    native, plan, layer, rates, presence, totals, not last_weights, self.threads
-                )
+                key, first = stream_key(posterior.seed, "predict", chain, index), index == 0
+                sweeps = START_SWEEPS * first, self.sweeps + SETTLING_SWEEPS * first, recorded
+                sweep = Sweep(draw.parameters, loadings, key, *sweeps, restart=first)
+                rows.average(sweep, layer, out, not last_weights, self.threads)
                 if len(empty):
                     rates[empty, :width] = draw.mean_shares(layer)
                     presence[empty, :width] = draw.row_means[layer][Sum.OPEN] * recorded
                     totals[empty] = 0
                 yield RowSums(draw, rates, presence, totals)
 
-    def describe(self, matrix: csr_array, layer: int) -> tuple[Array, Array, Array]:
-        """Each row's shares, its chances of open gates, and its expected count, in one layer."""
-        n_rows, width = matrix.shape[0], self.structure.widths[layer]
-        require_memory(16 * n_rows * width, f"A result for {n_rows:,} rows", "Pass fewer at once.")
-        rates, presence = np.zeros((n_rows, width)), np.zeros((n_rows, width))
-        totals = np.zeros((n_rows, 1))
-        n_sweeps = self.sweeps * len(self.chains[0])
+    def describe(self, matrix: csr_array, layer: int, what: str = "shares") -> Array:
+        """Each row's "shares", expected "counts" or "activations" in one layer."""
+        n_rows, width = matrix.shape[0], self.posterior.structure.widths[layer]
+        require_memory(8 * n_rows * width, f"A result for {n_rows:,} rows", "Pass fewer at once.")
+        result, totals = np.zeros((n_rows, width)), np.zeros((n_rows, 1))
+        n_sweeps, is_gate = self.sweeps * len(self.posterior.chains[0]), what == "activations"
         for rows in self.batches(matrix):
             for sums in self.visit(matrix[rows], layer, pooled=False):
-                rates[rows] += sums.rates[:, :width]
-                presence[rows] += sums.presence[:, :width]
+                result[rows] += (sums.presence if is_gate else sums.rates)[:, :width]
                 totals[rows] += sums.totals
-            rates[rows] = as_shares(rates[rows])
-        presence /= n_sweeps
-        return rates, presence.clip(0, 1, out=presence), totals / n_sweeps
+            result[rows] = (
+                (result[rows] / n_sweeps).clip(0, 1) if is_gate else as_shares(result[rows])
+            )
+        if what == "counts":
+            result *= totals / n_sweeps
+        return result
 
     def distribution(self, matrix: csr_array, columns: Array) -> Array:
         """The chance of each of ``columns`` being each row's next token."""
@@ -124,24 +111,22 @@ class Predictor:
             result[rows] /= totals[:, None]
         return result
 
-    def class_chances(self, matrix: csr_array) -> Array:
-        """B theta / sum(theta), averaged over the draws, from chains that see no label."""
-        result = np.zeros((matrix.shape[0], self.structure.n_classes))
+    def unseen_block(self, matrix: csr_array) -> Array:
+        """The last block's B theta / sum(theta), averaged over the draws, without its tokens."""
+        result = np.zeros((matrix.shape[0], self.posterior.structure.blocks[-1].size))
         for rows in self.batches(matrix):
             for sums in self.visit(matrix[rows], 0, pooled=True):
-                assert sums.draw.labels is not None
                 sums.rates /= sums.rates.sum(axis=1, keepdims=True)
-                _core.add_dense_rates(
-                    sums.rates, sums.draw.labels.mean(), result[rows], self.threads
-                )
+                loadings = sums.draw.loadings[-1].mean()
+                _core.add_dense_rates(sums.rates, loadings, result[rows], self.threads)
         return as_shares(result)
 
     def log_probability(self, observed: csr_array, held_out: csr_array) -> float:
         """The sum, over the tokens of ``held_out``, of the log chance of being its row's next."""
         result = 0.0
         for rows in self.batches(observed):
-            offsets, columns, counts = sparse_arrays(held_out[rows])
-            used, columns = used_columns(columns, self.structure.n_features)
+            used, narrow = used_columns(held_out[rows])
+            offsets, columns, counts = sparse_arrays(narrow)
             rates, totals = np.zeros(len(columns)), np.zeros(len(offsets) - 1)
             for sums in self.visit(observed[rows], 0, pooled=True):
                 loadings = sums.draw.loadings[0].mean(used, self.threads)
@@ -151,9 +136,10 @@ class Predictor:
         return float(result)
 
 
-def used_columns(columns: Array, n_columns: int) -> tuple[Array, Array]:
-    """The distinct columns, and each entry's place among them."""
-    present = np.zeros(n_columns, bool)
-    present[columns] = True
-    places = np.cumsum(present, dtype=np.int32) - np.int32(1)
-    return np.flatnonzero(present).astype(np.int32), places[columns]
+def used_columns(matrix: csr_array) -> tuple[Array, csr_array]:
+    """The columns that hold a count, and the matrix with those alone."""
+    present = np.zeros(matrix.shape[1], bool)
+    present[matrix.indices] = True
+    used, places = np.flatnonzero(present).astype(np.int32), present.cumsum(dtype=np.int32) - 1
+    entries = matrix.data, places[matrix.indices], matrix.indptr
+    return used, csr_array(entries, shape=(matrix.shape[0], len(used)))

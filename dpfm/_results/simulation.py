@@ -1,12 +1,18 @@
 """Drawing new rows from a fitted model."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
+from dpfm import _core
 from dpfm._draws import Draw
 from dpfm._model import Structure, as_shares
 from dpfm._posterior import Posterior
+from dpfm._settings import resolve_seed
+from dpfm._utils.checks import whole_number
+from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array
 
 _ATTEMPTS = 100
@@ -42,13 +48,22 @@ def _draw_shares(structure: Structure, draw: Draw, n_rows: int, rng: np.random.G
     return as_shares(theta)
 
 
-def draw_lengths(posterior: Posterior, n_rows: int, rng: np.random.Generator) -> Array:
-    quantiles = posterior.row_lengths
-    places = rng.uniform(-0.5, len(quantiles) - 0.5, n_rows)
-    return np.interp(places, np.arange(len(quantiles)), quantiles).round().astype(np.int64)
+def sample(posterior: Posterior, n_rows: int, lengths: Any, random_state: Any) -> csr_array:
+    n_rows, quantiles = whole_number("n_samples", n_rows, 1), posterior.row_lengths
+    typical = min(quantiles.mean(), posterior.columns.size)
+    require_memory(n_rows * (32 + 24 * typical), "That sample", "Draw fewer rows.")
+    rng = np.random.default_rng(resolve_seed(random_state))
+    if lengths is None:
+        places = rng.uniform(-0.5, len(quantiles) - 0.5, n_rows)
+        lengths = np.interp(places, np.arange(len(quantiles)), quantiles).round().astype(np.int64)
+    elif np.shape(lengths) in ((), (n_rows,)):
+        lengths = [whole_number("lengths", n, 0, _core.MAX_TOTAL) for n in np.ravel(lengths)]
+    else:
+        raise ValueError(f"lengths must be one number, or one for each of {n_rows} rows.")
+    return _draw_rows(posterior, np.resize(lengths, n_rows), rng)
 
 
-def draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -> csr_array:
+def _draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -> csr_array:
     """Rows of the given lengths, each from a stored draw picked at random."""
     structure = posterior.structure
     draws = [draw for chain in posterior.chains for draw in chain]

@@ -1,6 +1,7 @@
-"""The hierarchy as indented text, as Graphviz DOT, as plain data and for notebooks."""
+"""The hierarchy as indented text, as Graphviz DOT, as JSON and for notebooks."""
 
 import html
+import json
 import textwrap
 from collections.abc import Iterator
 from importlib.resources import files
@@ -66,7 +67,7 @@ def as_dot(levels: list[list[Factor]]) -> str:
     return "\n".join([*lines, "}", ""])
 
 
-def as_data(levels: list[list[Factor]], names: Array) -> dict[str, Any]:
+def as_json(levels: list[list[Factor]], names: Array) -> str:
     def describe(factor: Factor) -> dict[str, Any]:
         return {
             "factor": factor.number,
@@ -79,12 +80,8 @@ def as_data(levels: list[list[Factor]], names: Array) -> dict[str, Any]:
             ],
         }
 
-    return {
-        "layers": [
-            {"layer": at, "factors": [describe(factor) for factor in level]}
-            for at, level in enumerate(levels)
-        ]
-    }
+    layers = [{"layer": at, "factors": list(map(describe, own))} for at, own in enumerate(levels)]
+    return json.dumps({"layers": layers}, indent=1)
 
 
 def as_notebook_html(levels: list[list[Factor]], heading: str) -> str:

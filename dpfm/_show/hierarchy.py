@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dpfm._fitted import FittedModel
 from dpfm._model import as_shares
+from dpfm._posterior import Posterior
+from dpfm._results.factors import top
 from dpfm._utils.checks import real_number, whole_number
 from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
@@ -49,41 +50,35 @@ def joined(names: list[str]) -> str:
     return (" | " if any("," in name for name in names) else ", ").join(names)
 
 
-def _top(scores: Array, n: int) -> Array:
-    """As a stable sort would give them, without sorting all."""
-    candidates = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
-    return candidates[np.argsort(-scores[candidates], kind="stable")[:n]]
-
-
 def distinctiveness(weights: Array, corpus: Array) -> Array:
     """Each column's term in the factor's divergence from the corpus: p log(p / q)."""
     return weights * np.log(weights / corpus)
 
 
 def build_hierarchy(
-    model: FittedModel, n_features: int = 8, min_weight: float = 0.05
+    posterior: Posterior, n_features: int = 8, min_weight: float = 0.05
 ) -> list[list[Factor]]:
     """Each layer's active factors, most prevalent first.
 
     Links lighter than ``min_weight`` are left out, but every factor keeps its main parent and its
     heaviest child.
     """
-    n = min(whole_number("n_features", n_features, 1), model.n_features_in_)
-    least, names = real_number("min_weight", min_weight, 0, 1), model._column_names()
-    corpus = model.layers_[0].prevalence @ model.components_
+    n = whole_number("n_features", n_features, 1)
+    least, names = real_number("min_weight", min_weight, 0, 1), posterior.column_names()
+    corpus = posterior.layers[0].prevalence @ posterior.layers[0].components
     levels: list[list[Factor]] = []
-    for level, layer in enumerate(model.layers_):
-        projected, factors = model._posterior.projected(level), []
+    for level, layer in enumerate(posterior.layers):
+        projected, factors = posterior.projected(level), []
         for number in np.argsort(-layer.prevalence, kind="stable").tolist():
             if not layer.active[number]:
                 continue
             weights = projected[number]
             heaviest, distinctive = (
-                [(int(at), float(weights[at])) for at in _top(scores, n)]
+                [(int(at), float(weights[at])) for at in top(scores, n)]
                 for scores in (weights, distinctiveness(weights, corpus))
             )
             features = [names[at] for at, _ in (distinctive if level else heaviest)]
-            name, prevalence = model._given_name(level, number), float(layer.prevalence[number])
+            name, prevalence = posterior.given_name(level, number), float(layer.prevalence[number])
             factors.append(Factor(level, number, name, prevalence, heaviest, distinctive, features))
         if levels:
             _link(factors, levels[-1], layer.components, least)

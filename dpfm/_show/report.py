@@ -5,19 +5,21 @@ import hashlib
 import json
 from dataclasses import dataclass
 from string import Template
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from dpfm import quality
-from dpfm._assessed import AssessedModel
-from dpfm._counts import Counts
+from dpfm._counts import Columns, Counts
+from dpfm._data.inputs import new_rows
 from dpfm._posterior import Posterior
 from dpfm._read.cells import as_text
-from dpfm._results import convergence as _convergence
-from dpfm._results import uncertainty as _uncertainty
+from dpfm._results import convergence, decisions, intervals
+from dpfm._results.factors import stability, top
+from dpfm._results.prediction import Predictor
 from dpfm._show.exports import asset
 from dpfm._show.hierarchy import Factor, build_hierarchy, joined
+from dpfm._utils.files import PathLike, replacing
 from dpfm._utils.native import Array
 from dpfm._version import __version__
 
@@ -31,12 +33,27 @@ _SCRIPTS = ("elements.js", "overview.js", "factor.js", "fit.js", "main.js")
 
 
 @dataclass
-class Rows:
+class ShownRows:
     """The data, and what the user lets the report say of single rows."""
 
     counts: Counts
     show_names: bool
     texts: Any  # False, True, or one for each row
+
+    @classmethod
+    def of(cls, columns: Columns, X: Any, show_names: bool, texts: Any) -> Self | None:
+        if X is None:
+            if show_names or texts is not False:
+                raise ValueError("Rows can be shown only if the data are given.")
+            return None
+        counts = new_rows(columns, X)
+        if texts is True and "text" in counts.metadata:
+            texts = counts.metadata["text"]
+        if isinstance(texts, bool | None):
+            return cls(counts, show_names, bool(texts))
+        if isinstance(texts, str) or len(texts := list(texts)) != len(counts):
+            raise ValueError(f"row_text must be True, or a text for each of {len(counts):,} rows.")
+        return cls(counts, show_names, texts)
 
     def describe(self, row: int, names: Array) -> dict[str, Any]:
         own = self.counts.matrix[[row]]
@@ -44,7 +61,7 @@ class Rows:
         if self.show_names and self.counts.row_names is not None:
             entry["name"] = str(self.counts.row_names[row])[:_EXCERPT]
         if self.texts is True:
-            text = joined(list(names[own.indices[np.argsort(-own.data, kind="stable")[:_SHOWN]]]))
+            text = joined(list(names[own.indices[top(own.data, _SHOWN)]]))
         elif self.texts is not False:
             text = " ".join(as_text(self.texts[row]).split())
         else:
@@ -57,7 +74,7 @@ def _short(value: float) -> float | None:
 
 
 def _factors(
-    model: AssessedModel, levels: list[list[Factor]]
+    posterior: Posterior, levels: list[list[Factor]]
 ) -> tuple[list[list[dict[str, Any]]], list[str]]:
     """Features are given by their place in one list of names."""
     places: dict[int, int] = {}
@@ -87,38 +104,40 @@ def _factors(
         for (column, _), entry in zip(getattr(factor, order)[:_SHOWN], own[order], strict=False)
     ]
     cells, where = np.unique([cell[:2] for cell in shown], axis=0, return_inverse=True)
-    ends = _uncertainty.weight_intervals(model._posterior, cells[:, 0], cells[:, 1], 0.9)
+    ends = intervals.weight_intervals(posterior, cells[:, 0], cells[:, 1], 0.9)
     for (*_, entry), at in zip(shown, where.ravel(), strict=True):
         entry += map(_short, ends[:, at])
-    return layers, [name[:_EXCERPT] for name in model._column_names()[list(places)]]
+    return layers, [name[:_EXCERPT] for name in posterior.column_names()[list(places)]]
 
 
-def _add_classes(model: Any, topics: list[dict[str, Any]]) -> list[str]:
-    weights = model.class_topic_weights_
+def _add_classes(posterior: Posterior, topics: list[dict[str, Any]]) -> list[str]:
+    if not len(classes := decisions.classes(posterior)):
+        return []
+    weights = decisions.class_topic_weights(posterior)
     for topic in topics:
         own = weights[:, topic["number"]]
-        best = np.argsort(-own, kind="stable")[:5]
+        best = top(own, 5)
         topic["classes"] = [
             [int(at), _short(own[at])] for at in best if own[at] >= 0.02 or at == best[0]
         ]
-    return [str(label) for label in model.classes_]
+    return [str(label) for label in classes]
 
 
 def _add_rows(
-    model: AssessedModel, layers: list[list[dict[str, Any]]], rows: Rows
+    predictor: Predictor, layers: list[list[dict[str, Any]]], rows: ShownRows
 ) -> dict[int, Any]:
-    matrix, names = rows.counts.matrix, model._column_names()
+    matrix, names = rows.counts.matrix, predictor.posterior.column_names()
     filled = np.flatnonzero(np.diff(matrix.indptr))
     described: dict[int, Any] = {}
     if not len(filled):
         raise ValueError("X has no counts in the model's columns.")
     for level, factors in enumerate(layers):
         numbers = [factor["number"] for factor in factors]
-        coherence = quality.coherence(model._posterior.projected(level)[numbers], matrix)
-        shares = model._describe(matrix[filled], level, "shares")[0]
+        coherence = quality.coherence(predictor.posterior.projected(level)[numbers], matrix)
+        shares = predictor.describe(matrix[filled], level)
         for factor, npmi in zip(factors, coherence, strict=True):
             own = shares[:, factor["number"]]
-            best = np.argsort(-own, kind="stable")[:_TYPICAL_ROWS]
+            best = top(own, _TYPICAL_ROWS)
             factor["coherence"] = _short(npmi)
             factor["rows"] = [[int(filled[at]), _short(own[at])] for at in best]
             described |= {row: rows.describe(row, names) for row, _ in factor["rows"]}
@@ -129,8 +148,8 @@ def _fit(posterior: Posterior) -> dict[str, Any]:
     history = posterior.history.frame()
     kept = np.unique(np.linspace(1, posterior.n_iter, _TRACE_POINTS).round().astype(int))
     chains = [own for _, own in history[history.iteration.isin(kept)].groupby("chain")]
-    can_diagnose = posterior.n_iter - posterior.burn_in >= _convergence.FEWEST_ITERATIONS
-    table = _convergence.diagnose(posterior) if can_diagnose else None
+    can_diagnose = posterior.n_iter - posterior.burn_in >= convergence.FEWEST_ITERATIONS
+    table = convergence.diagnose(posterior) if can_diagnose else None
     return {
         "iterations": kept.tolist(),
         "burnIn": posterior.burn_in,
@@ -143,29 +162,34 @@ def _fit(posterior: Posterior) -> dict[str, Any]:
         "diagnostics": None
         if table is None
         else [[name, *map(_short, line)] for name, line in table.iterrows()],
-        "unsettled": _convergence.unsettled_reason(posterior),
+        "unsettled": convergence.unsettled_reason(posterior),
     }
 
 
-def summarise(model: AssessedModel, title: str, rows: Rows | None) -> dict[str, Any]:
-    posterior = model._posterior
-    layers, features = _factors(model, build_hierarchy(model, _SEARCHED, min_weight=0.01))
+def write(
+    predictor: Predictor, path: PathLike, title: str, inference: str, rows: ShownRows | None
+) -> None:
+    with replacing(path) as file:
+        file.write(_render(_summarise(predictor, rows) | {"title": title, "inference": inference}))
+
+
+def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
+    posterior = predictor.posterior
+    layers, features = _factors(posterior, build_hierarchy(posterior, _SEARCHED, min_weight=0.01))
     if len(posterior.chains) > 1:
         for level, factors in enumerate(layers):
-            stability = _uncertainty.stability(posterior, level)
+            values = stability(posterior, level).to_numpy()
             for factor in factors:
-                factor["stability"] = _short(stability[factor["number"]])
+                factor["stability"] = _short(values[factor["number"]])
     return {
-        "title": title,
         "version": __version__,
-        "shape": [posterior.n_rows, model.n_features_in_],
+        "shape": [posterior.n_rows, posterior.columns.size],
         "widths": list(posterior.structure.widths),
         "link": posterior.structure.link,
-        "inference": model.get_params()["inference"],
         "shown": _SHOWN,
         "features": features,
-        "classes": _add_classes(model, layers[0]) if posterior.structure.n_classes else [],
-        "rows": _add_rows(model, layers, rows) if rows else None,
+        "classes": _add_classes(posterior, layers[0]),
+        "rows": _add_rows(predictor, layers, rows) if rows else None,
         "layers": layers,
         "fit": _fit(posterior),
     }
@@ -175,7 +199,7 @@ def _digest(text: str) -> str:
     return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def render(summary: dict[str, Any]) -> bytes:
+def _render(summary: dict[str, Any]) -> bytes:
     """The page's policy lets only its own script and style run, and forbids every request."""
     script, style = "\n".join(map(asset, _SCRIPTS)), asset("report.css")
     data = json.dumps(summary, ensure_ascii=False, allow_nan=False, separators=(",", ":"))

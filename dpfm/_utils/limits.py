@@ -5,8 +5,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from dpfm._model import Structure
-
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -26,14 +24,3 @@ def require_memory(n_bytes: float, what: str, cure: str) -> None:
             f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, but there are only "
             f"{memory_limit() / 1e9:,.1f} GB. {cure}"
         )
-
-
-def require_room_to_fit(structure: Structure, n_chains: int, n_rows: int, n_entries: int) -> None:
-    # A cell of Psi has a count (8 bytes) and a loading (4) per chain, and a summary (12).
-    cells = sum(n_inputs * (width + 8) for n_inputs, width in structure.training_shapes)
-    rows = (64 + 200 * structure.depth) * n_rows + 16 * n_entries
-    require_memory(
-        n_chains * (12 * cells + rows) + 12 * cells,
-        f"Fitting layers={structure.widths} to {structure.n_features:,} columns",
-        "Use fewer factors, columns or rows.",
-    )

@@ -1,8 +1,8 @@
 """Set-up of the native core, and the array layouts that it expects."""
 
+import copy
 import hashlib
 import os
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -70,14 +70,18 @@ def sparse_arrays(matrix: csr_array) -> tuple[Array, Array, Array]:
     )
 
 
+def aligned(value: Any) -> Any:
+    """Dask delivers arrays as views of a message, at addresses that the core does not take."""
+    return copy.deepcopy(value)
+
+
 def narrowed(values: Array) -> Array:
     """Whole numbers from 0, in the smallest type that holds them."""
     return values.astype(np.min_scalar_type(values.max(initial=0)))
 
 
-def numbered_rows(
-    matrix: csr_array, widths: Sequence[int], kernel: str, numbers: Array | None = None
-) -> _core.Rows:
-    """Training rows, whose random streams follow their ``numbers`` in the corpus."""
-    keys = (np.arange(matrix.shape[0]) if numbers is None else numbers).astype(np.uint64)
-    return _core.Rows(*sparse_arrays(matrix), matrix.shape[1], keys, widths, kernel)
+def row_hashes(matrix: csr_array) -> Array:
+    """A key for each row that depends on its entries alone."""
+    hashes = np.empty(matrix.shape[0], np.uint64)
+    _core.hash_rows(*sparse_arrays(matrix), hashes)
+    return hashes

@@ -1,16 +1,29 @@
 """The model's joint distribution, drawn directly with NumPy, for the Geweke tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._model import Parameters, as_shares
+from dpfm._model import Block, Parameters, Structure, as_shares
 from dpfm._utils.native import factor_table
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400
 LABEL_WEIGHT = 2
+
+
+def structure_of(n_columns, *arguments, **keywords):
+    return Structure((Block(n_columns),), *arguments, **keywords)
+
+
+def with_labels(structure, n_classes):
+    labels = Block(n_classes, "multinomial", 1 / n_classes, LABEL_WEIGHT, is_seen=False)
+    return replace(structure, blocks=(*structure.blocks, labels))
+
+
+def has_labels(structure):
+    return len(structure.blocks) > 1
 
 
 @dataclass
@@ -34,13 +47,10 @@ class Locals:
 
 
 def draw_globals(structure, rng):
-    loadings = [
-        rng.dirichlet(np.full(n_inputs, eta), width).T
-        for (n_inputs, width), eta in zip(structure.shapes, structure.eta, strict=True)
-    ]
-    if structure.n_classes:
-        prior = np.full(structure.n_classes, 1 / structure.n_classes)
-        loadings[0] = np.vstack([loadings[0], rng.dirichlet(prior, structure.widths[0]).T])
+    loadings = [np.zeros(shape) for shape in structure.shapes]
+    for layer, inputs, prior in structure.dirichlets(structure.eta):
+        size, width = loadings[layer][inputs].shape
+        loadings[layer][inputs] = rng.dirichlet(np.full(size, prior), width).T
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
     return loadings, Parameters(dispersions, dispersions, rng.gamma(1.0, size=structure.widths[-1]))
 
@@ -67,7 +77,7 @@ def draw_locals(structure, loadings, parameters, n_rows, rng):
 
 def draw_labels(structure, theta, scales, rng):
     """Each factor's label tokens; also sets u in ``scales``."""
-    if not structure.n_classes:
+    if not has_labels(structure):
         return np.zeros(theta.shape, int)
     with np.errstate(divide="ignore", over="ignore"):
         scales[:, -1] = rng.gamma(LABEL_WEIGHT, size=len(theta)) / theta.sum(axis=1)
@@ -105,7 +115,7 @@ def draw_data(structure, loadings, state, rng):
     """Counts of rows x columns x factors, given what each factor holds."""
     words, labels = np.split(loadings[0].T, [structure.n_features], axis=1)
     parts = [rng.multinomial(state.counts[0] - state.label_counts, as_shares(words))]
-    if structure.n_classes:
+    if has_labels(structure):
         parts.append(rng.multinomial(state.label_counts, as_shares(labels)))
     return np.concatenate(parts, axis=2).transpose(0, 2, 1)
 

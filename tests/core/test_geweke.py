@@ -11,14 +11,15 @@ import pandas as pd
 import pytest
 
 from dpfm import _core
-from dpfm._fit import gibbs as _gibbs
-from dpfm._model import Statistics, Structure, Sum
-from dpfm._timetable import Timetable
-from dpfm._utils.native import numbered_rows
+from dpfm._data.sources import RowBatch
+from dpfm._fit import gibbs
+from dpfm._fit.schedule import SamplingSchedule
+from dpfm._model import Sum
+from dpfm._sweep import Rows, Statistics, Sweep
 from tests.core import joint
 from tests.core.laws import Z_LIMIT
 
-EXACT_FROM_THE_START = Timetable(
+EXACT_FROM_THE_START = SamplingSchedule(
     warm_up=0, merge_until=0, merge_every=1, burn_in=0, thinning=1, n_draws=1
 )
 
@@ -31,12 +32,12 @@ def make_structure(widths, kernel, fixed=False, link="bernoulli"):
     rates = (0.7 if fixed else 0.0,) + (0.6 if fixed or link == "bernoulli" else 0.0,) * (
         len(widths) - 1
     )
-    return Structure(4, widths, (0.4,) * len(widths), rates, link, kernel)
+    return joint.structure_of(4, widths, (0.4,) * len(widths), rates, link, kernel)
 
 
 def has_fresh_data(structure):
     """The blocked kernel does not keep which of a factor's counts are labels, so its data stay."""
-    return not structure.n_classes or structure.kernel == "collapsed"
+    return not joint.has_labels(structure) or structure.kernel == "collapsed"
 
 
 def largest_drift(changes):
@@ -53,16 +54,16 @@ def row_changes(structure, n_rows=30_000, n_sweeps=4, boost=1):
     parameters.dispersions[-1] *= boost
     state = joint.draw_locals(structure, loadings, parameters, n_rows, rng)
     state = state.select(state.is_possible())
-    native = parameters.native(structure, joint.as_tables(loadings), 1)
+    tables = joint.as_tables(loadings)
     split = joint.draw_data(structure, loadings, state, rng)
     before = joint.row_summaries(structure, loadings, parameters, state, split)
     for sweep in range(n_sweeps):
         if sweep and has_fresh_data(structure):
             split = joint.draw_data(structure, loadings, state, rng)
-        rows = numbered_rows(joint.as_matrix(split), structure.widths, structure.kernel)
-        rows.restore(**joint.to_native(structure, state, split, rng))
-        Statistics(structure).collect(rows, native, _core.Plan(sweep, exact=2), 2)
-        state = joint.from_native(structure, rows.state(), split)
+        rows = Rows(structure, joint.as_matrix(split))
+        rows.native.restore(**joint.to_native(structure, state, split, rng))
+        rows.collect(Sweep(parameters, tables, sweep, exact=2), Statistics(structure), 2)
+        state = joint.from_native(structure, rows.native.state(), split)
     after = joint.row_summaries(structure, loadings, parameters, state, split)
     return {name: after[name] - before[name] for name in before}
 
@@ -94,14 +95,14 @@ def chain_changes(structure, n_chains=600, n_rows=4, n_sweeps=3):
         for sweep in range(1, n_sweeps + 1):
             if sweep > 1 and has_fresh_data(structure):
                 split = joint.draw_data(structure, loadings, state, rng)
-            matrix = joint.as_matrix(split)
-            chain = _gibbs.LocalChain(structure, EXACT_FROM_THE_START, len(changes), matrix)
-            chain.rows.restore(**joint.to_native(structure, state, split, rng))
+            batch = RowBatch(joint.as_matrix(split), np.arange(n_rows))
+            chain = gibbs.LocalChain(structure, EXACT_FROM_THE_START, len(changes), batch)
+            chain.rows.native.restore(**joint.to_native(structure, state, split, rng))
             chain.parameters, chain.loadings = parameters, joint.as_tables(loadings)
             chain.step(sweep, 1)
             parameters = chain.parameters
             loadings = [t[:, :k] for t, k in zip(chain.loadings, structure.widths, strict=True)]
-            state = joint.from_native(structure, chain.rows.state(), split)
+            state = joint.from_native(structure, chain.rows.native.state(), split)
         after = all_summaries(structure, loadings, parameters, state, split)
         changes.append({name: after[name] - before[name] for name in before})
     return changes
@@ -120,7 +121,7 @@ def test_rows_keep_their_law(instruction_set, depth, kernel, fixed, link):
 @each_kernel
 @pytest.mark.parametrize(("depth", "link"), [(1, "bernoulli"), (2, "bernoulli"), (2, "gamma")])
 def test_exact_labels_keep_the_joint_law(instruction_set, depth, kernel, link):
-    structure = replace(make_structure((4, 3)[:depth], kernel, link=link), n_classes=3)
+    structure = joint.with_labels(make_structure((4, 3)[:depth], kernel, link=link), 3)
     for changes in (row_changes(structure), chain_changes(structure, n_chains=300, n_rows=3)):
         score, name = largest_drift(changes)
         assert score < Z_LIMIT, name
@@ -147,12 +148,12 @@ def test_statistics_match_the_new_state(instruction_set, kernel):
     state = joint.draw_locals(structure, loadings, parameters, 20_000, rng)
     state = state.select(state.is_possible())
     split = joint.draw_data(structure, loadings, state, rng)
-    rows = numbered_rows(joint.as_matrix(split), structure.widths, kernel)
-    rows.restore(**joint.to_native(structure, state, split, rng))
+    rows = Rows(structure, joint.as_matrix(split))
+    rows.native.restore(**joint.to_native(structure, state, split, rng))
     statistics = Statistics(structure)
-    native = parameters.native(structure, joint.as_tables(loadings), 1)
-    statistics.collect(rows, native, _core.Plan(0), 2)
-    state = joint.from_native(structure, rows.state(), split)
+    tables = joint.as_tables(loadings)
+    rows.collect(Sweep(parameters, tables, 0), statistics, 2)
+    state = joint.from_native(structure, rows.native.state(), split)
 
     assert (statistics.counts[0].sum(axis=1) == split.sum(axis=(0, 2))).all()
     assert (statistics.counts[1].sum(axis=1) == statistics.sums()[0][Sum.SENT]).all()
@@ -176,7 +177,7 @@ def test_the_step_for_eta_keeps_its_law():
         before = after = rng.gamma(1.0)
         counts = rng.multinomial([0, 3, 40, 200], rng.dirichlet(np.full(6, before), 4)).T.copy()
         for step in range(3):
-            after = _gibbs.draw_eta(counts, after, 3 * key + step, 1)
+            after = gibbs.draw_eta(counts, after, 3 * key + step, 1)
         change = np.log(after / before)
         changes.append({"eta": change, "eta by zeros": change * (counts == 0).sum()})
     score, name = largest_drift(changes)
@@ -184,13 +185,13 @@ def test_the_step_for_eta_keeps_its_law():
 
 
 def test_a_reciprocal_dispersion_is_caught(monkeypatch):
-    correct = _gibbs.draw_parameters
+    correct = gibbs.draw_parameters
 
     def planted(*arguments):
         drawn = correct(*arguments)
         return replace(drawn, dispersions=[1 / r for r in drawn.dispersions])
 
-    monkeypatch.setattr(_gibbs, "draw_parameters", planted)
+    monkeypatch.setattr(gibbs, "draw_parameters", planted)
     assert largest_drift(chain_changes(make_structure((3, 3), "collapsed")))[0] > Z_LIMIT
 
 

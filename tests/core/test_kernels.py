@@ -8,9 +8,10 @@ from scipy.sparse import csr_array
 
 from dpfm import _core
 from dpfm._draws import SparseLoadings
-from dpfm._model import Parameters, Statistics, Structure, starting_parameters
-from dpfm._utils.native import factor_table, numbered_rows
-from tests.core.joint import as_tables
+from dpfm._model import Parameters
+from dpfm._sweep import Rows, Statistics, Sweep
+from dpfm._utils.native import factor_table
+from tests.core.joint import as_tables, structure_of
 from tests.core.laws import FALSE_ALARM, assert_follows, whole_edges
 
 WIDTHS = [1, 7, 16, 17, 100, 131, 700]
@@ -35,20 +36,20 @@ def test_products_and_means_match_numpy(instruction_set, width):
 
 
 def one_layer(width, kernel, r, top_rates, column, n_rows, count):
-    structure = Structure(2, (width,), (1.0,), (0.5,), kernel=kernel)
+    structure = structure_of(2, (width,), (1.0,), (0.5,), kernel=kernel)
     tables = as_tables([np.array([column, 1 - column])])
-    native = Parameters([r], [r], top_rates).native(structure, tables, 1)
-    rows = numbered_rows(csr_array(np.tile([count, 0], (n_rows, 1))), (width,), kernel)
-    return structure, native, rows
+    sweep = Sweep(Parameters([r], [r], top_rates), tables, 0)
+    rows = Rows(structure, csr_array(np.tile([count, 0], (n_rows, 1))))
+    return structure, sweep, rows
 
 
 @pytest.mark.parametrize("width", WIDTHS[1:])
 def test_a_lone_token_follows_its_weights(instruction_set, width):
     rng = np.random.default_rng(width)
     r, top_rates, column = rng.uniform(0.2, 1, (3, width))
-    structure, native, rows = one_layer(width, "collapsed", r, top_rates, column, 200_000, 1)
+    structure, sweep, rows = one_layer(width, "collapsed", r, top_rates, column, 200_000, 1)
     statistics = Statistics(structure)
-    statistics.collect(rows, native, _core.Plan(0, ungated=1), 2)
+    rows.collect(sweep._replace(ungated=1), statistics, 2)
     odds = np.expm1(top_rates) * 3.0**-r
     weights = column * r * odds / (1 + odds)
     expected = 200_000 * weights / weights.sum()
@@ -62,21 +63,26 @@ def test_a_token_among_others_follows_its_weights(instruction_set, n_occupied):
     r, top_rates, column = rng.uniform(0.2, 1, (3, width))
     top_rates /= 2  # so that the units without a token mostly stay in the bound
     tokens = np.repeat(rng.permutation(width)[:n_occupied], rng.integers(1, 4, n_occupied))
-    structure, native, rows = one_layer(
+    structure, sweep, rows = one_layer(
         width, "collapsed", r, top_rates, column, n_rows, len(tokens)
     )
     no_holdings = np.zeros(n_rows + 1, np.int64), np.zeros(0, np.int64)
-    rows.restore(np.tile(tokens, n_rows).astype(np.uint16), *no_holdings, np.tile([0.5, 0], n_rows))
+    rows.native.restore(
+        np.tile(tokens, n_rows).astype(np.uint16), *no_holdings, np.tile([0.5, 0], n_rows)
+    )
     statistics = Statistics(structure)
-    statistics.collect(rows, native, _core.Plan(0), 2)
-    moved = rows.state()["tokens"]
+    rows.collect(sweep, statistics, 2)
+    moved = rows.native.state()["tokens"]
 
     others, odds = np.bincount(tokens[1:], minlength=width), np.expm1(top_rates) * 3.0**-r
     weights = column * np.where(others, others + r, r * odds / (1 + odds))
     observed = np.bincount(moved[:: len(tokens)], minlength=width)
     assert stats.chisquare(observed, n_rows * weights / weights.sum()).pvalue > FALSE_ALARM
     assert_allclose(
-        statistics.log_likelihood, np.log(column)[moved].sum(), atol=n_rows / 512, rtol=1e-6
+        statistics.log_likelihood / _core.LIKELIHOOD_POINT,
+        np.log(column)[moved].sum(),
+        atol=n_rows / 512,
+        rtol=1e-6,
     )
 
 
@@ -84,15 +90,15 @@ def test_a_token_among_others_follows_its_weights(instruction_set, n_occupied):
 def test_a_blocked_split_is_multinomial(instruction_set, count):
     """A huge r pins theta, which leaves the split as the only randomness."""
     column, n_rows = np.array([0.5, 0.1, 0.3, 0.05, 0.2]), 40_000
-    structure, native, rows = one_layer(
+    structure, sweep, rows = one_layer(
         5, "blocked", np.full(5, 1e15), np.ones(5), column, n_rows, count
     )
     holdings = np.tile([[0, unit, 0] for unit in range(5)], (n_rows, 1)).ravel()
     scales = np.tile([0.5, 0], n_rows)
-    rows.restore(np.zeros(0, np.uint16), 5 * np.arange(n_rows + 1), holdings, scales)
+    rows.native.restore(np.zeros(0, np.uint16), 5 * np.arange(n_rows + 1), holdings, scales)
     rates, presence = factor_table(n_rows, 5), factor_table(n_rows, 5)
-    rows.collect_averages(native, _core.Plan(0), 0, rates, presence, np.zeros((n_rows, 1)), True, 2)
-    state = rows.state()
+    rows.average(sweep, 0, (rates, presence, np.zeros((n_rows, 1))), True, 2)
+    state = rows.native.state()
     _, units, held = state["holdings"].reshape(-1, 3).T
     for unit in range(structure.widths[0]):
         parts = np.zeros(n_rows, int)
@@ -104,11 +110,9 @@ def test_a_blocked_split_is_multinomial(instruction_set, count):
 def test_gate_chances_hold_from_tiny_to_huge_drives(instruction_set):
     top_rates, r = (grid.ravel() for grid in np.meshgrid(np.logspace(-12, 4, 65), [1e-9, 0.5, 20]))
     width = len(r)
-    _, native, rows = one_layer(width, "collapsed", r, top_rates, np.full(width, 0.5), 1, 0)
+    _, sweep, rows = one_layer(width, "collapsed", r, top_rates, np.full(width, 0.5), 1, 0)
     rates, presence = factor_table(1, width), factor_table(1, width)
-    rows.collect_averages(
-        native, _core.Plan(0, ungated=1), 0, rates, presence, np.zeros((1, 1)), True, 1
-    )
+    rows.average(sweep._replace(ungated=1), 0, (rates, presence, np.zeros((1, 1))), True, 1)
     log_odds = top_rates + np.log(-np.expm1(-top_rates)) - r * np.log(3)
     assert_allclose(presence[0, :width], stats.logistic.cdf(log_odds), rtol=2e-5)
 
@@ -118,7 +122,7 @@ def row_arguments(**changes):
         "offsets": np.array([0, 1, 2]),
         "columns": np.array([0, 2], np.int32),
         "counts": np.array([1, 5]),
-        "n_columns": 3,
+        "blocks": [(3, "poisson")],
         "keys": np.arange(2, dtype=np.uint64),
         "widths": (4, 2),
         "kernel": "auto",
@@ -138,6 +142,9 @@ def row_arguments(**changes):
         {"counts": np.array([2**62, 2**62])},
         {"counts": np.array([1, 0, 5, 0])[::2]},
         {"keys": np.arange(1, dtype=np.uint64)},
+        {"blocks": []},
+        {"blocks": [(4, "poisson"), (3, "poisson")]},
+        {"blocks": [(3, "normal")]},
         {"widths": ()},
         {"widths": (70_000,)},
     ],
@@ -147,34 +154,42 @@ def test_bad_rows_are_refused(changes):
         _core.Rows(*row_arguments(**changes))
 
 
+def flat_parameters(structure):
+    ones = [np.ones(width) for width in structure.widths]
+    return Parameters(ones, ones, ones[-1])
+
+
 def test_mismatched_arrays_are_refused():
-    structure = Structure(3, (4, 2), (0.1, 0.1), (0, 1))
-    rows, start = _core.Rows(*row_arguments()), _core.Plan(0, ungated=1)
+    structure, matrix = (
+        structure_of(3, (4, 2), (0.1, 0.1), (0, 1)),
+        csr_array([[1, 0, 0], [0, 0, 5]]),
+    )
+    rows, statistics = Rows(structure, matrix), Statistics(structure)
     tables = as_tables([np.ones(shape) for shape in structure.shapes])
-    native = starting_parameters(structure).native(structure, tables, 1)
+    start = Sweep(flat_parameters(structure), tables, 0, ungated=1)
     with pytest.raises(ValueError, match="ungated"):
-        Statistics(structure).collect(rows, native, _core.Plan(0), 1)
+        rows.collect(start._replace(ungated=0), statistics, 1)
     with pytest.raises(ValueError, match="wrong shape"):
-        Statistics(Structure(2, (4, 2), (), ())).collect(rows, native, start, 1)
+        rows.collect(start, Statistics(structure_of(2, (4, 2), (), ())), 1)
     with pytest.raises(ValueError, match="other widths"):
-        Statistics(structure).collect(_core.Rows(*row_arguments(widths=(5, 2))), native, start, 1)
-    Statistics(structure).collect(rows, native, start, 1)
+        Rows(structure_of(3, (5, 2), (), (0, 1)), matrix).collect(start, statistics, 1)
+    rows.collect(start, statistics, 1)
     for name, value in [("tokens", 4), ("holdings", 9), ("scales", np.nan), ("holding_offsets", 1)]:
-        state = rows.state()
+        state = rows.native.state()
         state[name][:] = value
         with pytest.raises(ValueError, match=r"range|offsets"):
-            rows.restore(**state)
+            rows.native.restore(**state)
 
 
 @pytest.mark.parametrize("kernel", ["collapsed", "blocked"])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1, 0, 1e30])
 def test_nonsense_loadings_lose_no_token(instruction_set, kernel, value):
-    structure = Structure(3, (4, 2), (0.1, 0.1), (0, 1))
+    structure = structure_of(3, (4, 2), (0.1, 0.1), (0, 1), kernel=kernel)
     tables = [factor_table(*shape) for shape in structure.shapes]
     for table in tables:
         table[:] = value
-    native = starting_parameters(structure).native(structure, tables, 1)
-    rows = _core.Rows(*row_arguments(kernel=kernel, counts=np.array([1, 500])))
+    sweep = Sweep(flat_parameters(structure), tables, 0)
+    rows = Rows(structure, csr_array([[1, 0, 0], [0, 0, 500]]))
     statistics = Statistics(structure)
-    statistics.collect(rows, native, _core.Plan(0, ungated=2, exact=3), 1)
+    rows.collect(sweep._replace(ungated=2, exact=3), statistics, 1)
     assert statistics.counts[0].sum() == 501

@@ -7,20 +7,20 @@ the seed, so after a loss the sweeps since the last snapshot are simply made aga
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpfm._counts import Counts
-from dpfm._data.sources import Source
+from dpfm._data.sources import RowBatch
 from dpfm._fit.dask import row_states
-from dpfm._fit.dask.resident import Assignment, SparseStatistics, assemble
+from dpfm._fit.dask.pool import ClusterRun, Result, WorkerLostError, WorkerPool
 from dpfm._fit.dask.row_states import State
-from dpfm._fit.dask.team import Result, Team, WorkerLostError, despite_losses
-from dpfm._fit.gibbs import Gibbs, GibbsChain, LocalChain
-from dpfm._model import Structure, chain_seeds
-from dpfm._timetable import Timetable
-from dpfm._utils.limits import require_room_to_fit
+from dpfm._fit.dask.worker import Partition
+from dpfm._fit.gibbs import Gibbs, GibbsChain, LocalChain, local_chains
+from dpfm._fit.schedule import SamplingSchedule
+from dpfm._model import Structure
+from dpfm._posterior import Posterior
 from dpfm._utils.native import Array
 
 SNAPSHOT_EVERY = 60.0  # seconds
@@ -35,27 +35,21 @@ class Order(NamedTuple):
     merges: list[Array]  # that followed it
 
 
-class Resident:
+class GibbsWorker:
     def __init__(
         self,
-        parts: list[Counts],
-        hand: list[Assignment],
+        rows: RowBatch,
+        partitions: list[Partition],
         threads: int,
         structure: Structure,
-        timetable: Timetable,
+        schedule: SamplingSchedule,
         seeds: list[int],
     ) -> None:
-        matrix, numbers = assemble(parts, hand)
-        require_room_to_fit(structure, len(seeds), matrix.shape[0], matrix.nnz)
-        self.threads = threads
-        self.chains = [LocalChain(structure, timetable, seed, matrix, numbers) for seed in seeds]
+        self.threads, self.chains = threads, local_chains(structure, schedule, seeds, rows)
         self.done = [0] * len(seeds)
-        ends = np.cumsum([0] + [own.n_rows for own in hand])
-        tokens = np.diff(self.chains[0].rows.token_offsets()[ends]).tolist()
-        self.sizes = {own.index: (own.n_rows, n) for own, n in zip(hand, tokens, strict=True)}
-
-    def piece_sizes(self) -> dict[int, tuple[int, int]]:
-        return self.sizes
+        ends = np.cumsum([0] + [own.n_rows for own in partitions])
+        tokens = np.diff(self.chains[0].rows.native.token_offsets()[ends]).tolist()
+        self.sizes = {own.index: (own.n_rows, n) for own, n in zip(partitions, tokens, strict=True)}
 
     def _catch_up(self, chain: int, done: int, merges: list[Array]) -> LocalChain:
         if self.done[chain] != done:
@@ -63,25 +57,31 @@ class Resident:
         self.chains[chain].relabel(merges)
         return self.chains[chain]
 
-    def sweep(self, order: Order) -> SparseStatistics:
+    def sweep(self, order: Order) -> dict[str, Any]:
         chain = self._catch_up(order.chain, order.iteration - 1, order.merges)
         self.done[order.chain] = order.iteration
         if order.iteration > 1:
             chain.restore_globals(order.state, order.iteration - 1, self.threads)
         chain.sweep(order.iteration, self.threads)
-        return SparseStatistics.of(chain.statistics, chain.n_tokens)
+        return chain.statistics.sparse()
 
     def pieces(self, done: int, merges: list[list[Array]]) -> Pieces:
         """Merging twice changes nothing, so the next order may repeat these merges."""
-        states = (self._catch_up(at, done, own).rows.state() for at, own in enumerate(merges))
-        by_chain = [row_states.cut(state, list(self.sizes.values())) for state in states]
-        return {index: [own[at] for own in by_chain] for at, index in enumerate(self.sizes)}
+        chains = (self._catch_up(at, done, own) for at, own in enumerate(merges))
+        return _cut([chain.rows.native.state() for chain in chains], self.sizes)
 
     def restore(self, done: int, *given: Pieces) -> None:
         pieces = {index: own for some in given for index, own in some.items()}
         for at, chain in enumerate(self.chains):
-            chain.rows.restore(**row_states.join([pieces[index][at] for index in self.sizes]))
+            chain.rows.native.restore(
+                **row_states.join([pieces[index][at] for index in self.sizes])
+            )
         self.done = [done] * len(self.chains)
+
+
+def _cut(states: list[State], sizes: dict[int, tuple[int, int]]) -> Pieces:
+    by_chain = [row_states.cut(state, list(sizes.values())) for state in states]
+    return {index: [own[at] for own in by_chain] for at, index in enumerate(sizes)}
 
 
 def _only(pieces: Pieces, indices: set[int]) -> Pieces:
@@ -95,138 +95,117 @@ class Snapshot:
     iteration: int
     states: list[dict[str, Any]]  # of each chain's globals
     copies: list[tuple[set[int], dict[str, Any]]] = field(default_factory=list)  # futures by worker
-    rows: list[State] = field(default_factory=list)
 
 
 class ClusterChain(GibbsChain):
-    def __init__(self, method: "ClusterGibbs", index: int, timetable: Timetable, seed: int) -> None:
-        super().__init__(method.structure, timetable, seed, method.n_rows, method.n_tokens)
-        self.method, self.index = method, index
+    def __init__(self, run: "ClusterGibbs", index: int, seed: int) -> None:
+        super().__init__(run.structure, run.schedule, seed, run.source.n_rows)
+        self.run, self.index = run, index
         self.merges: list[Array] = []  # that the workers have yet to make
 
     def sweep(self, iteration: int, threads: int) -> None:
-        assert self.method.team is not None
+        assert self.run.pool is not None
         order = Order(self.index, iteration, self.globals_state(), self.merges)
-        self.method.team.total(Resident.sweep, order).copy_to(self.statistics)
+        self.statistics.replace(*self.run.pool.total(GibbsWorker.sweep, order))
         self.merges = []
 
     def relabel(self, merges: list[Array]) -> None:
         self.merges = merges
 
-    def draw_loadings(self, iteration: int, threads: int) -> None:
-        """The workers do."""
-
     def state(self) -> dict[str, Any]:
-        return {"rows": self.method.gather_rows(self.index)} | self.globals_state()
+        return {"rows": self.run.gather_rows(self.index)} | self.globals_state()
 
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
         self.restore_globals(state, iteration, threads)
-        self.method.start_from(self.index, state, iteration)
 
 
-class ClusterGibbs(Gibbs):
+class ClusterGibbs(Gibbs, ClusterRun):
     chains: list[ClusterChain]
+    done = 0  # sweeps that the workers have made, which after a loss are fewer than the fit's
 
-    def __init__(self, settings: dict[str, Any], structure: Structure, source: Source) -> None:
-        super().__init__(settings, structure, source)
-        self.team: Team | None = None
-        self.done = self.wanted = 0  # sweeps that the workers have made, and that the fit has
+    def new_chains(self, seeds: list[int]) -> list[ClusterChain]:
+        chains = [ClusterChain(self, at, seed) for at, seed in enumerate(seeds)]
+        self.first = self.latest = Snapshot(0, [chain.globals_state() for chain in chains])
+        return chains
 
-    def start(self, timetable: Timetable, seed: int) -> None:
-        self.timetable, self.seeds = timetable, chain_seeds(seed, self.settings["n_chains"])
-        self.chains = [ClusterChain(self, at, timetable, own) for at, own in enumerate(self.seeds)]
-        self.first = self.latest = Snapshot(0, [chain.globals_state() for chain in self.chains])
+    def restore(self, state: dict[str, Any], posterior: Posterior, threads: int) -> None:
+        super().restore(state, posterior, threads)
+        self.first = self.latest = Snapshot(self.iteration, state["chains"])
 
-    def start_from(self, chain: int, state: dict[str, Any], iteration: int) -> None:
-        self.first.iteration = self.wanted = iteration
-        self.first.states[chain] = state
-        self.first.rows.append(state["rows"])
-
-    def step(self, iteration: int, threads: int) -> list[list[float]]:
-        def advance(team: Team) -> list[list[float]]:
-            if len(team.hands) > 1 and self.done and time.monotonic() >= self.snapshot_due:
-                self._take_snapshot(team)
+    def advance(self, iteration: int, threads: int) -> list[list[float]]:
+        def sweep(pool: WorkerPool) -> list[list[float]]:
+            if len(pool.partitions) > 1 and self.done and time.monotonic() >= self.snapshot_due:
+                self._take_snapshot(pool)
             return self._sweep(threads)
 
-        lines = self._with_team(advance, threads)
-        self.wanted = iteration
-        return lines
+        return self._caught_up(sweep, threads)
 
     def gather_rows(self, chain: int) -> State:
-        def gather(team: Team) -> State:
-            parts = team.results(list(self._pieces(team).values()))
+        def gather(pool: WorkerPool) -> State:
+            parts = pool.results(list(self._pieces(pool).values()))
             pieces = {index: own[chain] for some in parts for index, own in some.items()}
             return row_states.join([pieces[index] for index in sorted(pieces)])
 
-        return self._with_team(gather, 1)
+        return self._caught_up(gather, 1)
 
     def _sweep(self, threads: int) -> list[list[float]]:
-        lines = [chain.step(self.done + 1, threads) for chain in self.chains]
+        lines = super().advance(self.done + 1, threads)
         self.done += 1
         return lines
 
-    def _with_team(self, action: Callable[[Team], Result], threads: int) -> Result:
-        def attempt() -> Result:
-            team = self.team or self._form_team(threads)
-            while self.done < self.wanted:
+    def _caught_up(self, action: Callable[[WorkerPool], Result], threads: int) -> Result:
+        def attempt(pool: WorkerPool) -> Result:
+            while self.done < self.iteration:
                 self._sweep(threads)
-            return action(team)
+            return action(pool)
 
-        return despite_losses(attempt, lambda: setattr(self, "team", None))
+        return self.with_pool(attempt)
 
-    def _pieces(self, team: Team) -> dict[str, Any]:
+    def _pieces(self, pool: WorkerPool) -> dict[str, Any]:
         merges = [chain.merges for chain in self.chains]
         return {
-            address: team.call(address, Resident.pieces, self.done, merges)
-            for address in team.hands
+            address: pool.call(address, GibbsWorker.pieces, self.done, merges)
+            for address in pool.partitions
         }
 
-    def _take_snapshot(self, team: Team) -> None:
-        started, pieces, addresses = time.monotonic(), self._pieces(team), list(team.hands)
+    def _take_snapshot(self, pool: WorkerPool) -> None:
+        started, pieces, addresses = time.monotonic(), self._pieces(pool), list(pool.partitions)
         snapshot = Snapshot(self.done, [chain.globals_state() for chain in self.chains])
         for address, neighbour in zip(addresses, [*addresses[1:], addresses[0]], strict=True):
-            indices = {own.index for own in team.hands[address]}
-            spare = team.submit(neighbour, _only, pieces[address], indices)
+            indices = {own.index for own in pool.partitions[address]}
+            spare = pool.submit(neighbour, _only, pieces[address], indices)
             snapshot.copies.append((indices, {address: pieces[address], neighbour: spare}))
-        team.wait(future for _, own in snapshot.copies for future in own.values())
+        pool.wait(future for _, own in snapshot.copies for future in own.values())
         self.latest, now = snapshot, time.monotonic()
         self.snapshot_due = now + SNAPSHOT_EVERY * max(1, now - started)  # at most 2% of the time
 
-    def _form_team(self, threads: int) -> Team:
-        n_jobs = self.settings["n_jobs"]
-        team = Team(self.source, n_jobs, Resident, self.structure, self.timetable, self.seeds)
-        alive = team.client.nthreads().keys()
+    def form_pool(self) -> WorkerPool:
+        pool = WorkerPool(self, GibbsWorker, self.schedule, [chain.seed for chain in self.chains])
+        alive = pool.client.nthreads().keys()
         if not all(own.keys() & alive for _, own in self.latest.copies):
             self.latest = self.first
         self.done = self.latest.iteration
         if self.done:
-            given = (
-                self._from_workers(team, alive) if self.latest.copies else self._from_client(team)
-            )
-            team.results(
-                [team.call(at, Resident.restore, self.done, *given[at]) for at in team.hands]
-            )
+            copies = [(held, own[min(own.keys() & alive)]) for held, own in self.latest.copies]
+            copies = copies or self._share_checkpoint(pool)
+            pool.wait(self._restore(pool, address, copies) for address in pool.partitions)
         for chain, state in zip(self.chains, self.latest.states, strict=True):
-            chain.restore_globals(state, self.done, threads)
+            chain.restore_globals(state, self.done, 1)
             chain.merges = []
-        self.team, self.snapshot_due = team, time.monotonic() + SNAPSHOT_EVERY * (not self.wanted)
-        return team
+        self.snapshot_due = time.monotonic() + SNAPSHOT_EVERY * (not self.iteration)
+        return pool
 
-    def _from_workers(self, team: Team, alive: Any) -> dict[str, list[Any]]:
-        given: dict[str, list[Any]] = {address: [] for address in team.hands}
-        for held, own in self.latest.copies:
-            keeper = min(own.keys() & alive)
-            for address, hand in team.hands.items():
-                if indices := held & {assignment.index for assignment in hand}:
-                    given[address].append(team.submit(keeper, _only, own[keeper], indices))
-        return given
+    def _restore(self, pool: WorkerPool, address: str, copies: list[tuple[set[int], Any]]) -> Any:
+        """Pieces are picked out where they are, so that only those that are needed travel."""
+        wanted = {partition.index for partition in pool.partitions[address]}
+        given = [
+            pool.client.submit(_only, own, held & wanted) for held, own in copies if held & wanted
+        ]
+        return pool.call(address, GibbsWorker.restore, self.done, *given)
 
-    def _from_client(self, team: Team) -> dict[str, list[Any]]:
-        answers = team.results([team.call(address, Resident.piece_sizes) for address in team.hands])
-        sizes = dict(sorted(item for some in answers for item in some.items()))
-        by_chain = [row_states.cut(state, list(sizes.values())) for state in self.latest.rows]
-        pieces = {index: [own[at] for own in by_chain] for at, index in enumerate(sizes)}
-        return {
-            address: [team.share(_only(pieces, {own.index for own in hand}), address)]
-            for address, hand in team.hands.items()
-        }
+    def _share_checkpoint(self, pool: WorkerPool) -> list[tuple[set[int], Any]]:
+        held = {at: pool.call(at, attrgetter("sizes")) for at in pool.partitions}
+        held = dict(zip(held, pool.results(list(held.values())), strict=True))
+        sizes = dict(sorted(item for some in held.values() for item in some.items()))
+        pieces = _cut([state["rows"] for state in self.latest.states], sizes)
+        return [(set(own), pool.share(_only(pieces, set(own)), at)) for at, own in held.items()]

@@ -1,38 +1,21 @@
-"""How far a fit can be trusted: agreement between chains, and credible intervals."""
+"""Credible intervals for topics' weights and rows' shares."""
+
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm import _core
-from dpfm._posterior import Posterior, project
+from dpfm._data.inputs import for_rows
+from dpfm._posterior import Posterior
+from dpfm._results.factors import column_positions, top
 from dpfm._results.prediction import Predictor
-from dpfm._utils.native import Array, sparse_arrays, stream_key
+from dpfm._utils.checks import real_number, whole_number
+from dpfm._utils.native import Array, row_hashes, stream_key
 
 _SAMPLES = 2000  # behind each interval, over all stored draws
 _HELD_CELLS = 1 << 22
-
-
-def stability(posterior: Posterior, level: int) -> Array:
-    """For the first chain's factors, the mean cosine with their partners in the other chains.
-
-    Columns are scaled as for merging, so that common ones do not make all factors look alike.
-    """
-    topics = posterior.layers[0]
-    scale = 1 / np.sqrt(topics.prevalence @ topics.components)
-
-    def directions(chain: int) -> tuple[Array, Array]:
-        layers = posterior.summarise(chain)
-        scaled = project(layers, level)[layers[level].active] * scale
-        return scaled / np.linalg.norm(scaled, axis=1, keepdims=True), layers[level].active
-
-    own, active = directions(0)
-    totals = np.zeros(len(active))
-    for chain in range(1, len(posterior.chains)):
-        cosines = own @ directions(chain)[0].T
-        rows, partners = linear_sum_assignment(cosines, maximize=True)
-        totals[np.flatnonzero(active)[rows]] += cosines[rows, partners]
-    return (totals / (len(posterior.chains) - 1)).clip(0, 1)
 
 
 def _ends(samples: Array, level: float) -> Array:
@@ -58,24 +41,47 @@ def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level:
     return ends
 
 
-def share_intervals(predictor: Predictor, matrix: csr_array, layer: int, level: float) -> Array:
+def feature_intervals(
+    posterior: Posterior, topic: int, n: int, level: float, columns: Any
+) -> pd.DataFrame:
+    topics, level = posterior.layers[0].components, real_number("level", level, 0, 1)
+    weights = topics[whole_number("topic", topic, 0, len(topics) - 1)]
+    chosen = (
+        top(weights, whole_number("n", n, 1))
+        if columns is None
+        else column_positions(posterior, columns)
+    )
+    lower, upper = weight_intervals(posterior, np.full(len(chosen), topic), chosen, level)
+    ends = {"weight": weights[chosen], "lower": lower, "upper": upper}
+    return pd.DataFrame(ends, index=posterior.column_names()[chosen])
+
+
+def share_intervals(
+    predictor: Predictor, X: Any, layer: int, level: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    posterior, level = predictor.posterior, real_number("level", level, 0, 1)
+    compute = partial(_share_ends, predictor, posterior.layer_number(layer), level)
+    (ends, rows), names = for_rows(posterior.columns, X, compute), posterior.factor_names(layer)
+    return pd.DataFrame(ends[:, 0], rows, names), pd.DataFrame(ends[:, 1], rows, names)
+
+
+def _share_ends(predictor: Predictor, layer: int, level: float, matrix: csr_array) -> Array:
     """Rows by (lower, upper) by factors, from many draws of theta and h at each stored draw."""
-    width, n_draws = predictor.structure.widths[layer], len(predictor.chains[0])
+    posterior = predictor.posterior
+    width, n_draws = posterior.structure.widths[layer], len(posterior.chains[0])
     ends = np.zeros((matrix.shape[0], 2, width))
     step = max(1, _HELD_CELLS // (n_draws * width))
     for start in range(0, matrix.shape[0], step):
         batch = matrix[start : start + step]
-        keys = np.empty(batch.shape[0], np.uint64)
-        _core.hash_rows(*sparse_arrays(batch), keys)
         visited = predictor.visit(batch, layer, pooled=False, last_weights=True)
         states = np.array(
             [(sums.rates[:, :width].copy(), sums.presence[:, :width].copy()) for sums in visited]
         )
-        for row, key in enumerate(keys):
+        for row, key in enumerate(row_hashes(batch)):
             weights, chances = states[:, 0, row], states[:, 1, row]
-            if predictor.structure.link == "gamma":
+            if posterior.structure.link == "gamma":
                 chances = np.ones_like(chances)
-            rng = np.random.default_rng(stream_key(predictor.seed, "shares", int(key)))
+            rng = np.random.default_rng(stream_key(posterior.seed, "shares", int(key)))
             is_on = rng.random((-(-_SAMPLES // n_draws), n_draws, width), np.float32) < chances
             shapes = np.broadcast_to(weights / np.maximum(chances, 1e-30), is_on.shape)
             theta = np.zeros(is_on.shape)

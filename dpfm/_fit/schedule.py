@@ -1,11 +1,13 @@
 """Which iterations warm up, merge copies, and are kept as draws."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
+
+from dpfm._settings import Settings
 
 
 @dataclass(frozen=True)
-class Timetable:
+class SamplingSchedule:
     """Fixed when a fit starts, so that resuming with a larger max_iter only adds draws."""
 
     warm_up: int  # the first iterations, which are ungated
@@ -17,13 +19,13 @@ class Timetable:
 
     @classmethod
     def spread(
-        cls, max_iter: int, settings: dict[str, Any], warm_up: int, merge_every: int, rolling: bool
+        cls, max_iter: int, settings: Settings, warm_up: int, merge_every: int, rolling: bool
     ) -> Self:
         """Space the draws evenly after the burn-in, with the last at ``max_iter``.
 
         A fit that may stop early is ``rolling``: it starts to keep draws soon, and drops old ones.
         """
-        burn_in, n_draws = settings["burn_in"], int(settings["n_draws"])
+        burn_in, n_draws = settings.burn_in, settings.n_draws
         if burn_in is not None and burn_in >= max_iter:
             raise ValueError(f"burn_in ({burn_in}) must be less than max_iter ({max_iter}).")
         horizon = min(max_iter, max(1000, 2 * (burn_in or 0))) if rolling else max_iter
@@ -32,7 +34,7 @@ class Timetable:
         thinning = max(1, (horizon - burn_in) // n_draws)
         burn_in = max(burn_in, horizon - thinning * n_draws)
         warm_up = max(1, min(warm_up, burn_in // 4))
-        merge_until = 9 * burn_in // 10 if settings["merge_duplicates"] else 0
+        merge_until = 9 * burn_in // 10 if settings.merge_duplicates else 0
         return cls(warm_up, merge_until, merge_every, burn_in, thinning, n_draws)
 
     def warms(self, iteration: int) -> bool:

@@ -1,0 +1,654 @@
+"""What both estimators share. Each method is a short call to a function of the posterior."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from dpfm._archive import FORMAT_VERSION, as_tree, write_archive
+from dpfm._counts import Columns, as_names
+from dpfm._data.inputs import named, open_source
+from dpfm._data.sources import Source
+from dpfm._fit.loop import Callback, FitOptions, train
+from dpfm._fit.run import Run
+from dpfm._posterior import Layer, Posterior
+from dpfm._read import read
+from dpfm._results import convergence, factors, intervals, rows, simulation
+from dpfm._results.prediction import Predictor
+from dpfm._settings import UNSAVED, LearningRate, Settings
+from dpfm._show import exports, interop, report
+from dpfm._show.hierarchy import as_frame, build_hierarchy
+from dpfm._upgrade import upgraded, upgraded_pickle
+from dpfm._utils.files import PathLike
+from dpfm._utils.native import Array, thread_count
+
+
+@dataclass(eq=False, repr=False)
+class BaseDPFM(TransformerMixin, BaseEstimator):
+    """The fields are the constructor's arguments, which scikit-learn wants stored untouched."""
+
+    layers: int | Sequence[int] = (128, 64)
+    _: KW_ONLY
+    inference: str = "gibbs"
+    link: str = "bernoulli"
+    max_iter: int | None = None
+    burn_in: int | None = None
+    n_chains: int = 1
+    n_draws: int = 30
+    eta: float | Sequence[float] | str = "auto"
+    b: float | None = None
+    kernel: str = "auto"
+    merge_duplicates: bool = True
+    batch_size: int = 128
+    learning_rate: LearningRate = "robbins-monro"
+    kappa: float = 0.51
+    tau: float = 64
+    local_sweeps: int | None = None
+    shuffle: bool = True
+    total_samples: int | None = None
+    evaluate_every: int = 100
+    n_iter_no_change: int | None = 3
+    transform_sweeps: int = 1
+    predict_sweeps: int = 8
+    output_layer: int = 0
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: bool | str = "auto"
+
+    _saved_as = "DPFM"
+    _stored = None  # type: Posterior | None
+    _run = None  # type: Run | None  # only during a fit, and after one that was cut short
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        feature_names: Sequence[str] | None = None,
+        validation: Any = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_every: float = 300,
+        resume: bool = False,
+        callback: Callback | None = None,
+        client: Any = None,
+    ) -> Self:
+        """Fit the model to counts of rows by columns.
+
+        Parameters
+        ----------
+        X : Counts, sparse matrix, array, DataFrame or AnnData of whole numbers
+            For SVI, also a folder of .npz shards or a re-iterable of batches.
+        y : array-like, optional
+            For `DPFMClassifier`, a label for each row; by default those that `read` found in
+            ``X``. `DPFM` ignores it.
+        feature_names : sequence of str, optional
+            The columns' names, if ``X`` does not carry them.
+        validation : counts, optional
+            Other rows, whose perplexity is noted in ``history_`` and may stop the fit early.
+        checkpoint : path, optional
+            Written every ``checkpoint_every`` seconds, on Ctrl-C and at the end.
+        checkpoint_every : float, default=300
+            Seconds between checkpoints.
+        resume : bool, default=False
+            Go on from ``checkpoint`` if it exists, or else from this model's interrupted fit.
+        callback : callable, optional
+            Called as ``callback(model, record)`` after each iteration, with that iteration's line
+            of ``history_`` as a dict. If it returns True, the fit stops.
+        client : distributed.Client, optional
+            Fit on this Dask cluster. ``X`` may then be a folder of shards, also for Gibbs. A Dask
+            array uses the current client.
+
+        Returns
+        -------
+        self
+        """
+        options, settings = (
+            FitOptions(checkpoint, checkpoint_every, resume, callback),
+            self._check(),
+        )
+        source = open_source(X, settings.total_samples, client)
+        source.columns = named(source.columns, feature_names)
+        self._add_side_data(source, X, y)
+        if validation is not None:
+            options.validate = rows.validator(source.columns, validation, self._threads())
+        if train(self, settings, source, options):
+            self._stored, self._run = self._posterior, None
+            if reason := convergence.unsettled_reason(self._stored):
+                message = f"The fit has not settled: {reason}. Raise max_iter."
+                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    @property
+    def layers_(self) -> list[Layer]:
+        """One `Layer` for each width, from the data upward."""
+        return self._posterior.layers
+
+    @property
+    def components_(self) -> Array:
+        """The topics: an array of shape (factors, columns) whose rows sum to 1."""
+        return self.layers_[0].components
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """One line for each iteration of each chain."""
+        return self._posterior.history.frame()
+
+    @property
+    def n_iter_(self) -> int:
+        """The iterations made."""
+        return self._posterior.n_iter
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        return self._columns.size
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The columns' names; present only if the model was given names."""
+        if self._columns.names is None:
+            raise AttributeError("This model has no feature_names_in_: it was given no names.")
+        return self._columns.names
+
+    def transform(self, X: Any, *, client: Any = None) -> Array:
+        """Each row's shares of the factors of ``output_layer``.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `fit` takes. Named columns are matched to the model's by name.
+        client : distributed.Client, optional
+            A Dask cluster whose workers do the work.
+
+        Returns
+        -------
+        ndarray of shape (rows, factors)
+            Its rows sum to 1. A Dask array gives a lazy Dask array.
+
+        Examples
+        --------
+        >>> model = dpfm.DPFM(layers=2, max_iter=100).fit([[9, 8, 0, 0], [0, 0, 7, 9]] * 10)
+        >>> sorted(model.transform([[20, 20, 0, 0]])[0].round(1).tolist())
+        [0.0, 1.0]
+        """
+        return rows.transform(self._predictor("transform_sweeps"), X, self._output_layer(), client)
+
+    def shares(self, X: Any, layer: int = 0, normalize: bool = True) -> pd.DataFrame:
+        """Each row's shares of one layer's factors.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes.
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on.
+        normalize : bool, default=True
+            If False, the shares are multiplied by the row's count in that layer.
+
+        Returns
+        -------
+        DataFrame
+            Rows by factors, with the names of both.
+
+        Examples
+        --------
+        >>> model = dpfm.DPFM(layers=(4, 2), max_iter=100).fit([[9, 8, 0, 0], [0, 0, 7, 9]] * 10)
+        >>> list(model.shares([[5, 5, 0, 0]], layer=1))
+        ['layer1_topic0', 'layer1_topic1']
+        """
+        what = "shares" if normalize else "counts"
+        return rows.describe(self._predictor("transform_sweeps"), X, layer, what)
+
+    def activations(self, X: Any, layer: int = 0) -> pd.DataFrame:
+        """The probability that each of one layer's factors is present in each row.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes.
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on.
+
+        Returns
+        -------
+        DataFrame
+            Rows by factors.
+        """
+        return rows.describe(self._predictor("transform_sweeps"), X, layer, "activations")
+
+    def predictive_distribution(self, X: Any, columns: Any = None) -> Array:
+        """The probability of each column being each row's next token, averaged over the draws.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes.
+        columns : positions, names or a mask, optional
+            Narrows the result, without rescaling it.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns)
+        """
+        return rows.distribution(self._predictor("predict_sweeps"), X, columns)
+
+    def perplexity(
+        self, X: Any, held_out: Any = None, *, held_out_share: float = 0.2, random_state: Any = 0
+    ) -> float:
+        """How badly some of each row's tokens are predicted from its others.
+
+        Parameters
+        ----------
+        X : counts
+            The tokens that the model sees.
+        held_out : counts, optional
+            The same rows' tokens to predict. By default, some of those of ``X``.
+        held_out_share : float, default=0.2
+            Without ``held_out``, the probability that a token of ``X`` is held out.
+        random_state : int, default=0
+            The seed of that split, which depends on nothing else but ``X``.
+
+        Returns
+        -------
+        float
+            Lower is better. A blind guess scores the number of columns.
+
+        Examples
+        --------
+        >>> X = [[9, 8, 0, 0], [0, 0, 7, 9]] * 10
+        >>> round(dpfm.DPFM(layers=2, max_iter=100).fit(X).perplexity(X))
+        2
+        """
+        predictor = self._predictor("predict_sweeps")
+        return rows.perplexity(predictor, X, held_out, held_out_share, random_state)
+
+    def top_features(self, n: int = 10, layer: int = 0) -> list[list[tuple[str, float]]]:
+        """Each factor's heaviest columns.
+
+        Parameters
+        ----------
+        n : int, default=10
+            Columns for each factor.
+        layer : int, default=0
+            A factor above layer 0 is projected down to the columns.
+
+        Returns
+        -------
+        list of list of (str, float)
+            For each factor, names and weights.
+
+        Examples
+        --------
+        >>> counts = dpfm.read(["cat cat dog", "bond bond fund"] * 9)
+        >>> model = dpfm.DPFM(layers=2, max_iter=100).fit(counts)
+        >>> sorted(name for [(name, weight)] in model.top_features(1))
+        ['bond', 'cat']
+        """
+        return factors.top_features(self._posterior, n, layer)
+
+    def sample(
+        self, n_samples: int = 1, *, lengths: Any = None, random_state: Any = 0
+    ) -> csr_array:
+        """Draw new rows of counts.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            How many rows.
+        lengths : int or sequence of int, optional
+            Their totals. By default they follow the lengths of the training rows.
+        random_state : int, RandomState, Generator or None, default=0
+            The seed.
+
+        Returns
+        -------
+        csr_array of shape (n_samples, columns)
+        """
+        return simulation.sample(self._posterior, n_samples, lengths, random_state)
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Whether the chains have settled, by summaries that ignore how factors are numbered.
+
+        Returns
+        -------
+        DataFrame
+            Each summary's ``mean``, ``sd``, split ``r_hat`` and effective sample size ``ess``.
+        """
+        return convergence.diagnose(self._posterior)
+
+    def stability(self, layer: int = 0) -> pd.Series:
+        """How well each factor recurs in the other chains. It needs ``n_chains`` of 2 or more.
+
+        Parameters
+        ----------
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on.
+
+        Returns
+        -------
+        Series
+            From 0 to 1. Idle factors get 0.
+        """
+        return factors.stability(self._posterior, layer)
+
+    def feature_intervals(
+        self, topic: int, n: int = 10, *, level: float = 0.9, columns: Any = None
+    ) -> pd.DataFrame:
+        """A topic's weights, with credible intervals.
+
+        Parameters
+        ----------
+        topic : int
+            Its number.
+        n : int, default=10
+            How many of its heaviest columns.
+        level : float, default=0.9
+            The probability within each interval.
+        columns : positions, names or a mask, optional
+            These columns in place of the heaviest.
+
+        Returns
+        -------
+        DataFrame
+            Each column's ``weight``, ``lower`` and ``upper``.
+        """
+        return intervals.feature_intervals(self._posterior, topic, n, level, columns)
+
+    def share_intervals(
+        self, X: Any, layer: int = 0, *, level: float = 0.9
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A credible interval for each of `shares`.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes.
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on.
+        level : float, default=0.9
+            The probability within each interval.
+
+        Returns
+        -------
+        lower, upper : DataFrame
+            Rows by factors.
+        """
+        return intervals.share_intervals(self._predictor("predict_sweeps"), X, layer, level)
+
+    def topic_quality(self, X: Any, n: int = 10, layer: int = 0) -> pd.DataFrame:
+        """Each factor's coherence, and its exclusivity among the active ones.
+
+        Parameters
+        ----------
+        X : counts
+            The rows in which columns are seen to occur together.
+        n : int, default=10
+            How many of each factor's heaviest columns count.
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on.
+
+        Returns
+        -------
+        DataFrame
+            Each factor's ``npmi``, ``umass``, ``exclusivity`` and whether it is ``active``.
+        """
+        return factors.topic_quality(self._posterior, X, n, layer)
+
+    def name_factors(self, names: Mapping[int, str | None], layer: int = 0) -> Self:
+        """Name factors. Names are saved, and head the columns of results; a new `fit` drops them.
+
+        Parameters
+        ----------
+        names : mapping of int to str or None
+            A name for each of some factors' numbers. None removes a name.
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on.
+
+        Returns
+        -------
+        self
+        """
+        self._stored = factors.renamed(self._posterior, names, layer)
+        return self
+
+    def hierarchy(self, n_features: int = 8, min_weight: float = 0.05) -> pd.DataFrame:
+        """The active factors, with a line for each parent.
+
+        Parameters
+        ----------
+        n_features : int, default=8
+            Columns to call each factor by.
+        min_weight : float, default=0.05
+            Lighter links are left out, but every factor keeps its main parent and its heaviest
+            child.
+
+        Returns
+        -------
+        DataFrame
+            ``weight`` is the factor's weight in that parent, and ``share`` the part of the
+            factor's use that the parent accounts for.
+        """
+        return as_frame(build_hierarchy(self._posterior, n_features, min_weight))
+
+    def to_text(self, n_features: int = 8, min_weight: float = 0.05) -> str:
+        """The `hierarchy` as an indented tree.
+
+        Parameters
+        ----------
+        n_features, min_weight
+            As for `hierarchy`.
+
+        Returns
+        -------
+        str
+        """
+        return exports.as_text(build_hierarchy(self._posterior, n_features, min_weight))
+
+    def to_dot(self, n_features: int = 8, min_weight: float = 0.05) -> str:
+        """The `hierarchy` in Graphviz's DOT language.
+
+        Parameters
+        ----------
+        n_features, min_weight
+            As for `hierarchy`.
+
+        Returns
+        -------
+        str
+        """
+        return exports.as_dot(build_hierarchy(self._posterior, n_features, min_weight))
+
+    def to_json(self, n_features: int = 8, min_weight: float = 0.05) -> str:
+        """The `hierarchy` as JSON: layers of factors, each with its features and children.
+
+        Parameters
+        ----------
+        n_features, min_weight
+            As for `hierarchy`.
+
+        Returns
+        -------
+        str
+        """
+        levels = build_hierarchy(self._posterior, n_features, min_weight)
+        return exports.as_json(levels, self._posterior.column_names())
+
+    def to_pyldavis(self, X: Any) -> dict[str, Any]:
+        """Hand the topics to pyLDAvis. Idle ones stay in, so that numbers are kept.
+
+        Parameters
+        ----------
+        X : counts
+            The rows to show.
+
+        Returns
+        -------
+        dict
+            The arguments of ``pyLDAvis.prepare``.
+        """
+        return interop.to_pyldavis(self._predictor("transform_sweeps"), X)
+
+    def add_to_anndata(self, data: Any, key: str = "dpfm") -> None:
+        """Put shares in ``obsm["X_dpfm"]`` and loadings in ``varm["dpfm_loadings"]``.
+
+        Parameters
+        ----------
+        data : AnnData
+            It is changed in place. Variables that the model does not know have loadings of 0.
+        key : str, default="dpfm"
+            Stands for ``dpfm`` in those names. Higher layers add ``_layer1`` and so on to it.
+        """
+        interop.add_to_anndata(
+            self._predictor("transform_sweeps"), data, read(data, like=self), key
+        )
+
+    def report(
+        self,
+        path: PathLike,
+        X: Any = None,
+        *,
+        title: str = "Topic model",
+        row_names: bool = False,
+        row_text: Any = False,
+    ) -> None:
+        """Write one HTML file that shows the model, and works offline.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        X : counts, optional
+            Adds coherence and each factor's most typical rows, by position only.
+        title : str, default="Topic model"
+            The page's heading.
+        row_names : bool, default=False
+            Whether to let those rows' names in.
+        row_text : bool or sequence of str, default=False
+            Lets their contents in: a text for each row, or True for the texts that `read` kept,
+            or else the rows' main features.
+        """
+        shown = report.ShownRows.of(self._columns, X, row_names, row_text)
+        report.write(self._predictor("transform_sweeps"), path, str(title), self.inference, shown)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Names for the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : sequence of str, optional
+            Only checked against the model's columns.
+
+        Returns
+        -------
+        ndarray of str
+        """
+        if input_features is not None:
+            given, own = as_names(input_features), self._columns.names
+            if own is not None and not np.array_equal(given, own):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+            if len(given) != self.n_features_in_:
+                raise ValueError(
+                    "input_features should have length equal to the number of features "
+                    f"({self.n_features_in_}); got {len(given)}."
+                )
+        return self._posterior.factor_names(self._output_layer())
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, which `dpfm.load` opens. It holds no training rows.
+
+        Parameters
+        ----------
+        path : path
+            An earlier file is replaced only once the new one is whole.
+        """
+        write_archive(path, self._tree(), compress=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._stored is not None or self._run is not None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what a model file does, and so is upgraded in the same way."""
+        state = dict(super().__getstate__())
+        for name in ("_stored", "_run", "_rules"):
+            state.pop(name, None)
+        if self.__sklearn_is_fitted__():
+            state["_saved"] = as_tree(self._fitted_tree()) | {"format_version": FORMAT_VERSION}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = upgraded_pickle(dict(state))
+        saved = state.pop("_saved", None)
+        super().__setstate__(state)
+        if saved:
+            self._restore(upgraded(saved))
+
+    def _repr_html_inner(self) -> str:
+        """scikit-learn calls this in notebooks, unless its display is set to text."""
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_html_inner()
+        return exports.as_notebook_html(build_hierarchy(self._posterior), repr(self))
+
+    def _repr_mimebundle_(self, **arguments: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**arguments)
+        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
+
+    @property
+    def _posterior(self) -> Posterior:
+        if self._stored is None and self._run is not None:
+            self._stored = self._run.posterior()
+        check_is_fitted(self)
+        assert self._stored is not None
+        return self._stored
+
+    @property
+    def _columns(self) -> Columns:
+        return self._posterior.columns
+
+    def _check(self) -> Settings:
+        return Settings.of(self)
+
+    def _threads(self) -> int:
+        return thread_count(Settings.one(self, "n_jobs"))
+
+    def _predictor(self, sweeps: str) -> Predictor:
+        return Predictor(self._posterior, Settings.one(self, sweeps), self._threads())
+
+    def _output_layer(self) -> int:
+        return self._posterior.layer_number(self.output_layer, "output_layer")
+
+    def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
+        """Give the source what its rows have beside their counts."""
+
+    def _follow(self, run: Run) -> None:
+        """Speak for the run's current state, in place of any earlier one."""
+        self._run, self._stored = run, None
+
+    def _finish(self, run: Run) -> None:
+        """A fit's last step, after its iterations."""
+
+    def _tree(self) -> dict[str, Any]:
+        settings = self.get_params()
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            settings["random_state"] = self._posterior.seed
+        if callable(self.learning_rate):
+            settings["learning_rate"] = UNSAVED
+        return {"class": self._saved_as, "settings": settings} | self._fitted_tree()
+
+    def _fitted_tree(self) -> dict[str, Any]:
+        return {"posterior": self._posterior}
+
+    def _restore(self, tree: dict[str, Any]) -> None:
+        self._stored = Posterior.from_tree(tree["posterior"])

@@ -1,0 +1,39 @@
+"""Declaring commands, and the arguments that several of them take."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+Run = Callable[[argparse.Namespace], None]
+Declaration = Callable[[argparse.ArgumentParser], object]
+
+COMMANDS: dict[Run, tuple[Declaration, ...]] = {}
+
+
+def command(*declarations: Declaration) -> Callable[[Run], Run]:
+    """Make a function the command of its name, with its docstring as help."""
+
+    def register(run: Run) -> Run:
+        COMMANDS[run] = (*declarations, switch("--json", "print the result as JSON"))
+        return run
+
+    return register
+
+
+def argument(names: str, text: str | None, metavar: str | None = None, **more: Any) -> Declaration:
+    """One with a default is of that default's type, and its help gives it."""
+    if "default" in more:
+        text, more["type"] = f"{text} (default: %(default)s)", type(more["default"])
+    return lambda parser: parser.add_argument(*names.split(), help=text, metavar=metavar, **more)
+
+
+def switch(name: str, text: str) -> Declaration:
+    return lambda parser: parser.add_argument(name, action="store_true", help=text)
+
+
+def output(text: str, metavar: str = "FILE", **more: Any) -> Declaration:
+    return argument("-o --output", text, metavar, **more)
+
+
+MODEL = argument("model", "a file that `dpfm fit` wrote", "MODEL")
+SCHEDULER = argument("--scheduler", "run on this Dask cluster", "ADDRESS")

@@ -1,0 +1,87 @@
+"""Opening whatever a user passes as X: as a source to fit, or as new rows in a model's columns."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from dpfm._counts import Columns, Counts, as_names, as_table
+from dpfm._data import shards, sources
+from dpfm._data.matching import in_columns
+from dpfm._utils.native import Array
+from dpfm._utils.notes import note
+
+
+def open_source(X: Any, total_samples: int | None, client: Any) -> sources.Source:
+    if client is not None or sources.is_dask_array(X):
+        from dpfm._data.partitions import ClusterSource, Partitions
+
+        return ClusterSource(Partitions.of(X, client))
+    if isinstance(X, str | os.PathLike):
+        return sources.ShardFolder(X)
+    is_whole = not sources.is_streamed(X)
+    return sources.InMemory(as_table(X)) if is_whole else sources.Batches(X, total_samples)
+
+
+def named(columns: Columns, names: Any) -> Columns:
+    if names is not None:
+        columns = replace(columns, names=as_names(names))
+    if columns.names is not None and len(columns.names) != columns.size:
+        raise ValueError(
+            f"There are {len(columns.names)} feature_names for {columns.size} columns."
+        )
+    return columns
+
+
+def new_rows(columns: Columns, X: Any, name: str = "X") -> Counts:
+    fold = columns.recipe.merge_spellings is not False
+    counts = in_columns(as_table(X, name), name, columns.names, fold)
+    if counts.shape[1] != columns.size:
+        raise ValueError(
+            f"{name} has {counts.shape[1]} features, but DPFM is expecting {columns.size} features "
+            "as input."
+        )
+    return counts
+
+
+def _parts(X: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(X, str | os.PathLike):
+        return shards.read_parts(X)
+    if sources.is_dask_array(X):
+        from dpfm._data.partitions import delayed_blocks
+
+        return ((own, block.compute()) for own, block in delayed_blocks(X).items())
+    return sources.numbered_batches(X) if sources.is_streamed(X) else iter([(name, X)])
+
+
+def new_parts(columns: Columns, X: Any, name: str = "X") -> Iterator[Counts]:
+    """One pass over the rows, in order."""
+    found = False
+    for part_name, part in _parts(X, name):
+        if part is X or getattr(part, "shape", (1,))[0]:
+            found = True
+            yield new_rows(columns, part, part_name)
+    if not found:
+        raise ValueError(f"{name} has no rows; an iterator may be spent.")
+
+
+def for_rows(
+    columns: Columns, X: Any, compute: Callable[[csr_array], Array]
+) -> tuple[Array, pd.Index | None]:
+    """A result for each row, and the rows' names, from a matrix or from its parts."""
+    results, names, n_empty = [], [], 0
+    for part in new_parts(columns, X):
+        results.append(compute(part.matrix))
+        names.append(part.row_names)
+        n_empty += int((np.diff(part.matrix.indptr) == 0).sum())
+    if n_empty:
+        rows = "1 row is empty and gets" if n_empty == 1 else f"{n_empty} rows are empty and get"
+        note(f"{rows} the corpus's mean shares.")
+    if len(results) == 1:
+        return results[0], names[0]
+    known = [index for index in names if index is not None]
+    return np.vstack(results), known[0].append(known[1:]) if len(known) == len(names) else None

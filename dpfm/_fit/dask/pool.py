@@ -1,0 +1,207 @@
+"""The workers of one fit. Each holds an object with its rows, and every task on it is pinned there.
+
+The objects change in place, so the task graph does not grow with the sweeps. The price is that Dask
+cannot rebuild a lost one: the fit notices the loss and forms a new pool.
+"""
+
+import heapq
+import pickle
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import dask
+import distributed
+
+from dpfm import _core
+from dpfm._counts import Counts
+from dpfm._data.partitions import ClusterSource
+from dpfm._fit.dask.worker import Partition, add_up, assemble
+from dpfm._fit.run import Run
+from dpfm._utils.native import aligned
+from dpfm._utils.notes import note
+from dpfm._version import __version__
+
+PATIENCE = 120.0  # seconds to wait while the cluster has no worker
+_MOST_LOSSES = 5  # in a row
+_FAN_IN = 4
+_ENDED = ("finished", "error", "cancelled")
+_QUIET = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+
+Result = TypeVar("Result")
+
+
+class WorkerLostError(Exception):
+    pass
+
+
+_LOSSES = (
+    WorkerLostError,
+    CancelledError,
+    distributed.KilledWorker,
+    distributed.comm.CommClosedError,
+)
+
+
+def _build_name() -> str:
+    return f"dpfm {__version__} ({_core.instruction_set()})"
+
+
+def _call(method: Callable[..., Any], worker: Any, *arguments: Any) -> Any:
+    return method(worker, *aligned(arguments))
+
+
+def _answer(method: Callable[..., Any], worker: Any, packed: bytes) -> Any:
+    return method(worker, pickle.loads(packed))
+
+
+def _create(kind: Any, parts: list[Counts], partitions: list[Partition], *arguments: Any) -> Any:
+    return kind(assemble(parts, partitions), partitions, *arguments)
+
+
+def live_workers(client: Any) -> dict[str, int]:
+    """Each worker's address and threads."""
+    deadline = time.monotonic() + PATIENCE
+    while not (workers := client.nthreads()):
+        if time.monotonic() > deadline:
+            raise ConnectionError(
+                f"The cluster has had no worker for {PATIENCE:.0f} seconds. Start some, and go on "
+                "from the last checkpoint with resume=True."
+            )
+        time.sleep(0.2)
+    return dict(sorted(workers.items()))
+
+
+def _deal(source: ClusterSource, workers: dict[str, int]) -> dict[str, list[Partition]]:
+    """Largest partitions first, each to the worker with the least work per thread."""
+    costs = [n_tokens + _core.ROW_COST * n_rows for n_rows, n_tokens, _ in source.sizes]
+    loads = [(0.0, address) for address in workers]
+    dealt: dict[str, list[Partition]] = {}
+    for index in sorted(range(len(costs)), key=lambda at: -costs[at]):
+        (n_rows, _, digest), start = source.sizes[index], int(source.starts[index])
+        if not n_rows:
+            continue
+        side = [source.side.tokens[start : start + n_rows]] if source.side.blocks else []
+        load, address = loads[0]
+        heapq.heapreplace(loads, (load + costs[index] / workers[address], address))
+        own = Partition(index, source.partitions.names[index], start, n_rows, digest, side)
+        dealt.setdefault(address, []).append(own)
+    return {address: sorted(own, key=attrgetter("index")) for address, own in dealt.items()}
+
+
+class WorkerPool:
+    def __init__(self, run: "ClusterRun", kind: Any, *arguments: Any) -> None:
+        """Each Dask worker makes ``kind(rows, partitions, threads, structure, *arguments)``."""
+        self.client, self.structure = run.source.partitions.client, run.structure
+        workers, n_jobs = live_workers(self.client), run.settings.n_jobs
+        self.partitions = _deal(run.source, workers)
+        self._watched: set[str] = set()
+        builds = set(
+            self.results([self.submit(address, _build_name) for address in self.partitions])
+        )
+        if len(builds) > 1:
+            raise ValueError(
+                f"The workers must be alike, but run {' and '.join(sorted(builds))}. "
+                "Install one version, and set DPFM_ISA=baseline where processors differ."
+            )
+        self.workers = {}
+        for address, own in self.partitions.items():
+            parts = run.source.partitions.load([partition.index for partition in own], address)
+            threads = n_jobs if n_jobs is not None and n_jobs > 0 else workers[address]
+            given = kind, parts, own, threads, self.structure, *arguments
+            self.workers[address] = self.submit(address, _create, *given)
+        self.wait(self.workers.values())
+
+    def submit(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._watched.add(address)
+        return self.client.submit(function, *arguments, workers=[address], pure=False)
+
+    def call(self, address: str, method: Callable[..., Any], *arguments: Any) -> Any:
+        return self.submit(address, _call, method, self.workers[address], *arguments)
+
+    def share(self, value: Any, address: str) -> Any:
+        """Put a value on one worker."""
+        # As a task, since a scatter to a worker that has just died would block.
+        with dask.config.set(_QUIET):
+            return self.submit(address, pickle.loads, pickle.dumps(value))
+
+    def total(self, method: Callable[..., Any], message: Any) -> list[dict[str, Any]]:
+        """The workers' statistics, added up in a tree until few are left for the client."""
+        packed: Any = pickle.dumps(message)
+        with dask.config.set(_QUIET):
+            if len(self.partitions) > _FAN_IN:  # a few workers get it sooner in their tasks
+                packed = self.submit(next(iter(self.workers)), bytes, packed)
+            level = [
+                (at, self.submit(at, _answer, method, own, packed))
+                for at, own in self.workers.items()
+            ]
+        while len(level) > _FAN_IN:
+            groups = (dict(level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN))
+            level = [
+                (min(own), self.submit(min(own), add_up, self.structure, *own.values()))
+                for own in groups
+            ]
+        return self.results([part for _, part in level])
+
+    def check(self) -> None:
+        if lost := self._watched - self.client.nthreads().keys():
+            raise WorkerLostError(f"worker {min(lost)} is gone")
+
+    def _finished(self, futures: Iterable[Any]) -> Iterator[Any]:
+        """A task that is pinned to a dead worker would wait for ever, so workers are watched."""
+        waiting = set(futures)
+        while waiting:
+            try:
+                distributed.wait(waiting, timeout=1, return_when="FIRST_COMPLETED")
+            except TimeoutError:
+                self.check()
+            for future in [own for own in waiting if own.status in _ENDED]:
+                if future.status != "finished":
+                    future.result()
+                waiting.remove(future)
+                yield future
+
+    def wait(self, futures: Iterable[Any]) -> None:
+        list(self._finished(futures))
+
+    def results(self, futures: list[Any]) -> list[Any]:
+        """Each is fetched while the later ones are still being worked out."""
+        fetched = {future.key: self._fetch(future) for future in self._finished(futures)}
+        return [fetched[future.key] for future in futures]
+
+    def _fetch(self, future: Any) -> Any:
+        seconds = 5
+        while True:
+            with suppress(TimeoutError):
+                return future.result(seconds)
+            self.check()
+            seconds *= 2
+
+
+class ClusterRun(Run):
+    source: ClusterSource
+    pool: WorkerPool | None = None
+
+    @abstractmethod
+    def form_pool(self) -> WorkerPool: ...
+
+    def with_pool(self, action: Callable[[WorkerPool], Result]) -> Result:
+        """Try ``action`` again, with a new pool, after each loss of a worker."""
+        for _ in range(_MOST_LOSSES):
+            try:
+                self.pool = self.pool or self.form_pool()
+                return action(self.pool)
+            except BaseException as error:
+                self.pool = None  # its workers may be half way through a sweep
+                if not isinstance(error, _LOSSES):
+                    raise
+                cause = str(error) or type(error).__name__
+            note(f"The fit lost a worker ({cause}), and goes on without it, to the same result.")
+        raise ConnectionError(
+            f"The fit lost a worker {_MOST_LOSSES} times in a row ({cause}). They may lack memory. "
+            "Go on from the last checkpoint with resume=True."
+        )

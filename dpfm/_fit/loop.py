@@ -1,0 +1,131 @@
+"""The loop of a fit: progress, validation, callbacks, checkpoints and interruption."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from dpfm._archive import write_archive
+from dpfm._data.sources import Source
+from dpfm._fit.checkpoint import resume, run_state
+from dpfm._fit.gibbs import LocalGibbs
+from dpfm._fit.run import Run
+from dpfm._fit.svi import LocalSvi
+from dpfm._posterior import Posterior
+from dpfm._settings import Settings, resolve_seed
+from dpfm._utils.checks import real_number
+from dpfm._utils.files import PathLike, require_writable
+from dpfm._utils.interrupts import uninterrupted
+from dpfm._utils.native import thread_count
+
+_LEAST_GAIN = 1e-3  # in validation perplexity, relative
+
+Callback = Callable[[Any, dict[str, float]], object]
+
+
+class Model(Protocol):
+    _run: Run | None
+
+    def _follow(self, run: Run) -> None: ...
+    def _finish(self, run: Run) -> None: ...
+    def _tree(self) -> dict[str, Any]: ...
+
+
+@dataclass
+class FitOptions:
+    """The arguments of ``fit`` that concern the loop."""
+
+    checkpoint: PathLike | None
+    checkpoint_every: float
+    resume: bool
+    callback: Callback | None
+    validate: Callable[[Posterior], float] | None = None
+
+    def __post_init__(self) -> None:
+        real_number("checkpoint_every", self.checkpoint_every, 0, float("inf"))
+        if self.checkpoint is not None:
+            require_writable(self.checkpoint)
+        if self.callback is not None and not callable(self.callback):
+            raise ValueError(f"callback must be callable; got {self.callback!r}.")
+
+
+def _new_run(settings: Settings, source: Source) -> Run:
+    if not source.is_distributed:
+        return (LocalGibbs if settings.inference == "gibbs" else LocalSvi)(settings, source)
+    from dpfm._fit.dask.gibbs import ClusterGibbs
+    from dpfm._fit.dask.svi import ClusterSvi
+
+    return (ClusterGibbs if settings.inference == "gibbs" else ClusterSvi)(settings, source)
+
+
+def train(model: Model, settings: Settings, source: Source, options: FitOptions) -> bool:
+    """Return whether the fit came to its end. Its first iteration replaces the earlier fit."""
+    run, path, threads = (
+        _new_run(settings, source),
+        options.checkpoint,
+        thread_count(settings.n_jobs),
+    )
+    earlier = path if path is not None and Path(path).exists() else model._run
+    if options.resume and earlier is not None:
+        resume(run, earlier, threads)
+        model._follow(run)
+    elif options.resume and path is None:
+        raise ValueError("There is no interrupted fit to resume; pass its checkpoint.")
+    else:
+        rolling = bool(options.validate and settings.n_iter_no_change)
+        run.start(run.plan(rolling), resolve_seed(settings.random_state))
+
+    hidden = None if settings.verbose == "auto" else not settings.verbose
+    total = max(run.max_iter, run.iteration)
+    try:
+        with tqdm(total=total, initial=run.iteration, unit=run.unit, disable=hidden) as bar:
+            finished = _iterate(model, run, options, bar, threads)
+            model._finish(run)
+    except KeyboardInterrupt:
+        _write_checkpoint(model, run, path)
+        raise
+    finally:
+        run.close()
+    _write_checkpoint(model, run, path)
+    return finished
+
+
+def _iterate(model: Model, run: Run, options: FitOptions, bar: Any, threads: int) -> bool:
+    last_saved = time.monotonic()
+    while run.iteration < run.max_iter and not (options.validate and _has_stalled(run)):
+        started = time.perf_counter()
+        run.prepare()
+        with uninterrupted():
+            record = run.step(threads, waited=time.perf_counter() - started)
+            model._follow(run)
+            if options.validate and run.iteration % run.settings.evaluate_every == 0:
+                record["validation_perplexity"] = score = options.validate(run.posterior())
+                run.history.validation.append([run.iteration, score])
+        bar.set_postfix_str(f"log likelihood {record['log_likelihood']:.3f}", refresh=False)
+        bar.update()
+        answer = options.callback(model, record) if options.callback is not None else None
+        if answer is True or answer is np.True_:
+            return False
+        if time.monotonic() - last_saved >= options.checkpoint_every:
+            _write_checkpoint(model, run, options.checkpoint)
+            last_saved = time.monotonic()
+    return True
+
+
+def _has_stalled(run: Run) -> bool:
+    """Only scores after the burn-in count, since averaging over draws improves them again."""
+    scores = [score for at, score in run.history.validation if at > run.schedule.burn_in]
+    patience = run.settings.n_iter_no_change
+    if patience is None or len(scores) <= patience:
+        return False
+    return min(scores[-patience:]) > (1 - _LEAST_GAIN) * min(scores[:-patience])
+
+
+def _write_checkpoint(model: Model, run: Run, path: PathLike | None) -> None:
+    if path is not None and model._run is run:
+        with uninterrupted():
+            write_archive(path, model._tree() | {"run": run_state(run)}, compress=False)

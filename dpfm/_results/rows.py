@@ -1,0 +1,80 @@
+"""Results for new rows, from any source: shares, predictions and perplexity."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from dpfm._counts import Columns, split_tokens
+from dpfm._data.inputs import for_rows, new_parts, new_rows
+from dpfm._data.sources import is_dask_array
+from dpfm._posterior import Posterior
+from dpfm._results.factors import column_positions
+from dpfm._results.prediction import Predictor
+from dpfm._settings import resolve_seed
+from dpfm._utils.checks import real_number
+from dpfm._utils.native import Array
+
+
+def describe(predictor: Predictor, X: Any, layer: int, what: str = "shares") -> pd.DataFrame:
+    """``what`` is "shares", "counts" or "activations"."""
+    posterior = predictor.posterior
+    compute = partial(predictor.describe, layer=posterior.layer_number(layer), what=what)
+    values, names = for_rows(posterior.columns, X, compute)
+    return pd.DataFrame(values, index=names, columns=posterior.factor_names(layer), copy=False)
+
+
+def transform(predictor: Predictor, X: Any, layer: int, client: Any = None) -> Array:
+    columns, widths = predictor.posterior.columns, predictor.posterior.structure.widths
+    if client is None and not is_dask_array(X):
+        return for_rows(columns, X, partial(predictor.describe, layer=layer))[0]
+    from dpfm._results.cluster import stack
+
+    on_worker = partial(transform, replace(predictor, threads=1), layer=layer)
+    return stack(X, client, on_worker, (columns.size, widths[layer]))
+
+
+def distribution(predictor: Predictor, X: Any, columns: Any) -> Array:
+    chosen = column_positions(predictor.posterior, columns)
+    return for_rows(
+        predictor.posterior.columns, X, partial(predictor.distribution, columns=chosen)
+    )[0]
+
+
+def perplexity(predictor: Predictor, X: Any, held_out: Any, share: float, seed: Any) -> float:
+    share, seed = real_number("held_out_share", share, 0, 1), resolve_seed(seed)
+    columns = predictor.posterior.columns
+    parts = (part.matrix for part in new_parts(columns, X))
+    if held_out is None:
+        return _score(
+            predictor, (split_tokens(own, share, seed + at) for at, own in enumerate(parts))
+        )
+    hidden = (part.matrix for part in new_parts(columns, held_out, "held_out"))
+    return _score(predictor, zip_longest(parts, hidden))
+
+
+def validator(columns: Columns, X: Any, threads: int) -> Callable[[Posterior], float]:
+    """A quick perplexity of the same tokens, for each state of a fit."""
+    pair = split_tokens(new_rows(columns, X, "validation").matrix, 0.2, 0)
+    if not pair[1].nnz:
+        raise ValueError("validation has too few tokens to hold any out.")
+    return lambda posterior: _score(Predictor(posterior, 1, threads), [pair])
+
+
+def _score(predictor: Predictor, pairs: Iterable[tuple[csr_array, csr_array]]) -> float:
+    total, n_tokens = 0.0, 0
+    for observed, scored in pairs:
+        if observed is None or scored is None or observed.shape != scored.shape:
+            raise ValueError(
+                "X and held_out differ in their rows, but must be two parts of the same rows."
+            )
+        total += predictor.log_probability(observed, scored)
+        n_tokens += scored.data.sum()
+    if not n_tokens:
+        raise ValueError("There are no held-out tokens to score; pass more data.")
+    return float(np.exp(-total / n_tokens))

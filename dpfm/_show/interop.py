@@ -1,0 +1,42 @@
+"""Handing a model to other tools: pyLDAvis and AnnData."""
+
+from typing import Any
+
+import numpy as np
+
+from dpfm._counts import Counts, as_names
+from dpfm._data.inputs import new_rows
+from dpfm._data.matching import match_names
+from dpfm._model import as_shares
+from dpfm._results.prediction import Predictor
+from dpfm._results.rows import transform
+
+
+def to_pyldavis(predictor: Predictor, X: Any) -> dict[str, Any]:
+    posterior = predictor.posterior
+    matrix = new_rows(posterior.columns, X).matrix
+    matrix = matrix[np.diff(matrix.indptr) > 0]
+    return {
+        "topic_term_dists": posterior.layers[0].components,
+        "doc_topic_dists": predictor.describe(matrix, 0),
+        "doc_lengths": matrix.sum(axis=1),
+        "vocab": list(posterior.column_names()),
+        "term_frequency": matrix.sum(axis=0),
+        "sort_topics": False,
+        "start_index": 0,
+    }
+
+
+def add_to_anndata(predictor: Predictor, data: Any, counts: Counts, key: str) -> None:
+    posterior, places = predictor.posterior, np.arange(data.n_vars)
+    if (names := posterior.columns.names) is not None:
+        fold = posterior.columns.recipe.merge_spellings is not False
+        places = match_names(as_names(data.var_names), names, fold)
+    for level, layer in enumerate(posterior.layers):
+        own, loadings = (
+            f"{key}_layer{level}" if level else key,
+            as_shares(posterior.projected(level)),
+        )
+        data.obsm[f"X_{own}"] = transform(predictor, counts, level)
+        data.varm[f"{own}_loadings"] = np.where(places[:, None] >= 0, loadings.T[places], 0)
+        data.uns[own] = {"names": posterior.factor_names(level), "active": layer.active}
