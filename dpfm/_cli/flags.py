@@ -39,7 +39,7 @@ def _settings() -> dict[str, tuple[Any, str]]:
     documented: dict[str, str] = {}
     for estimator in (DPFM, DPFMClassifier):
         entries = re.findall(
-            r"^(\w+) : (\{.*\})?.*\n((?: +.*\n)*)", f"{inspect.getdoc(estimator)}\n", re.M
+            r"^(\w*[a-z]) : (\{.*\})?.*\n((?: +.*\n)*)", f"{inspect.getdoc(estimator)}\n", re.M
         )
         documented |= {
             name: " ".join(f"{choices} {text}".replace("`", "").split())
