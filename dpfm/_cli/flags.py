@@ -118,5 +118,7 @@ def with_flag_names(message: str) -> str:
             return flag(name if value == "True" else f"no_{name}")
         return flag(name) + " " * bool(re.match(r"""[\w'"(]""", message[found.end() :]))
 
-    message = re.sub(rf"\b({names})=(True|False)?", rewrite, message)
+    # An option stands alone, with no value or a literal. Anything else is part of a path or a cell.
+    ending = r"""(?=['"(]|[-+\d.e]*[.,;:)`]*(?:\s|$))"""
+    message = re.sub(rf"(?<![^\s(`])({names})=(True|False)?(?=None\b|{ending})", rewrite, message)
     return re.sub(rf"^({names})(?=,? (must|if|as|cannot|has|\()\b)", lambda m: flag(m[1]), message)
