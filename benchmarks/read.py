@@ -22,10 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lines", type=int, default=4_400_000)
 
 
-def seconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
+def seconds(call: Callable[[], object]) -> tuple[float, float]:
+    """On the clock, and of the processor."""
+    started, used = time.perf_counter(), time.process_time()
     call()
-    return time.perf_counter() - started
+    return time.perf_counter() - started, time.process_time() - used
+
+
+def by_pandas(path: str) -> None:
+    """The least that turning a long table into numbered rows and columns takes."""
+    table = pd.read_csv(path)
+    pd.factorize(table["patient"])
+    pd.factorize(table["drug"])
 
 
 def write_files(folder: Path, n_lines: int) -> None:
@@ -49,19 +57,24 @@ def write_files(folder: Path, n_lines: int) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    table = Table("File", "Reader", "Seconds", "Peak MB")
+    table = Table("File", "Reader", "Seconds", "CPU seconds", "Peak MB")
+    times = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_files(folder, arguments.lines)
         readers = {
             "dpfm.read": dpfm.read,
             "dpfm.convert": partial(dpfm.convert, folder=folder / "shards"),
+            "pandas": by_pandas,
             "scikit-learn": load_svmlight_file,
         }
         for file, reader in [
-            *(("table.csv", reader) for reader in ("dpfm.read", "dpfm.convert")),
+            *(("table.csv", reader) for reader in ("pandas", "dpfm.read", "dpfm.convert")),
             *((file, "dpfm.read") for file in ("docword.txt", "counts.ldac", "counts.svm")),
             ("counts.svm", "scikit-learn"),
         ]:
             took, peak = in_new_process(seconds, partial(readers[reader], str(folder / file)))
-            table.add(file, reader, f"{took:.2f}", f"{peak:.0f}")
+            times[file, reader] = np.array(took)
+            table.add(file, reader, *(f"{own:.2f}" for own in took), f"{peak:.0f}")
+    clock, processor = times["table.csv", "dpfm.read"] / times["table.csv", "pandas"]
+    print(f"\ndpfm.read takes {clock:.2f} times as long as pandas ({processor:.2f} in CPU time).")

@@ -1,8 +1,10 @@
 """Turning what the user passes into a canonical matrix of counts."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -121,11 +123,29 @@ def is_anndata(X: Any) -> bool:
     return not isinstance(X, pd.DataFrame) and hasattr(X, "obs_names") and hasattr(X, "layers")
 
 
+def anndata_counts(data: Any, name: str) -> Any:
+    """An AnnData that is backed by its file raises KeyError where another has None."""
+    with suppress(KeyError):
+        if data.X is not None:
+            return data.X
+    raise ValueError(f"{name} has no matrix X. Choose a layer with dpfm.read and variable=.")
+
+
+def as_pandas(X: Any) -> Any:
+    """Another library's data frame or series as pandas's; anything else as it is."""
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X
+    other = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(other, nw.DataFrame | nw.Series):
+        return other.to_arrow().to_pandas(integer_object_nulls=True)
+    return X
+
+
 def as_table(X: Any, name: str = "X") -> Counts:
     """Check and copy ``X``, so that its entries are sorted, distinct, positive and int64."""
     if isinstance(X, Counts):
         return X._with(as_counts(X.matrix, name), X.feature_names)
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := as_pandas(X), pd.DataFrame):
         named = not isinstance(X.columns, pd.RangeIndex)
         return Counts(as_counts(X, name), X.columns if named else None, X.index)
     if is_anndata(X):
@@ -134,11 +154,14 @@ def as_table(X: Any, name: str = "X") -> Counts:
 
 
 def as_names(names: Any) -> Array:
-    return np.array([str(name) for name in names], dtype=object)
+    texts = (
+        own.decode(errors="backslashreplace") if isinstance(own, bytes) else own for own in names
+    )
+    return np.array([str(text) for text in texts], dtype=object)
 
 
 def as_counts(X: Any, name: str = "X") -> csr_array:
-    X = X.matrix if isinstance(X, Counts) else X.X if is_anndata(X) else X
+    X = X.matrix if isinstance(X, Counts) else anndata_counts(X, name) if is_anndata(X) else X
     if hasattr(type(X), "to_memory"):  # an AnnData that is backed by its file
         X = X.to_memory()
     if isinstance(X, list | tuple | pd.Series) and isinstance(next(iter(X), None), str):

@@ -24,6 +24,11 @@ class Recipe:
     stop_words: tuple[str, ...] | None = None
     token_pattern: str | None = None
     lowercase: bool | None = None
+    phrases: tuple[str, ...] | None = None
+    word_rules: int | None = None  # their version; 0.2.0 saved none
+    vocabulary: tuple[str, ...] | None = None  # all of a matrix's columns, if limits dropped some
+    suffix: str | None = None  # of the file whose format the user stated
+    options: dict[str, Any] | None = None  # every other option that the user set
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:

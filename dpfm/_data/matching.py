@@ -66,10 +66,10 @@ def report_mismatch(
 
 def move_columns(matrix: csr_array, places: Array, width: int) -> csr_array:
     """Column j is added to column ``places[j]``, or dropped if that is -1."""
-    columns = places[matrix.indices]
-    kept = columns >= 0
-    offsets = np.append(0, kept.cumsum())[matrix.indptr]
-    moved = csr_array((matrix.data[kept], columns[kept], offsets), shape=(matrix.shape[0], width))
+    columns = places.astype(np.int32)[matrix.indices]
+    entries = matrix.data * (columns >= 0), columns.clip(0, out=columns), matrix.indptr.copy()
+    moved = csr_array(entries, shape=(matrix.shape[0], width))
+    moved.eliminate_zeros()
     moved.sum_duplicates()
     return moved
 

@@ -11,23 +11,19 @@ from dpfm import _core
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array
 
-# Of the columns of a file, and of its empty rows. A larger claim is a damaged header.
-MAX_SIZE = 50_000_000
+MAX_COLUMNS = 50_000_000
 
 _ENTRY = np.dtype([("row", np.int64), ("column", np.int32), ("count", np.int64)])
-_PART = 1 << 21  # entries in memory at once, when they are on disk
+_PART = 1 << 20  # entries in memory at once, when they are on disk
 
 
 class Entries:
     """Entries of one cell add up."""
 
-    keeps_metadata = True
-
     def __init__(self) -> None:
-        self.transposed = False
-        self.size = 0
-        self._total = 0.0
-        self._parts: list[Array] = []
+        self.transposed, self.size, self._total = False, 0, 0.0
+        self._parts: list[list[Array]] = [[np.zeros(0, np.uint8)] * 3]
+        self._matrix: csr_array | None = None
 
     def add(self, rows: Array, columns: Array, counts: Array | int) -> None:
         part = np.empty(len(rows), _ENTRY)
@@ -46,24 +42,26 @@ class Entries:
 
     def _keep(self, part: Array) -> None:
         require_memory(60 * self.size, "This input", "Turn it into shards with `dpfm convert`.")
-        self._parts.append(part)
+        fields = (part[name] for name in ("row", "column", "count"))
+        self._parts.append([own.astype(np.min_scalar_type(own.max(initial=0))) for own in fields])
 
     def blocks(self, n_rows: int, n_columns: int) -> Iterator[csr_array]:
         """Consecutive rows, as matrices. It may be called again."""
-        self._parts = [np.concatenate([np.empty(0, _ENTRY), *self._parts])]
-        yield _as_matrix(self._parts[0], 0, n_rows, n_columns)
+        if self._matrix is None:
+            types = np.int32 if n_rows < 2**31 else np.int64, np.int32, np.int64
+            fields = zip(zip(*self._parts, strict=True), types, strict=True)
+            rows, columns, counts = (np.concatenate(own, dtype=kind) for own, kind in fields)
+            self._parts.clear()
+            self._matrix = csr_array((counts, (rows, columns)), (n_rows, n_columns))
+        yield self._matrix
 
 
 class SpilledEntries(Entries):
     """Blocks have about ``block_size`` entries, and are sorted out in files under ``folder``."""
 
-    keeps_metadata = False
-
     def __init__(self, folder: Path, block_size: int) -> None:
         super().__init__()
-        self._folder = folder
-        self._block_size = block_size
-        self._unsorted = folder / "entries"
+        self._folder, self._block_size, self._unsorted = folder, block_size, folder / "entries"
         self._unsorted.touch()
         self._starts: Array | None = None
 
@@ -97,17 +95,15 @@ class SpilledEntries(Entries):
         for block, (start, stop) in enumerate(pairwise(self._starts)):
             path = self._folder / str(block)
             part = np.fromfile(path, _ENTRY) if path.exists() else np.empty(0, _ENTRY)
-            yield _as_matrix(part, start, stop - start, n_columns)
-
-
-def _as_matrix(part: Array, first_row: int, n_rows: int, n_columns: int) -> csr_array:
-    rows = (part["row"] - first_row).astype(np.int32 if n_rows < 2**31 else np.int64)
-    return csr_array((part["count"], (rows, part["column"])), shape=(n_rows, n_columns))
+            places = (part["row"] - start).astype(np.int32), part["column"]
+            yield csr_array((part["count"], places), (stop - start, n_columns))
 
 
 def require_plausible(n_rows: int, n_columns: int, n_entries: int, where: str) -> None:
-    if n_columns > MAX_SIZE or n_rows > n_entries + MAX_SIZE:
+    """A size costs time and memory, so entries must back it. Hashed columns are mostly empty."""
+    room = 100 * n_entries
+    if n_rows > 10**6 + room or n_columns > min(2**24 + room, MAX_COLUMNS):
         raise ValueError(
-            f"{where}: it claims {n_rows:,} rows and {n_columns:,} columns for {n_entries:,} "
-            f"entries; the limit is {MAX_SIZE:,} columns, and as many empty rows."
+            f"{where}: it claims {n_rows:,} rows and {n_columns:,} columns, which is too many for "
+            f"{n_entries:,} entries or past the limit of {MAX_COLUMNS:,} columns."
         )

@@ -1,26 +1,25 @@
 """Opening users' files: compressed or not, and in the encodings that editors save."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from charset_normalizer import from_bytes
+
+from dpfm._data.shards import natural_order
 from dpfm._utils.notes import note
 
 _COMPRESSED: dict[bytes | tuple[bytes, ...], Any] = {
     b"\x1f\x8b": gzip.open,
     tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
-}
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
 WESTERN = "cp1252"  # Latin-1, with the punctuation that Windows adds
 
@@ -31,105 +30,66 @@ def suffix(path: Path) -> str:
     return inner.suffix.lower()
 
 
-def _opener(path: Path) -> Any:
+@contextmanager
+def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
+    """``seekable`` is for the binary formats, whose libraries jump about in a file."""
     with path.open("rb") as file:
         start = file.read(10)
-    return next((opener for mark, opener in _COMPRESSED.items() if start.startswith(mark)), open)
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    opener = next((own for mark, own in _COMPRESSED.items() if start.startswith(mark)), open)
     try:
-        with _opener(path)(path, "rb") as file:
-            yield file
+        with opener(path, "rb") as file:
+            yield io.BytesIO(file.read()) if seekable and opener is not open else file
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
-        line = _count_lines(path, "latin-1")
-        raise ValueError(f"{path}, line {line}: the file is truncated or damaged.") from error
+        raise ValueError(f"{path} is truncated or damaged ({error}).") from error
 
 
-@contextmanager
-def open_seekable(path: Path) -> Iterator[IO[bytes]]:
-    """For the binary formats, whose libraries jump about in a file."""
+def find_encoding(path: Path, by_start: bool = False) -> str:
+    """Judged by the first lines that are not plain ASCII, so that a file is never held whole."""
     with open_bytes(path) as file:
-        yield file if isinstance(file, io.BufferedReader) else io.BytesIO(file.read())
+        blocks = iter(lambda: file.read(1 << 16) + file.readline(1 << 26), b"")
+        sample = next((own for own in blocks if by_start or 0 in own or not own.isascii()), b"")
+        sample += file.read(-len(sample) % 4 * (0 in sample))  # the rest of a wide line end
+    unmarked = ["utf_16_le", "utf_16_be"] * (4 * sample.count(0) > len(sample))
+    known = ["utf_8", "utf_16", "utf_32", *unmarked]
+    match = from_bytes(sample, threshold=99, cp_isolation=known).best()
+    return match.encoding if match else WESTERN
 
 
-def _count_lines(path: Path, encoding: str) -> int:
-    """The line on which reading fails."""
-    decoder, lines = codecs.getincrementaldecoder(encoding)(), 1
-    try:
-        with _opener(path)(path, "rb") as file:
-            while block := file.read1(1 << 16):
-                lines += decoder.decode(block).count("\n")
-    except UnicodeDecodeError as error:
-        lines += error.object[: error.start].count(b"\n")
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, UnicodeError):
-        pass
-    return lines
-
-
-def marked_encoding(path: Path) -> str:
-    """By the byte-order mark, or by the zeros that UTF-16 puts beside ASCII; or else UTF-8."""
-    with open_bytes(path) as file:
-        start = file.read(256)
-    for encoding, marks in _MARKS.items():
-        if start.startswith(marks):
-            return encoding
-    for encoding, first in (("utf-16-le", 1), ("utf-16-be", 0)):
-        if start[first::2].count(0) > 0.3 * len(start) and 0 not in start[1 - first :: 2]:
-            return encoding
-    return "utf-8-sig"
-
-
-def find_encoding(path: Path, given: str | None, quiet: bool = False) -> str:
-    """Bytes that are not UTF-8 are taken for Latin-1, and the user is told."""
-    if given is not None:
-        try:
-            name = codecs.lookup(given).name
-            "".encode(name)  # refuses codecs that are not for text
-        except LookupError:
-            raise ValueError(f"There is no encoding named {given!r}.") from None
-        return "utf-8-sig" if name == "utf-8" else name
-    if (encoding := marked_encoding(path)) != "utf-8-sig":
-        return encoding
-    decoder = codecs.getincrementaldecoder(encoding)()
-    try:
-        with open_bytes(path) as file:
-            while block := file.read(1 << 20):
-                decoder.decode(block)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        if not quiet:
-            note(f"{path} is not UTF-8, so it is read as Latin-1. If it is not, set encoding=.")
-        return WESTERN
+def choose_encoding(path: Path, given: str | None) -> str:
+    if (encoding := given or find_encoding(path)) == WESTERN and not given:
+        note(f"{path} is not UTF-8, so it is read as Latin-1. If it is not, set encoding=.")
     return encoding
 
 
 @contextmanager
-def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
-    """Every kind of line end becomes a line feed."""
+def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
+    """Line ends become line feeds. Without an encoding, bytes that do not fit are replaced."""
+    errors, encoding = errors if encoding else "replace", encoding or find_encoding(path, True)
+    codec = "utf-8-sig" if encoding.lower() in ("utf8", "utf_8", "utf-8") else encoding
     try:
-        with open_bytes(path) as file, io.TextIOWrapper(file, encoding, errors) as text:
+        with open_bytes(path) as file, io.TextIOWrapper(file, codec, errors) as text:
             yield text
     except UnicodeError as error:
-        raise ValueError(
-            f"{path}, line {_count_lines(path, encoding)}: this is not {encoding} text. The file "
-            "is damaged, or needs another encoding=."
-        ) from error
+        raise ValueError(f"{path} is damaged, or needs another encoding= ({error}).") from error
 
 
-def read_blocks(file: IO[str], size: int) -> Iterator[str]:
-    """Whole lines, about ``size`` characters at a time."""
-    while block := file.read(size):
-        yield block + file.readline()
-
-
-def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None = None, are_rows: bool = False) -> Iterator[str]:
     """Lines without their outer spaces. Blank ones count, except at the end."""
-    with open_text(path, find_encoding(path, encoding)) as file:
+    with open_text(path, choose_encoding(path, encoding)) as file:
         n_blank = 0
-        for line in file:
-            if line := line.strip():
-                yield from [""] * n_blank
-                yield line
+        for line in map(str.strip, file):
+            yield from [""] * n_blank + [line] if line else ()
             n_blank = 0 if line else n_blank + 1
+    if n_blank and are_rows:
+        note(f"{path}: the blank lines at its end are taken for no rows at all.")
+
+
+def files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
+    """Those that are not hidden, in natural order. A link back to a folder above is passed over."""
+    for path in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
+        if path.name.startswith((".", "__MACOSX")):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and os.path.realpath(path) not in (*above, os.path.realpath(folder)):
+            yield from files_under(path, (*above, os.path.realpath(folder)))

@@ -1,160 +1,166 @@
 """The table inside the rows of a text file or a sheet, among titles, blank rows and totals."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from dpfm._data.matching import folded, trimmed
-from dpfm._read.cells import as_text, is_blank, is_numeric
-from dpfm._read.table import HEAD_ROWS, Part, Table, as_cells
+from dpfm._data.matching import folded
+from dpfm._read.cells import as_count, as_name, is_numeric
+from dpfm._read.request import Request
+from dpfm._read.table import HEAD_ROWS, PART_CELLS, Cells, Table
 from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, note, quoted
 
-Record = tuple[Any, ...]
-Chunk = tuple[Array, list[Record]]  # records, and the line on which each starts
+Record = Sequence[Any]
+Numbered = tuple[int, Record]  # with the line on which it starts
+Chunk = tuple[Cells, Array]  # rows cut or padded to the table's width, and their own widths
 
 TOTALS = {"total", "totals", "grand total", "sum", "all", "gesamt", "summe", "totale", "totaal"}
 
 
-def _is_empty(record: Record) -> bool:
-    return all(map(is_blank, record))
+def find_header(records: Sequence[Record], wanted: Sequence[str]) -> tuple[int | None, bool]:
+    """The header's place, and whether it has the wanted names.
 
-
-def find_named_header(records: list[Record], wanted: Sequence[str]) -> int | None:
-    keys = {folded(name) for name in wanted}
-    for at, record in enumerate(records[:HEAD_ROWS] if keys else []):
-        if keys <= {folded(as_text(cell)) for cell in record}:
-            return at
-    return None
-
-
-def guess_header(records: list[Record]) -> int | None:
-    """The first record that has a cell over every column in use, but perhaps for the corner."""
-    filled = [
-        {at for at, cell in enumerate(record) if not is_blank(cell)}
-        for record in records[:HEAD_ROWS]
-    ]
-    widths = Counter(len(record) for record, own in zip(records, filled, strict=False) if own)
+    Without them, it is the first record with a cell over every column in use, but the corner.
+    """
+    keys, name_of = {folded(name) for name in wanted}, cache(as_name)
+    for at, record in enumerate(records if keys else []):
+        if keys <= {folded(name_of(cell)) for cell in set(record)}:
+            return at, True
+    filled = [{at for at, cell in enumerate(record) if name_of(cell)} for record in records]
+    widths = Counter(len(record) for record, own in zip(records, filled, strict=True) if own)
     if not widths:
-        return None
+        return None, False
     width = max(widths, key=lambda width: (widths[width], width))
     used = set().union(*(own for own in filled if max(own, default=0) < width))
     needed = used - {min(used)} if len(used) > 1 else used
     for at, own in enumerate(filled):
         # R leaves the corner out altogether.
         if own >= needed or (len(records[at]) == len(own) == width - 1 and len(own) > 1):
-            return at
-    return max(range(len(filled)), key=lambda at: len(filled[at]))
+            return at, False
+    return max(range(len(filled)), key=lambda at: len(filled[at])), False
+
+
+def _rows_like(cells: Cells, names: Sequence[str]) -> Array:
+    """Which rows have just these cells. One column usually rules out all of them."""
+    is_like, at = np.ones(len(cells.lines), bool), len(names)
+    while (at := at - 1) >= 0 and is_like.any():
+        column = cells.take(columns=[at]).take(is_like)
+        is_like[is_like] = column.coded(lambda cell: as_name(cell) == names[at], 0)
+    return is_like
+
+
+def _closing_name(record: Record) -> str | None:
+    """The name of a row that looks like totals."""
+    first, *rest = [folded(as_name(cell)).rstrip(":") for cell in record if as_name(cell)] or [""]
+    return first if first in TOTALS and len(record) > 1 and all(map(is_numeric, rest)) else None
 
 
 class GridTable(Table):
-    def __init__(
-        self, name: str, chunks: Iterator[Chunk], wanted: Sequence[str], header: bool | None
-    ) -> None:
-        self.name = name
-        numbers, records = next(chunks, (np.zeros(0), []))
-        named = find_named_header(records, wanted if header is not False else [])
-        start = guess_header(records) if named is None else named
+    def __init__(self, name: str, request: Request) -> None:
+        self.name, self._options, header = name, request.options, request.options.header
+        top = list(islice(self._records(), HEAD_ROWS))
+        filled = {line: record for line, record in top if any(map(as_name, record))}
+        lines, records = list(filled), list(filled.values())
+        start, is_named = find_header(records, request.wanted_names())
         if start is None:
             raise ValueError(f"{name} is empty.")
-        if header is False:
-            start = next(at for at, record in enumerate(records) if not _is_empty(record))
-        elif titles := [record for record in records[:start] if not _is_empty(record)]:
-            first = next(cell for cell in titles[0] if not is_blank(cell))
-            note(
-                f"{name}: the table starts on {self.unit} {numbers[start]}, so what is above it "
-                f"({quoted(first)}) is left out."
-            )
-        self.header_is_guessed = header is None and named is None
-        self._header = records[start]
-        start += header is not False
-        body = [record for record in records[start : start + HEAD_ROWS] if not _is_empty(record)]
-        if not body:
+        if start and header is not False:
+            title = quoted(next(filter(as_name, records[0])))
+            note(f"{name}: the table starts on {self.unit} {lines[start]}; {title} is left out.")
+        self.header_is_guessed = header is None and not is_named
+        names = [as_name(cell) for cell in records[start]]
+        self._above = 0 if header is False else lines[start]
+        if not (body := [own for own in filled.items() if own[0] > self._above]):
             raise ValueError(f"{name} has no rows below its header.")
-        if all(len(row) == len(self._header) + 1 and not is_blank(row[-1]) for row in body[:20]):
-            self._header = ("", *self._header)
-        self._width = len(self._header)
-        self.columns = [trimmed(as_text(cell)) for cell in self._header]
-        if header is False:
-            self.columns, self._header = [str(at + 1) for at in range(self._width)], ()
-        body = body[:-1] if len(body) > 1 and _is_total(body[-1]) else body
-        self.head = as_cells([self._fitted(record) for record in body], self._width)
-        self._chunks = chain([(numbers[start:], records[start:])], chunks)
-        self._short: list[int] = []  # the first two short lines
+        if all(len(row) == len(names) + 1 and as_name(row[-1]) for _, row in body[:20]):
+            names.insert(0, "")
+        self.columns = [str(at + 1) for at in range(len(names))] if header is False else names
+        closes = len(body) > 1 and _closing_name(body[-1][1]) is not None
+        self.head = self._chunk(body[:-1] if closes else body)[0].objects()
 
-    def _fitted(self, record: Record) -> Record:
-        return record[: self._width] + ("",) * (self._width - len(record))
+    @abstractmethod
+    def _records(self) -> Iterator[Numbered]:
+        """One pass over the whole file."""
 
-    def parts(self, columns: Sequence[int]) -> Iterator[Part]:
-        for numbers, records, is_last in self._without_totals():
-            is_regular = set(map(len, records)) == {self._width}
-            for at in () if is_regular else range(len(records)):
-                if len(records[at]) == self._width:
-                    continue
-                ends_file = is_last and at == len(records) - 1
-                self._check_width(numbers[at], records[at], max(columns), ends_file)
-                records[at] = self._fitted(records[at])
-            if records:
-                yield numbers, as_cells(records, self._width)[:, columns]
-        if self._short:
-            note(f"{self.name}: lines such as {self._short[0]} lack their last, unused fields.")
+    def _chunks(self) -> Iterator[Chunk]:
+        records = self._records()
+        while part := list(islice(records, 1 + PART_CELLS // len(self.columns))):
+            yield self._chunk(part)
 
-    def _without_totals(self) -> Iterator[tuple[Array, list[Record], bool]]:
-        """Chunks without blank rows, repeated headers or closing totals; and which is last."""
-        held: Chunk | None = None
-        telling = {"", self.columns[0]}  # first cells that call for a closer look
-        for numbers, records in self._chunks:
-            suspects = self._suspects(records, telling)
-            dropped = [
-                at for at in suspects if records[at] == self._header or _is_empty(records[at])
-            ]
-            if dropped:
-                kept = np.setdiff1d(np.arange(len(records)), dropped)
-                numbers, records = numbers[kept], [records[at] for at in kept]
-            if records:
-                if held:
-                    yield *held, False
-                held = numbers, records
-        if held and _is_total(held[1][-1]):
-            note(f"{self.name}: {self.unit} {held[0][-1]} holds totals, and is left out.")
-            held = held[0][:-1], held[1][:-1]
-        if held:
-            yield *held, True
+    def _chunk(self, numbered: Iterable[Numbered]) -> Chunk:
+        (lines, records), width = zip(*numbered, strict=True), len(self.columns)
+        widths = np.fromiter(map(len, records), np.int64)
+        for at in np.flatnonzero(widths > width):
+            widths[at] = widths[at] if any(map(as_name, records[at][width:])) else width
+        rows = (own if len(own) == width else [*own, *[""] * width][:width] for own in records)
+        return Cells.of(lines, rows, width), widths
 
-    def _suspects(self, records: list[Record], telling: set[str]) -> list[int]:
-        text_of = str.strip if self.unit == "line" else lambda cell: as_text(cell).strip()
-        if all(records) and telling.isdisjoint(map(text_of, map(itemgetter(0), records))):
-            return []  # the usual case, without a loop in Python
-        return [at for at, own in enumerate(records) if not own or text_of(own[0]) in telling]
+    def _body(self) -> Iterator[tuple[Cells, Array, Array]]:
+        """The rows below the header, their widths, and which are blank."""
+        width, is_worded = len(self.columns), not all(map(is_numeric, filter(None, self.columns)))
+        for cells, widths in self._chunks():
+            is_blank = _rows_like(cells, [""] * width) & (widths <= width)
+            kept = ~is_blank | (self.keeps_blank_rows & (widths >= width * (width > 1)))
+            if width > 1 and is_worded:  # two files may have been joined
+                kept &= ~_rows_like(cells, self.columns)
+            if width == 1 and self.unit == "line":  # a missing text that is written as ""
+                is_blank &= widths == 0
+            kept &= cells.lines > self._above
+            yield cells if kept.all() else cells.take(kept), widths[kept], is_blank[kept]
 
-    def _check_width(self, number: int, record: Record, needed: int, is_last: bool) -> None:
-        if self.unit != "line" or (len(record) > self._width and _is_empty(record[self._width :])):
+    def parts(self, columns: list[int]) -> Iterator[Cells]:
+        width, n_named = len(self.columns), 1 + np.flatnonzero(self.columns).max(initial=0)
+        held: list[Cells] = []  # from the last part that has a row which is not blank
+        short: list[int] = []
+        blank: list[int] = []
+        for cells, widths, is_blank in self._body():
+            is_short = (widths < n_named) & ~is_blank
+            for at in np.flatnonzero((widths > width) | (is_short & (widths <= max(columns)))):
+                sizes = f"it has {counted(widths[at], 'field')}, but the table has {width}"
+                cure = "It is truncated or is not data, or a field lacks its quotes"
+                raise self.fault(cells.lines[at], f"{sizes}. {cure}.")
+            short, blank = [*short, *cells.lines[is_short]][:2], [*blank, *cells.lines[is_blank]]
+            if not is_blank.all():
+                yield from (own.take(columns=columns) for own in held)
+                held, last = [], cells.take(np.flatnonzero(~is_blank)[-1:])
+            held.append(cells)
+        if not any(len(own.lines) for own in held):
             return
-        if len(record) < self._width and not any(self.columns[len(record) :]):
-            return
-        sizes = f"it has {counted(len(record), 'field')}, but the table has {self._width}"
-        if len(record) > self._width:
-            raise self.fault(
-                number, f"{sizes}. Put quotes around a field that holds the separator."
-            )
-        if is_last and not self._short:
-            raise self.fault(
-                number, f"{sizes}. The file is truncated, or {quoted(record[0])} is not data."
-            )
-        if len(record) <= needed:
-            raise self.fault(number, f"{sizes}. Put quotes around a field with a line break.")
-        self._short = self._short or [number]
+        end = last.lines[0] - self._is_total(last)
+        if short == [end]:
+            raise self.fault(end, "it lacks fields. The file is truncated, or this is not data.")
+        if short:
+            note(f"{self.name}: lines such as {short[0]} lack their last, unused fields.")
+        if inner := [line for line in blank if line < end]:
+            note(f"{self.name}: blank {self.unit}s such as {inner[0]} are taken for missing texts.")
+        if len(blank) > len(inner):
+            note(f"{self.name}: the blank {self.unit}s after {end} are taken for no rows at all.")
+        yield from (own.take(own.lines <= end, columns) for own in held)
 
+    def _is_total(self, row: Cells) -> bool:
+        """By its name, and by a second pass that adds up the rows above it."""
+        line, name, stated = row.lines[0], _closing_name(row.objects()[0]), self._options.totals
+        if name is None or stated is not None:
+            return bool(name and stated)
 
-def _is_total(record: Record) -> bool:
-    cells = [cell for cell in record if not is_blank(cell)]
-    is_named = folded(as_text(cells[0])).rstrip(":") in TOTALS
-    return is_named and len(record) > 1 and all(map(is_numeric, cells[1:]))
+        def counts(cells: Cells, columns: Any) -> Array:
+            return cells.coded(lambda cell: as_count(cell, self._options.thousands or ","), columns)
 
-
-class SheetTable(GridTable):
-    unit = "row"
+        columns = np.flatnonzero((claimed := counts(row, slice(None))[0]) >= 0)
+        sums, n_rows = np.zeros(len(columns), np.int64), 0
+        for cells, *_ in self._body():
+            above = counts(cells.take(cells.lines < line), columns).clip(0)
+            sums, n_rows = sums + above.sum(axis=0), n_rows + len(above)
+        if sums.any() and (sums == claimed[columns]).all() and (n_rows > 1 or name != "all"):
+            note(f"{self.name}: {self.unit} {line} holds totals, and is left out.")
+            return True
+        if name != "all":
+            cure = "Set totals=True to leave it out, or totals=False to keep it"
+            raise self.fault(line, f"it is called {name!r}, but is not the sum above it. {cure}.")
+        return False

@@ -1,15 +1,18 @@
 """The options of `read`. The command line makes a flag of each, and shows its help."""
 
-from collections.abc import Collection
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+from dpfm._recipe import Recipe
 from dpfm._utils.checks import one_of, real_number, whole_number
 
 TEXT_RULES = ("stop_words", "token_pattern", "lowercase")
 LAYOUT = ("text_column", "row_column", "item_column", "count_column", "label_column")
-COMMON = ("keep_text", "format", "vocab", "labels", "min_df", "max_df", "max_features")
-CELLS = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings", "thousands", "transpose")
+LIMITS = ("min_df", "max_df", "max_features")
+COMMON = ("keep_text", "format", "vocab", "labels", *LIMITS)
+CELLS: tuple[str, ...] = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings", "thousands")
+CELLS += ("transpose", "totals")
 
 
 def _option(kind: str, text: str) -> Any:
@@ -37,6 +40,7 @@ class Options:
     header: bool | None = _option("switch", "whether a table's first line names its columns")
     quoting: bool | None = _option("switch", "whether quotation marks enclose fields")
     thousands: str | None = _option("character", "the mark between thousands: a comma or a point")
+    totals: bool | None = _option("switch", "whether a last row or column named Total is a sum")
     encoding: str | None = _option("name", "the text's encoding, such as cp1251")
     merge_spellings: bool | None = _option("switch", "merge items that differ in case or spaces")
     stop_words: Any = _option("file", "words to leave out: english, none or a file")
@@ -54,12 +58,12 @@ class Options:
             if name not in kinds:
                 raise TypeError(f"There is no option {name!r}; there are {', '.join(kinds)}.")
             if value is not None and kinds[name].endswith("switch"):
-                one_of(name, value, True, False)
-        options = cls(**given)
-        options._check_values()
-        return options
+                given[name] = bool(one_of(name, value, True, False))
+            elif isinstance(value, Iterator):  # it may be needed twice
+                given[name] = list(value)
+        return cls(**given)
 
-    def _check_values(self) -> None:
+    def __post_init__(self) -> None:
         for name in ("min_df", "max_df"):
             if isinstance(value := getattr(self, name), float):
                 real_number(f"{name}, as a share,", value, 0, 1)
@@ -71,15 +75,22 @@ class Options:
             one_of("thousands", self.thousands, ",", ".")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"separator must be one character; got {self.separator!r}.")
+        try:
+            "".encode(self.encoding or "ascii")
+        except LookupError:
+            raise ValueError(f"There is no encoding named {self.encoding!r}.") from None
         if self.text_column is not None and (self.item_column is not None or self.count_column):
-            raise ValueError(
-                "text_column= reads texts, and item_column= a long table; give only one of them."
-            )
+            raise ValueError("Give text_column= for texts or item_column= for items, not both.")
         if self.labels is not None and self.label_column is not None:
             raise ValueError("Give labels= or label_column=, not both.")
 
-    def require_only(self, usable: Collection[str], what: str) -> None:
-        """An option that would have no effect shows that the input is not what the user thinks."""
-        for option in fields(self):
-            if getattr(self, option.name) is not None and option.name not in (*COMMON, *usable):
-                raise ValueError(f"{option.name}= does not apply to {what}.")
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def lasting(self) -> dict[str, Any]:
+        """What a model keeps as it was given.
+
+        That is all but the rows' labels, and what lives on in its columns or its recipe's fields.
+        """
+        spent = ("labels", "vocab", *LIMITS, *vars(Recipe()))
+        return {name: value for name, value in self.given().items() if name not in spent}

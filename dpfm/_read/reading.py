@@ -10,165 +10,156 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm._counts import Counts
+from dpfm._counts import Columns, Counts, as_names
 from dpfm._data.matching import match_names, move_columns, report_mismatch
+from dpfm._read.cells import as_labels
 from dpfm._read.entries import Entries
-from dpfm._read.formats import read_path
-from dpfm._read.found import Request
-from dpfm._read.objects import read_object
-from dpfm._read.options import Options
-from dpfm._read.vocabularies import load_labels, load_vocabulary
+from dpfm._read.files import read_lines, suffix
+from dpfm._read.formats import open_path
+from dpfm._read.objects import open_object
+from dpfm._read.options import LIMITS, Options
+from dpfm._read.request import Request
+from dpfm._read.table import Table
+from dpfm._read.table_counts import TableCounter
+from dpfm._read.vocabularies import find_vocabulary, load_vocabulary
+from dpfm._read.words import as_columns
 from dpfm._recipe import Recipe
 from dpfm._utils.native import Array
-from dpfm._utils.notes import listed
 
-_LIMITS = ("min_df", "max_df", "max_features")
 _MOST_WORDS = 20_000
-
-
-def _like(like: Any) -> tuple[Array | None, int | None, Recipe]:
-    """The names, number and recipe of a model's columns, or of other counts'."""
-    if like is None:
-        return None, None, Recipe()
-    if not hasattr(type(like), "_columns"):
-        raise TypeError(f"like= takes a fitted model or Counts, not a {type(like).__name__}.")
-    return like._columns.names, like._columns.size, like._columns.recipe
 
 
 class Reading:
     """A source that has been read into ``entries``."""
 
     def __init__(self, source: Any, like: Any, options: Options, entries: Entries) -> None:
-        wanted, width, recipe = _like(like)
-        limited = [name for name in _LIMITS if getattr(options, name) is not None]
-        if like is not None and limited:
+        if like is not None and not hasattr(type(like), "_columns"):
+            raise TypeError(f"like= takes a fitted model or Counts, not a {type(like).__name__}.")
+        model = Columns(0) if like is None else like._columns
+        if (limited := [name for name in LIMITS if name in options.given()]) and like is not None:
             raise ValueError(f"{limited[0]}= cannot change the columns of a fitted model.")
-        is_path = isinstance(source, str | os.PathLike)
-        self.name, self.entries = str(source) if is_path else "The input", entries
-        entries.transposed = bool(options.transpose)
-        request = Request(options, entries, recipe, width)
-        if is_path:
-            found = read_path(Path(source).expanduser(), request)
-        else:
-            found = read_object(source, request)
-            found = found.transposed() if options.transpose else found
-        if options.labels is not None:
-            found.labels = load_labels(options.labels, request.setting("merge_spellings", True))
-        self.found = found
+        path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+        self.name, self.entries = str(path or "The input"), entries
+        if path and options.format != "texts" and len(own := [*path.glob("docword.*")]) == 1:
+            path = own[0]
+        width = len(model.recipe.vocabulary or ()) or model.size or None
+        request = Request(options, entries, model.recipe, width)
+        opened = open_path(path, request) if path else open_object(source, request)
+        found = TableCounter(opened, request).count() if isinstance(opened, Table) else opened
+        found = found.transposed() if request.options.transpose and entries.transposed else found
+        self.found, merge = found, request.setting("merge_spellings", True)
         self._entry_columns = found.shape[1] if found.targets is None else len(found.targets)
-        if options.vocab is not None and found.kind == "columns" and not found.vocabulary_file:
-            found.feature_names = load_vocabulary(options.vocab)
-            if isinstance(options.vocab, str | os.PathLike):
-                found.vocabulary_file = str(options.vocab)
-        elif options.vocab is not None and found.kind != "columns" and like is None:
-            wanted = load_vocabulary(options.vocab)
-        self._check_sizes()
-        if wanted is not None and found.feature_names is not None:
-            self._match(wanted, request.setting("merge_spellings", True))
-        elif width is not None:
-            self._take_in_order(wanted, width)
-        if like is None and (limited or (wanted is None and found.kind == "words")):
-            self._limit(options, with_defaults=wanted is None and found.kind == "words")
+        if not found.shape[0]:
+            raise ValueError(f"{self.name} has no rows.")
+        self._label(options.labels, merge)
+        is_unnamed, has_vocab = found.feature_names is None, options.vocab is not None
+        if found.kind == "columns" and (is_unnamed or has_vocab):
+            self._name(path, options.vocab, model.recipe)
         if like is not None:
-            self.found.recipe = recipe.tree()
+            self._match(replace(model, recipe=replace(model.recipe, merge_spellings=merge)))
+            self.recipe: Recipe = model.recipe
             return
-        self.found.recipe.setdefault("kind", found.kind)
+        stated = Recipe(
+            found.kind,
+            merge_spellings=options.merge_spellings,
+            suffix=suffix(path) if path and options.format else None,
+            options=options.lasting() or None,
+        )
+        self.recipe = Recipe.from_tree(stated.tree() | found.recipe)
+        if has_vocab and found.kind != "columns":
+            names = load_vocabulary(options.vocab)
+            self._match(Columns(len(names), names, self.recipe))
+        if (with_defaults := found.kind == "words" and not has_vocab) or limited:
+            self._limit(options, with_defaults)
+        if is_unnamed and self.found.shape != found.shape and found.feature_names is not None:
+            self.recipe = replace(self.recipe, vocabulary=tuple(found.feature_names))
         if not self.found.shape[1]:
             raise ValueError(f"{self.name} has no {found.kind} to count.")
 
-    def _check_sizes(self) -> None:
-        (n_rows, n_columns), names, labels = (
-            self.found.shape,
-            self.found.feature_names,
-            self.found.labels,
-        )
-        if not n_rows:
-            raise ValueError(f"{self.name} has no rows.")
-        if names is not None and len(names) != n_columns:
-            own = self.found.vocabulary_file or "The vocabulary"
-            hint = " If its rows are the features, set transpose=True." * (len(names) == n_rows)
-            raise ValueError(
-                f"{own} ends on line {len(names):,}, but {self.name} has "
-                f"{n_columns:,} columns.{hint}"
-            )
-        if labels is not None and len(labels) != n_rows:
-            raise ValueError(
-                f"There are {len(labels):,} labels for {n_rows:,} rows of {self.name}."
-            )
+    def _label(self, labels: Any, merge: bool) -> None:
+        found, n_rows = self.found, self.found.shape[0]
+        if labels is not None:
+            is_file = isinstance(labels, str | os.PathLike)
+            cells = np.array(list(read_lines(Path(labels)) if is_file else labels), object)
+            if cells.ndim != 1:
+                raise ValueError("labels= must hold one label for each row.")
+            found.labels = as_labels(cells, merge)
+        if found.labels is not None and (size := len(found.labels)) != n_rows:
+            raise ValueError(f"There are {size:,} labels for {n_rows:,} rows of {self.name}.")
+
+    def _name(self, path: Path | None, vocab: Any, recipe: Recipe) -> None:
+        n_rows, width = self.found.shape
+        names, origin = find_vocabulary(path, vocab, width)
+        if names is None and recipe.vocabulary and len(recipe.vocabulary) == width:
+            names = as_names(recipe.vocabulary)
+        if names is not None and (size := len(names)) != width:
+            hint = " If its rows are the features, set transpose=True." * (size == n_rows)
+            sizes = f"{size:,} names, but {self.name} has {width:,} columns"
+            raise ValueError(f"{origin} has {sizes}.{hint}")
+        self.found.feature_names = names
 
     def _matrices(self) -> Iterator[csr_array]:
         (n_rows, width), targets = self.found.shape, self.found.targets
         for block in self.entries.blocks(n_rows, max(1, self._entry_columns)):
             yield block if targets is None else move_columns(block, targets, width)
 
-    def _move(self, places: Array, names: Array | None, width: int) -> None:
-        earlier = self.found.targets
+    def _move(self, places: Array, names: Array) -> None:
+        earlier, shape = self.found.targets, (self.found.shape[0], len(names))
         targets = places if earlier is None else np.append(places, -1)[earlier]
-        shape = self.found.shape[0], width
         self.found = replace(self.found, shape=shape, feature_names=names, targets=targets)
 
     def _column_sums(self, of_counts: bool) -> Array:
-        width = self.found.shape[1]
-        sums = np.zeros(width)
+        sums = np.zeros(self.found.shape[1])
         for block in self._matrices():
-            sums += np.bincount(block.indices, block.data if of_counts else None, width)
+            sums += np.bincount(block.indices, block.data if of_counts else None, len(sums))
         return sums
 
-    def _match(self, wanted: Array, fold: bool) -> None:
-        given = self.found.feature_names
-        assert given is not None
-        if not np.array_equal(given, wanted):
-            places = match_names(given, wanted, fold)
-            totals = self._column_sums(of_counts=True)
-            report_mismatch(self.name, given, wanted, places, totals, self.found.kind)
-            self._move(places, wanted, len(wanted))
-
-    def _take_in_order(self, names: Array | None, width: int) -> None:
-        found = self.found
-        if found.kind != "columns":
-            raise ValueError(f"The model's columns have no names to match {found.kind} to.")
-        if found.shape[1] != width:
-            hint = " Name them with vocab=." * (names is not None)
-            raise ValueError(
-                f"{self.name} has {found.shape[1]:,} columns, but the model has {width:,}.{hint}"
-            )
-        found.feature_names = names
+    def _match(self, wanted: Columns) -> None:
+        """By name if both sides have names, and else in order."""
+        given, kind, width = self.found.feature_names, self.found.kind, self.found.shape[1]
+        if given is None or wanted.names is None:
+            if kind != "columns":
+                raise ValueError(f"The model's columns have no names to match {kind} to.")
+            if width != wanted.size:
+                sizes = f"{width:,} columns, but the model has {wanted.size:,}"
+                hint = " Name them with vocab=." * (wanted.names is not None)
+                raise ValueError(f"{self.name} has {sizes}.{hint}")
+            self.found.feature_names = wanted.names
+        elif not np.array_equal(given, wanted.names):
+            places = match_names(given, wanted.names, wanted.recipe.merge_spellings is not False)
+            if kind == "words" and wanted.recipe.word_rules:
+                places[places < 0] = as_columns(given[places < 0], wanted)
+            report_mismatch(self.name, given, wanted.names, places, self._column_sums(True), kind)
+            self._move(places, wanted.names)
 
     def _limit(self, options: Options, with_defaults: bool) -> None:
-        n_rows, names = self.found.shape[0], self.found.feature_names
+        (n_rows, width), names = self.found.shape, self.found.feature_names
         usual = (1 if n_rows < 20 else 2 if n_rows < 1000 else 5, 1.0 if n_rows < 100 else 0.5)
-        defaults = (*usual, _MOST_WORDS) if with_defaults else (0, 1.0, self.found.shape[1])
-        given = (getattr(options, name) for name in _LIMITS)
-        least, most, size = (d if g is None else g for g, d in zip(given, defaults, strict=True))
+        defaults = (*usual, _MOST_WORDS) if with_defaults else (0, 1.0, width)
+        least, most, size = map(options.given().get, LIMITS, defaults)
         bounds = [limit * n_rows if isinstance(limit, float) else limit for limit in (least, most)]
         spread = self._column_sums(of_counts=False)
         allowed = np.flatnonzero((spread >= bounds[0]) & (spread <= bounds[1]))
         kept = np.sort(allowed[np.argsort(-spread[allowed], kind="stable")[:size]])
-        if len(spread) and not len(kept):
-            raise ValueError(
-                f"Nothing in {self.name} is within min_df={least} and max_df={most}, of {n_rows:,} "
-                f"rows. Widen those limits{'' if names is None else f' to keep {listed(names)}'}."
-            )
-        places = np.full(len(spread), -1)
+        if len(kept) == width:
+            return
+        if names is None:
+            fault = "have no names, so new data could not be matched to those that are kept"
+            raise ValueError(f"The columns of {self.name} {fault}. Name them with vocab=.")
+        if not len(kept):
+            limits = f"min_df={least} and max_df={most}, of {n_rows:,} rows"
+            raise ValueError(f"Nothing in {self.name} is within {limits}. Widen those limits.")
+        places = np.full(width, -1)
         places[kept] = np.arange(len(kept))
-        if names is None and len(kept) < len(spread):
-            raise ValueError(
-                f"The columns of {self.name} have no names, so new data could not be matched to "
-                "those that are kept. Name them with vocab=."
-            )
-        self._move(places, None if names is None else names[kept], len(kept))
+        self._move(places, names[kept])
 
     def parts(self) -> Iterator[Counts]:
         found, start = self.found, 0
         names = pd.RangeIndex(found.shape[0]) if found.row_names is None else found.row_names
         for matrix in self._matrices():
             rows = slice(start, start := start + matrix.shape[0])
-            part = Counts(
-                matrix,
-                found.feature_names,
-                names[rows],
-                None if found.labels is None else found.labels[rows],
-                None if found.metadata is None else found.metadata.iloc[rows],
-            )
-            part._recipe = Recipe.from_tree(found.recipe)
+            labels = None if found.labels is None else found.labels[rows]
+            metadata = None if found.metadata is None else found.metadata.iloc[rows]
+            part = Counts(matrix, found.feature_names, names[rows], labels, metadata)
+            part._recipe = self.recipe
             yield part

@@ -5,10 +5,12 @@ import zipfile
 from pathlib import Path
 
 from dpfm._data.shards import is_shard_folder
-from dpfm._read.delimited import SEPARATORS, Dialect, measure, sample_of
-from dpfm._read.files import marked_encoding, open_bytes, open_seekable, suffix
-from dpfm._read.options import LAYOUT, Options
-from dpfm._read.tenx import find_matrices, is_tenx_matrix
+from dpfm._read.cells import is_numeric
+from dpfm._read.delimited import SAMPLE, SEPARATORS, SPACED, Dialect
+from dpfm._read.files import files_under, open_bytes, open_text, suffix
+from dpfm._read.options import LAYOUT
+from dpfm._read.request import Request
+from dpfm._read.tenx import find_list, find_matrices
 from dpfm._utils.files import reporting_damage
 
 _BY_START = {b"PAR1": "parquet", b"MATLAB ": "mat", b"\x89HDF": "h5ad"}
@@ -25,64 +27,76 @@ _FOREIGN = {
     b"\x93NUMPY": "a dense .npy array. Save it with scipy.sparse.save_npz",
 }
 _PAIRS = re.compile(r"(?:([^\s:]+)\s+)?(?:qid:\d+\s+)?((?:\d+:\S*+\s*+)++)\d*\s*(?:#.*)?")
+# Starts of markup, RTF, LaTeX, SQL, R's dput, YAML, nested lists, Mallet, ARFF and ruled tables
+_STRUCTURED = re.compile(
+    r"\s*(<(\?xml|!doctype|html|table)|\{\\rtf|\\begin\{|(create table|insert into) |structure\("
+    r"|---\n|- \w+: |\[\s*[\[(\"']|\S+ __unknown__ |(%.*\s+)*@relation |(.*\n)?[|+][-:|+ ]{5,}\n)",
+    re.IGNORECASE,
+)
 
 
-def recognise(path: Path, options: Options) -> str:
+def recognise(path: Path, request: Request) -> str:
+    """A format that a model's user stated holds for files of the same sort."""
+    saved = (request.recipe.options or {}).get("format")
+    if suffix(path) in _BY_SUFFIX and suffix(path) != request.recipe.suffix:
+        saved = None
     if path.is_dir():
-        return _recognise_folder(path)
+        return _recognise_folder(path, saved)
     with open_bytes(path) as file:
-        start = file.read(1024)
-    if not start:
-        raise ValueError(f"{path} is empty.")
+        if not (start := file.read(1024)):
+            raise ValueError(f"{path} is empty.")
     if start.startswith(b"PK\x03\x04"):
         return _recognise_zip(path)
-    for mark, what in _FOREIGN.items():
-        if start.startswith(mark):
-            raise ValueError(f"{path} is {what}.")
-    for mark, name in _BY_START.items():
-        if start.startswith(mark) and (b"\0" in start or not start.isascii()):
-            return name
-    sample = sample_of(path, marked_encoding(path), "replace")
+    for mark in filter(start.startswith, _FOREIGN):
+        raise ValueError(f"{path} is {_FOREIGN[mark]}.")
+    for mark in filter(start.startswith, _BY_START if 0 in start or not start.isascii() else ()):
+        return _BY_START[mark]
+    with open_text(path) as text:
+        sample = text.read(SAMPLE) + text.readline(16 * SAMPLE)
     if sample.lower().startswith("%%matrixmarket"):
-        return "10x" if is_tenx_matrix(path) and options.transpose is None else "mtx"
+        is_plain = saved == "mtx" or request.options.transpose is not None
+        return "10x" if find_list(path, "barcodes") and not is_plain else "mtx"
+    if saved in ("lines", "csv", "json", "uci", "ldac", "svmlight"):
+        return saved
     if suffix(path) in _BY_SUFFIX:
         return _BY_SUFFIX[suffix(path)]
-    if sample.count("\0") > 2 + len(sample) / 1000:
+    if sample.count("\0") > 2 + len(sample) / 1000 or start.startswith((b"\x80\x04", b"\x80\x05")):
         raise ValueError(f"{path} is not text, nor in a binary format that dpfm knows.")
-    return _recognise_text(sample, options)
+    return _recognise_text(path, sample, request)
 
 
-def _recognise_folder(folder: Path) -> str:
-    if is_shard_folder(folder):
-        return "shards"
+def _recognise_folder(folder: Path, saved: str | None) -> str:
+    if is_shard_folder(folder) or saved == "texts":
+        return "shards" if is_shard_folder(folder) else "texts"
     if find_matrices(folder):
         return "10x"
-    for path in sorted(folder.iterdir()):
-        if suffix(path) in _BY_SUFFIX or path.name.startswith(("docword.", "vocab.")):
-            raise ValueError(
-                f"{folder} holds data files such as {path.name}. Give the file to read; or, to "
-                'read each file as one text, set format="texts".'
-            )
+    files = [path for path in files_under(folder) if not path.name.startswith("_")]
+    if files and all(suffix(path) in (".parquet", ".parq", ".pq") for path in files):
+        return "parquet"
+    marks = ("docword.", "vocab.", "part-0", "part-r-0", "part-m-0")
+    data = [path for path in files if suffix(path) in _BY_SUFFIX or path.name.startswith(marks)]
+    if any(path.parent == folder for path in data) or 2 * len(data) > len(files):
+        cure = 'Give the file to read; or, to read each file as one text, set format="texts"'
+        raise ValueError(f"{folder} holds data files such as {data[0].name}. {cure}.")
     return "texts"
 
 
 def _recognise_zip(path: Path) -> str:
-    with open_seekable(path) as file, reporting_damage(path), zipfile.ZipFile(file) as archive:
+    with open_bytes(path, True) as file, reporting_damage(path), zipfile.ZipFile(file) as archive:
         members = archive.namelist()
-    if "xl/workbook.xml" in members:
-        return "xlsx"
     if "dpfm.json" in members:
         raise ValueError(f"{path} is a model, not data.")
-    if all(member.endswith(".npy") for member in members):
-        return "npz"
-    raise ValueError(f"{path} is a zip archive, or a document. Unpack it, or save it as text.")
+    if "xl/workbook.xml" not in members and not all(own.endswith(".npy") for own in members):
+        raise ValueError(f"{path} is a zip archive, or a document. Unpack it, or save it as text.")
+    return "xlsx" if "xl/workbook.xml" in members else "npz"
 
 
-def _recognise_text(sample: str, options: Options) -> str:
+def _recognise_text(path: Path, sample: str, request: Request) -> str:
     lines = [line.strip()[:20_000] for line in sample.split("\n", 200)[:200] if line.strip()]
     if lines and re.match(r'\[?\s*\{\s*"|\[$', lines[0]):
         return "json"
-    if any(getattr(options, name) is not None for name in (*LAYOUT, "separator", "header")):
+    stated = {*request.options.given(), *(request.recipe.options or ())} & {"separator", "header"}
+    if stated or request.options.given().keys() & LAYOUT:
         return "csv"
     data = [line for line in lines if not line.startswith("#")]
     sizes_first = len(data) >= 3 and all(line.isdecimal() for line in data[:3])
@@ -90,15 +104,26 @@ def _recognise_text(sample: str, options: Options) -> str:
         return "uci"
     pairs = [found for line in data if (found := _PAIRS.fullmatch(line))]
     if pairs and 2 * len(pairs) >= sum(len(line.split()) > 1 for line in data):
-        stated = sum(found[1] == str(found[2].count(":")) for found in pairs)
-        return (
-            "ldac" if 3 * stated >= 2 * len(pairs) or stated == len(pairs) - 1 > 0 else "svmlight"
-        )
-    if lines and re.fullmatch(r"[\d\s.eE+-]+", "\n".join(lines)):
+        fit = sum(found[1] == str(found[2].count(":")) for found in pairs)
+        return "ldac" if 3 * fit >= 2 * len(pairs) or fit == len(pairs) - 1 > 0 else "svmlight"
+    if len(lines) > 1 and SPACED.match(sample):
         return "csv"
-    for separator in SEPARATORS:
-        fit = measure(sample, Dialect(separator, separator != "\t"), [])
-        in_prose = separator != "\t" and 2 * sample.count(f"{separator} ") > sample.count(separator)
-        if fit.is_table and fit.regularity >= 0.75 and len(lines) > 1 and not in_prose:
+    is_structured = bool(_STRUCTURED.match(sample))
+    for mark in SEPARATORS if len(lines) > 1 and not is_structured else "":
+        _, is_table, regularity, _ = Dialect(mark, mark != "\t").fit(sample, [])
+        in_prose = mark != "\t" and 2 * sample.count(f"{mark} ") > sample.count(mark)
+        if is_table and regularity >= 0.75 and not in_prose:
             return "csv"
+    # Prose has few numbers, no column of them, and does not start with its number of lines.
+    rows = [[is_numeric(own.rpartition(":")[2]) for own in line.split()] for line in lines]
+    is_aligned = len(rows) > 2 and len({len(row) for row in rows[1:]}) == 1
+    has_header = len(rows) > 2 and not any(rows[0])
+    has_column = (is_aligned or has_header) and any(all(r[at] for r in rows[1:]) for at in (0, -1))
+    is_counted = len(lines) > 1 and lines[0].isdecimal() and int(lines[0][:9]) >= len(lines) - 1
+    is_counted = is_counted and (len(lines) == 200 or int(lines[0][:9]) < sample.count("\n") + 1)
+    if is_structured or has_column or is_counted or 2 * sum(map(sum, rows)) > sum(map(len, rows)):
+        raise ValueError(
+            f'{path} is in no layout that dpfm knows. If each line is a text, set format="lines"; '
+            "if it is a table, set separator=; or else save it as CSV."
+        )
     return "lines"

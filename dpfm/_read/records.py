@@ -1,102 +1,121 @@
-"""Tables whose cells have types: JSON and Parquet."""
+"""Tables whose cells have types: data frames, Parquet and JSON."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
+from pyarrow import parquet
 
-from dpfm._data.matching import trimmed
-from dpfm._read.files import find_encoding, open_seekable, open_text
-from dpfm._read.options import Options
-from dpfm._read.table import HEAD_ROWS, PART_CELLS, FrameTable, Part, Table, as_cells
-from dpfm._utils.extras import require
+from dpfm._read.cells import as_name
+from dpfm._read.files import choose_encoding, files_under, open_bytes, open_text
+from dpfm._read.request import Request
+from dpfm._read.table import HEAD_ROWS, PART_CELLS, Cells, Table
 from dpfm._utils.files import reporting_damage
 
 _PART_RECORDS = 4096
+
+
+class FrameTable(Table):
+    """DataFrames with the same columns, one after the other. An index of names is a column too."""
+
+    unit = "row"
+
+    def __init__(self, name: str, frames: Iterable[pd.DataFrame]) -> None:
+        rest = (frame for frame in frames if not frame.empty)
+        if (first := next(rest, None)) is None:
+            raise ValueError(f"{name} has no rows.")
+        head = self._with_index(first.iloc[:HEAD_ROWS])
+        self.name, self.columns = name, [as_name(str(column)) for column in head.columns]
+        self.has_index = head.shape[1] == first.shape[1] + 1 and first.index.is_unique
+        self.head, self._frames = self._objects(head), map(self._with_index, chain([first], rest))
+
+    @staticmethod
+    def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+        if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
+            return frame
+        names = ["" if name is None or name in frame else name for name in frame.index.names]
+        return frame.reset_index(names=names, allow_duplicates=True)
+
+    @staticmethod
+    def _objects(frame: pd.DataFrame) -> Any:
+        return np.where(frame.isna(), np.array(None), frame.astype(object).to_numpy())
+
+    def parts(self, columns: list[int]) -> Iterator[Cells]:
+        done, size = 0, 1 + PART_CELLS // len(columns)
+        for frame in self._frames:
+            if [as_name(str(column)) for column in frame.columns] != self.columns:
+                raise self.fault(done + 1, "this part has other columns than the first.")
+            for start in range(0, len(frame), size):
+                rows = self._objects(frame.iloc[start : start + size, columns])
+                lines = range(done + 1, (done := done + len(rows)) + 1)
+                yield Cells.of(lines, [rows.ravel()], len(columns))
+
+
+def parquet_frames(path: Path) -> Iterator[pd.DataFrame]:
+    """Of a file, or of a folder of parts, whose subfolders such as ``year=2020`` are columns."""
+    parts = (own for own in files_under(path) if "/_" not in f"/{own.relative_to(path)}")
+    for part in parts if path.is_dir() else [path]:
+        keys = [unquote(own).partition("=") for own in part.relative_to(path).parts[:-1]]
+        values = {key: own.replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, own in keys if own}
+        with open_bytes(part, seekable=True) as file, reporting_damage(part):
+            source, done = parquet.ParquetFile(file), 0
+            # An index that is a range is stored only as its ends, which a batch does not fit.
+            index = source.read([], use_pandas_metadata=True).to_pandas().index
+            for batch in source.iter_batches(1 + (1 << 21) // max(32, len(source.schema))):
+                frame = batch.to_pandas(integer_object_nulls=True).assign(**values)
+                yield frame.set_axis(index[done : (done := done + len(frame))])
 
 
 class _Number(str):
     """A number as it was written, so that the code 250.00 is not 250.0."""
 
 
-def _parse(name: str, text: str, first_line: int) -> Any:
-    try:
-        return json.loads(text, parse_float=_Number, strict=False)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise ValueError(f"{name}, line {line}: this is not valid JSON ({error.msg}).") from None
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{name}, line {first_line}: this is not valid JSON ({error}).") from None
-
-
 class JsonTable(Table):
-    """One object a line, or one array of objects. A bare string is a text."""
+    """One object a line, or one array of objects. A bare string or null is a text."""
 
-    def __init__(self, name: str, file: IO[str]) -> None:
-        self.name, self._file = name, file
-        objects = self._objects(file)
-        self._first = list(islice(objects, _PART_RECORDS))
+    def __init__(self, path: Path, request: Request) -> None:
+        self.name, self._path = str(path), path
+        self._encoding = choose_encoding(path, request.options.encoding)
+        self._first = [record for _, record in islice(self._records(), _PART_RECORDS)]
         self._take_keys(self._first)
-        self._records: Iterator[Any] = chain(self._first, objects)
+        is_nested = all(isinstance(cell, list | dict) for cell in self._first[0].values())
+        if is_nested and len(self._first) == 1 and self._keys != ["tokens"]:
+            raise ValueError(f'{path} holds columns, not rows. Save it with orient="records".')
 
-    def _take_keys(self, records: Iterable[tuple[int, dict[str, Any]]]) -> None:
-        self._keys = list(dict.fromkeys(key for _, record in records for key in record))
+    def _take_keys(self, records: Iterable[dict[str, Any]]) -> None:
+        self._keys = list(dict.fromkeys(chain.from_iterable(records)))
         if not self._keys:
             raise ValueError(f"{self.name} is empty.")
-        self.columns = [trimmed(key) for key in self._keys]
-        self.head = self._cells(self._first[:HEAD_ROWS], self._keys)
+        self.columns = [as_name(key) for key in self._keys]
+        rows = [map(record.get, self._keys) for record in self._first[:HEAD_ROWS]]
+        self.head = Cells.of(range(len(rows)), rows, len(self._keys)).objects()
 
     def find_late_columns(self) -> None:
-        self._take_keys(self._records)
-        self._file.seek(0)
-        self._records = self._objects(self._file)
+        self._take_keys(record for _, record in self._records())
 
-    def _objects(self, file: IO[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(file, start=1):
-            if not line.strip():
-                continue
-            if line.lstrip().startswith("["):
-                self.unit = "record"
-                values = list(enumerate(_parse(self.name, line + file.read(), number), start=1))
-            else:
-                values = [(number, _parse(self.name, line.rstrip(), number))]
-            for place, value in values:
-                if not isinstance(value, dict | str):
-                    raise self.fault(place, "this is neither an object nor a text.")
-                yield place, value if isinstance(value, dict) else {"text": value}
+    def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        with open_text(self._path, self._encoding) as file:
+            for number, line in (own for own in enumerate(file, start=1) if own[1].strip()):
+                is_array = line.lstrip().startswith("[")
+                try:
+                    text = line + file.read() if is_array else line.rstrip()
+                    parsed = json.loads(text, parse_float=_Number, strict=False)
+                except (ValueError, RecursionError) as error:
+                    number += getattr(error, "lineno", 1) - 1
+                    fault = f"this is not JSON Lines or an array ({getattr(error, 'msg', error)})."
+                    raise ValueError(f"{self.name}, line {number}: {fault}") from None
+                self.unit = "record" if is_array else "line"
+                for place, value in enumerate(parsed, start=1) if is_array else [(number, parsed)]:
+                    if not isinstance(value, dict | str) and as_name(value):
+                        raise self.fault(place, "this is neither an object nor a text.")
+                    yield place, value if isinstance(value, dict) else {"text": value}
 
-    @staticmethod
-    def _cells(records: list[tuple[int, dict[str, Any]]], keys: list[str]) -> Any:
-        return as_cells([map(record.get, keys) for _, record in records], len(keys))
-
-    def parts(self, columns: Sequence[int]) -> Iterator[Part]:
-        keys = [self._keys[at] for at in columns]
-        size = min(_PART_RECORDS, 1 + PART_CELLS // len(keys))
-        while records := list(islice(self._records, size)):
-            yield np.array([number for number, _ in records]), self._cells(records, keys)
-
-
-@contextmanager
-def open_json(path: Path, wanted: Sequence[str], options: Options) -> Iterator[Table]:
-    with open_text(path, find_encoding(path, options.encoding)) as file:
-        yield JsonTable(str(path), file)
-
-
-@contextmanager
-def open_parquet(path: Path, wanted: Sequence[str], options: Options) -> Iterator[Table]:
-    parquet = require("pyarrow.parquet", "tables", "Reading Parquet")
-
-    def frames(file: IO[bytes]) -> Iterator[pd.DataFrame]:
-        with reporting_damage(path):
-            source = parquet.ParquetFile(file)
-            size = 1 + (1 << 21) // max(32, source.metadata.num_columns)
-            for batch in source.iter_batches(size):
-                yield batch.to_pandas(integer_object_nulls=True)
-
-    with open_seekable(path) as file:
-        yield FrameTable(str(path), frames(file))
+    def parts(self, columns: list[int]) -> Iterator[Cells]:
+        keys, records = [self._keys[at] for at in columns], self._records()
+        while part := dict(islice(records, min(_PART_RECORDS, 1 + PART_CELLS // len(keys)))):
+            yield Cells.of(list(part), (map(own.get, keys) for own in part.values()), len(keys))

@@ -1,12 +1,13 @@
 """What every reader is given, and what it gives back."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
 from dpfm._read.entries import Entries
-from dpfm._read.options import Options
+from dpfm._read.options import COMMON, LAYOUT, Options
 from dpfm._recipe import Recipe
 from dpfm._utils.native import Array
 
@@ -15,18 +16,35 @@ from dpfm._utils.native import Array
 class Request:
     options: Options
     entries: Entries  # where the counts go
-    recipe: Recipe  # the options that a model was read with
-    expected_width: int | None = None  # that model's columns
+    recipe: Recipe  # how a model's input was read
+    expected_width: int | None = None  # that input's columns
+
+    def heed(self, usable: Collection[str], what: str) -> None:
+        """Take up those of the model's options that apply to this kind of input.
+
+        One of the user's that would have no effect shows that the input is not what they think.
+        """
+        given, usable = self.options.given(), {*COMMON, *usable}
+        if surplus := [name for name in given if name not in usable]:
+            raise ValueError(f"{surplus[0]}= does not apply to {what}.")
+        saved = {name: own for name, own in (self.recipe.options or {}).items() if name in usable}
+        self.options = Options.checked(saved | given)
+        self.entries.transposed = bool(self.options.transpose)
 
     def setting(self, name: str, default: Any = None) -> Any:
-        """The user's choice, or else the model's."""
-        given = getattr(self.options, name)
-        saved = getattr(self.recipe, name, None)
+        """The user's choice, or else what was settled for the model."""
+        given, saved = getattr(self.options, name), getattr(self.recipe, name)
         return given if given is not None else default if saved is None else saved
+
+    def wanted_names(self) -> list[str]:
+        """Names that a table's header must hold, which tell it from a title."""
+        given = [getattr(self.options, name) for name in LAYOUT]
+        names = [str(name) for name in given if name is not None and name is not False]
+        return names or [own for own in (self.recipe.text_column, self.recipe.item_column) if own]
 
 
 @dataclass
-class Found:
+class ReadResult:
     """All that a reader found beside the counts."""
 
     shape: tuple[int, int]
@@ -35,16 +53,10 @@ class Found:
     row_names: pd.Index | None = None
     labels: Array | None = None
     metadata: pd.DataFrame | None = None
-    vocabulary_file: str | None = None  # if the reader has taken the names from one
     targets: Array | None = None  # for each column of the entries, its real column, or -1
     recipe: dict[str, Any] = field(default_factory=dict)
 
-    def transposed(self) -> Self:
-        return replace(
-            self,
-            shape=self.shape[::-1],
-            feature_names=None if self.row_names is None else self.row_names.to_numpy(object),
-            row_names=None if self.feature_names is None else pd.Index(self.feature_names),
-            labels=None,
-            metadata=None,
-        )
+    def transposed(self) -> "ReadResult":
+        names = None if self.row_names is None else self.row_names.to_numpy(object)
+        rows = None if self.feature_names is None else pd.Index(self.feature_names)
+        return ReadResult(self.shape[::-1], self.kind, names, rows, recipe=self.recipe)

@@ -1,22 +1,51 @@
 """A table of any origin: named columns, and cells that come in parts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dpfm._data.matching import folded, trimmed
+from dpfm._read.cells import as_name
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed, quoted
 
 PART_CELLS = 1 << 17
 HEAD_ROWS = 200
 
-# Each row's number in the file, and its cells, as objects.
-Part = tuple[Array, Array]
+
+@dataclass
+class Cells:
+    """Rows of a table. Each cell is a place among ``values``, so that repeats cost little."""
+
+    lines: Array  # each row's number in the file
+    places: Array
+    values: Array
+
+    @classmethod
+    def of(cls, lines: Sequence[int], rows: Iterable[Iterable[Any]], width: int) -> "Cells":
+        values = np.fromiter(chain.from_iterable(rows), object, len(lines) * width)
+        return cls(np.array(lines, np.int64), np.arange(len(values)).reshape(-1, width), values)
+
+    def take(self, rows: Any = slice(None), columns: Any = slice(None)) -> "Cells":
+        return Cells(self.lines[rows], self.places[rows][:, columns], self.values)
+
+    def objects(self) -> Array:
+        return self.values[self.places]
+
+    def coded(self, code: Callable[[Any], int], columns: Any) -> Array:
+        """A number for each cell of these columns. ``code`` meets the values in their order."""
+        places, has_repeats = self.places[:, columns], len(self.values) < self.places.size
+        repeats, used = pd.factorize(places.ravel()) if has_repeats else (..., places.ravel())
+        try:
+            codes = np.fromiter(map(code, self.values[used]), np.int64)
+        except TypeError as error:
+            raise ValueError(f"A name or count cannot be a list or an object ({error}).") from None
+        return codes[repeats].reshape(places.shape)
 
 
 class Table(ABC):
@@ -25,13 +54,19 @@ class Table(ABC):
     head: Array  # the first rows' cells
     unit = "line"
     header_is_guessed = False
+    has_index = False  # whether the first column is known to name the rows
+    keeps_blank_rows = False  # if they may stand for missing texts
 
     @abstractmethod
-    def parts(self, columns: Sequence[int]) -> Iterator[Part]:
+    def parts(self, columns: list[int]) -> Iterator[Cells]:
         """One pass over the cells of these columns."""
 
     def find_late_columns(self) -> None:
         """Add columns that the file's start does not show. The others keep their positions."""
+
+    def sample(self, column: int, size: int = HEAD_ROWS) -> list[str]:
+        """The first cells that are not blank."""
+        return list(islice(filter(None, map(as_name, self.head[:, column])), size))
 
     def fault(self, number: int, message: str, column: int | None = None) -> ValueError:
         place = "" if column is None else f", column {quoted(self.columns[column])}"
@@ -53,42 +88,3 @@ class Table(ABC):
 
     def describe(self) -> str:
         return f"Its columns are {listed(filter(None, self.columns), 40)}."
-
-
-def as_cells(rows: Sequence[Iterable[Any]], width: int) -> Array:
-    return np.fromiter(chain.from_iterable(rows), object, len(rows) * width).reshape(-1, width)
-
-
-class FrameTable(Table):
-    """DataFrames with the same columns, one after the other. An index of names is a column too."""
-
-    unit = "row"
-
-    def __init__(self, name: str, frames: Iterable[pd.DataFrame]) -> None:
-        rest = (self._with_index(frame) for frame in frames)
-        first = next(rest, None)
-        if first is None or first.empty:
-            raise ValueError(f"{name} has no rows.")
-        self.name = name
-        self.columns = [trimmed(str(column)) for column in first.columns]
-        self.head = self._cells(first.iloc[:HEAD_ROWS])
-        self._frames = chain([first], rest)
-
-    @staticmethod
-    def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
-        if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
-            return frame
-        names = ["" if name is None or name in frame else name for name in frame.index.names]
-        return frame.reset_index(names=names, allow_duplicates=True)
-
-    @staticmethod
-    def _cells(frame: pd.DataFrame) -> Array:
-        return np.where(frame.isna(), np.array(None), frame.astype(object).to_numpy())
-
-    def parts(self, columns: Sequence[int]) -> Iterator[Part]:
-        done, size = 0, 1 + PART_CELLS // len(columns)
-        for frame in self._frames:
-            for start in range(0, len(frame), size):
-                cells = self._cells(frame.iloc[start : start + size, list(columns)])
-                yield np.arange(len(cells)) + done + 1, cells
-                done += len(cells)

@@ -1,179 +1,154 @@
 """Counting a table, by its layout."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dpfm._counts import as_names
-from dpfm._data.matching import folded, trimmed
-from dpfm._read.cells import (
-    BLANK,
-    NOT_A_COUNT,
-    CountCoder,
-    NameCoder,
-    as_labels,
-    as_text,
-    is_numeric,
-    unify_spellings,
-)
-from dpfm._read.found import Found, Request
+from dpfm._data.matching import folded
+from dpfm._read import cells as cell_rules
+from dpfm._read.cells import BLANK, FAULTS, as_count, as_name, as_text, is_numeric, numbering
+from dpfm._read.entries import SpilledEntries
 from dpfm._read.grid import TOTALS
-from dpfm._read.layout import Layout, choose_layout, count_columns
-from dpfm._read.table import Part, Table
+from dpfm._read.layout import Layout
+from dpfm._read.request import ReadResult, Request
+from dpfm._read.table import Cells, Table
 from dpfm._read.texts import count_texts
 from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, note, quoted
 
 
-def count_table(table: Table, request: Request) -> Found:
-    layout = choose_layout(table, request)
-    is_wide = layout.text_column is None and layout.item_column is None
-    if request.options.transpose and not is_wide:
-        raise ValueError("transpose=True applies only to a table of counts.")
-    count = _count_wide if is_wide else _count_long if layout.text_column is None else _count_texts
-    found = count(table, layout, request)
-    found.recipe |= layout.recipe(table, request)
-    return found
+class TableCounter:
+    def __init__(self, table: Table, request: Request) -> None:
+        self.table, self.request, self.layout = table, request, Layout(table, request)
+        self.roles, self._merge = self.layout.roles, request.setting("merge_spellings", True)
+        self._as_count = cache(partial(as_count, thousands=request.options.thousands))
+        self._details: list[Array] = []  # each row's name, label and metadata
+        self._others: list[int] = []  # metadata that were not asked for
 
-
-class _RowDetails:
-    """The cells that describe each row: its name, its label and its metadata."""
-
-    def __init__(self, table: Table, layout: Layout, metadata: list[int]) -> None:
-        self.table, self.layout, self.metadata = table, layout, metadata
-        named = [at for at in (layout.row_column, layout.label_column) if at is not None]
-        self.columns = [*named, *metadata]
-        self.kept: list[Array] = [np.empty((0, len(self.columns)), object)]
-
-    def parts(self, columns: list[int]) -> Iterator[Part]:
-        """The cells of other columns, for a table with a line for each row."""
-        for numbers, cells in self.table.parts([*columns, *self.columns]):
-            self.kept.append(cells[:, len(columns) :].copy())
-            yield numbers, cells[:, : len(columns)]
-
-    def added_to(self, found: Found, request: Request) -> Found:
-        cells = dict(zip(self.columns, np.vstack(self.kept).T, strict=True))
-        names, layout = self.table.columns, self.layout
-        if layout.row_column is not None:
-            own = cells[layout.row_column].tolist()
-            if not all(isinstance(cell, int) for cell in own):
-                own = [trimmed(as_text(cell)) for cell in own]
-            found.row_names = pd.Index(own, name=names[layout.row_column] or None)
-        if layout.label_column is not None:
-            merge = request.setting("merge_spellings", True)
-            found.labels = as_labels(cells[layout.label_column], merge)
-        if self.metadata:
-            columns = {names[at]: cells[at].tolist() for at in self.metadata}
-            kept_text = {} if found.metadata is None else dict(found.metadata)
-            found.metadata = pd.DataFrame(columns | kept_text)
+    def count(self) -> ReadResult:
+        table, roles = self.table, self.roles
+        if self.request.options.transpose and not self.layout.is_wide:
+            raise ValueError("transpose=True applies only to a table of counts.")
+        other = self._texts if "text_column" in roles else self._long
+        found = self._wide() if self.layout.is_wide else other()
+        found.recipe |= self.layout.recipe()
+        details = np.vstack([np.empty((0, len(self._described())), object), *self._details])
+        cells = dict(zip(self._described(), details.T, strict=True))
+        if (at := roles.get("row_column")) is not None:
+            is_numbered = all(isinstance(cell, int) for cell in cells[at])
+            names = cells[at].tolist() if is_numbered else list(map(as_name, cells[at]))
+            found.row_names = pd.Index(names, name=table.columns[at] or None)
+        if "label_column" in roles:
+            found.labels = cell_rules.as_labels(cells[roles["label_column"]], self._merge)
+        if kept := self.layout.metadata + self._others:
+            starts = {} if found.metadata is None else dict(found.metadata)
+            columns = {table.columns[at]: cells[at].tolist() for at in kept}
+            found.metadata = pd.DataFrame(columns | starts)
         return found
 
+    def _described(self) -> list[int]:
+        named = [self.roles[role] for role in ("row_column", "label_column") if role in self.roles]
+        return named + self.layout.metadata + self._others
 
-def _count_texts(table: Table, layout: Layout, request: Request) -> Found:
-    assert layout.text_column is not None
-    others = [at for at, name in enumerate(table.columns) if name and at not in layout.taken()]
-    keeps_all = request.options.metadata_columns is None and request.entries.keeps_metadata
-    details = _RowDetails(table, layout, others if keeps_all else layout.metadata)
-    texts = (text for _, cells in details.parts([layout.text_column]) for text in cells[:, 0])
-    return details.added_to(count_texts(texts, request), request)
+    def _rows(self, columns: list[int]) -> Iterator[Cells]:
+        """The cells of these columns, for a table with a line for each row."""
+        for cells in self.table.parts(columns + self._described()):
+            self._details.append(cells.take(columns=slice(len(columns), None)).objects())
+            yield cells.take(columns=slice(len(columns)))
 
+    def _counts(self, cells: Cells, columns: list[int], may_be_blank: Any = True) -> Array:
+        counts = cells.coded(self._as_count, slice(None))
+        for row, at in np.argwhere(counts < np.where(may_be_blank, BLANK, 0))[:1]:
+            fault = f"{quoted(as_text(cells.objects()[row, at]))} {FAULTS[counts[row, at]]}."
+            raise self.table.fault(cells.lines[row], fault, columns[at])
+        return counts
 
-def _count_long(table: Table, layout: Layout, request: Request) -> Found:
-    assert layout.row_column is not None and layout.item_column is not None
-    details = _RowDetails(table, layout, layout.metadata)
-    rows, items, labels = NameCoder(), NameCoder(trim=False), NameCoder()
-    amounts, uses = CountCoder(request.options.thousands), np.zeros(0, np.int64)
-    row_labels: dict[int, Any] = {}
-    gaps: dict[int, list[int]] = {}  # for each column, its first blank line and their number
-    counts_column = [] if layout.count_column is None else [layout.count_column]
-    for numbers, cells in table.parts([*details.columns, layout.item_column, *counts_column]):
-        n_known = len(rows.numbers)
-        row, item = rows.codes(cells[:, 0]), items.codes(cells[:, len(details.columns)])
-        for column, codes in ((layout.row_column, row), (layout.item_column, item)):
-            if len(blank := numbers[codes == BLANK]):
-                gaps.setdefault(column, [blank[0], 0])[1] += len(blank)
-        usable = (row != BLANK) & (item != BLANK)
-        counts = amounts.codes(cells[:, -1]) if counts_column else np.ones(len(row), np.int64)
-        if len(faulty := np.flatnonzero((counts == NOT_A_COUNT) | ((counts == BLANK) & usable))):
-            fault = amounts.fault(cells[faulty[0], -1])
-            raise table.fault(numbers[faulty[0]], fault, layout.count_column)
-        request.entries.add(row[usable], item[usable], counts[usable])
-        used = np.bincount(item[usable], minlength=len(items.numbers))
-        uses = used + np.pad(uses, (0, len(used) - len(uses)))
-        new = np.flatnonzero(row >= n_known)
-        details.kept.append(
-            cells[new[np.unique(row[new], return_index=True)[1]], : len(details.columns)]
-        )
-        if layout.label_column is not None:
-            pairs = np.column_stack([row, labels.codes(cells[:, 1])])
-            for at in np.sort(np.unique(pairs, axis=0, return_index=True)[1]):
-                if (pairs[at] != BLANK).all():
-                    earlier = row_labels.setdefault(row[at], cells[at, 1])
-                    if folded(as_text(earlier)) != folded(as_text(cells[at, 1])):
-                        raise table.fault(
-                            numbers[at],
-                            f"row {quoted(cells[at, 0])} has two labels, {quoted(earlier)} and "
-                            f"{quoted(cells[at, 1])}.",
-                        )
-    for column, (first, number) in gaps.items():
-        note(
-            f"{table.name}: {quoted(table.columns[column])} is empty on "
-            f"{counted(number, table.unit)}, which cannot be counted; the first is {first}."
-        )
-    if layout.label_column is not None:
-        details.kept = [np.vstack(details.kept)]
-        details.kept[0][list(row_labels), 1] = list(row_labels.values())
-    merge, spellings = request.setting("merge_spellings", True), items.names()
-    what = quoted(table.columns[layout.item_column])
-    names, places = unify_spellings(spellings, uses, merge, what)
-    shape = len(rows.numbers), len(names)
-    found = Found(shape, "items", names, targets=places, recipe={"merge_spellings": merge})
-    return details.added_to(found, request)
+    def _texts(self) -> ReadResult:
+        table, is_streamed = self.table, isinstance(self.request.entries, SpilledEntries)
+        if self.request.options.metadata_columns is None and not is_streamed:
+            self._others = [at for at in self.layout.free() if table.columns[at]]
+        table.keeps_blank_rows = "row_column" not in self.roles
+        texts = (own for part in self._rows([self.roles["text_column"]]) for own in part.objects())
+        is_from_r = table.unit == "line"  # which writes a missing text as NA
+        return count_texts((None if is_from_r and t == "NA" else t for (t,) in texts), self.request)
 
+    def _long(self) -> ReadResult:
+        table, roles, described = self.table, self.roles, self._described()
+        rows, number_row = numbering(as_name)
+        items, number_item = numbering(lambda cell: as_name(cell) and as_text(cell))
+        amounts = [roles["count_column"]] if "count_column" in roles else []
+        uses, labels = np.zeros(0, np.int64), dict[int, Any]()
+        gaps, first_gaps = Counter[str](), dict[str, int]()
+        for cells in table.parts([*described, roles["item_column"], *amounts]):
+            n_known = len(rows)
+            row, item = cells.coded(number_row, 0), cells.coded(number_item, len(described))
+            for role, codes in (("row_column", row), ("item_column", item)):
+                if len(blank := cells.lines[codes == BLANK]):
+                    gaps[role] += len(blank)
+                    first_gaps.setdefault(role, blank[0])
+            usable, counts = (row != BLANK) & (item != BLANK), np.ones((len(row), 1))
+            if amounts:
+                counts = self._counts(cells.take(columns=[-1]), amounts, ~usable[:, None])
+            self.request.entries.add(row[usable], item[usable], counts[usable, 0])
+            used = np.bincount(item[usable], minlength=len(items))
+            uses = used + np.pad(uses, (0, len(used) - len(uses)))
+            is_new = row > np.maximum.accumulate(np.append(n_known - 1, row))[:-1]
+            self._details.append(cells.take(is_new, slice(len(described))).objects())
+            if "label_column" in roles:
+                self._take_labels(cells, row, labels)
+        for role, size in gaps.items():
+            where = f"{counted(size, table.unit)} (first {first_gaps[role]}), left uncounted"
+            note(f"{table.name}: {quoted(table.columns[roles[role]])} is empty on {where}.")
+        if labels:
+            self._details = [np.vstack(self._details)]
+            self._details[0][list(labels), 1] = list(labels.values())
+        what = quoted(table.columns[roles["item_column"]])
+        names, places = cell_rules.unify_spellings(as_names(items), uses, self._merge, what)
+        recipe = {"merge_spellings": self._merge}
+        return ReadResult((len(rows), len(names)), "items", names, targets=places, recipe=recipe)
 
-def _require_header(table: Table, layout: Layout, names: list[str]) -> None:
-    """Numbers in the header may be the columns' codes, or a first row of counts."""
-    has_corner = layout.row_column is not None and not table.columns[layout.row_column]
-    is_numbering = names == [str(at) for at in range(len(names))] and len(names) > 3
-    if table.header_is_guessed and all(map(is_numeric, names)) and not (has_corner or is_numbering):
-        raise ValueError(
-            f"The first line of {table.name} may name the columns or hold counts. Set header=True "
-            "or header=False."
-        )
+    def _take_labels(self, cells: Cells, rows: Array, labels: dict[int, Any]) -> None:
+        keys = cells.coded(numbering(lambda cell: folded(as_text(cell)))[1], 1)
+        is_first = ~pd.DataFrame({"row": rows, "key": keys}).duplicated().to_numpy()
+        own = cells.take(chosen := is_first & (rows != BLANK) & (keys != BLANK), slice(2))
+        for line, row, (name, label) in zip(own.lines, rows[chosen], own.objects(), strict=True):
+            if folded(as_text(earlier := labels.setdefault(row, label))) != folded(as_text(label)):
+                both = f"{quoted(earlier)} and {quoted(label)}"
+                raise self.table.fault(line, f"row {quoted(name)} has two labels, {both}.")
 
-
-def _count_wide(table: Table, layout: Layout, request: Request) -> Found:
-    table.find_late_columns()
-    columns = count_columns(table, layout)
-    names = [table.columns[at] for at in columns]
-    _require_header(table, layout, names)
-    if "" in names:
-        raise ValueError(f"In {table.name}, column {columns[names.index('')] + 1} has no name.")
-    if len(names) > 2 and folded(names[-1]) in TOTALS and _ends_in_totals(table, columns):
-        note(f"{table.name}: column {quoted(names[-1])} holds totals, and is left out.")
-        del columns[-1], names[-1]
-    details, amounts = (
-        _RowDetails(table, layout, layout.metadata),
-        CountCoder(request.options.thousands),
-    )
-    n_rows = n_blank = 0
-    for numbers, cells in details.parts(columns):
-        counts = amounts.codes(cells.ravel()).reshape(cells.shape)
-        if len(faulty := np.argwhere(counts == NOT_A_COUNT)):
-            row, column = faulty[0]
-            raise table.fault(numbers[row], amounts.fault(cells[row, column]), columns[column])
-        rows, places = np.nonzero(counts > 0)
-        request.entries.add(rows + n_rows, places, counts[rows, places])
-        n_rows, n_blank = n_rows + len(cells), n_blank + int((counts == BLANK).sum())
-    if n_blank:
-        note(f"{table.name} has {counted(n_blank, 'empty cell')}, taken as 0.")
-    found = details.added_to(Found((n_rows, len(names)), "columns", as_names(names)), request)
-    return found if request.options.header is not False else replace(found, feature_names=None)
-
-
-def _ends_in_totals(table: Table, columns: list[int]) -> bool:
-    counts = CountCoder(",").codes(table.head[:, columns].ravel()).reshape(-1, len(columns)).clip(0)
-    return bool((counts[:, :-1].sum(axis=1) == counts[:, -1]).mean() > 0.9)
+    def _wide(self) -> ReadResult:
+        table, options = self.table, self.request.options
+        table.find_late_columns()
+        columns = self.layout.count_columns()
+        names = [table.columns[at] for at in columns]
+        # Numbers in the header may be the columns' codes, or a first row of counts.
+        has_corner = "row_column" in self.roles and not table.columns[self.roles["row_column"]]
+        is_numbering = names == [str(at) for at in range(len(names))] and len(names) > 3
+        self.layout.require_header(all(map(is_numeric, names)) and not (has_corner or is_numbering))
+        if "" in names:
+            raise ValueError(f"In {table.name}, column {columns[names.index('')] + 1} has no name.")
+        has_totals = len(names) > 2 and folded(names[-1]) in TOTALS and options.totals is not False
+        if has_totals and options.totals is None:
+            head = np.vectorize(self._as_count)(table.head[:, columns]).clip(0)
+            has_totals = head.any() and (head[:, :-1].sum(axis=1) == head[:, -1]).mean() > 0.9
+        if has_totals:
+            note(f"{table.name}: column {quoted(names.pop())} holds totals, and is left out.")
+        n_rows = n_blank = 0
+        for cells in self._rows(columns):
+            counts, totals = np.hsplit(self._counts(cells, columns), [len(names)])
+            is_off = (totals != counts.clip(0).sum(axis=1, keepdims=True)) & (totals != BLANK)
+            if is_off.any() and options.totals is None:
+                fault = "this is not the row's sum. Set totals=True or totals=False."
+                raise table.fault(cells.lines[is_off.argmax()], fault, columns[-1])
+            rows, places = np.nonzero(counts > 0)
+            self.request.entries.add(rows + n_rows, places, counts[rows, places])
+            n_rows, n_blank = n_rows + len(counts), n_blank + int((counts == BLANK).sum())
+        if n_blank:
+            note(f"{table.name} has {counted(n_blank, 'empty cell')}, taken as 0.")
+        shape = n_rows, len(names)
+        return ReadResult(shape, "columns", None if options.header is False else as_names(names))

@@ -1,8 +1,9 @@
 """Counting the words of texts: in a list, on the lines of a file, or in a folder of files."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,124 +12,112 @@ import pandas as pd
 
 from dpfm._counts import as_names
 from dpfm._data.matching import trimmed
-from dpfm._data.shards import natural_order
-from dpfm._read.cells import BLANK, Coder, as_text
-from dpfm._read.files import WESTERN, find_encoding, open_text, read_lines, suffix
-from dpfm._read.found import Found, Request
-from dpfm._read.words import Tokeniser
+from dpfm._read.cells import BLANK, as_text, numbering
+from dpfm._read.files import WESTERN, files_under, find_encoding, open_text, read_lines, suffix
+from dpfm._read.request import ReadResult, Request
+from dpfm._read.vocabularies import load_vocabulary
+from dpfm._read.words import VERSION, WordRules, stop_list
+from dpfm._recipe import Recipe
 from dpfm._utils.notes import counted, listed, note
 
 _PART_WORDS = 1 << 18
 _KEPT = 1000  # characters
 _NOT_TEXT = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".zip", ".png", ".jpg"}
+_NOT_TEXT |= {"thumbs.db", "desktop.ini"}
 
 
-def count_texts(texts: Iterable[Any], request: Request) -> Found:
+def _word_recipe(request: Request) -> tuple[Recipe, list[str]]:
+    """The rules for these texts, and the entries of the user's lists that no text can give."""
+    options, saved = request.options, request.recipe
+    stopped, is_listed = stop_list(request.setting("stop_words", "english"))
+    vocab = [] if options.vocab is None else list(load_vocabulary(options.vocab))
+    recipe = Recipe(
+        stop_words=tuple(sorted(stopped)),
+        token_pattern=request.setting("token_pattern"),
+        lowercase=bool(request.setting("lowercase", True)),
+        word_rules=VERSION if saved.stop_words is None else saved.word_rules,
+    )
+    plain = WordRules(replace(recipe, stop_words=None))
+    phrases = [*(saved.phrases or ()), *(own for own in vocab if len(plain.cut(own)) > 1)]
+    rules = WordRules(recipe := replace(recipe, phrases=tuple(phrases) or None))
+    listed_now = sorted(stopped) if is_listed and options.stop_words is not None else []
+    idle = [own for own in listed_now if not (plain.cut(own) or plain.key(own))]
+    keys = pd.Series([rules.key(own) for own in vocab], vocab, object)
+    return recipe, idle + list(keys.index[(keys == "") | keys.duplicated()])
+
+
+def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     """A text may also be a list of tokens, which are taken as they are."""
-    rules = {"stop_words": "english", "token_pattern": None, "lowercase": True}
-    tokenise = Tokeniser(**{name: request.setting(name, usual) for name, usual in rules.items()})
-    numbers: dict[str, int] = {}
-
-    def coder(stop_words: set[str]) -> Coder:
-        def number(token: Any) -> int:
-            word = as_text(token)
-            is_dropped = not word or word.lower() in stop_words
-            return BLANK if is_dropped else numbers.setdefault(word, len(numbers))
-
-        return Coder(number)
-
-    words = coder(tokenise.stop_words)
-    tokens = words if request.options.stop_words is not None else coder(set())
+    recipe, idle = _word_recipe(request)
+    rules, stops_tokens = WordRules(recipe), request.options.stop_words is not None
+    numbers, as_token = numbering(str)
+    as_word = cache(lambda word: BLANK if rules.is_stopped(word) else as_token(word))
     n_rows, has_prose, starts = 0, False, []
-    rows: list[int] = []
-    columns: list[int] = []
-    counts: list[int] = []
+    rows, columns, counts = list[int](), list[int](), list[int]()
 
     def flush() -> None:
-        kept = np.array(columns, np.int64) != BLANK
-        request.entries.add(*(np.array(part, np.int64)[kept] for part in (rows, columns, counts)))
+        entries = np.array([rows, columns, counts], np.int64)
+        request.entries.add(*entries[:, entries[1] != BLANK])
         del rows[:], columns[:], counts[:]
 
     for n_rows, text in enumerate(texts, start=1):
-        is_cut = isinstance(text, list | tuple | np.ndarray)
-        has_prose |= not is_cut and bool(as_text(text))
-        tally = Counter(map(as_text, text) if is_cut else tokenise(as_text(text)))
+        is_cut = isinstance(text, list | tuple | np.ndarray) and text is not np.ma.masked
+        if isinstance(text, dict) or (is_cut and len(text) and np.ndim(text[0])):
+            raise ValueError(f"Row {n_rows:,} holds nested values, not a text or a list of tokens.")
+        tally = Counter(map(as_text, text) if is_cut else rules.terms(text := as_text(text)))
+        has_prose |= not is_cut and bool(text)
         if request.options.keep_text:
-            starts.append((" ".join(tally) if is_cut else as_text(text))[:_KEPT])
+            starts.append((" ".join(tally) if is_cut else text)[:_KEPT])
         rows += [n_rows - 1] * len(tally)
-        columns += map((tokens if is_cut else words).__getitem__, tally)
+        columns += map(as_token if is_cut and not stops_tokens else as_word, tally)
         counts += tally.values()
         if len(rows) >= _PART_WORDS:
             flush()
     flush()
-    names = as_names(numbers)
-    order = np.argsort(names, kind="stable")
-    return Found(
+    if idle and has_prose:
+        fault = "can never match, being no word, a stop word or a repeat once cut as the texts are"
+        note(f"{counted(len(idle), 'listed word')} {fault}: {listed(idle, 10)}.")
+    order = np.argsort(names := as_names(numbers), kind="stable")
+    return ReadResult(
         (n_rows, len(names)),
-        "words" if has_prose else "items",
+        "words" if has_prose or not numbers else "items",
         names[order],
         metadata=pd.DataFrame({"text": starts}) if starts else None,
         targets=np.argsort(order),
-        recipe=tokenise.recipe(),
+        recipe=recipe.tree(),
     )
 
 
-def read_text_lines(path: Path, request: Request) -> Found:
-    return count_texts(read_lines(path, request.options.encoding), request)
+def read_text_lines(path: Path, request: Request) -> ReadResult:
+    return count_texts(read_lines(path, request.options.encoding, are_rows=True), request)
 
 
-def _files_under(folder: Path) -> list[Path]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    found, seen = [], set()
-    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:  # a link back to itself
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        found += [Path(parent, name) for name in files if not name.startswith(".")]
-    files_only = (path for path in found if path.is_file())
-    return sorted(files_only, key=lambda path: [natural_order(part) for part in path.parts])
-
-
-def read_text_folder(folder: Path, request: Request) -> Found:
+def read_text_folder(folder: Path, request: Request) -> ReadResult:
     """Each file is a row, and the subfolder that it is in its label."""
-    kept: list[Path] = []
-    skipped: list[str] = []
-    western: list[str] = []
+    kept, skipped, western = list[str](), list[str](), list[str]()
 
     def texts() -> Iterator[str]:
-        for path in _files_under(folder):
-            name = path.relative_to(folder)
-            if suffix(path) in _NOT_TEXT or path.name.lower() in ("thumbs.db", "desktop.ini"):
-                skipped.append(str(name))
+        for path in files_under(folder):
+            name = trimmed(path.relative_to(folder).as_posix())
+            encoding = request.options.encoding or find_encoding(path)
+            with open_text(path, encoding, "replace") as file:
+                is_binary = (start := file.read(4096)).count("\0") > max(2, len(start) / 1000)
+            if is_binary or {suffix(path), path.name.lower()} & _NOT_TEXT:
+                skipped.append(name)
                 continue
-            encoding = find_encoding(path, request.options.encoding, quiet=True)
-            with open_text(path, encoding, "replace" if encoding == WESTERN else "strict") as file:
-                start = file.read(4096)
-                if start.count("\0") > 2 and start.count("\0") > len(start) / 1000:
-                    skipped.append(str(name))
-                    continue
-                text = start + file.read()
-            if encoding == WESTERN and request.options.encoding is None:
-                western.append(str(name))
+            is_western = encoding == WESTERN and not request.options.encoding
+            western.extend([name] * is_western)
             kept.append(name)
-            yield text
+            with open_text(path, encoding, "replace" if is_western else "strict") as file:
+                yield file.read()
 
     found = count_texts(texts(), request)
     if skipped:
-        note(
-            f"{folder}: {counted(len(skipped), 'file')} left out as not plain text "
-            f"({listed(skipped)})."
-        )
+        note(f"{folder}: {counted(len(skipped), 'file')} left out as not text ({listed(skipped)}).")
     if western:
-        note(
-            f"{folder}: {counted(len(western), 'file')} read as Latin-1, not UTF-8 "
-            f"({listed(western)}). If that is wrong, set encoding=."
-        )
-    found.row_names = pd.Index([trimmed(path.as_posix()) for path in kept], name="file")
-    labels = [trimmed(path.parts[0]) if len(path.parts) > 1 else None for path in kept]
+        files = f"{counted(len(western), 'file')} read as Latin-1, not UTF-8 ({listed(western)})"
+        note(f"{folder}: {files}. If that is wrong, set encoding=.")
+    labels = [trimmed(name.partition("/")[0]) if "/" in name else None for name in kept]
+    found.row_names = pd.Index(kept, name="file")
     found.labels = np.array(labels, object) if any(labels) else None
     return found

@@ -1,56 +1,70 @@
-"""Lists of names and labels that come in a file of their own."""
+"""Lists of names that come apart from the counts."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dpfm._counts import as_names
 from dpfm._data.matching import trimmed
-from dpfm._read.cells import as_labels
-from dpfm._read.files import read_lines
+from dpfm._read.files import open_bytes, read_lines, suffix
+from dpfm._utils.files import reporting_damage
 from dpfm._utils.native import Array
+from dpfm._utils.notes import note, quoted
 
-_WITH_COUNT = re.compile(r"(\S+)[ \t]+(\d+)")
+_NUMBERED = (r"(?P<at>\d+)[\t ,](?P<name>[^\t]+)(\t\d+)?", r"(?P<name>[^\t]+?)[\t ,]+(?P<at>\d+)")
+
+
+def _from_file(path: Path) -> Any:
+    """Names; names with their counts; or names with their positions, as gensim saves them."""
+    lines = [trimmed(line) for line in read_lines(path)]
+    if suffix(path) == ".json":
+        with reporting_damage(path):
+            return json.loads("\n".join(lines))
+    if len(lines) > 1 and lines[0].isdecimal() and lines[1].count("\t") == 2:
+        del lines[0]  # gensim's number of documents
+    for pattern in _NUMBERED:
+        pairs = [found for line in lines if (found := re.fullmatch(pattern, line))]
+        names, numbers = [own["name"] for own in pairs], [int(own["at"]) for own in pairs]
+        # "item 1", "item 2" are names: no word with a number comes twice.
+        if not pairs or len(set(names)) < len(lines):
+            continue
+        first, ranks = min(numbers), sorted(numbers)
+        may_be_counts = first == 1 and numbers == ranks[::-1] and pattern == _NUMBERED[1]
+        if first < 2 and ranks == list(range(first, first + len(ranks))) and not may_be_counts:
+            return [name for _, name in sorted(zip(numbers, names, strict=True))]
+        if pattern == _NUMBERED[1] and ("\t" in lines[0] or " " not in "".join(names)):
+            return names
+    return lines
 
 
 def load_vocabulary(vocab: Any) -> Array:
-    """A file of names or of "name count" lines, a sequence, or a mapping to or from positions."""
-    if isinstance(vocab, str | os.PathLike):
-        lines = [trimmed(line) for line in read_lines(Path(vocab))]
-        pairs = [found for line in lines if (found := _WITH_COUNT.fullmatch(line))]
-        words = [pair[1] for pair in pairs]
-        # "item 1", "item 2" are names: no word with a count comes twice.
-        return as_names(words if len(set(words)) == len(lines) else lines)
+    """A file, a sequence, or a mapping to or from positions."""
+    vocab = _from_file(Path(vocab)) if isinstance(vocab, str | os.PathLike) else vocab
     if not isinstance(vocab, Mapping):
-        return as_names(vocab)
-    by_position = dict(vocab.items())
-    if by_position and isinstance(next(iter(by_position)), str):
-        by_position = {at: name for name, at in by_position.items()}
-    if set(by_position) != set(range(len(vocab))):
+        return as_names(sorted(vocab) if isinstance(vocab, set | frozenset) else vocab)
+    names = dict(pair[::-1] if isinstance(pair[0], str) else pair for pair in vocab.items())
+    if set(names) != set(range(len(vocab))):
         raise ValueError(f"The positions in vocab= must run from 0 to {len(vocab) - 1}.")
-    return as_names(by_position[at] for at in range(len(vocab)))
+    return as_names(names[at] for at in range(len(vocab)))
 
 
-def partner_vocabulary(path: Path) -> Path | None:
-    """The file that UCI's or gensim's naming ties to ``path``."""
-    name = re.sub(r"\.(gz|bz2|xz)$", "", path.name)
-    partner = name.replace("docword", "vocab", 1)
-    names = [f"{path.name}.vocab", f"{name}.vocab"] + [partner, f"{partner}.gz"] * (partner != name)
-    return next((found for name in names if (found := path.parent / name).is_file()), None)
-
-
-def find_vocabulary(path: Path, given: Any) -> Array | None:
-    vocab = partner_vocabulary(path) if given is None else given
-    return None if vocab is None else load_vocabulary(vocab)
-
-
-def load_labels(labels: Any, merge: bool) -> Array:
-    is_file = isinstance(labels, str | os.PathLike)
-    cells = np.array(list(read_lines(Path(labels)) if is_file else labels), object)
-    if cells.ndim != 1:
-        raise ValueError("labels= must hold one label for each row.")
-    return as_labels(cells, merge)
+def find_vocabulary(path: Path | None, vocab: Any, width: int = 0) -> tuple[Array | None, str]:
+    """The names given, or those that UCI or gensim would put beside ``path``; and their origin."""
+    if vocab is None and path is not None:
+        name = re.sub(r"\.(gz|bz2|xz)$", "", path.name)
+        uci = name.replace("docword", "vocab", 1)
+        partners = [f"{path.name}.vocab", f"{name}.vocab"] + [uci, f"{uci}.gz"] * (uci != name)
+        vocab = next((found for own in partners if (found := path.parent / own).is_file()), None)
+    if not isinstance(vocab, str | os.PathLike):
+        return None if vocab is None else load_vocabulary(vocab), "The vocabulary"
+    names = load_vocabulary(vocab)
+    # That of UCI's own KOS corpus is in alphabetical order, but for an unfinished last line.
+    if len(names) == width + 1 > 100 and names[-1] < names[-2]:
+        with open_bytes(Path(vocab)) as file:
+            if file.read()[-1] not in b"\r\n" and (names[:-2] < names[1:-1]).mean() >= 0.99:
+                note(f"{vocab}: {quoted(names[-1])} is one name too many, and is left out.")
+                names = names[:-1]
+    return names, str(vocab)

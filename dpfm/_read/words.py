@@ -1,15 +1,23 @@
-"""Cutting text into words."""
+"""Cutting text into words. Whatever lists words passes through the same rules as the texts."""
 
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from dpfm._counts import Columns, as_names
+from dpfm._data.matching import match_names
 from dpfm._read.files import read_lines
+from dpfm._recipe import Recipe
+from dpfm._utils.native import Array
+
+VERSION = 2  # 0.2.0 neither cut its stop words nor took the dot off a small İ
 
 # scikit-learn's list lacks these, and what is left of "doesn't" or "we've" ...
 _ALSO_STOPPED = "aren couldn did didn does doesn doing don hadn hasn haven having isn just ll"
@@ -19,6 +27,9 @@ _NOT_STOPPED = "bill cry detail fire front interest mill system thick thin"
 
 # Thai, Lao, kana and Han, which are written without spaces.
 _UNSPACED = "\u0e01-\u0eff\u3041-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003134f"
+UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
+_ASCII_WORD = re.compile(r"[A-Za-z][A-Za-z0-9]+")  # the rule of `_word_pattern`, but faster
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\u00ad\u200c\u200d\u2060\ufeff]")  # colour codes too
 
 
 @cache
@@ -29,59 +40,91 @@ def _word_pattern() -> re.Pattern[str]:
     return re.compile(rf"[^\W\d_](?:[^\W_]|[{marks}])+")
 
 
-_ASCII_WORD = re.compile(r"[A-Za-z][A-Za-z0-9]+")  # the same rule, but faster
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
-_INVISIBLE = re.compile("[\u00ad\u200c\u200d\u2060\ufeff]")
+def stop_list(given: Any) -> tuple[set[str], bool]:
+    """The entries, and whether the user listed them."""
+    name = str(given).lower() if isinstance(given, str | bool) else None
+    if name in ("none", "false"):
+        return set(), False
+    if name in ("english", "true"):
+        return {*ENGLISH_STOP_WORDS, *_ALSO_STOPPED.split()} - {*_NOT_STOPPED.split()}, False
+    if not isinstance(given, str | os.PathLike):
+        return set(as_names(given)), True
+    if not Path(given).is_file():
+        raise FileNotFoundError(f'There is no file {given}, nor is that "english" or "none".')
+    return set(re.findall(r"[^\s,;]+", " ".join(read_lines(Path(given))))), True
 
 
-def _stop_list(stop_words: Any) -> set[str]:
-    if stop_words is False or (isinstance(stop_words, str) and stop_words.lower() == "none"):
-        return set()
-    if stop_words is True or (isinstance(stop_words, str) and stop_words.lower() == "english"):
-        return (set(ENGLISH_STOP_WORDS) | set(_ALSO_STOPPED.split())) - set(_NOT_STOPPED.split())
-    if not isinstance(stop_words, str | os.PathLike):
-        return {str(word) for word in stop_words}
-    if not Path(stop_words).is_file():
-        raise FileNotFoundError(
-            f'There is no file {stop_words}. stop_words= takes "english", "none" or a file.'
-        )
-    return {word for line in read_lines(Path(stop_words)) for word in re.split(r"[\s,;]+", line)}
+class WordRules:
+    """The rules in a recipe. A change to what they give needs a new `VERSION`."""
 
-
-class Tokeniser:
-    """A model saves `recipe`, so any change to how words are cut needs a new entry in it."""
-
-    def __init__(self, stop_words: Any, token_pattern: str | None, lowercase: bool) -> None:
-        self.lowercase = lowercase
-        self.stop_words = {self._normalised(word).lower() for word in _stop_list(stop_words)}
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe, pattern = recipe, recipe.token_pattern
         try:
-            self.pattern = None if token_pattern is None else re.compile(token_pattern)
+            self._pattern = None if pattern is None else re.compile(pattern)
         except re.error as error:
             raise ValueError(f"token_pattern= is not a regular expression: {error}.") from None
-        if self.pattern and self.pattern.groups > 1:
+        if self._pattern and self._pattern.groups > 1:
             raise ValueError("token_pattern= may have one group at most; write others as (?:...).")
+        self._stopped = {self._normalised(own, True) for own in recipe.stop_words or ()}
+        stopped = [self.cut(own) for own in recipe.stop_words or () if recipe.word_rules]
+        self._stopped |= {self._normalised(own[0], True) for own in stopped if len(own) == 1}
+        # Runs of words that are taken together, and whether they are then kept.
+        phrases = [self.cut(own) for own in recipe.phrases or ()]
+        self._runs = {self._keys(own): False for own in stopped if len(own) > 1}
+        self._runs |= {self._keys(own): True for own in phrases if len(own) > 1}
+        self._firsts = {run[0] for run in self._runs}
+        self._lengths = sorted({len(run) for run in self._runs}, reverse=True)
 
-    def recipe(self) -> dict[str, Any]:
-        return {
-            "stop_words": sorted(self.stop_words),
-            "token_pattern": self.pattern and self.pattern.pattern,
-            "lowercase": bool(self.lowercase),
-        }
-
-    def _normalised(self, text: str) -> str:
-        text = _COLOUR_CODE.sub("", text) if "\x1b" in text else text
-        if not text.isascii():
+    def _normalised(self, text: str, lowercase: bool) -> str:
+        if "\x1b" in text or not text.isascii():
             text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
-        return text.lower() if self.lowercase else text
+        text = text.lower() if lowercase else text
+        return text.replace("i\u0307", "i") if self._recipe.word_rules else text
 
-    def __call__(self, text: str) -> list[str]:
-        """Stop words are still in. Unspaced scripts give overlapping pairs of characters."""
-        text = self._normalised(text)
-        if self.pattern:
-            return self.pattern.findall(text)
-        if text.isascii():
-            return _ASCII_WORD.findall(text)
-        runs = _UNSPACED_RUN.findall(text)
-        pairs = [run[at : at + 2] for run in runs for at in range(max(1, len(run) - 1))]
-        return _word_pattern().findall(_UNSPACED_RUN.sub(" ", text)) + pairs
+    def _keys(self, words: list[str]) -> tuple[str, ...]:
+        return tuple(word.lower() for word in words)
+
+    def cut(self, text: str) -> list[str]:
+        """Unspaced scripts give overlapping pairs of characters."""
+        text = self._normalised(text, self._recipe.lowercase is not False)
+        if self._pattern or text.isascii():
+            return (self._pattern or _ASCII_WORD).findall(text)
+        words: list[str] = []
+        for turn, own in enumerate(UNSPACED_RUN.split(text)):
+            pairs = (own[at : at + 2] for at in range(max(1, len(own) - 1)))
+            words += pairs if turn % 2 else _word_pattern().findall(own)
+        return words
+
+    def terms(self, text: str) -> list[str]:
+        """Words and phrases, the longest first. Single stop words are still in."""
+        if not self._runs:
+            return self.cut(text)
+        terms = []
+        for words in map(self.cut, re.split(r"[.,;:!?]\s", text)):
+            keys, at = self._keys(words), 0
+            while at < len(words):
+                runs = (keys[at : at + size] for size in self._lengths if keys[at] in self._firsts)
+                run = next((own for own in runs if own in self._runs), keys[at : at + 1])
+                terms += [" ".join(words[at : (at := at + len(run))])] * self._runs.get(run, True)
+        return terms
+
+    def is_stopped(self, word: str) -> bool:
+        return self._normalised(word, True) in self._stopped
+
+    def key(self, entry: str) -> str:
+        """What a listed entry is counted as; or "" if a text never gives it."""
+        # A pattern's group may match only in a context, which an entry lacks.
+        terms = self.terms(entry) or [entry] * bool(self._pattern and self._pattern.groups)
+        return terms[0] if len(terms) == 1 and not self.is_stopped(terms[0]) else ""
+
+
+def as_columns(entries: Iterable[str], columns: Columns) -> Array:
+    """Each entry's position among named columns, or -1. Words pass through the columns' rules."""
+    given, wanted = as_names(entries), as_names(() if columns.names is None else columns.names)
+    distinct, turns = np.unique(given, return_inverse=True)
+    places = match_names(distinct, wanted, columns.recipe.merge_spellings is not False)[turns]
+    if columns.recipe.kind == "words" and (places < 0).any():
+        rules = WordRules(columns.recipe)
+        known = {key: at for at in reversed(range(len(wanted))) if (key := rules.key(wanted[at]))}
+        places[places < 0] = [known.get(rules.key(entry), -1) for entry in given[places < 0]]
+    return places

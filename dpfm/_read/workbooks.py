@@ -2,78 +2,80 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from itertools import count, islice
+from collections.abc import Iterator
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dpfm._data.matching import folded
-from dpfm._read.cells import is_blank
-from dpfm._read.files import open_seekable
-from dpfm._read.grid import Chunk, Record, SheetTable, find_named_header
-from dpfm._read.options import Options
-from dpfm._read.table import HEAD_ROWS, Table
+from dpfm._read.cells import as_name
+from dpfm._read.files import open_bytes
+from dpfm._read.grid import GridTable, Numbered, find_header
+from dpfm._read.request import Request
+from dpfm._read.table import HEAD_ROWS
 from dpfm._utils.extras import require
 from dpfm._utils.files import reporting_damage
-from dpfm._utils.notes import listed, quoted
-
-_CHUNK_ROWS = 2 * HEAD_ROWS
+from dpfm._utils.notes import listed, note, quoted
 
 
-def _shown(cell: Any) -> Any:
-    """A code such as 007 or 250.00 is often a number with a format."""
-    value = cell.value
-    if type(value) in (int, float) and re.fullmatch(r"00+|0+\.00?", cell.number_format or ""):
-        decimals = len(cell.number_format.partition(".")[2])
-        text = f"{value:0{len(cell.number_format)}.{decimals}f}"
-        return text if float(text) == value else value
-    return value
+class SheetTable(GridTable):
+    unit = "row"
 
+    def __init__(self, path: Path, request: Request) -> None:
+        self._library, self.name = require("openpyxl", "tables", "Reading a workbook"), str(path)
+        quiet = warnings.catch_warnings(action="ignore")
+        with open_bytes(path) as file, reporting_damage(path), quiet:
+            book = self._library.load_workbook(BytesIO(file.read()), read_only=True, data_only=True)
+        self._sheet = self._choose(book.worksheets, request)
+        # openpyxl lists merged cells only when it holds a whole sheet as objects.
+        with reporting_damage(path), self._sheet._get_source() as source:
+            spans = re.findall(rb"<(?:\w+:)?mergeCell ref=.(\w+:\w+)", source.read())
+        bounds = (self._library.utils.range_boundaries(span.decode()) for span in spans)
+        self._merged = {(top, left - 1): end for left, top, _, end in bounds if end > top}
+        if self._merged:
+            note(f"{path}: a cell that is merged down a column is repeated in each of its rows.")
+        super().__init__(str(path), request)
 
-def _chunks(path: Path, sheet: Any) -> Iterator[Chunk]:
-    sheet.reset_dimensions()  # some writers state a wrong size
-    rows = sheet.iter_rows()
-    for first in count(1, _CHUNK_ROWS):
-        with reporting_damage(path):
-            records = [[_shown(cell) for cell in row] for row in islice(rows, _CHUNK_ROWS)]
-        if not records:
-            return
-        width = max(map(len, records))
-        yield first + np.arange(len(records)), [(*r, *[None] * (width - len(r))) for r in records]
+    def _choose(self, sheets: list[Any], request: Request) -> Any:
+        """The one named; or with the wanted columns; or with a table; or with anything."""
+        titles, name = listed((own.title for own in sheets), 20), request.options.sheet
 
+        def promise(sheet: Any) -> tuple[bool, bool, bool]:
+            head = list(islice(self._rows(sheet), HEAD_ROWS))
+            is_table = sum(sum(map(bool, map(as_name, row))) > 1 for row in head) > 1
+            is_named = find_header(head, request.wanted_names())[1]
+            return is_named, is_named or is_table, any(head)
 
-def _is_tabular(records: list[Record]) -> bool:
-    return sum(sum(not is_blank(cell) for cell in record) > 1 for record in records) > 1
+        ranks = [folded(own.title) == folded(name) if name else promise(own) for own in sheets]
+        if name and True not in ranks:
+            raise ValueError(f"{self.name} has no sheet {quoted(name)}; it has {titles}.")
+        if not ranks or ranks.count(max(ranks)) > 1:
+            raise ValueError(f"{self.name} has the sheets {titles}. Choose one with sheet=.")
+        return sheets[ranks.index(max(ranks))]
 
+    def _shown(self, cell: Any) -> Any:
+        """A code such as 007 or 250.00 is often a number with a format."""
+        value = cell.value
+        if type(value) in (int, float) and re.fullmatch(r"00+|0+\.00?", cell.number_format or ""):
+            decimals = len(cell.number_format.partition(".")[2])
+            text = f"{value:0{len(cell.number_format)}.{decimals}f}"
+            return text if float(text) == value else value
+        return self._library.utils.escape.unescape(value) if isinstance(value, str) else value
 
-def _choose_sheet(path: Path, sheets: list[Any], wanted: Sequence[str], name: str | None) -> Any:
-    titles = [sheet.title for sheet in sheets]
-    if name is not None:
-        for sheet in sheets:
-            if folded(sheet.title) == folded(name):
-                return sheet
-        raise ValueError(f"{path} has no sheet {quoted(name)}; it has {listed(titles, 20)}.")
-    heads = {sheet: next(_chunks(path, sheet), (None, []))[1] for sheet in sheets}
-    likely = (
-        [sheet for sheet in sheets if find_named_header(heads[sheet], wanted) is not None]
-        or [sheet for sheet in sheets if _is_tabular(heads[sheet])]
-        or [sheet for sheet in sheets if heads[sheet]]
-        or sheets[:1]
-    )
-    if len(likely) != 1:
-        raise ValueError(f"{path} has the sheets {listed(titles, 20)}. Choose one with sheet=.")
-    return likely[0]
+    def _rows(self, sheet: Any) -> Iterator[list[Any]]:
+        sheet.reset_dimensions()  # some writers state a wrong size
+        with reporting_damage(self.name):
+            yield from ([self._shown(cell) for cell in row] for row in sheet.iter_rows())
 
-
-@contextmanager
-def open_workbook(path: Path, wanted: Sequence[str], options: Options) -> Iterator[Table]:
-    openpyxl = require("openpyxl", "tables", "Reading a workbook")
-    with open_seekable(path) as file:
-        with reporting_damage(path), warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        with closing(book):
-            sheet = _choose_sheet(path, book.worksheets, wanted, options.sheet)
-            yield SheetTable(str(path), _chunks(path, sheet), wanted, options.header)
+    def _records(self) -> Iterator[Numbered]:
+        width = max(map(len, islice(self._rows(self._sheet), 2 * HEAD_ROWS)), default=0)
+        spans: dict[int, tuple[int, Any]] = {}  # by column, a merged cell's last row and its value
+        for line, row in enumerate(self._rows(self._sheet), start=1):
+            row += [None] * (width - len(row))
+            for at in range(width if self._merged else 0):
+                if end := self._merged.get((line, at)):
+                    spans[at] = end, row[at]
+                elif at in spans and line <= spans[at][0]:
+                    row[at] = spans[at][1]
+            yield line, row[:width]

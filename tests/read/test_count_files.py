@@ -108,7 +108,7 @@ def test_every_cut_of_a_file_with_a_header_is_refused(tmp_path, name):
         (
             "%%MatrixMarket matrix array real general\n1000000 1000000\n1\n",
             {},
-            "line 2: .*too short",
+            "line 3: .*truncated",
         ),
         ("1 1:2\n# a\n1 2:0.5\n", {"format": "svmlight"}, "line 3: '2:0.5' .*normalised"),
         ("5 1:2\n5 2:nan\n", {}, "line 2: '2:nan' is not a count"),
@@ -116,7 +116,7 @@ def test_every_cut_of_a_file_with_a_header_is_refused(tmp_path, name):
         ("5 1:2\n5 99999999999:1", {}, "line 2: .*past the limit"),
         ("5 1:2\n5 3:1", {"vocab": ["a", "b"]}, "line 2: .*past the vocabulary's 2 columns"),
         ("5 1:2\n5 2:1", {"vocab": ["a", "b", "c"]}, "zero_based=True or zero_based=False"),
-        ("1 0:2\n1 0:1\n3 0:1 1:1", {}, "line 3: it starts with '3', but has 2 pairs"),
+        ("1 0:2\n1 0:1\n3 0:1 1:1", {}, "line 3: '3' is not the number of pairs"),
     ],
 )
 def test_faults_are_named_with_their_line(tmp_path, text, options, message):
@@ -155,8 +155,42 @@ def test_a_vocabulary_must_have_the_right_length(tmp_path):
     assert list(read(tmp_path).feature_names) == names
     for wrong in (names[1:], ["word", *names], [*names, "temp", ""]):
         saved(tmp_path / "vocab.x.txt", "\n".join(wrong))
-        with pytest.raises(ValueError, match=r"vocab\.x\.txt ends on line 1.., but .* 120 columns"):
+        with pytest.raises(ValueError, match=r"vocab\.x\.txt has 1.. names, but .* 120 columns"):
             read(path)
     saved(tmp_path / "vocab.x.txt", "\n".join([*names, "temp"]))
     counts, notes = read_noting(path)
     assert list(counts.feature_names) == names and "'temp' is one name too many" in notes
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "expected"),
+    [
+        ("coordinate integer symmetric", "2 2 2\n2 1 2e+03\n2 2 1\n", [[0, 2000], [2000, 1]]),
+        ("coordinate pattern general", "2 2 1\n1 2\n", [[0, 1], [0, 0]]),
+        ("array real general", "2 3\n1\n2\n3\n4\n0\n6\n", [[1, 3, 0], [2, 4, 6]]),
+        ("array real symmetric", "3 3\n1\n2\n3\n4\n5\n6\n", [[1, 2, 3], [2, 4, 5], [3, 5, 6]]),
+    ],
+)
+def test_every_kind_of_matrix_market(tmp_path, monkeypatch, kind, body, expected):
+    monkeypatch.setattr(count_files, "BLOCK", 3)
+    path = saved(tmp_path / "x.mtx", f"%%MatrixMarket matrix {kind}\n{body}")
+    assert read(path).matrix.toarray().tolist() == expected
+    with pytest.raises(ValueError, match=r"\.5' is"):
+        read(saved(path, f"{path.read_text()[:-1]}.5\n"))
+
+
+@pytest.mark.parametrize("shape", [(40_000_000, 2), (2, 40_000_000)])
+def test_a_size_that_no_entries_back_is_refused(tmp_path, shape):
+    matrix = sparse.coo_array(([1], ([shape[0] - 1], [shape[1] - 1])), shape)
+    io.mmwrite(tmp_path / "x.mtx", matrix)
+    sparse.save_npz(tmp_path / "x.npz", matrix)
+    saved(tmp_path / "uci", "{}\n{}\n1\n1 1 1\n".format(*shape))
+    saved(tmp_path / "x.svm", "7 40000000:1\n")
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match=r"claims .*40,000,000"):
+            read(path)
+
+
+def test_several_labels_are_not_one_class(tmp_path):
+    counts, notes = read_noting(saved(tmp_path / "x.svm", "3 1:1\n3,4 2:5\n"))
+    assert counts.labels is None and "several labels" in notes and counts.matrix.sum() == 6

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import cross_val_score, train_test_split
 
-from dpfm import DPFM, Counts, DPFMClassifier, load, read
+from dpfm import DPFM, Counts, DPFMClassifier, convert, load, read
+from dpfm._cli.flags import with_flag_names
 from tests.read.helpers import cells, read_noting, saved
 
 SMALL = {"layers": (4, 2), "max_iter": 20}
@@ -82,3 +83,71 @@ def test_counts_can_be_split():
     assert cross_val_score(DPFMClassifier(**SMALL), counts, counts.labels, cv=2).min() == 1
     with pytest.raises(ValueError, match="1 feature_names for 2 columns"):
         Counts(np.ones((2, 2)), ["a"])
+
+
+@pytest.mark.parametrize(
+    ("contents", "options"),
+    [
+        ("gene,a,b\nx,1,2\ny,0,3\n", {"transpose": True}),
+        ("id,дуб\na,1\n".encode("cp1251"), {"encoding": "cp1251"}),
+        ("1,2\n1,0\n", {"header": False, "row_column": False}),
+        ("id:x:y\na:1:2\n", {"separator": ":"}),
+        ("id;x;y\na;1.200;2\n", {"thousands": "."}),
+        ('id,text\na,"owls\nb,wrens"\n', {"quoting": False}),
+        ("id,x,y\na,1,2\nb,1,0\nsum,2,2\n", {"totals": False}),
+        ("owls,wrens\nlarks,owls\n", {"format": "lines"}),
+    ],
+)
+def test_a_model_keeps_every_option_that_was_set(tmp_path, contents, options):
+    counts = read(path := saved(tmp_path / "a.csv", contents), **options)
+    DPFM(**SMALL).fit(counts).save(tmp_path / "m.dpfm")
+    convert(path, tmp_path / "shards", **options)
+    for like in (load(tmp_path / "m.dpfm"), read(tmp_path / "shards")):
+        for source in (path, counts, tmp_path / "shards"):
+            assert cells(read(source, like=like)) == cells(counts)
+
+
+def test_kept_options_yield_to_the_user_and_to_other_formats(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        for name in ("owls", "wrens"):
+            pd.DataFrame({"text": [name, "larks"]}).to_excel(book, sheet_name=name)
+    first = read(tmp_path / "a.xlsx", sheet="wrens", format="xlsx")
+    assert cells(read(tmp_path / "a.xlsx", like=first)) == cells(first)
+    assert "'owls'" in read_noting(tmp_path / "a.xlsx", like=first, sheet="owls")[1]
+    lines = read(saved(tmp_path / "a.txt", "larks\n"), format="lines")
+    for like in (first, lines):
+        assert len(read(saved(tmp_path / "b.csv", "text\nlarks\n"), like=like)) == 1
+
+
+def test_what_was_recognised_is_recognised_afresh(tmp_path):
+    first = read_noting(saved(tmp_path / "a.csv", "id;é;y\na;1;2\n".encode("cp1252")))[0]
+    assert cells(read(saved(tmp_path / "b.csv", "id,y,é\na,2,1\n"), like=first)) == cells(first)
+
+
+def test_a_vocabulary_outlives_the_limits(tmp_path):
+    path = saved(tmp_path / "a.ldac", "2 0:1 2:5\n2 1:1 2:6\n")
+    first = read(path, vocab=iter(["x", "y", "z"]), min_df=2)
+    new = read_noting(saved(tmp_path / "b.ldac", "2 0:9 2:4\n"), like=first)[0]
+    assert cells(new) == {(0, "z"): 4}
+
+
+def test_the_first_releases_rules_still_find_its_columns():
+    old = Counts(np.ones((1, 3)), ["i\u0307zmir", "izmir", "aujourd"])
+    recipe = {"kind": "words", "stop_words": ["aujourd'hui", "hui"], "lowercase": True}
+    old.__setstate__(vars(old) | {"_recipe": recipe})
+    new = read(["İzmir İzmir izmir aujourd'hui"], like=old)
+    assert new.matrix.toarray().tolist() == [[2, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ('Set format="lines", or header=False.', 'Set --format "lines", or --no-header.'),
+        ("Set separator=. It has min_df=5, too", "Set --separator. It has --min-df 5, too"),
+        ("format=csv/a.txt is empty.", None),
+        ("There is no file in/header=True/sheet=1 or format=csv.", None),
+        ("header=True.csv and min_df=5/a, line 2: 'sheet=' is no count", None),
+    ],
+)
+def test_only_options_are_shown_as_flags(message, expected):
+    assert with_flag_names(message) == (expected or message)

@@ -119,3 +119,10 @@ def test_a_truncated_binary_file_is_named(tmp_path, ending):
 def test_real_files(data_folder, name, options, expected):
     counts = read_noting(data_folder / name, **options)[0]
     assert (*counts.shape, counts.matrix.sum()) == expected
+
+
+def test_only_genes_can_share_a_genes_name(tmp_path):
+    saved(tmp_path / "genes.tsv", "g1\tA\tGene Expression\np1\tA\tAntibody Capture\ng2\tB\n")
+    saved(tmp_path / "barcodes.tsv", "w\nx\ny\nz\n")
+    io.mmwrite(tmp_path / "matrix.mtx", sparse.coo_array(DENSE.T))
+    assert list(read_noting(tmp_path)[0].feature_names) == ["A", "B"]

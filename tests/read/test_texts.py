@@ -64,7 +64,7 @@ def test_a_folders_subfolders_are_labels(tmp_path):
         "zoo/a/b.md": "owls".encode("utf-16"),
     }
     for name, text in (
-        files | {".git/x": "hidden", "zoo/photo": b"\xff\xd8\0\0\0\0JFIF\0\1"}
+        files | {".git/x": "hidden", "zoo/photo": b"\xff\xd8\xff\xe0\0\x10JFIF\0\1\1\0"}
     ).items():
         saved(tmp_path / name, text)
     counts, notes = read_noting(tmp_path)
@@ -103,3 +103,28 @@ def test_python_sources():
 def test_pairs_take_their_names_from_a_path(tmp_path):
     counts = read([[(0, 2)], [(1, 1)]], vocab=saved(tmp_path / "names.txt", "cat\ndog\n"))
     assert cells(counts) == {(0, "cat"): 2, (1, "dog"): 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "stop_words", "expected"),
+    [
+        ("Jusqu\u2019alors, alors", ["jusqu'alors"], ["alors"]),
+        ("İLE ile İzmir", ["İle"], ["izmir"]),
+        ("\uff2f\uff37\uff2c hy\u00adphen wren", ["owl", "hyphen"], ["wren"]),
+        ("为什么 模型", ["为什么"], ["模型"]),
+        ("New York is new", ["new york", "is"], ["new"]),
+    ],
+)
+def test_stop_words_are_cut_as_texts_are(text, stop_words, expected):
+    assert words(text, stop_words=stop_words) == expected
+
+
+def test_a_vocabulary_is_cut_as_texts_are():
+    vocab = ["İzmir", "barn owl", "owl", "主题模", "Co\u00adop"]
+    counts = read(["izmir's Barn-Owl, an owl. 主题模 coop"], vocab=vocab)
+    assert counts.matrix.toarray().tolist() == [[1] * 5]
+
+
+def test_entries_that_can_never_match_are_reported():
+    notes = read_noting(["owls"], stop_words=["the", "42"], vocab=["owls", "c++", "the", "Owls"])[1]
+    assert "4 listed words can never match" in notes and "'42', 'c++', 'the', 'Owls'" in notes
