@@ -24,6 +24,7 @@ class Recipe:
     stop_words: tuple[str, ...] | None = None
     token_pattern: str | None = None
     lowercase: bool | None = None
+    stemmer: str | None = None
     phrases: tuple[str, ...] | None = None
     word_rules: int | None = None  # their version; 0.2.0 saved none
     vocabulary: tuple[str, ...] | None = None  # all of a matrix's columns, if limits dropped some

@@ -20,7 +20,7 @@ def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = Fa
 
 
 def input_files(arguments: argparse.Namespace) -> list[Any]:
-    names = ("input", "model", "vocab", "labels", "stop_words", "validation")
+    names = ("input", "model", "vocab", "labels", "stop_words", "phrases", "validation")
     return [getattr(arguments, name, None) for name in names]
 
 

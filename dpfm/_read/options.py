@@ -7,7 +7,7 @@ from typing import Any, Self
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import one_of, real_number, whole_number
 
-TEXT_RULES = ("stop_words", "token_pattern", "lowercase")
+TEXT_RULES = ("stop_words", "token_pattern", "lowercase", "stemmer", "phrases")
 LAYOUT = ("text_column", "row_column", "item_column", "count_column", "label_column")
 LIMITS = ("min_df", "max_df", "max_features")
 COMMON = ("keep_text", "format", "vocab", "labels", *LIMITS)
@@ -43,7 +43,9 @@ class Options:
     totals: bool | None = _option("switch", "whether a last row or column named Total is a sum")
     encoding: str | None = _option("name", "the text's encoding, such as cp1251")
     merge_spellings: bool | None = _option("switch", "merge items that differ in case or spaces")
-    stop_words: Any = _option("file", "words to leave out: english, none or a file")
+    stop_words: Any = _option("file", "words to leave out: a language, none or a file")
+    stemmer: str | None = _option("language", "count words by their stems in this language")
+    phrases: Any = _option("file", "phrases to count as one word, one a line")
     token_pattern: str | None = _option("pattern", "a regular expression that matches a word")
     lowercase: bool | None = _option("switch", "whether to put texts in lower case")
     keep_text: bool | None = _option("python switch", "keep each text's start in the metadata")

@@ -126,9 +126,11 @@ class Reading:
                 raise ValueError(f"{self.name} has {sizes}.{hint}")
             self.found.feature_names = wanted.names
         elif not np.array_equal(given, wanted.names):
-            places = match_names(given, wanted.names, wanted.recipe.merge_spellings is not False)
-            if kind == "words" and wanted.recipe.word_rules:
-                places[places < 0] = as_columns(given[places < 0], wanted)
+            recipe = wanted.recipe
+            if recipe.word_rules and (kind == "words" or recipe.stemmer):
+                places = as_columns(given, wanted)
+            else:
+                places = match_names(given, wanted.names, recipe.merge_spellings is not False)
             report_mismatch(self.name, given, wanted.names, places, self._column_sums(True), kind)
             self._move(places, wanted.names)
 

@@ -1,5 +1,6 @@
 """Counting the words of texts: in a list, on the lines of a file, or in a folder of files."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pandas as pd
 
 from dpfm._counts import as_names
 from dpfm._data.matching import trimmed
-from dpfm._read.cells import BLANK, as_text, numbering
+from dpfm._read.cells import BLANK, as_text, numbering, unify
 from dpfm._read.files import WESTERN, files_under, find_encoding, open_text, read_lines, suffix
 from dpfm._read.request import ReadResult, Request
 from dpfm._read.vocabularies import load_vocabulary
@@ -35,13 +36,17 @@ def _word_recipe(request: Request) -> tuple[Recipe, list[str]]:
         stop_words=tuple(sorted(stopped)),
         token_pattern=request.setting("token_pattern"),
         lowercase=bool(request.setting("lowercase", True)),
+        stemmer=request.setting("stemmer"),
         word_rules=VERSION if saved.stop_words is None else saved.word_rules,
     )
     plain = WordRules(replace(recipe, stop_words=None))
-    phrases = [*(saved.phrases or ()), *(own for own in vocab if len(plain.cut(own)) > 1)]
-    rules = WordRules(recipe := replace(recipe, phrases=tuple(phrases) or None))
+    if isinstance(given := () if options.phrases is None else options.phrases, str | os.PathLike):
+        given = [line for line in read_lines(Path(given)) if line]
+    phrases = {own for own in (*given, *vocab, *(saved.phrases or ())) if len(plain.cut(own)) > 1}
+    rules = WordRules(recipe := replace(recipe, phrases=tuple(sorted(phrases)) or None))
     listed_now = sorted(stopped) if is_listed and options.stop_words is not None else []
     idle = [own for own in listed_now if not (plain.cut(own) or plain.key(own))]
+    idle += [own for own in given if " " not in rules.key(own)]
     keys = pd.Series([rules.key(own) for own in vocab], vocab, object)
     return recipe, idle + list(keys.index[(keys == "") | keys.duplicated()])
 
@@ -52,12 +57,14 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     rules, stops_tokens = WordRules(recipe), request.options.stop_words is not None
     numbers, as_token = numbering(str)
     as_word = cache(lambda word: BLANK if rules.is_stopped(word) else as_token(word))
-    n_rows, has_prose, starts = 0, False, []
+    n_rows, has_prose, starts, uses = 0, False, [], np.zeros(0, np.int64)
     rows, columns, counts = list[int](), list[int](), list[int]()
 
     def flush() -> None:
         entries = np.array([rows, columns, counts], np.int64)
-        request.entries.add(*entries[:, entries[1] != BLANK])
+        request.entries.add(*(entries := entries[:, entries[1] != BLANK]))
+        uses.resize(len(numbers), refcheck=False)
+        np.add.at(uses, *entries[1:])
         del rows[:], columns[:], counts[:]
 
     for n_rows, text in enumerate(texts, start=1):
@@ -75,15 +82,17 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
             flush()
     flush()
     if idle and has_prose:
-        fault = "can never match, being no word, a stop word or a repeat once cut as the texts are"
+        fault = "can never match, as the texts are cut and stopped"
         note(f"{counted(len(idle), 'listed word')} {fault}: {listed(idle, 10)}.")
-    order = np.argsort(names := as_names(numbers), kind="stable")
+    if request.options.phrases is not None and numbers and not has_prose:
+        raise ValueError("phrases= applies to texts, but these are lists of tokens.")
+    names, places = unify(as_names(numbers), uses, rules.stem)
     return ReadResult(
         (n_rows, len(names)),
         "words" if has_prose or not numbers else "items",
-        names[order],
+        names,
         metadata=pd.DataFrame({"text": starts}) if starts else None,
-        targets=np.argsort(order),
+        targets=places,
         recipe=recipe.tree(),
     )
 

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,10 @@ from dpfm._counts import Columns, as_names
 from dpfm._data.matching import match_names
 from dpfm._read.files import read_lines
 from dpfm._recipe import Recipe
+from dpfm._utils.checks import one_of
+from dpfm._utils.extras import require
 from dpfm._utils.native import Array
+from dpfm._utils.notes import listed
 
 VERSION = 2  # 0.2.0 neither cut its stop words nor took the dot off a small İ
 
@@ -49,9 +52,13 @@ def stop_list(given: Any) -> tuple[set[str], bool]:
         return {*ENGLISH_STOP_WORDS, *_ALSO_STOPPED.split()} - {*_NOT_STOPPED.split()}, False
     if not isinstance(given, str | os.PathLike):
         return set(as_names(given)), True
-    if not Path(given).is_file():
-        raise FileNotFoundError(f'There is no file {given}, nor is that "english" or "none".')
-    return set(re.findall(r"[^\s,;]+", " ".join(read_lines(Path(given))))), True
+    if not (name and name.isalpha()) or Path(given).is_file():
+        return set(re.findall(r"[^\s,;]+", " ".join(read_lines(Path(given))))), True
+    lists = require("stop_words", "text", f"A list of {name} stop words")
+    if name not in lists.AVAILABLE_LANGUAGES:
+        known = listed(sorted(lists.AVAILABLE_LANGUAGES), 99)
+        raise FileNotFoundError(f"There is no file {given}, nor is it one of {known} or 'none'.")
+    return set(lists.get_stop_words(name)), False
 
 
 class WordRules:
@@ -65,6 +72,11 @@ class WordRules:
             raise ValueError(f"token_pattern= is not a regular expression: {error}.") from None
         if self._pattern and self._pattern.groups > 1:
             raise ValueError("token_pattern= may have one group at most; write others as (?:...).")
+        self._stem: Callable[[str], str] = str
+        if recipe.stemmer is not None:
+            snowball = require("snowballstemmer", "text", "Stemming")
+            language = one_of("stemmer", recipe.stemmer, *snowball.algorithms())
+            self._stem = cache(snowball.stemmer(language).stemWord)
         self._stopped = {self._normalised(own, True) for own in recipe.stop_words or ()}
         stopped = [self.cut(own) for own in recipe.stop_words or () if recipe.word_rules]
         self._stopped |= {self._normalised(own[0], True) for own in stopped if len(own) == 1}
@@ -82,7 +94,10 @@ class WordRules:
         return text.replace("i\u0307", "i") if self._recipe.word_rules else text
 
     def _keys(self, words: list[str]) -> tuple[str, ...]:
-        return tuple(word.lower() for word in words)
+        return tuple(map(self._stem, map(str.lower, words)))
+
+    def stem(self, term: str) -> str:
+        return " ".join(map(self._stem, term.split(" ")))
 
     def cut(self, text: str) -> list[str]:
         """Unspaced scripts give overlapping pairs of characters."""
@@ -115,16 +130,19 @@ class WordRules:
         """What a listed entry is counted as; or "" if a text never gives it."""
         # A pattern's group may match only in a context, which an entry lacks.
         terms = self.terms(entry) or [entry] * bool(self._pattern and self._pattern.groups)
-        return terms[0] if len(terms) == 1 and not self.is_stopped(terms[0]) else ""
+        return self.stem(terms[0]) if len(terms) == 1 and not self.is_stopped(terms[0]) else ""
 
 
 def as_columns(entries: Iterable[str], columns: Columns) -> Array:
     """Each entry's position among named columns, or -1. Words pass through the columns' rules."""
     given, wanted = as_names(entries), as_names(() if columns.names is None else columns.names)
-    distinct, turns = np.unique(given, return_inverse=True)
-    places = match_names(distinct, wanted, columns.recipe.merge_spellings is not False)[turns]
-    if columns.recipe.kind == "words" and (places < 0).any():
-        rules = WordRules(columns.recipe)
-        known = {key: at for at in reversed(range(len(wanted))) if (key := rules.key(wanted[at]))}
-        places[places < 0] = [known.get(rules.key(entry), -1) for entry in given[places < 0]]
-    return places
+    recipe, (distinct, turns) = columns.recipe, np.unique(given, return_inverse=True)
+    places = match_names(distinct, wanted, recipe.merge_spellings is not False)
+    if recipe.kind == "words" or recipe.stemmer:
+        rules = WordRules(recipe)
+        key = rules.key if recipe.kind == "words" else rules.stem
+        known = {name: at for at, name in enumerate(wanted)}  # a vocabulary may list stems
+        known |= {key(name): at for at, name in reversed([*enumerate(wanted)])} | {"": -1}
+        for at in np.flatnonzero((places < 0) | bool(recipe.stemmer)):
+            places[at] = known.get(key(distinct[at]), places[at])
+    return places[turns]
