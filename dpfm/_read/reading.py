@@ -25,6 +25,7 @@ from dpfm._read.vocabularies import find_vocabulary, load_vocabulary
 from dpfm._read.words import as_columns
 from dpfm._recipe import Recipe
 from dpfm._utils.native import Array
+from dpfm._utils.notes import counted, note
 
 _MOST_WORDS = 20_000
 
@@ -153,6 +154,15 @@ class Reading:
             raise ValueError(f"Nothing in {self.name} is within {limits}. Widen those limits.")
         places = np.full(width, -1)
         places[kept] = np.arange(len(kept))
+        sums = [(own.sum(axis=1), own @ (places >= 0)) for own in self._matrices()]
+        before, after = np.hstack(sums)
+        if dropped := before.sum() - after.sum():
+            limits = f"min_df={least}, max_df={most} and max_features={size}"
+            emptied = counted(int(((before > 0) & (after == 0)).sum()), "row")
+            note(
+                f"The limits {limits} drop {width - len(kept):,} of {width:,} {self.found.kind}, "
+                f"with {dropped / before.sum():.1%} of the tokens, and so empty {emptied}."
+            )
         self._move(places, names[kept])
 
     def parts(self) -> Iterator[Counts]:

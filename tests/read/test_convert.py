@@ -20,6 +20,7 @@ def table(tmp_path, monkeypatch):
     return tmp_path / "t.csv"
 
 
+@pytest.mark.filterwarnings("ignore:The limits")
 def test_shards_hold_what_read_gives(table, tmp_path):
     sizes = convert(table, tmp_path / "shards", shard_size=50, min_df=15, **COLUMNS)
     whole, again = read(table, min_df=15, **COLUMNS), read(tmp_path / "shards")

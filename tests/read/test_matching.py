@@ -124,6 +124,7 @@ def test_what_was_recognised_is_recognised_afresh(tmp_path):
     assert cells(read(saved(tmp_path / "b.csv", "id,y,é\na,2,1\n"), like=first)) == cells(first)
 
 
+@pytest.mark.filterwarnings("ignore:The limits")
 def test_a_vocabulary_outlives_the_limits(tmp_path):
     path = saved(tmp_path / "a.ldac", "2 0:1 2:5\n2 1:1 2:6\n")
     first = read(path, vocab=iter(["x", "y", "z"]), min_df=2)
