@@ -72,14 +72,15 @@ class Shards:
         counts._recipe = self.recipe
         return counts
 
-    def row_details(self, index: int) -> tuple[pd.Index | None, Array | None]:
-        """The names and labels of a shard's rows."""
+    def row_details(self, index: int) -> tuple[pd.Index | None, Array | None, pd.DataFrame | None]:
+        """The names, labels and metadata of a shard's rows."""
         with reporting_damage(self.paths[index]), zipfile.ZipFile(self.paths[index]) as archive:
             if _ROWS not in archive.namelist():
-                return None, None
+                return None, None, None
             rows = json.loads(archive.read(_ROWS))
             labels = None if rows["labels"] is None else np.array(rows["labels"], object)
-            return pd.Index(rows["names"], name=rows["title"]), labels
+            metadata = pd.DataFrame(rows["metadata"]) if rows.get("metadata") else None
+            return pd.Index(rows["names"], name=rows["title"]), labels, metadata
 
 
 def read_parts(folder: str | os.PathLike[str]) -> Iterator[tuple[str, Counts]]:
@@ -119,6 +120,8 @@ def write_shards(parts: Iterable[Counts], target: Path, scratch: Path) -> dict[s
         assert part.row_names is not None
         labels = None if part.labels is None else part.labels.tolist()
         rows = {"title": part.row_names.name, "names": part.row_names.tolist(), "labels": labels}
+        cells = part.metadata.astype(object).where(part.metadata.notna(), None)
+        rows["metadata"] = {str(name): column.tolist() for name, column in cells.items()}
         with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_ROWS, json.dumps(rows, default=str))
         sizes["rows"] += int(part.shape[0])

@@ -43,13 +43,14 @@ def read_shards(folder: Path, request: Request) -> ReadResult:
     for _, part in read_parts(folder):
         request.entries.add_matrix(part.matrix, n_rows)
         n_rows += part.shape[0]
-        parts.append((part.row_names, part.labels))
-    names, labels = zip(*parts, strict=True)
+        parts.append((part.row_names, part.labels, part.metadata))
+    names, labels, metadata = zip(*parts, strict=True)
     return ReadResult(
         (n_rows, part.shape[1]),
         feature_names=part.feature_names,
         row_names=None if names[0] is None else names[0].append(list(names[1:])),
         labels=None if labels[0] is None else np.concatenate(labels),
+        metadata=pd.concat(metadata),
         recipe=part._recipe.tree(),
     )
 

@@ -14,7 +14,7 @@ from dpfm._read import cells as cell_rules
 from dpfm._read.cells import BLANK, FAULTS, as_count, as_name, as_text, is_numeric, numbering
 from dpfm._read.entries import SpilledEntries
 from dpfm._read.grid import TOTALS
-from dpfm._read.layout import Layout
+from dpfm._read.layout import PROSE, Layout, n_words
 from dpfm._read.request import ReadResult, Request
 from dpfm._read.table import Cells, Table
 from dpfm._read.texts import count_texts
@@ -70,8 +70,10 @@ class TableCounter:
 
     def _texts(self) -> ReadResult:
         table, is_streamed = self.table, isinstance(self.request.entries, SpilledEntries)
-        if self.request.options.metadata_columns is None and not is_streamed:
+        if self.request.options.metadata_columns is None:
             self._others = [at for at in self.layout.free() if table.columns[at]]
+        if is_streamed:  # metadata are held in memory, where more prose may not fit
+            self._others = [at for at in self._others if n_words(table.sample(at)) < 4 * PROSE]
         table.keeps_blank_rows = "row_column" not in self.roles
         texts = (own for part in self._rows([self.roles["text_column"]]) for own in part.objects())
         is_from_r = table.unit == "line"  # which writes a missing text as NA

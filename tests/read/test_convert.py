@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from dpfm import DPFM, DPFMClassifier, convert, read
+from dpfm._data.shards import Shards
 from dpfm._read import entries
 from tests.read.helpers import cells, saved
 
@@ -50,3 +51,13 @@ def test_nothing_is_lost(table, tmp_path):
     with pytest.raises(FileExistsError, match="more than shards"):
         convert(["dogs"], tmp_path / "shards")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.svm", "shards", "t.csv"]
+
+
+def test_each_shard_keeps_its_rows_metadata(tmp_path):
+    frame = pd.DataFrame({"text": ["owls wrens"] * 4, "wave": ["01", "02", None, "04"]})
+    frame.assign(raw="word " * 30).to_csv(tmp_path / "t.csv", index=False)
+    convert(tmp_path / "t.csv", tmp_path / "shards", text_column="text", shard_size=6)
+    assert Shards.open(tmp_path / "shards").read(1).metadata.to_dict() == {"wave": {2: "", 3: "04"}}
+    assert list(read(tmp_path / "shards").metadata.wave) == ["01", "02", "", "04"]
+    convert(frame.astype({"wave": "category"}).assign(day=pd.Timestamp(0)), tmp_path / "shards")
+    assert list(read(tmp_path / "shards").metadata.wave.isna()) == [False, False, True, False]
