@@ -31,6 +31,17 @@ class Counts:
 
     ``counts[rows]`` and ``counts[rows, columns]`` take positions, slices or masks.
 
+    Parameters
+    ----------
+    matrix : array or sparse matrix of shape (rows, columns)
+        Whole numbers, none negative.
+    feature_names : sequence of str, optional
+        One for each column.
+    row_names, labels : sequence, optional
+        One for each row.
+    metadata : DataFrame, optional
+        A line for each row, taken in order.
+
     Attributes
     ----------
     matrix : csr_array of shape (rows, columns)
@@ -40,6 +51,12 @@ class Counts:
         One for each row, and None where a row has none.
     metadata : DataFrame
         Whatever else the input says of each row.
+
+    Examples
+    --------
+    >>> counts = Counts([[2, 0, 1], [0, 3, 0]], ["oak", "elm", "ash"], ["north", "south"])
+    >>> counts[:1, [0, 2]]
+    Counts(1 rows x 2 columns, 3 tokens)
     """
 
     def __init__(
@@ -66,10 +83,12 @@ class Counts:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return int(self.matrix.shape[0]), int(self.matrix.shape[1])
 
     @property
     def metadata(self) -> pd.DataFrame:
+        """Whatever else the input says of each row, indexed by the rows' names."""
         index = pd.RangeIndex(len(self)) if self.row_names is None else self.row_names
         if self._metadata is None:
             self._metadata = pd.DataFrame(index=index)

@@ -4,11 +4,18 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from dpfm._counts import Counts
 from dpfm._data.shards import require_replaceable, write_shards
+from dpfm._read.cells import as_text
 from dpfm._read.entries import Entries, SpilledEntries
+from dpfm._read.formats import open_path
 from dpfm._read.options import Options
 from dpfm._read.reading import Reading
+from dpfm._read.request import Request
+from dpfm._read.table import Table
+from dpfm._recipe import Recipe
 from dpfm._utils.checks import whole_number
 from dpfm._utils.files import PathLike
 
@@ -18,22 +25,30 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
 
     Parameters
     ----------
-    source : path, DataFrame, AnnData, matrix, or iterable of texts, token lists or gensim rows
+    source : path, data frame, AnnData, matrix, or iterable of texts, token lists or gensim rows
         A file's format is recognised from its content and name; it may be compressed.
     like : fitted model or Counts, optional
         Read as that one's input was read, into its columns. Unknown names are counted and reported.
-    text_column : str
-        A table's column of texts.
-    row_column, item_column, count_column : str
-        The columns of a long table. Without ``count_column``, each line counts once.
-    label_column : str
-        The column of labels.
-    vocab : path, sequence or mapping
-        The names of a matrix's columns, or the only words or items to count.
-    stop_words, token_pattern, lowercase, min_df, max_df, max_features
-        How texts are cut into words, and which are kept.
     **options
-        The page on inputs lists the rest, which settle what an ambiguous file leaves open.
+        The page on inputs lists them all. The commonest are:
+
+        text_column : str
+            A table's column of texts.
+        row_column, item_column, count_column : str
+            The columns of a long table. Without ``count_column``, each line counts once.
+        label_column : str
+            The column of labels.
+        vocab : path, sequence or mapping
+            The names of a matrix's columns, or the only words or items to count.
+        stop_words, stemmer, phrases, token_pattern, lowercase
+            How texts are cut into words.
+        min_df, max_df, max_features
+            Which words are kept.
+
+    Returns
+    -------
+    Counts
+        The matrix, with its columns' names and its rows' names, labels and metadata.
 
     Examples
     --------
@@ -49,8 +64,30 @@ def convert(
 ) -> dict[str, int]:
     """Write what `read` would give as a folder of shards, without holding the counts in memory.
 
-    A shard has about ``shard_size`` non-zeros. Returns the numbers of rows, columns, tokens and
-    shards. An earlier folder of shards is replaced, but only once the new one is whole.
+    Parameters
+    ----------
+    source : path, data frame, AnnData, matrix or iterable
+        Anything that `read` takes.
+    folder : path
+        Where the shards go. An earlier folder of shards is replaced once the new one is whole.
+    like : fitted model or Counts, optional
+        Read as that one's input was read, into its columns.
+    shard_size : int, default=250_000
+        About how many non-zeros a shard has.
+    **options
+        Those of `read`.
+
+    Returns
+    -------
+    dict
+        The numbers of ``rows``, ``columns``, ``tokens`` and ``shards``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     convert(["Cats chase cats.", "Dogs bark."], f"{folder}/shards")
+    {'rows': 2, 'columns': 4, 'tokens': 5, 'shards': 1}
     """
     checked, size = Options.checked(options), whole_number("shard_size", shard_size, 1)
     target = Path(folder).resolve()
@@ -58,3 +95,15 @@ def convert(
     with tempfile.TemporaryDirectory(".partial", ".", target.parent) as scratch:
         reading = Reading(source, like, checked, SpilledEntries(Path(scratch), size))
         return write_shards(reading.parts(), target, Path(scratch))
+
+
+def read_frame(path: PathLike, **options: Any) -> pd.DataFrame:
+    """A table file's cells as text, with "" for a missing one. A saved index is a column."""
+    request = Request(Options.checked(options), Entries(), Recipe())
+    if not isinstance(table := open_path(Path(path).expanduser(), request), Table):
+        raise ValueError(f"{path} is not a table. Give a CSV, JSON, Parquet or Excel file.")
+    table.find_late_columns()
+    table.keeps_blank_rows = True
+    parts = table.parts(list(range(len(table.columns))))
+    rows = [list(map(as_text, row)) for cells in parts for row in cells.objects()]
+    return pd.DataFrame(rows, columns=table.columns, dtype=object)

@@ -6,13 +6,14 @@ import gzip
 import io
 import json
 import unicodedata
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from dpfm import read
-from dpfm._read import delimited
+from dpfm._read import delimited, read_frame
 from tests.read.helpers import cells, read_noting, saved
 
 LONG = [
@@ -297,3 +298,22 @@ def test_a_key_that_first_appears_late_is_counted(tmp_path, ending):
     assert list(counts.feature_names) == ["cat", "dog", "owl"]
     assert counts.matrix.sum(axis=0).tolist() == [5000, 4999, 7]
     assert counts.matrix[4999, 2] == 7
+
+
+def test_a_table_can_be_read_as_its_cells(tmp_path):
+    frame = pd.DataFrame({"id": ["007", None, "b"], "dose": [1.5, None, 2.0]})
+    frame.to_parquet(tmp_path / "t.parquet")
+    for path in (tmp_path / "t.parquet", saved(tmp_path / "t.csv", "id;dose\n007;1.5\n;\nb;2\n")):
+        with warnings.catch_warnings(action="ignore"):
+            assert read_frame(path).to_dict("list") == {
+                "id": ["007", "", "b"],
+                "dose": ["1.5", "", "2"],
+            }
+    with pytest.raises(ValueError, match="not a table"):
+        read_frame(saved(tmp_path / "t.svm", "1 1:2\n"))
+
+
+def test_a_surveys_answers_and_covariates(data_folder):
+    counts, notes = read_noting(data_folder / "gadarian" / "responses.csv")
+    assert len(counts) == 341 and list(counts.metadata) == ["treatment", "pid_rep"]
+    assert "'response'" in notes and "% of the tokens" in notes

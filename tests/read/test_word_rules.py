@@ -36,7 +36,7 @@ def test_a_saved_model_finds_its_stems_and_phrases(tmp_path):
 
 
 def test_a_vocabulary_may_list_words_or_stems():
-    counts = read(["universities running runs"], stemmer="english", vocab=["univers", "runs"])
+    counts = read(["agreed running runs"], stemmer="english", vocab=["agre", "runs"])
     assert counts.matrix.toarray().tolist() == [[1, 2]]
 
 
