@@ -25,7 +25,7 @@ _BANNER = re.compile(
 )
 
 
-def _is_within(values: Array, lowest: int, highest: int) -> Array:
+def _is_within(values: Array, lowest: int, highest: float) -> Array:
     return (values >= lowest) & (values <= highest) & (values == np.floor(values))
 
 
@@ -145,7 +145,7 @@ def read_pairs(path: Path, request: Request, is_ldac: bool = False) -> ReadResul
             is_pair[unknown] &= ~np.char.startswith(np.array(file.texts(unknown), str), "qid:")
             indices = file.indices[pairs := np.flatnonzero(is_pair)]
             fault = "is not index:count; the file may be truncated"
-            file.require(pairs, _is_within(indices, 0, 2**999), fault)
+            file.require(pairs, _is_within(indices, 0, 1e300), fault)
             fault = f"has an index past {owner} {limit:,} columns"
             file.require(pairs, indices <= limit - bool(zero_based), fault)
             if is_ldac:

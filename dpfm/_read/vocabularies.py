@@ -14,7 +14,8 @@ from dpfm._utils.files import reporting_damage
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note, quoted
 
-_NUMBERED = (r"(?P<at>\d+)[\t ,](?P<name>[^\t]+)(\t\d+)?", r"(?P<name>[^\t]+?)[\t ,]+(?P<at>\d+)")
+_NUMBER_FIRST = r"(?P<at>\d+)[\t ,](?P<name>[^\t]+)(\t\d+)?"
+_NUMBER_LAST = r"(?P<name>[^\t]+?)([\t ]+|(?<!\d),)(?P<at>\d+)"
 
 
 def _from_file(path: Path) -> Any:
@@ -25,17 +26,19 @@ def _from_file(path: Path) -> Any:
             return json.loads("\n".join(lines))
     if len(lines) > 1 and lines[0].isdecimal() and lines[1].count("\t") == 2:
         del lines[0]  # gensim's number of documents
-    for pattern in _NUMBERED:
+    for pattern in (_NUMBER_FIRST, _NUMBER_LAST):
         pairs = [found for line in lines if (found := re.fullmatch(pattern, line))]
         names, numbers = [own["name"] for own in pairs], [int(own["at"]) for own in pairs]
         # "item 1", "item 2" are names: no word with a number comes twice.
         if not pairs or len(set(names)) < len(lines):
             continue
-        first, ranks = min(numbers), sorted(numbers)
-        may_be_counts = first == 1 and numbers == ranks[::-1] and pattern == _NUMBERED[1]
-        if first < 2 and ranks == list(range(first, first + len(ranks))) and not may_be_counts:
+        ranks = sorted(numbers)
+        # From 1, they may be counts in falling order, or part of names such as "1 mg".
+        is_doubtful = numbers == ranks[::-1] if pattern == _NUMBER_LAST else "\t" not in lines[0]
+        first = 0 if is_doubtful else min(ranks[0], 1)
+        if ranks == list(range(first, first + len(ranks))):
             return [name for _, name in sorted(zip(numbers, names, strict=True))]
-        if pattern == _NUMBERED[1] and ("\t" in lines[0] or " " not in "".join(names)):
+        if pattern == _NUMBER_LAST and ("\t" in lines[0] or " " not in "".join(names)):
             return names
     return lines
 

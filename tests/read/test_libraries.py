@@ -95,3 +95,9 @@ def test_an_anndata_without_a_main_matrix(tmp_path, backed):
     for use in (read, DPFM().fit):
         with pytest.raises(ValueError, match=r"no matrix X.*variable="):
             use(data)
+
+
+@pytest.mark.parametrize("names", [["1 mg", "2 g"], ["1,000", "2,500"], ["item 1", "item 0"]])
+def test_numbers_in_names_stay(tmp_path, names):
+    vocab = saved(tmp_path / "v.txt", "\n".join(names))
+    assert list(read(np.eye(2), vocab=vocab).feature_names) == names
