@@ -48,7 +48,8 @@ class Entries:
     def blocks(self, n_rows: int, n_columns: int) -> Iterator[csr_array]:
         """Consecutive rows, as matrices. It may be called again."""
         if self._matrix is None:
-            types = np.int32 if n_rows < 2**31 else np.int64, np.int32, np.int64
+            tops = n_rows, n_columns, self._total
+            types = [np.int32 if top < 2**31 else np.int64 for top in tops]
             fields = zip(zip(*self._parts, strict=True), types, strict=True)
             rows, columns, counts = (np.concatenate(own, dtype=kind) for own, kind in fields)
             self._parts.clear()

@@ -169,6 +169,7 @@ class Reading:
         found, start = self.found, 0
         names = pd.RangeIndex(found.shape[0]) if found.row_names is None else found.row_names
         for matrix in self._matrices():
+            matrix.data = matrix.data.astype(np.int64, copy=False)
             rows = slice(start, start := start + matrix.shape[0])
             labels = None if found.labels is None else found.labels[rows]
             metadata = None if found.metadata is None else found.metadata.iloc[rows]

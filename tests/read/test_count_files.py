@@ -58,6 +58,7 @@ def test_round_trip(tmp_path, monkeypatch, name, seed):
     data = text[: -1 if seed % 2 else None].encode(rng.choice(["ascii", "utf-8-sig", "utf-16"]))
     counts = read(saved(tmp_path / "data", gzip.compress(data) if seed % 3 else data))
     assert_array_equal(counts.matrix.toarray(), dense)
+    assert counts.matrix.dtype == np.int64
     assert (counts.labels is not None) == (name == "svmlight")
 
 
