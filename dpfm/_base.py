@@ -61,7 +61,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     output_layer: int = 0
     n_jobs: int | None = None
     random_state: Any = 0
-    verbose: bool | str = "auto"
+    verbose: bool | int | str = "auto"
 
     _saved_as = "DPFM"
     _stored = None  # type: Posterior | None
@@ -482,7 +482,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return exports.as_json(levels, self._posterior.column_names())
 
     def to_pyldavis(self, X: Any) -> dict[str, Any]:
-        """Hand the topics to pyLDAvis. Idle ones stay in, so that numbers are kept.
+        """Hand the topics to pyLDAvis. It counts from 1, so topic k is its k + 1; idle ones stay in.
 
         Parameters
         ----------

@@ -68,7 +68,7 @@ class DPFM(BaseDPFM):
         Threads. None is every core that this process may use. Results do not depend on it.
     random_state : int, RandomState, Generator or None, default=0
         The seed. None takes a fresh one.
-    verbose : bool or "auto", default="auto"
+    verbose : bool, int or "auto", default="auto"
         Whether to show a progress bar. "auto" shows it in a terminal or a notebook.
 
     Attributes

@@ -74,6 +74,13 @@ def _n_jobs(name: str, n_jobs: Any) -> int:
     return int(n_jobs)
 
 
+def _verbose(name: str, level: Any) -> bool | str:
+    """scikit-learn's estimators take a level, so any above 0 is True."""
+    if isinstance(level, str | bool | np.bool_):
+        return one_of(name, level, "auto", True, False)
+    return whole_number(name, level, 0) > 0
+
+
 def resolve_seed(random_state: Any) -> int:
     if random_state is None:
         return secrets.randbits(63)
@@ -111,7 +118,7 @@ class Settings:
     output_layer: int = _setting(_anything, free=True)
     n_jobs: int | None = _setting(_n_jobs, optional=True, free=True)
     random_state: Any = _setting(_anything)  # checked when its seed is drawn
-    verbose: bool | str = _setting(one_of, "auto", True, False, free=True)
+    verbose: bool | str = _setting(_verbose, free=True)
 
     @classmethod
     def of(cls, estimator: Any) -> Self:

@@ -110,3 +110,11 @@ def test_an_unfitted_model_says_so(X):
 def test_a_large_vocabulary_gets_a_lighter_prior(n_columns, eta):
     model = DPFM((2, 2), max_iter=2).fit(np.ones((1, n_columns)))
     assert [layer.eta for layer in model.layers_] == [eta, 0.05]
+
+
+@pytest.mark.parametrize(
+    ("level", "is_shown"), [(0, False), (1, True), (10, True), (np.int64(2), True)]
+)
+def test_verbose_takes_scikit_learn_s_levels(X, capsys, level, is_shown):
+    DPFM(2, max_iter=2, verbose=level).fit(X)
+    assert ("sweep" in capsys.readouterr().err) == is_shown

@@ -23,7 +23,7 @@ def to_pyldavis(predictor: Predictor, X: Any) -> dict[str, Any]:
         "vocab": list(posterior.column_names()),
         "term_frequency": matrix.sum(axis=0),
         "sort_topics": False,
-        "start_index": 0,
+        "start_index": 1,  # its page looks a topic up at the number less 1
     }
 
 

@@ -88,6 +88,7 @@ def test_pyldavis_arguments(named, corpus):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_pyldavis_keeps_the_numbers(named, corpus):
+def test_pyldavis_keeps_the_order_and_counts_from_one(named, corpus):
     prepared = pytest.importorskip("pyLDAvis").prepare(**named.to_pyldavis(corpus), n_jobs=1)
-    assert prepared.topic_order == list(range(40))
+    assert prepared.topic_order == list(range(1, 41))
+    assert prepared.token_table.Topic.min() >= 1
