@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <exception>
+#include <fstream>
 #include <mutex>
+#include <sstream>
+#include <string>
+#include <thread>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -14,7 +18,19 @@ namespace dpfm {
 #ifdef _OPENMP
 namespace {
 
-// libgomp's threads do not survive a fork, and a child that waits for them hangs.
+// Whether this process began by a fork without an exec. Linux flags that, in the ninth field.
+bool began_by_fork() {
+  constexpr unsigned kForkWithoutExec = 0x40;
+  std::string line, skipped;
+  std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  for (int field = 3; field < 9; ++field) fields >> skipped;
+  unsigned flags = 0;
+  fields >> flags;
+  return flags & kForkWithoutExec;
+}
+
+const bool loaded_after_fork = began_by_fork();
 bool forked = false;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
@@ -31,16 +47,24 @@ void run_workers(std::int64_t tasks, [[maybe_unused]] int threads,
                  const std::function<void(TaskQueue&)>& worker) {
   TaskQueue queue(tasks);
 #ifdef _OPENMP
-  if (threads > 1 && tasks > 1 && !forked) {
+  if (threads > 1 && tasks > 1) {
     std::exception_ptr failure;
     std::mutex lock;
+    const auto in_parallel = [&] {
 #pragma omp parallel num_threads(static_cast<int>(std::min<std::int64_t>({threads, tasks, 1024})))
-    try {
-      worker(queue);
-    } catch (...) {
-      const std::scoped_lock guard(lock);
-      failure = std::current_exception();
-    }
+      try {
+        worker(queue);
+      } catch (...) {
+        const std::scoped_lock guard(lock);
+        failure = std::current_exception();
+      }
+    };
+    // libgomp keeps a team for each thread that has used it, for us or for another library. After
+    // a fork that team is gone, and its thread would wait for ever. A new thread gets a new team.
+    if (forked || loaded_after_fork)
+      std::thread(in_parallel).join();
+    else
+      in_parallel();
     if (failure) std::rethrow_exception(failure);
     return;
   }
