@@ -1,7 +1,9 @@
 import csv
 import io
 import json
+import os
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from dpfm import DPFM, DPFMClassifier, _core, load, read
 from dpfm._cli import _parser, main
 from dpfm._fit import loop
+from tests.processes import leave_scratch, usual_handlers
 
 ROWS = ["=1+1", "+a", "-a", "@a", "007", "NA", "empty"]
 FIT = "fit t.csv --row-column p --item-column drug --layers 4,2 --max-iter 30"
@@ -100,6 +103,7 @@ def test_names_become_neither_formulas_nor_terminal_codes(run):
         ("fit none.csv -o out", "no file or folder none.csv"),
         (f"{FIT} -o t.csv", "an input too"),
         (f"{FIT} -o nowhere/out", "no folder nowhere"),
+        (f"{FIT} -o out --checkpoint out", "the model's file too"),
         (f"{FIT} -o out --max-iter 0", "--max-iter must be"),
         (f"{FIT} -o out --label-weight 3", "--label-weight needs labels"),
         (f"{FIT} -o out --colour", "unrecognized arguments"),
@@ -121,19 +125,36 @@ def test_a_mistake_gets_one_line_and_damages_nothing(run, command, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_an_interrupted_fit_resumes(run, monkeypatch):
+@usual_handlers()
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
+def test_an_interrupted_fit_resumes(run, monkeypatch, name, status):
     run(f"{FIT} -o whole.dpfm")
     with monkeypatch.context() as patch:
-
-        def interrupt(bar):
-            raise KeyboardInterrupt
-
-        patch.setattr(loop.tqdm, "update", interrupt)
-        assert "--resume" in run(f"{FIT} -o m.dpfm", 130).err
+        patch.setattr(loop.tqdm, "update", lambda _: signal.raise_signal(signal.Signals[name]))
+        assert "--resume" in run(f"{FIT} -o m.dpfm", status).err
     assert "--resume" in run(f"{FIT} -o m.dpfm", 2).err
     run(f"{FIT} -o m.dpfm --resume")
     assert_array_equal(load("m.dpfm").components_, load("whole.dpfm").components_)
     assert not Path("m.dpfm.ckpt").exists()
+
+
+def test_the_model_is_saved_before_a_closing_checkpoint(run, monkeypatch):
+    seen = []
+    monkeypatch.setattr(loop, "write_archive", lambda *_, **__: seen.append(set(os.listdir())))
+    leave_scratch("m.dpfm.ckpt")
+    run(f"{FIT} -o m.dpfm")
+    run(f"{FIT} -o other.dpfm --checkpoint kept")
+    assert seen == [{"t.csv", "m.dpfm", "other.dpfm"}]
+
+
+def test_a_model_that_cannot_be_saved_leaves_its_checkpoint(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.tqdm, "update", lambda _: os.makedirs("m.dpfm", exist_ok=True))
+        assert "--resume" in run(f"{FIT} -o m.dpfm", 2).err
+    assert load("m.dpfm.ckpt").n_iter_ == 30
+    os.rmdir("m.dpfm")
+    run(f"{FIT} -o m.dpfm --resume")
+    assert load("m.dpfm").n_iter_ == 30
 
 
 def test_shards_stream_through_the_commands(run):

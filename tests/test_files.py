@@ -1,12 +1,18 @@
+import os
 import pickle
+import resource
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
-from dpfm import DPFM, _archive, load
+from dpfm import DPFM, _archive, convert, load
 from dpfm._fit import gibbs as _gibbs
+from dpfm._utils.files import replacing
 from tests.corpora import assert_same_model, interrupt_at
+from tests.processes import leave_scratch, usual_handlers
 
 
 def make(**settings):
@@ -48,19 +54,60 @@ def test_a_resumed_fit_is_the_same_fit(X, tmp_path, stop, settings):
     assert_same_model(expected, model.fit(X, resume=True), X)
 
 
-def test_ctrl_c_inside_a_sweep_waits_for_its_end(X, monkeypatch):
-    expected, model = make().fit(X), make()
-    draw_parameters = _gibbs.draw_parameters
+@usual_handlers()
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", None), ("SIGTERM", 143), ("SIGHUP", 129)])
+def test_a_signal_inside_a_sweep_waits_for_its_end(X, tmp_path, monkeypatch, name, status):
+    expected, model, path, number = make().fit(X), make(), tmp_path / "run", signal.Signals[name]
+    draw_parameters, before = _gibbs.draw_parameters, signal.getsignal(number)
     with monkeypatch.context() as patch:
         patch.setattr(
             _gibbs,
             "draw_parameters",
-            lambda *given: signal.raise_signal(signal.SIGINT) or draw_parameters(*given),
+            lambda *given: signal.raise_signal(number) or draw_parameters(*given),
         )
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(X)
-    assert 0 < model.n_iter_ < 100
+        with pytest.raises(SystemExit if status else KeyboardInterrupt) as stop:
+            model.fit(X, checkpoint=path)
+    assert getattr(stop.value, "code", None) == status and signal.getsignal(number) == before
+    assert 0 < load(path).n_iter_ == model.n_iter_ < 100
     assert_same_model(expected, model.fit(X, resume=True), X)
+    assert_same_model(expected, make().fit(X, checkpoint=path, resume=True), X)
+
+
+@usual_handlers()
+def test_the_host_keeps_its_say_over_signals(X, tmp_path):
+    path, saved = tmp_path / "run.ckpt", []
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, own := lambda *_: saved.append(load(path).n_iter_))
+
+    def send(model, record):
+        if number := {3: signal.SIGHUP, 7: signal.SIGTERM}.get(record["iteration"]):
+            signal.raise_signal(number)
+
+    assert make().fit(X, checkpoint=path, callback=send).n_iter_ == 100
+    assert saved == [7] and signal.getsignal(signal.SIGTERM) is own
+
+
+def test_a_fit_with_a_checkpoint_runs_in_any_thread(X, tmp_path):
+    with ThreadPoolExecutor() as threads:
+        threads.submit(make().fit, X, checkpoint=tmp_path / "run.ckpt").result()
+    assert load(tmp_path / "run.ckpt").n_iter_ == 100
+
+
+@contextmanager
+def files_limited_to(size):
+    earlier = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, earlier[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, earlier)
+
+
+@pytest.mark.parametrize("every", [0, 300])
+def test_failed_checkpoints_do_not_cost_the_fit(X, tmp_path, every):
+    with pytest.warns(UserWarning, match=r"run\.ckpt was not written"), files_limited_to(100):
+        model = make().fit(X, checkpoint=tmp_path / "run.ckpt", checkpoint_every=every)
+    assert_same_model(model, make().fit(X), X)
 
 
 def test_a_larger_max_iter_extends_the_chain(X, tmp_path):
@@ -139,6 +186,44 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
 def test_a_replaced_file_keeps_its_permissions(tmp_path):
     path = tmp_path / "private"
     path.touch(0o600)
-    with _archive.replacing(path) as file:
+    with replacing(path) as file:
         file.write(b"new")
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+@pytest.fixture(params=["save", "report", "convert"])
+def write(request, model, X):
+    if request.param == "convert":
+        return lambda path: convert(X, path)
+    return getattr(model, request.param)
+
+
+def test_a_failed_write_names_its_file(write, tmp_path):
+    with pytest.raises(OSError, match="too large") as failure, files_limited_to(100):
+        write(tmp_path / "out")
+    assert failure.value.filename == str(tmp_path / "out") and not os.listdir(tmp_path)
+
+
+def test_the_next_write_clears_up_after_a_killed_one(write, tmp_path):
+    leave_scratch(tmp_path / "out")
+    write(tmp_path / "out")
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_writers_to_one_path_leave_each_other_alone(tmp_path):
+    def write(content):
+        with replacing(tmp_path / "out") as file:
+            file.write(content)
+
+    with replacing(tmp_path / "out") as slow, ThreadPoolExecutor(4) as threads:
+        list(threads.map(write, [b"quick"] * 100))
+        slow.write(b"slow")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"slow"]
+
+
+def test_a_pipe_is_written_to_and_not_replaced():
+    reader, writer = os.pipe()
+    with open(reader, "rb") as source, open(writer, "wb"):
+        with replacing(f"/dev/fd/{writer}") as file:
+            file.write(b"through")
+        assert source.read(7) == b"through"

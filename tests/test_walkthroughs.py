@@ -11,11 +11,13 @@ import pandas as pd
 
 from dpfm import load
 from dpfm._cli import main
+from tests.processes import dpfm
 
 ROOT = Path(__file__).parents[1]
 
 
-def follow(page):
+def follow(page, by_script=()):
+    """The commands in ``by_script`` get a process of their own, which takes seconds to start."""
     text = (ROOT / "docs" / page).read_text()
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
         with warnings.catch_warnings(action="ignore"):
@@ -25,6 +27,8 @@ def follow(page):
             for program, *arguments in map(shlex.split, block.splitlines()):
                 if program == "python":
                     runpy.run_path(str(ROOT / arguments[0]))
+                elif arguments[0] in by_script:
+                    dpfm(shlex.join(arguments))
                 else:
                     assert (program, main(arguments)) == ("dpfm", 0), arguments
 
@@ -48,7 +52,7 @@ def patients_in(path):
 
 def test_medications(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    follow("walkthrough-medications.md")
+    follow("walkthrough-medications.md", by_script=("evaluate", "report", "convert"))
     groups = [{name for name, _ in top} for top in load("drugs.dpfm").top_features(4)]
     assert {"Warfarin", "Digoxin", "Amiodarone", "Diltiazem"} in groups
     assert pd.read_csv("conditions.csv", dtype=str).patient[0] == "02000"

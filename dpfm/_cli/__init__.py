@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,7 +12,8 @@ from dpfm import _core
 from dpfm._cli import fitting, showing, applying  # noqa: F401  # isort: skip
 from dpfm._cli.command import COMMANDS
 from dpfm._cli.flags import with_flag_names
-from dpfm._cli.output import say
+from dpfm._cli.output import drop_unwritable, say
+from dpfm._utils.interrupts import Terminated, on_termination
 from dpfm._utils.native import thread_count
 from dpfm._utils.notes import counted
 from dpfm._version import __version__
@@ -62,18 +62,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     given = _parser().parse_args(arguments)
     try:
-        with warnings.catch_warnings():
+        with on_termination(), warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_: say(f"note: {with_flag_names(str(message))}")
             given.run(given)
-        sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except _USER_FAULTS as error:
-        say(f"error: {_describe(error)}")
+        say(f"error: {_describe(error)}", *getattr(error, "__notes__", ()))
         return 2
-    except KeyboardInterrupt as error:
-        say(f"interrupted. {error}")
-        return 130
+    except (KeyboardInterrupt, Terminated) as stop:
+        say("interrupted.", *getattr(stop, "__notes__", ()))
+        return getattr(stop, "code", 130)
+    finally:
+        drop_unwritable()
     return 0

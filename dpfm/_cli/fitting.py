@@ -17,7 +17,9 @@ from dpfm._counts import Counts
 from dpfm._data.labels import own_labels
 from dpfm._data.shards import Shards
 from dpfm._estimator import DPFM
+from dpfm._fit.loop import FitOptions
 from dpfm._loading import load
+from dpfm._utils.interrupts import Terminated
 
 
 def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
@@ -85,6 +87,8 @@ def fit(arguments: argparse.Namespace) -> None:
     checkpoint = Path(arguments.checkpoint or f"{arguments.output}.ckpt")
     require_free_output(arguments.output, *input_files(arguments))
     require_free_output(str(checkpoint), *input_files(arguments))
+    if checkpoint.resolve() == Path(arguments.output).resolve():
+        raise ValueError(f"{checkpoint} is the model's file too. Choose another checkpoint.")
     if checkpoint.exists() and not arguments.resume:
         raise ValueError(f"{checkpoint} holds an earlier fit. Add --resume, or delete it.")
     if arguments.resume and not checkpoint.exists():
@@ -98,23 +102,23 @@ def fit(arguments: argparse.Namespace) -> None:
     if isinstance(X, Counts):
         say(f"Read {X.shape[0]:,} rows, {X.shape[1]:,} columns and {X.matrix.sum():,} tokens.")
     # On a cluster a checkpoint brings every row's state to this process, so it has to be asked for.
-    keeps_checkpoint = is_local or arguments.checkpoint or arguments.resume
+    has_checkpoint = is_local or arguments.checkpoint or arguments.resume
+    options = FitOptions(
+        checkpoint if has_checkpoint else None,
+        arguments.checkpoint_every,
+        arguments.resume,
+        callback=None,
+        output=arguments.output,
+        keeps_checkpoint=arguments.checkpoint is not None,
+    )
+    validation = arguments.validation and _read.read(arguments.validation, like=first)
     try:
         with open_client(arguments) as client:
-            model.fit(
-                X,
-                validation=arguments.validation and _read.read(arguments.validation, like=first),
-                checkpoint=checkpoint if keeps_checkpoint else None,
-                checkpoint_every=arguments.checkpoint_every,
-                resume=arguments.resume,
-                client=client,
-            )
-    except KeyboardInterrupt:
-        hint = "Repeat the command with --resume to go on." * checkpoint.exists()
-        raise KeyboardInterrupt(hint) from None
-    model.save(arguments.output)
-    if arguments.checkpoint is None:
-        checkpoint.unlink(missing_ok=True)
+            model._fit(X, None, options, None, validation, client)
+    except (KeyboardInterrupt, Terminated, OSError) as error:
+        if checkpoint.exists():
+            error.add_note("Repeat the command with --resume to go on.")
+        raise
     print_summary(arguments, {"model": arguments.output} | _summary(model, X))
 
 

@@ -3,9 +3,10 @@
 import argparse
 import io
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,32 +14,40 @@ import numpy as np
 import pandas as pd
 
 from dpfm._utils.escaping import inert_frame, printable
-from dpfm._utils.files import replacing, require_writable
+from dpfm._utils.files import replacing, require_writable, writing_to
 
 
-def say(message: str) -> None:
-    """One line on standard error."""
-    print(f"dpfm: {printable(' '.join(message.split(chr(10))).strip())}", file=sys.stderr)
+def say(*sentences: str) -> None:
+    """One line on standard error, unless that has gone, as a terminal has after SIGHUP."""
+    line = printable(" ".join(sentences).replace("\n", " ").strip())
+    with suppress(OSError):
+        print(f"dpfm: {line}", file=sys.stderr)
+
+
+def drop_unwritable() -> None:
+    """Python would try again as it exits, and put 120 in the place of our exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
-def print_json(result: Any) -> None:
-    print(json.dumps(result, default=_plain, indent=1))
-
-
 def print_summary(arguments: argparse.Namespace, summary: dict[str, Any]) -> None:
-    if arguments.json:
-        print_json(summary)
-        return
-    for name, value in summary.items():
-        if isinstance(value, list):
-            value = ",".join(map(str, value))
-        elif isinstance(value, int | float):
-            value = f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
-        print(f"{name.replace('_', ' ')}: {printable(str(value))}")
+    with text_output(None) as file:
+        if arguments.json:
+            print(json.dumps(summary, default=_plain, indent=1), file=file)
+            return
+        for name, value in summary.items():
+            if isinstance(value, list):
+                value = ",".join(map(str, value))
+            elif isinstance(value, int | float):
+                value = f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
+            print(f"{name.replace('_', ' ')}: {printable(str(value))}", file=file)
 
 
 def require_free_output(output: str | None, *inputs: Any) -> None:
@@ -54,7 +63,9 @@ def require_free_output(output: str | None, *inputs: Any) -> None:
 @contextmanager
 def text_output(path: str | None) -> Iterator[IO[str]]:
     if path is None or path == "-":
-        yield sys.stdout
+        with writing_to("standard output"):
+            yield sys.stdout
+            sys.stdout.flush()
         return
     with replacing(path) as file:
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")

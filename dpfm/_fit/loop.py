@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,9 +20,10 @@ from dpfm._fit.svi import LocalSvi
 from dpfm._posterior import Posterior
 from dpfm._settings import Settings, resolve_seed
 from dpfm._utils.checks import real_number
-from dpfm._utils.files import PathLike, require_writable
-from dpfm._utils.interrupts import uninterrupted
+from dpfm._utils.files import PathLike, remove_leftovers, require_writable
+from dpfm._utils.interrupts import on_termination, uninterrupted
 from dpfm._utils.native import thread_count
+from dpfm._utils.notes import note
 
 _LEAST_GAIN = 1e-3  # in validation perplexity, relative
 
@@ -30,6 +33,7 @@ Callback = Callable[[Any, dict[str, float]], object]
 class Model(Protocol):
     _run: Run | None
 
+    def save(self, path: PathLike) -> None: ...
     def _follow(self, run: Run) -> None: ...
     def _finish(self, run: Run) -> None: ...
     def _tree(self) -> dict[str, Any]: ...
@@ -44,6 +48,8 @@ class FitOptions:
     resume: bool
     callback: Callback | None
     validate: Callable[[Posterior], float] | None = None
+    output: PathLike | None = None  # for the finished model
+    keeps_checkpoint: bool = True  # once that is saved
 
     def __post_init__(self) -> None:
         real_number("checkpoint_every", self.checkpoint_every, 0, float("inf"))
@@ -81,16 +87,22 @@ def train(model: Model, settings: Settings, source: Source, options: FitOptions)
 
     hidden = None if settings.verbose == "auto" else not settings.verbose
     total = max(run.max_iter, run.iteration)
-    try:
-        with tqdm(total=total, initial=run.iteration, unit=run.unit, disable=hidden) as bar:
-            finished = _iterate(model, run, options, bar, threads)
-            model._finish(run)
-    except KeyboardInterrupt:
-        _write_checkpoint(model, run, path)
-        raise
-    finally:
-        run.close()
-    _write_checkpoint(model, run, path)
+    write_checkpoint = partial(_write_checkpoint, model, run, options)
+    with on_termination(write_checkpoint) if path is not None else nullcontext():
+        try:
+            with tqdm(total=total, initial=run.iteration, unit=run.unit, disable=hidden) as bar:
+                finished = _iterate(model, run, options, bar, threads)
+                model._finish(run)
+        except KeyboardInterrupt:
+            write_checkpoint()
+            raise
+        finally:
+            run.close()
+        with uninterrupted():
+            try:
+                _save(model, options)
+            finally:
+                write_checkpoint()
     return finished
 
 
@@ -111,7 +123,7 @@ def _iterate(model: Model, run: Run, options: FitOptions, bar: Any, threads: int
         if answer is True or answer is np.True_:
             return False
         if time.monotonic() - last_saved >= options.checkpoint_every:
-            _write_checkpoint(model, run, options.checkpoint)
+            _write_checkpoint(model, run, options)
             last_saved = time.monotonic()
     return True
 
@@ -125,7 +137,25 @@ def _has_stalled(run: Run) -> bool:
     return min(scores[-patience:]) > (1 - _LEAST_GAIN) * min(scores[:-patience])
 
 
-def _write_checkpoint(model: Model, run: Run, path: PathLike | None) -> None:
-    if path is not None and model._run is run:
-        with uninterrupted():
-            write_archive(path, model._tree() | {"run": run_state(run)}, compress=False)
+def _save(model: Model, options: FitOptions) -> None:
+    """The model goes first: the closing checkpoint is larger, and could take the last room."""
+    if options.output is None:
+        return
+    model.save(options.output)
+    if options.checkpoint is not None and not options.keeps_checkpoint:
+        path, options.checkpoint = Path(options.checkpoint), None
+        path.unlink(missing_ok=True)
+        remove_leftovers(path)
+
+
+def _write_checkpoint(model: Model, run: Run, options: FitOptions) -> None:
+    """A checkpoint is there to protect the fit, so its failure does not end it."""
+    if options.checkpoint is None or model._run is not run:
+        return
+    with uninterrupted():
+        try:
+            tree = model._tree() | {"run": run_state(run)}
+            write_archive(options.checkpoint, tree, compress=False)
+        except (OSError, MemoryError) as error:
+            cause = getattr(error, "strerror", None) or str(error) or "There is not enough memory"
+            note(f"The checkpoint {options.checkpoint} was not written: {cause.rstrip('.')}.")
