@@ -1,6 +1,7 @@
 """Fits on a real cluster of worker processes, on this machine's loopback address."""
 
 import os
+import platform
 import signal
 import time
 import warnings
@@ -19,18 +20,24 @@ from dpfm._data.row_summary import RowSummary
 from dpfm._fit.dask import gibbs, pool, svi, worker
 from tests.core.joint import structure_of
 from tests.corpora import assert_same_model, interrupt_at, planted
+from tests.processes import dpfm
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get")
 
 # Short, but with a warm-up, merges and draws.
 SETTINGS = {"layers": (12, 3), "max_iter": 16, "burn_in": 12, "n_draws": 2}
+LOCAL = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "silence_logs": 50,
+    "threads_per_worker": 1,
+}
 
 
 @pytest.fixture(scope="module")
 def cluster_client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
-        distributed.LocalCluster(n_workers=3, threads_per_worker=1, **options) as cluster,
+        distributed.LocalCluster(n_workers=3, **LOCAL) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
@@ -89,25 +96,45 @@ def test_any_partitions_give_the_one_machine_fit(client, X, cuts, settings, monk
     assert_array_equal(model.shares(blocks(X, *cuts), 1), expected.shares(X, 1))
 
 
-def test_shards_labels_and_the_command_line(client, X, tmp_path, capsys):
+def test_shards_labels_and_the_command_line(client, X, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     labels, names = np.arange(90) % 3, list("abcdef")
-    convert(X, tmp_path / "shards", shard_size=60, labels=labels, vocab=names)
-    on_cluster = ["--scheduler", client.scheduler.address]
-    flags = ["--layers", "12,3", "--max-iter", "16", "--burn-in", "12", "--n-draws", "2"]
-    paths = [str(tmp_path / name) for name in ("m.dpfm", "shards")]
-    assert main(["fit", paths[1], "-o", paths[0], *flags, *on_cluster]) == 0
-    model, expected = load(paths[0]), DPFMClassifier(**SETTINGS).fit(X, labels)
+    convert(X, "shards", shard_size=60, labels=labels, vocab=names)
+    on_cluster = f"--scheduler {client.scheduler.address}"
+    dpfm(f"fit shards -o m.dpfm --layers 12,3 --max-iter 16 --burn-in 12 --n-draws 2 {on_cluster}")
+    model, expected = load("m.dpfm"), DPFMClassifier(**SETTINGS).fit(X, labels)
     assert_same_model(model, expected, X)
     assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
     assert list(model.feature_names_in_) == names
-    for source in (paths[1], X):
+    for source in ("shards", X):
         assert_array_equal(model.transform(source, client=client), expected.transform(X))
     for command in ("transform", "predict"):
         capsys.readouterr()
-        assert main([command, *paths]) == 0
-        local = capsys.readouterr().out
-        assert main([command, *paths, *on_cluster]) == 0
-        assert capsys.readouterr().out == local
+        assert main([command, "m.dpfm", "shards"]) == 0
+        assert dpfm(f"{command} m.dpfm shards {on_cluster}").stdout == capsys.readouterr().out
+
+
+def test_blocks_of_unknown_size_are_transformed(client, X):
+    model, dense = DPFM(**SETTINGS).fit(X), X.toarray()
+    array, rows = dask_array.from_array(dense, (30, 4)), (np.arange(90) % 4 == 0)
+    rows[30:60] = False  # a block comes out empty
+    chosen = array[dask_array.from_array(rows, 30)]
+    for unknown in (chosen, chosen[:, dask_array.ones(6, dtype=bool, chunks=4)]):
+        assert_array_equal(model.transform(unknown).compute(), model.transform(dense[rows]))
+    with pytest.raises(ValueError, match="5 features"):
+        model.transform(array[:, dask_array.arange(6, chunks=4) > 0]).compute()
+
+
+def test_workers_of_two_architectures_are_refused(client, X):
+    def disguise(undo=False):
+        platform.machine = (lambda: platform.uname().machine) if undo else lambda: "other64"
+
+    client.run(disguise, workers=[min(client.nthreads())])
+    try:
+        with pytest.raises(ValueError, match=r"must be alike.*other64"):
+            DPFM(**SETTINGS).fit(X, client=client)
+    finally:
+        client.run(disguise, True)
 
 
 def test_checkpoints_move_between_a_cluster_and_one_machine(client, X, tmp_path):

@@ -1,6 +1,8 @@
 """A corpus as consecutive partitions that the workers load: Dask blocks, shards or a matrix."""
 
 import os
+import pickle
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -18,12 +20,16 @@ from dpfm._data.shards import Shards, require_width
 from dpfm._data.sources import RowBatch, Source, is_dask_array, is_streamed
 from dpfm._recipe import Recipe
 from dpfm._utils.extras import require
+from dpfm._utils.notes import note
 
 distributed, dask = (
     require(name, "dask", "Running on a cluster") for name in ("distributed", "dask")
 )
 
-_PARTITIONS_PER_WORKER = 4
+# How a matrix is cut. SVI's result depends on that, so the workers have no say in it.
+_FEWEST_PARTITIONS, _PARTITION_SIZE = 16, 100_000  # non-zeros
+_SILENT_WAIT = 30.0  # seconds
+QUIET = {"distributed.admin.large-graph-warning-threshold": "1PB"}
 
 
 def find_client(client: Any) -> Any:
@@ -37,6 +43,22 @@ def find_client(client: Any) -> Any:
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise ValueError(f"client must be a synchronous distributed.Client; got {client!r}.")
     return client
+
+
+def wait_for_workers(client: Any, seconds: float) -> dict[str, int]:
+    """Each worker's address and threads; nothing if there is still none after ``seconds``."""
+    deadline, demand = time.monotonic() + seconds, None
+    while not (workers := client.nthreads()) and time.monotonic() < deadline:
+        # An adaptive cluster starts a worker only for a task.
+        demand = demand or client.submit(int, pure=False)
+        time.sleep(0.2)
+    return dict(sorted(workers.items()))
+
+
+def share(client: Any, value: Any, **placement: Any) -> Any:
+    """A future of ``value``. Unlike a scattered one, it needs no worker yet, and outlives any."""
+    with dask.config.set(QUIET):
+        return client.submit(pickle.loads, pickle.dumps(value), pure=False, **placement)
 
 
 def _join_blocks(blocks: Sequence[Any], name: str) -> Counts:
@@ -83,22 +105,26 @@ class Partitions:
         if is_streamed(X):
             raise ValueError("A cluster takes a Dask array, a folder of shards or one matrix.")
         counts = as_table(X)
-        size = min(len(counts), _PARTITIONS_PER_WORKER * max(1, len(client.nthreads())))
+        size = min(len(counts), max(_FEWEST_PARTITIONS, counts.matrix.nnz // _PARTITION_SIZE))
         cuts = np.linspace(0, len(counts), size + 1).astype(int)
         parts = [counts[start:stop] for start, stop in pairwise(cuts)]
         return cls(client, parts, ["X"] * size, counts.feature_names, counts._recipe)
 
     def load(self, indices: Iterable[int], worker: str | None = None) -> list[Any]:
-        """Futures of these parts. Those in memory are sent to ``worker``."""
-        parts, workers = [self.parts[at] for at in indices], worker and [worker]
-        if isinstance(self.parts[0], Counts):
-            return self.client.scatter(parts, workers=workers, hash=False)
-        # Even a loose tie to a worker can strand a task, once the cluster has been without any.
-        return self.client.compute(parts)
+        """Futures of these parts. Those in memory are sent to ``worker``, if they are to stay."""
+        parts = [self.parts[at] for at in indices]
+        if not isinstance(self.parts[0], Counts):
+            # Even a loose tie to a worker can strand a task, once the cluster has been without any.
+            return self.client.compute(parts)
+        if worker is None:
+            return [share(self.client, part) for part in parts]
+        return self.client.scatter(parts, workers=[worker], hash=False)  # the scheduler keeps none
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         """``function(part, *arguments)`` for each part in order, with a few under way at once."""
-        ahead = 2 * max(1, sum(self.client.nthreads().values()))
+        if not (workers := wait_for_workers(self.client, _SILENT_WAIT)):
+            note("The cluster has no worker yet. Waiting for one.")
+        ahead = 2 * max(1, sum(workers.values()))
         running: list[Any] = []
         for index in range(len(self.parts)):
             running.append(

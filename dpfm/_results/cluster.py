@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dpfm._counts import Counts
-from dpfm._data.partitions import Partitions, dask
+from dpfm._data.partitions import Partitions, dask, share
 from dpfm._data.sources import is_dask_array
 from dpfm._utils.native import aligned
 
@@ -19,28 +19,29 @@ def _apply(part: Counts, function: Callable[[Counts], Any], names: Any, recipe: 
     return aligned(function)(part) if len(part) else None
 
 
-def _arguments(parts: Partitions, function: Callable[[Counts], Any]) -> tuple[Any, ...]:
-    shared = parts.client.scatter([function], broadcast=True, hash=False)[0]
-    return shared, parts.feature_names, parts.recipe
+def _block(part: Counts, function: Callable[[Counts], Any], width: int) -> Any:
+    return aligned(function)(part) if len(part) else np.empty((0, width))
 
 
 def map_parts(X: Any, client: Any, function: Callable[[Counts], Any]) -> Iterator[Any]:
     """``function(part)`` for each partition of ``X`` that has rows, in order."""
     parts = Partitions.of(X, client)
-    return (own for own in parts.map(_apply, *_arguments(parts, function)) if own is not None)
+    results = parts.map(_apply, share(parts.client, function), parts.feature_names, parts.recipe)
+    return (own for own in results if own is not None)
 
 
 def stack(X: Any, client: Any, function: Callable[[Counts], Any], sizes: tuple[int, int]) -> Any:
     """A lazy Dask array for a Dask array. ``function`` takes and gives ``sizes`` columns."""
     if not is_dask_array(X):
         return np.vstack(list(map_parts(X, client, function)))
-    parts = Partitions.of(X, client)
-    if X.shape[1] != sizes[0]:
-        raise ValueError(f"X has {X.shape[1]} columns, but the model has {sizes[0]}.")
-    arguments = _arguments(parts, function)
+    parts, (n_columns, width) = Partitions.of(X, client), sizes
+    if X.shape[1] != n_columns and not np.isnan(X.shape[1]):  # else each block is checked
+        raise ValueError(f"X has {X.shape[1]} columns, but the model has {n_columns}.")
+    # A future keeps the model out of the graph, but a bare compute() needs its client as default.
+    is_default = getattr(dask.base.get_scheduler(), "__self__", None) is parts.client
+    shared = share(parts.client, function) if is_default else dask.delayed(function, pure=False)
     blocks = [
-        dask.array.from_delayed(dask.delayed(_apply)(part, *arguments), (n_rows, sizes[1]), float)
+        dask.array.from_delayed(dask.delayed(_block)(part, shared, width), (n_rows, width), float)
         for part, n_rows in zip(parts.parts, X.chunks[0], strict=True)
-        if n_rows
     ]
     return dask.array.concatenate(blocks)

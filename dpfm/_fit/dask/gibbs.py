@@ -14,7 +14,8 @@ import numpy as np
 
 from dpfm._data.sources import RowBatch
 from dpfm._fit.dask import row_states
-from dpfm._fit.dask.pool import ClusterRun, Result, WorkerLostError, WorkerPool
+from dpfm._fit.dask.pinned import WorkerLostError
+from dpfm._fit.dask.pool import ClusterRun, Result, WorkerPool
 from dpfm._fit.dask.row_states import State
 from dpfm._fit.dask.worker import Partition
 from dpfm._fit.gibbs import Gibbs, GibbsChain, LocalChain, local_chains
@@ -26,6 +27,7 @@ from dpfm._utils.native import Array
 SNAPSHOT_EVERY = 60.0  # seconds
 
 Pieces = dict[int, list[State]]  # by partition and chain
+Held = tuple[set[int], str, Any]  # some partitions, a worker, and a future of their pieces there
 
 
 class Order(NamedTuple):
@@ -94,7 +96,17 @@ class Snapshot:
 
     iteration: int
     states: list[dict[str, Any]]  # of each chain's globals
-    copies: list[tuple[set[int], dict[str, Any]]] = field(default_factory=list)  # futures by worker
+    copies: list[tuple[set[int], list[Any]]] = field(default_factory=list)  # partitions, futures
+
+    def locate(self, client: Any) -> list[Held] | None:
+        """One copy of everything, wherever retiring workers have left it; None if any is lost."""
+        places, found = client.who_has([own for _, some in self.copies for own in some]), []
+        for indices, futures in self.copies:
+            held = [(indices, at, own) for own in futures for at in places.get(own.key, ())]
+            if not held:
+                return None
+            found.append(held[0])
+        return found
 
 
 class ClusterChain(GibbsChain):
@@ -174,19 +186,17 @@ class ClusterGibbs(Gibbs, ClusterRun):
         for address, neighbour in zip(addresses, [*addresses[1:], addresses[0]], strict=True):
             indices = {own.index for own in pool.partitions[address]}
             spare = pool.submit(neighbour, _only, pieces[address], indices)
-            snapshot.copies.append((indices, {address: pieces[address], neighbour: spare}))
-        pool.wait(future for _, own in snapshot.copies for future in own.values())
+            snapshot.copies.append((indices, [pieces[address], spare]))
+        pool.wait(future for _, own in snapshot.copies for future in own)
         self.latest, now = snapshot, time.monotonic()
         self.snapshot_due = now + SNAPSHOT_EVERY * max(1, now - started)  # at most 2% of the time
 
     def form_pool(self) -> WorkerPool:
         pool = WorkerPool(self, GibbsWorker, self.schedule, [chain.seed for chain in self.chains])
-        alive = pool.client.nthreads().keys()
-        if not all(own.keys() & alive for _, own in self.latest.copies):
+        if (copies := self.latest.locate(pool.client)) is None:
             self.latest = self.first
         self.done = self.latest.iteration
         if self.done:
-            copies = [(held, own[min(own.keys() & alive)]) for held, own in self.latest.copies]
             copies = copies or self._share_checkpoint(pool)
             pool.wait(self._restore(pool, address, copies) for address in pool.partitions)
         for chain, state in zip(self.chains, self.latest.states, strict=True):
@@ -195,17 +205,17 @@ class ClusterGibbs(Gibbs, ClusterRun):
         self.snapshot_due = time.monotonic() + SNAPSHOT_EVERY * (not self.iteration)
         return pool
 
-    def _restore(self, pool: WorkerPool, address: str, copies: list[tuple[set[int], Any]]) -> Any:
+    def _restore(self, pool: WorkerPool, address: str, copies: list[Held]) -> Any:
         """Pieces are picked out where they are, so that only those that are needed travel."""
         wanted = {partition.index for partition in pool.partitions[address]}
         given = [
-            pool.client.submit(_only, own, held & wanted) for held, own in copies if held & wanted
+            pool.submit(at, _only, own, held & wanted) for held, at, own in copies if held & wanted
         ]
         return pool.call(address, GibbsWorker.restore, self.done, *given)
 
-    def _share_checkpoint(self, pool: WorkerPool) -> list[tuple[set[int], Any]]:
+    def _share_checkpoint(self, pool: WorkerPool) -> list[Held]:
         held = {at: pool.call(at, attrgetter("sizes")) for at in pool.partitions}
         held = dict(zip(held, pool.results(list(held.values())), strict=True))
         sizes = dict(sorted(item for some in held.values() for item in some.items()))
         pieces = _cut([state["rows"] for state in self.latest.states], sizes)
-        return [(set(own), pool.share(_only(pieces, set(own)), at)) for at, own in held.items()]
+        return [(set(own), at, pool.share(_only(pieces, set(own)), at)) for at, own in held.items()]

@@ -6,9 +6,9 @@ cannot rebuild a lost one: the fit notices the loss and forms a new pool.
 
 import heapq
 import pickle
-import time
+import platform
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from operator import attrgetter
@@ -19,7 +19,8 @@ import distributed
 
 from dpfm import _core
 from dpfm._counts import Counts
-from dpfm._data.partitions import ClusterSource
+from dpfm._data.partitions import QUIET, ClusterSource, share, wait_for_workers
+from dpfm._fit.dask.pinned import Pinned, WorkerLostError
 from dpfm._fit.dask.worker import Partition, add_up, assemble
 from dpfm._fit.run import Run
 from dpfm._utils.native import aligned
@@ -29,14 +30,9 @@ from dpfm._version import __version__
 PATIENCE = 120.0  # seconds to wait while the cluster has no worker
 _MOST_LOSSES = 5  # in a row
 _FAN_IN = 4
-_ENDED = ("finished", "error", "cancelled")
-_QUIET = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+_FAILED = ("error", "cancelled")
 
 Result = TypeVar("Result")
-
-
-class WorkerLostError(Exception):
-    pass
 
 
 _LOSSES = (
@@ -48,32 +44,22 @@ _LOSSES = (
 
 
 def _build_name() -> str:
-    return f"dpfm {__version__} ({_core.instruction_set()})"
+    """All that decides which Psi a worker draws from a key."""
+    return (
+        f"dpfm {__version__} ({platform.system()} {platform.machine()} {_core.instruction_set()})"
+    )
 
 
-def _call(method: Callable[..., Any], worker: Any, *arguments: Any) -> Any:
-    return method(worker, *aligned(arguments))
+def _call(method: Callable[..., Any], worker: Pinned, *arguments: Any) -> Any:
+    return method(worker.get(), *aligned(arguments))
 
 
-def _answer(method: Callable[..., Any], worker: Any, packed: bytes) -> Any:
-    return method(worker, pickle.loads(packed))
+def _answer(method: Callable[..., Any], worker: Pinned, packed: bytes) -> Any:
+    return method(worker.get(), pickle.loads(packed))
 
 
-def _create(kind: Any, parts: list[Counts], partitions: list[Partition], *arguments: Any) -> Any:
-    return kind(assemble(parts, partitions), partitions, *arguments)
-
-
-def live_workers(client: Any) -> dict[str, int]:
-    """Each worker's address and threads."""
-    deadline = time.monotonic() + PATIENCE
-    while not (workers := client.nthreads()):
-        if time.monotonic() > deadline:
-            raise ConnectionError(
-                f"The cluster has had no worker for {PATIENCE:.0f} seconds. Start some, and go on "
-                "from the last checkpoint with resume=True."
-            )
-        time.sleep(0.2)
-    return dict(sorted(workers.items()))
+def _create(kind: Any, parts: list[Counts], partitions: list[Partition], *arguments: Any) -> Pinned:
+    return Pinned(kind(assemble(parts, partitions), partitions, *arguments))
 
 
 def _deal(source: ClusterSource, workers: dict[str, int]) -> dict[str, list[Partition]]:
@@ -97,7 +83,12 @@ class WorkerPool:
     def __init__(self, run: "ClusterRun", kind: Any, *arguments: Any) -> None:
         """Each Dask worker makes ``kind(rows, partitions, threads, structure, *arguments)``."""
         self.client, self.structure = run.source.partitions.client, run.structure
-        workers, n_jobs = live_workers(self.client), run.settings.n_jobs
+        workers, n_jobs = wait_for_workers(self.client, PATIENCE), run.settings.n_jobs
+        if not workers:
+            raise ConnectionError(
+                f"The cluster has had no worker for {PATIENCE:.0f} seconds. Start some, and go on "
+                "from the last checkpoint with resume=True."
+            )
         self.partitions = _deal(run.source, workers)
         self._watched: set[str] = set()
         builds = set(
@@ -106,11 +97,16 @@ class WorkerPool:
         if len(builds) > 1:
             raise ValueError(
                 f"The workers must be alike, but run {' and '.join(sorted(builds))}. "
-                "Install one version, and set DPFM_ISA=baseline where processors differ."
+                "Use one version on one system and architecture, and set DPFM_ISA=baseline where "
+                "only the instruction sets differ."
             )
         self.workers = {}
         for address, own in self.partitions.items():
-            parts = run.source.partitions.load([partition.index for partition in own], address)
+            try:
+                parts = run.source.partitions.load([partition.index for partition in own], address)
+            except (KeyError, OSError):  # how Dask refuses to scatter to a worker that has left
+                self.check()
+                raise
             threads = n_jobs if n_jobs is not None and n_jobs > 0 else workers[address]
             given = kind, parts, own, threads, self.structure, *arguments
             self.workers[address] = self.submit(address, _create, *given)
@@ -125,14 +121,13 @@ class WorkerPool:
 
     def share(self, value: Any, address: str) -> Any:
         """Put a value on one worker."""
-        # As a task, since a scatter to a worker that has just died would block.
-        with dask.config.set(_QUIET):
-            return self.submit(address, pickle.loads, pickle.dumps(value))
+        self._watched.add(address)
+        return share(self.client, value, workers=[address])
 
     def total(self, method: Callable[..., Any], message: Any) -> list[dict[str, Any]]:
         """The workers' statistics, added up in a tree until few are left for the client."""
         packed: Any = pickle.dumps(message)
-        with dask.config.set(_QUIET):
+        with dask.config.set(QUIET):
             if len(self.partitions) > _FAN_IN:  # a few workers get it sooner in their tasks
                 packed = self.submit(next(iter(self.workers)), bytes, packed)
             level = [
@@ -151,29 +146,23 @@ class WorkerPool:
         if lost := self._watched - self.client.nthreads().keys():
             raise WorkerLostError(f"worker {min(lost)} is gone")
 
-    def _finished(self, futures: Iterable[Any]) -> Iterator[Any]:
-        """A task that is pinned to a dead worker would wait for ever, so workers are watched."""
-        waiting = set(futures)
-        while waiting:
-            try:
-                distributed.wait(waiting, timeout=1, return_when="FIRST_COMPLETED")
-            except TimeoutError:
-                self.check()
-            for future in [own for own in waiting if own.status in _ENDED]:
-                if future.status != "finished":
-                    future.result()
-                waiting.remove(future)
-                yield future
-
     def wait(self, futures: Iterable[Any]) -> None:
-        list(self._finished(futures))
+        """A task that is pinned to a dead worker would wait for ever, so workers are watched."""
+        for future in list(futures):
+            while future.status not in ("finished", *_FAILED):
+                try:
+                    future.exception(timeout=1)
+                except TimeoutError:
+                    self.check()
+            if future.status in _FAILED:
+                future.result()
 
     def results(self, futures: list[Any]) -> list[Any]:
         """Each is fetched while the later ones are still being worked out."""
-        fetched = {future.key: self._fetch(future) for future in self._finished(futures)}
-        return [fetched[future.key] for future in futures]
+        return [self._fetch(future) for future in futures]
 
     def _fetch(self, future: Any) -> Any:
+        self.wait([future])
         seconds = 5
         while True:
             with suppress(TimeoutError):
