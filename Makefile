@@ -34,11 +34,12 @@ picture: demo $(VENV)/.dev
 packages:
 	PYTHON=$(PYTHON) tools/check_packages.sh
 
-# It needs clang, libomp-dev and qemu-user.
+# It needs clang, libomp-dev, qemu-user, g++-aarch64-linux-gnu and mmdebstrap.
 portability:
 	CC=clang CXX=clang++ OLDEST=1 PYTHON=$(PYTHON) tools/check_build.sh
 	EMULATOR="qemu-x86_64 -cpu Nehalem" PYTHON=$(PYTHON) tools/check_build.sh \
 		tests/core/test_kernels.py tests/test_released_files.py
+	PYTHON=$(PYTHON) tools/check_arm64.sh tests/core/test_kernels.py
 
 # The core's tests under ASan and UBSan (GCC on Linux), on a copy of the package in build/.
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
