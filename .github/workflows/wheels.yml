@@ -20,7 +20,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install "cibuildwheel>=3,<4"
+      - run: pip install "cibuildwheel>=3.2.1,<4"
       - run: cibuildwheel --output-dir dist
       - uses: actions/upload-artifact@v4
         with:
