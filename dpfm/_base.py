@@ -94,7 +94,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         validation : counts, optional
             Other rows, whose perplexity is noted in ``history_`` and may stop the fit early.
         checkpoint : path, optional
-            Written every ``checkpoint_every`` seconds, on Ctrl-C and at the end.
+            Written every ``checkpoint_every`` seconds, on Ctrl-C, SIGTERM or SIGHUP, and at the
+            end. If that fails, the fit warns and goes on.
         checkpoint_every : float, default=300
             Seconds between checkpoints.
         resume : bool, default=False
@@ -110,10 +111,13 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        options, settings = (
-            FitOptions(checkpoint, checkpoint_every, resume, callback),
-            self._check(),
-        )
+        options = FitOptions(checkpoint, checkpoint_every, resume, callback)
+        return self._fit(X, y, options, feature_names, validation, client)
+
+    def _fit(
+        self, X: Any, y: Any, options: FitOptions, feature_names: Any, validation: Any, client: Any
+    ) -> Self:
+        settings = self._check()
         source = open_source(X, settings.total_samples, client)
         source.columns = named(source.columns, feature_names)
         self._add_side_data(source, X, y)
@@ -123,7 +127,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             self._stored, self._run = self._posterior, None
             if reason := convergence.unsettled_reason(self._stored):
                 message = f"The fit has not settled: {reason}. Raise max_iter."
-                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+                warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     @property

@@ -1,6 +1,5 @@
 """Turning users' files and objects into counts."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from dpfm._read.request import Request
 from dpfm._read.table import Table
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import whole_number
-from dpfm._utils.files import PathLike
+from dpfm._utils.files import PathLike, scratch_folder
 
 
 def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
@@ -92,9 +91,9 @@ def convert(
     checked, size = Options.checked(options), whole_number("shard_size", shard_size, 1)
     target = Path(folder).resolve()
     require_replaceable(target)
-    with tempfile.TemporaryDirectory(".partial", ".", target.parent) as scratch:
-        reading = Reading(source, like, checked, SpilledEntries(Path(scratch), size))
-        return write_shards(reading.parts(), target, Path(scratch))
+    with scratch_folder(folder) as scratch:
+        reading = Reading(source, like, checked, SpilledEntries(scratch, size))
+        return write_shards(reading.parts(), target, scratch)
 
 
 def read_frame(path: PathLike, **options: Any) -> pd.DataFrame:

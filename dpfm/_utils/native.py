@@ -17,6 +17,9 @@ Array = NDArray[Any]
 
 _CACHE_LINE = 64
 
+# On macOS our wheel and scikit-learn's each bring a libomp, and the second to start would abort.
+os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
+
 
 def _choose_instruction_set() -> None:
     wanted = os.environ.get("DPFM_ISA", "").strip().lower()
