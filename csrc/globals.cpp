@@ -27,8 +27,10 @@ float sum_padded(const float* values, int stride) {
 
 }  // namespace
 
-Globals::Globals(Link link, std::span<const double> top_rates)
-    : link(link), top_rates(padded_weights(top_rates)) {}
+Globals::Globals(Link link, std::span<const double> top_rates, double concentration)
+    : link(link), top_rates(padded_weights(top_rates)), concentration(concentration) {
+  require(concentration >= 1e-15 && concentration <= 1e15, "the concentration is out of range");
+}
 
 void Globals::add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
                         std::span<const double> start_weight, double fixed_rate, int threads) {

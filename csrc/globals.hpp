@@ -42,7 +42,7 @@ struct Layer {
 
 class Globals {
  public:
-  Globals(Link link, std::span<const double> top_rates);
+  Globals(Link link, std::span<const double> top_rates, double concentration);
 
   // Layers are added from the data upward.
   void add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
@@ -51,6 +51,7 @@ class Globals {
   Link link;
   std::vector<Layer> layers;
   std::vector<float> top_rates;  // lambda above the top layer, under the Bernoulli link
+  double concentration;  // the rate of the exponential prior of layer 0's c, and of a drawn E
 };
 
 }  // namespace dpfm

@@ -49,7 +49,8 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
       columns(columns_in.begin(), columns_in.end()),
       counts(counts_in.begin(), counts_in.end()),
       blocks(std::move(blocks_in)),
-      given_tokens(keys_in.size()),
+      has_repeats(std::ranges::count(blocks, Likelihood::negative_binomial, &Block::likelihood)),
+      totals(keys_in.size()),
       keys(keys_in.begin(), keys_in.end()),
       widths(std::move(widths_in)) {
   require_offsets(offsets, columns.size());
@@ -70,7 +71,7 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
       require(counts[entry] > 0, "stored counts must be positive");
       require(counts[entry] <= kMaxTotal - total, "the counts sum to more than 1e13");
       total += counts[entry];
-      if (likelihood(columns[entry]) == Likelihood::multinomial) given_tokens[row] += counts[entry];
+      totals[row][likelihood(columns[entry])] += counts[entry];
     }
     const bool collapsed = is_collapsed(kernel, total - before, offsets[row + 1] - offsets[row]);
     token_offsets[row + 1] = token_offsets[row] + (collapsed ? total - before : 0);
@@ -86,12 +87,6 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
   }
   holdings.resize(size());
   scales.resize(size() * (depth() + 1));
-}
-
-Likelihood Rows::likelihood(std::int32_t column) const {
-  auto block = blocks.begin();
-  while (block->end <= column) ++block;
-  return block->likelihood;
 }
 
 FlatState Rows::state() const {
@@ -110,12 +105,17 @@ void Rows::restore(FlatState flat) {
               flat.holding_offsets.size() == offsets.size() && flat.holdings.size() % 3 == 0,
           "the state belongs to other rows");
   require_offsets(flat.holding_offsets, flat.holdings.size() / 3);
-  require_indices<std::uint16_t>(flat.tokens, widths[0]);
+  for (std::int64_t row = 0; row < size(); ++row)
+    for (auto at = token_offsets[row]; at < token_offsets[row + 1]; ++at) {
+      const bool follows = at > token_offsets[row] && token_columns[at - 1] == token_columns[at];
+      require(flat.tokens[at] == kRepeat ? follows && may_repeat(token_columns[at])
+                                         : flat.tokens[at] < widths[0],
+              "a token's state is out of range");
+    }
   for (std::size_t index = 0; index < scales.size(); ++index) {
     const bool is_exposure = index % (depth() + 1) == widths.size();
     const double scale = flat.scales[index];
-    require(std::isfinite(scale) && (is_exposure ? scale >= 0 : scale > 0),
-            "a scale is out of range");
+    require(std::isfinite(scale) && scale > (is_exposure ? -1 : 0), "a scale is out of range");
   }
   std::vector<std::vector<Holding>> restored(size());
   for (std::int64_t row = 0; row < size(); ++row) {
@@ -142,7 +142,8 @@ void Rows::relabel(int layer, std::span<const std::int64_t> target) {
           "each factor of the layer needs a target");
   require_indices(target, widths[layer]);
   if (layer == 0)
-    for (auto& token : tokens) token = static_cast<std::uint16_t>(target[token]);
+    for (auto& token : tokens)
+      if (token != kRepeat) token = static_cast<std::uint16_t>(target[token]);
   for (auto& row : holdings)
     for (Holding& held : row)
       if (held.layer == layer) held.unit = static_cast<std::int32_t>(target[held.unit]);

@@ -19,12 +19,22 @@ enum class Kernel { automatic, collapsed, blocked };
 enum class Likelihood {
   poisson,
   multinomial,  // the row's total in the block is given, and says nothing of its scale
+  negative_binomial,
 };
 
 // Consecutive columns, over which each factor of the first layer has a distribution of its own.
 struct Block {
   std::int64_t end;  // it starts where the one before ends
   Likelihood likelihood;
+};
+
+// What a token holds in place of a factor, if it only repeats an earlier one of its column.
+inline constexpr std::uint16_t kRepeat = 0xffff;
+
+// A row's tokens, by the likelihood of their block.
+struct Totals {
+  std::int64_t of[3] = {};
+  std::int64_t& operator[](Likelihood likelihood) { return of[static_cast<int>(likelihood)]; }
 };
 
 // A unit that is switched on, and the count that the row gives it.
@@ -51,7 +61,14 @@ struct Rows {
   int depth() const { return static_cast<int>(widths.size()); }
 
   std::int64_t n_columns() const { return blocks.back().end; }
-  Likelihood likelihood(std::int32_t column) const;
+  Likelihood likelihood(std::int32_t column) const {
+    auto block = blocks.begin();
+    while (block->end <= column) ++block;
+    return block->likelihood;
+  }
+  bool may_repeat(std::int32_t column) const {
+    return likelihood(column) == Likelihood::negative_binomial;
+  }
 
   FlatState state() const;
   void restore(FlatState state);
@@ -67,8 +84,9 @@ struct Rows {
   std::vector<std::int32_t> columns;
   std::vector<std::int64_t> counts;
   std::vector<Block> blocks;
-  std::vector<std::int64_t> given_tokens;  // of each row, in multinomial blocks
-  std::vector<std::uint64_t> keys;         // of each row's random stream
+  bool has_repeats;  // whether any block is negative binomial
+  std::vector<Totals> totals;
+  std::vector<std::uint64_t> keys;  // of each row's random stream
   std::vector<int> widths;
   std::vector<Range> tasks;  // costliest first, so that no thread starts a long row last
 

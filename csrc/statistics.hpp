@@ -21,6 +21,7 @@ enum Sum {
   kShare,            // x / sum(x), in fixed point like those below
   kExposure,         // h log(1 + E / c)
   kUngatedExposure,  // log(1 + E / c)
+  kScale,            // in layer 0, those of c and E that have the concentration's prior
   kSums
 };
 

@@ -39,6 +39,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     _: KW_ONLY
     inference: str = "gibbs"
     link: str = "bernoulli"
+    likelihood: str = "auto"
     max_iter: int | None = None
     burn_in: int | None = None
     n_chains: int = 1
@@ -139,6 +140,11 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     def components_(self) -> Array:
         """The topics: an array of shape (factors, columns) whose rows sum to 1."""
         return self.layers_[0].components
+
+    @property
+    def likelihood_(self) -> str:
+        """The likelihood that was used: "poisson" or "negative_binomial"."""
+        return self._posterior.structure.likelihood
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -245,7 +251,13 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return rows.distribution(self._predictor("predict_sweeps"), X, columns)
 
     def perplexity(
-        self, X: Any, held_out: Any = None, *, held_out_share: float = 0.2, random_state: Any = 0
+        self,
+        X: Any,
+        held_out: Any = None,
+        *,
+        held_out_share: float = 0.2,
+        random_state: Any = 0,
+        unseen_only: bool = False,
     ) -> float:
         """How badly some of each row's tokens are predicted from its others.
 
@@ -259,6 +271,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             Without ``held_out``, the probability that a token of ``X`` is held out.
         random_state : int, default=0
             The seed of that split, which depends on nothing else but ``X``.
+        unseen_only : bool, default=False
+            Score only the held-out tokens whose column the row has not shown, among those columns
+            alone. This leaves out what is gained by merely expecting repeats.
 
         Returns
         -------
@@ -272,7 +287,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         2
         """
         predictor = self._predictor("predict_sweeps")
-        return rows.perplexity(predictor, X, held_out, held_out_share, random_state)
+        return rows.perplexity(predictor, X, held_out, held_out_share, random_state, unseen_only)
 
     def top_features(self, n: int = 10, layer: int = 0) -> list[list[tuple[str, float]]]:
         """Each factor's heaviest columns.

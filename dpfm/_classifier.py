@@ -50,7 +50,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         The L2 penalty of that softmax.
     unlabelled : label, default=None
         A label that means "unknown", such as -1. None and NaN always do.
-    layers, inference, link, max_iter, burn_in, n_chains, n_draws, b, kernel, batch_size
+    layers, inference, link, likelihood, max_iter, burn_in, n_chains, n_draws, b, kernel, batch_size
         As for `DPFM`.
     learning_rate, kappa, tau, local_sweeps, shuffle, total_samples, evaluate_every
         As for `DPFM`.

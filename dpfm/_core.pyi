@@ -78,6 +78,7 @@ class Globals:
         start_weights: Sequence[_Doubles],
         fixed_rates: Sequence[float],
         top_rates: _Doubles,
+        concentration: float,
         threads: int,
         /,
     ) -> None: ...

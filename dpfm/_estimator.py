@@ -21,6 +21,9 @@ class DPFM(BaseDPFM):
     link : {"bernoulli", "gamma"}, default="bernoulli"
         How a layer acts on the one below: by switching its factors on and off, or by setting
         their expected weights.
+    likelihood : {"auto", "poisson", "negative_binomial"}, default="auto"
+        The negative binomial expects a column that a row has used to be used again. "auto" takes
+        it if the counts have more repeats than topics explain, and is "poisson" if ``b`` is set.
     max_iter : int, default=None
         Sweeps or minibatches in all. None is 300 to 2,000 sweeps, by the corpus's size and the
         link; or 2,000 minibatches, and at least one pass.
@@ -77,6 +80,8 @@ class DPFM(BaseDPFM):
         The topics.
     layers_ : list of Layer
         Every layer's components, prevalences and active factors.
+    likelihood_ : str
+        The likelihood that was used.
     history_ : DataFrame
         The trace of the fit.
 
@@ -104,7 +109,7 @@ class DPFM(BaseDPFM):
         Parameters
         ----------
         X : counts
-            One matrix.
+            Anything that `transform` takes. It is held in memory whole.
         y : ignored
             It is there for scikit-learn's pipelines.
         total_samples : int, optional

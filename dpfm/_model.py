@@ -16,7 +16,8 @@ class Block:
     """Consecutive inputs of layer 0, over which each topic has a distribution of its own."""
 
     size: int
-    likelihood: str = "poisson"  # or "multinomial", if a row's total in the block is given
+    # Or "negative_binomial"; or "multinomial", if a row's total in the block is given.
+    likelihood: str = "poisson"
     prior: float | None = None  # of its Dirichlets; None is layer 0's eta
     weight: int = 1  # the tokens that one observation counts for
     is_seen: bool = True  # in new rows too
@@ -58,6 +59,15 @@ class Structure:
         return sum(block.size for block in self.blocks if block.is_seen)
 
     @property
+    def likelihood(self) -> str:
+        """The data's. It is "auto" until a fit has chosen."""
+        return self.blocks[0].likelihood
+
+    @property
+    def has_repeats(self) -> bool:
+        return self.likelihood == "negative_binomial"
+
+    @property
     def ends(self) -> list[int]:
         return list(accumulate(block.size for block in self.blocks))
 
@@ -96,6 +106,7 @@ class Sum(IntEnum):
     SHARE = 4
     EXPOSURE = 5
     UNGATED_EXPOSURE = 6
+    SCALE = 7
 
 
 @dataclass
@@ -105,6 +116,7 @@ class Parameters:
     dispersions: list[Array]  # r
     start_weights: list[Array]  # each factor's prior weight in an ungated sweep
     top_rates: Array  # lambda above the top layer
+    concentration: float = 1.0  # under the negative binomial; the larger, the fewer repeats
 
 
 def as_shares(amounts: Array) -> Array:

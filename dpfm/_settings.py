@@ -96,6 +96,7 @@ class Settings:
     layers: tuple[int, ...] = _setting(_widths)
     inference: str = _setting(one_of, "gibbs", "svi")
     link: str = _setting(one_of, "bernoulli", "gamma")
+    likelihood: str = _setting(one_of, "auto", "poisson", "negative_binomial")
     max_iter: int | None = _setting(whole_number, 1, MAX_ROWS, optional=True, free=True)
     burn_in: int | None = _setting(whole_number, 0, MAX_ROWS, optional=True)
     n_chains: int = _setting(whole_number, 1, 1000)
@@ -146,7 +147,9 @@ class Settings:
         rates = (0.0,) + (0.0 if self.link == "gamma" else 1.0,) * (depth - 1)
         if self.b is not None:
             rates = ((1 - self.b) / self.b,) * depth
-        blocks, eta = (Block(n_features), *others), self._priors(n_features)
+        is_papers = self.likelihood == "auto" and self.b is not None
+        data = Block(n_features, "poisson" if is_papers else self.likelihood)
+        blocks, eta = (data, *others), self._priors(n_features)
         return Structure(blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta)
 
     def _priors(self, n_features: int) -> tuple[float, ...]:

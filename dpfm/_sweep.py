@@ -104,6 +104,16 @@ class Rows:
             parameters.start_weights,
             self.structure.fixed_rates,
             parameters.top_rates,
+            parameters.concentration,
             threads,
         )
         return native, _core.Plan(*sweep[2:])
+
+
+def used_columns(matrix: csr_array) -> tuple[Array, csr_array]:
+    """The columns that hold a count, and the matrix with those alone."""
+    present = np.zeros(matrix.shape[1], bool)
+    present[matrix.indices] = True
+    used, places = np.flatnonzero(present).astype(np.int32), present.cumsum(dtype=np.int32) - 1
+    entries = matrix.data, places[matrix.indices], matrix.indptr
+    return used, csr_array(entries, shape=(matrix.shape[0], len(used)))

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from dpfm._archive import FORMAT_VERSION, as_tree
 from dpfm._model import Block
+from dpfm._utils.native import Array
 
 Tree = dict[str, Any]
 
@@ -17,8 +20,12 @@ _FITTED_IN_0_2 = {
 }
 
 
+def _with_scale(sums: list[Array]) -> list[Array]:
+    return [np.vstack([own, np.zeros_like(own[:1])]) for own in sums]
+
+
 def _to_format_3(tree: Tree) -> None:
-    """Labels become a block, and the names move into the posterior."""
+    """Labels become a block, names move into the posterior, and the likelihood is Poisson."""
     posterior = tree["posterior"]
     structure = posterior["structure"]
     size, n_classes, form = map(structure.pop, ("n_features", "n_classes", "label_form"))
@@ -30,6 +37,12 @@ def _to_format_3(tree: Tree) -> None:
     structure["blocks"] = as_tree(blocks)
     for draw in (draw for chain in posterior["chains"] for draw in chain):
         draw["loadings"] += filter(None, [draw.pop("labels")])
+        draw["row_means"] = _with_scale(draw["row_means"])
+    tree["settings"]["likelihood"] = "poisson"
+    if "run" in tree:
+        tree["run"]["identity"]["likelihood"] = "poisson"
+        for chain in tree["run"]["chains"]:
+            chain["sums"] = _with_scale(chain["sums"])
     # Format 1 has neither a recipe nor names for factors.
     posterior["columns"] = {"names": tree["feature_names"], "recipe": tree.get("recipe", {})}
     posterior["given_names"] = tree.get("factor_names", ())
@@ -48,4 +61,5 @@ def upgraded_pickle(state: Tree) -> Tree:
     tree = {key: as_tree(state.pop(name, None)) for name, key in _FITTED_IN_0_2.items()}
     history = tree["posterior"]["history"]
     history["values"] = history.pop("_values")
-    return state | {"_saved": tree | {"format_version": 2, "settings": state}}
+    saved = upgraded(tree | {"format_version": 2, "settings": state})  # it adds new settings
+    return state | {"_saved": saved}

@@ -47,3 +47,11 @@ def interrupt_at(iteration):
             raise KeyboardInterrupt
 
     return callback
+
+
+def bursty(n_rows=600, n_columns=300, length=80, mass=30, seed=0):
+    """The planted corpus, but each row has frequencies of its own, as if from ``mass`` tokens."""
+    corpus, rng = planted(n_rows, n_columns, length, seed), np.random.default_rng(seed)
+    own = rng.gamma(mass * corpus.shares @ corpus.topics)
+    corpus.matrix = csr_array(rng.multinomial(length, own / own.sum(axis=1, keepdims=True)))
+    return corpus

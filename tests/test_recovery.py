@@ -20,17 +20,16 @@ def test_planted_hierarchy_is_found_and_surplus_falls_idle(seed):
     assert set(weights.argmax(axis=1)) == {0, 1, 2}
 
 
-@pytest.mark.parametrize("huge", [10**9, 5 * 10**9])
-@pytest.mark.parametrize("link", ["bernoulli", "gamma"])
-def test_topics_survive_one_huge_count(huge, link):
+@pytest.mark.parametrize(("huge", "link"), [(10**9, "gamma"), (5 * 10**9, "bernoulli")])
+@pytest.mark.parametrize("likelihood", ["poisson", "negative_binomial"])
+def test_topics_survive_one_huge_count(huge, link, likelihood):
     corpus = planted(n_rows=1000)
     matrix = corpus.matrix.tolil()
     matrix[5, 17] = huge
-    model = DPFM((32, 8), link=link, max_iter=400).fit(matrix)
+    model = DPFM((32, 8), link=link, likelihood=likelihood, max_iter=400).fit(matrix)
     topics = model.layers_[0]
     assert cosines(corpus.topics, topics.components[topics.active]).max(axis=1).min() > 0.95
-    # Copies of a topic with that one column are the same model, so they count together.
-    assert model.transform(matrix[[5]])[0, topics.components[:, 17] > 0.999].sum() > 0.999
+    assert model.predictive_distribution(matrix[[5]])[0, 17] > 0.999
 
 
 def test_rows_of_large_counts_give_the_same_topics():

@@ -51,6 +51,7 @@ def assert_whole(model, version, name, expected):
     for level, layer in enumerate(model.layers_):
         assert_allclose(layer.components, expected[f"{name}{level}"], rtol=1e-6)
     assert model.predictive_distribution(X[:1])[0, :3].sum() > 0.9
+    assert version > 2 or model.likelihood == model.likelihood_ == "poisson"
     if version >= 2:
         assert model.get_feature_names_out()[1] == "named"
         assert read(["A DOG"], like=model).matrix.toarray().tolist() == [[0, 1, 0, 0, 0, 0]]
@@ -72,6 +73,7 @@ def test_a_checkpoint_resumes(version, inference, tmp_path):
         X, checkpoint=path, resume=True
     )
     assert (saved.n_iter_, resumed.n_iter_) == (30, 40)
+    assert resumed.likelihood_ == saved.likelihood_
     assert resumed.history_[:30].equals(saved.history_)
     assert resumed.predictive_distribution(X[:1])[0, :3].sum() > 0.9
 

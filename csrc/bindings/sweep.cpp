@@ -18,14 +18,14 @@ struct HeldGlobals {
 
 HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays dispersions,
                          Arrays start_weights, const std::vector<double>& fixed_rates,
-                         Array top_rates, int threads) {
+                         Array top_rates, double concentration, int threads) {
   require(link == "bernoulli" || link == "gamma", "there is no such link");
   const std::size_t depth = loadings.size();
   require(
       dispersions.size() == depth && start_weights.size() == depth && fixed_rates.size() == depth,
       "each layer needs all its parameters");
-  Globals globals(link == "gamma" ? Link::gamma : Link::bernoulli,
-                  as_span<const double>(top_rates));
+  Globals globals(link == "gamma" ? Link::gamma : Link::bernoulli, as_span<const double>(top_rates),
+                  concentration);
   for (std::size_t level = 0; level < depth; ++level)
     globals.add_layer(as_matrix<const float>(loadings[level]),
                       as_span<const double>(dispersions[level]),
@@ -42,8 +42,10 @@ Rows make_rows(Array offsets, Array columns, Array counts, const NamedBlocks& na
                                               : Kernel::collapsed;
   std::vector<Block> blocks;
   for (const auto& [end, name] : named) {
-    require(name == "poisson" || name == "multinomial", "there is no such likelihood");
-    blocks.push_back({end, name == "poisson" ? Likelihood::poisson : Likelihood::multinomial});
+    constexpr std::string_view kNames[] = {"poisson", "multinomial", "negative_binomial"};
+    const auto found = std::ranges::find(kNames, name);
+    require(found != std::end(kNames), "there is no such likelihood");
+    blocks.push_back({end, static_cast<Likelihood>(found - kNames)});
   }
   return {as_span<const int64_t>(offsets),
           as_span<const int32_t>(columns),

@@ -13,6 +13,7 @@
 #include "sparse_collapsed.hpp"
 #include "blocked.hpp"
 #include "links.hpp"
+#include "scale.hpp"
 #include "recorder.hpp"
 #include "row_sampler.hpp"
 // clang-format on

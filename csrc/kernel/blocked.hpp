@@ -102,11 +102,27 @@ inline void split_tokens(LayerState& state, Stream& stream) {
   state.marked.list(state.units);
 }
 
+// Of a negative binomial count, only the tables CRT(count, rate) go to factors.
+inline std::int64_t draw_entry_tables(const LayerState& state, Stream& stream,
+                                      const float* loadings, std::int64_t count) {
+  const double rate = dot(loadings, state.theta, state.layer.stride);
+  return dpfm::draw_tables(stream, count, rate > 1e-30 ? std::min(rate, 1e30) : 1e-30);
+}
+
+// A whole count x suits a factor as loadings[k]^x does, which for a large x leaves only the
+// largest.
+inline const float* heaviest(LayerState& state, const float* loadings) {
+  const float least = 0.99f * *std::max_element(loadings, loadings + state.layer.width);
+  for (int at = 0; at < state.layer.stride; at += kLanes)
+    store(state.weight + at, ones_where(load(loadings + at) >= least));
+  return state.weight;
+}
+
 // Splits each input by one multinomial, and calls `note(column, unit, part)` for each part. With
 // `whole`, no count is divided: a huge count spread evenly at the start would take over every
 // factor.
 template <class Note>
-void split_counts(LayerState& state, Stream& stream, bool whole, Note note) {
+void split_counts(LayerState& state, const Rows& rows, Stream& stream, bool whole, Note note) {
   start_split(state);
   for (std::int64_t entry = 0; entry < state.inputs.size; ++entry) {
     const std::int32_t column = state.inputs.columns[entry];
@@ -117,8 +133,11 @@ void split_counts(LayerState& state, Stream& stream, bool whole, Note note) {
       note(column, unit, part);
     };
     std::int64_t amount = state.inputs.counts[entry];
+    if (state.has_repeats && amount > 1 && rows.may_repeat(column))
+      amount = whole ? 1 : draw_entry_tables(state, stream, loadings, amount);
     if (whole) {
-      take(choose_by_theta(state, stream, loadings), amount);
+      take(choose_by_theta(state, stream, amount > 256 ? heaviest(state, loadings) : loadings),
+           amount);
     } else if (amount <= 8 && has_many_thetas(state)) {
       for (; amount; --amount) take(choose_by_theta(state, stream, loadings), 1);
     } else {

@@ -1,7 +1,8 @@
 // The collapsed kernel: theta and h are integrated out, and tokens move one at a time.
 
 // Draws each token's factor with weight Psi[m][k] (x[k] + shape[k]), or Psi[m][k] empty_weight[k]
-// where the other tokens leave x[k] = 0. Tokens that are not `kPlaced` yet join one by one.
+// where the other tokens leave x[k] = 0. Tokens that are not `kPlaced` yet join one by one,
+// and start as repeats where they can.
 // This form weighs every unit, which suits the few, loosely held tokens of an upper layer.
 template <bool kPlaced>
 void move_tokens(LayerState& state, Stream& shared_stream) {
@@ -15,6 +16,10 @@ void move_tokens(LayerState& state, Stream& shared_stream) {
   state.set_weights();
   state.marked.clear();
   for (std::int64_t token = 0; token < state.inputs.total; ++token) {
+    if (!kPlaced && state.has_repeats && state.places[token] > 0) {
+      state.tokens[token] = kRepeat;
+      continue;
+    }
     if constexpr (kPlaced) {
       const int old = state.tokens[token];
       const auto left = --count[old];

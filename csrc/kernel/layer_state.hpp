@@ -44,8 +44,8 @@ static_assert(std::endian::native == std::endian::little);
 struct LayerState {
   explicit LayerState(const Layer& layer)
       : layer(layer),
-        count(layer.stride),
-        flagged(layer.stride),
+        count(layer.stride + 1),
+        flagged(layer.stride + 1),
         marked(layer.stride),
         theta(layer.stride),
         drive(layer.stride),
@@ -74,8 +74,9 @@ struct LayerState {
     std::int64_t* counts = count.data();
     std::uint8_t* flags = flagged.data();
     const std::uint16_t* own = tokens;
+    const int repeats = layer.stride;  // a spare place takes them
     for (std::int64_t token = 0, size = inputs.total; token < size; ++token) {
-      const std::uint16_t unit = own[token];
+      const int unit = std::min<int>(own[token], repeats);
       ++counts[unit];
       flags[unit] = 1;
     }
@@ -85,6 +86,7 @@ struct LayerState {
       marked.insert_lanes(at, eight * 0x0102040810204080 >> 56);  // a bit from each byte
     }
     std::fill_n(flags, layer.stride, 0);
+    counts[repeats] = 0;
   }
 
   // Makes room for an upper layer's tokens, and writes out each one's column.
@@ -105,6 +107,14 @@ struct LayerState {
     }
   }
 
+  // sum(x): the inputs, less those that are repeats.
+  std::int64_t assigned() const {
+    if (!has_repeats) return inputs.total;
+    std::int64_t total = 0;
+    for (const int unit : units) total += count[unit];
+    return total;
+  }
+
   // weight = E[theta h] (c + E), given the counts.
   void set_weights() {
     std::copy_n(&empty_weight[0], layer.stride, &weight[0]);
@@ -116,6 +126,8 @@ struct LayerState {
   Inputs inputs;
   std::uint16_t* tokens = nullptr;  // each input token's factor; null under the blocked kernel
   const std::int32_t* token_columns = nullptr;
+  bool has_repeats = false;
+  std::vector<float> places;  // then each token's, from 0, among those that it could repeat
 
   std::vector<std::int64_t> count;  // x
   std::vector<std::uint8_t> flagged;
@@ -123,8 +135,9 @@ struct LayerState {
   std::vector<int> units;  // those with x > 0, and those whose gate is open
   std::vector<int> drawn;  // those with theta > 0
   Buffer theta;
-  double rate = 1;      // c
-  double exposure = 1;  // E: x ~ Poisson(theta E)
+  double rate = 1;       // c
+  double exposure = 1;   // E: x ~ Poisson(theta E)
+  double scale_sum = 0;  // see kScale
 
   Buffer drive;                  // lambda, from the layer above
   const float* shape = nullptr;  // of theta's prior

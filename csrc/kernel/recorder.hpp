@@ -24,8 +24,9 @@ class StatisticsRecorder {
     if (state.tokens) add_tokens(level, state);
     const auto exposure =
         static_cast<std::int64_t>(0.5 + kFixedPoint * std::log1p(state.exposure / state.rate));
-    const double share = kFixedPoint / std::max<std::int64_t>(state.inputs.total, 1);
+    const double share = kFixedPoint / std::max<std::int64_t>(state.assigned(), 1);
     ungated_exposure_[level] += exposure;
+    scale_sum_ += static_cast<std::int64_t>(0.5 + kFixedPoint * std::min(state.scale_sum, 1e3));
     for (std::size_t index = 0; index < state.units.size(); ++index) {
       const int unit = state.units[index];
       const std::int64_t count = state.count[unit], sent = state.sent_counts[index];
@@ -47,6 +48,7 @@ class StatisticsRecorder {
       for (std::int64_t unit = 0; unit < shared_.sums[level].columns; ++unit) {
         std::int64_t* sums = &sums_[level][unit * kSums];
         sums[kUngatedExposure] = ungated_exposure_[level];
+        sums[kScale] = level ? 0 : scale_sum_;
         if (!gated) sums[kExposure] = ungated_exposure_[level];
         for (int sum = 0; sum < kSums; ++sum) shared_.sums[level][sum][unit] += sums[sum];
       }
@@ -55,11 +57,30 @@ class StatisticsRecorder {
  private:
   void add_tokens(int level, const LayerState& state) {
     const auto n_tokens = static_cast<int>(state.inputs.total);
-    tallies_[level].add_tokens(state.token_columns, state.tokens, n_tokens);
+    if (!state.has_repeats)
+      return add_tables(level, state.token_columns, state.tokens, state.likelihoods.data(),
+                        n_tokens);
+    if (std::ssize(table_units_) < n_tokens) {
+      table_columns_.resize(n_tokens);
+      table_units_.resize(n_tokens);
+      table_likelihoods_.resize(n_tokens + kLanes, 1);
+    }
+    int size = 0;
+    for (int token = 0; token < n_tokens; size += state.tokens[token++] != kRepeat) {
+      table_columns_[size] = state.token_columns[token];
+      table_units_[size] = state.tokens[token];
+      table_likelihoods_[size] = state.likelihoods[token];
+    }
+    add_tables(level, table_columns_.data(), table_units_.data(), table_likelihoods_.data(), size);
+  }
+
+  void add_tables(int level, const std::int32_t* columns, const std::uint16_t* units,
+                  const float* likelihoods, int size) {
+    tallies_[level].add_tokens(columns, units, size);
     if (level > 0) return;
     Floats total{};
-    for (int at = 0; at < n_tokens; at += kLanes)
-      total += at + lane_numbers() < n_tokens ? logarithm(load(&state.likelihoods[at])) : Floats{};
+    for (int at = 0; at < size; at += kLanes)
+      total += at + lane_numbers() < size ? logarithm(load(likelihoods + at)) : Floats{};
     add_likelihood(sum_lanes(total));
   }
 
@@ -72,7 +93,11 @@ class StatisticsRecorder {
   std::vector<Tally> tallies_;
   std::vector<std::vector<std::int64_t>> sums_;  // per layer: width x kSums
   std::vector<std::int64_t> ungated_exposure_;
+  std::int64_t scale_sum_ = 0;
   std::uint64_t log_likelihood_ = 0;  // negated
+  std::vector<std::int32_t> table_columns_;
+  std::vector<std::uint16_t> table_units_;
+  std::vector<float> table_likelihoods_;
 };
 
 // Adds expectations given the counts, which vary less than draws would.

@@ -5,9 +5,10 @@ template <class Link>
 class RowSampler {
  public:
   explicit RowSampler(const SweepJob& job)
-      : job_(job), depth_(job.rows.depth()), sparse_(job.globals.layers[0]) {
+      : job_(job), depth_(job.rows.depth()), sparse_(job.globals.layers[0]), scale_(job) {
     states_.reserve(depth_);
     for (const Layer& layer : job.globals.layers) states_.emplace_back(layer);
+    states_[0].has_repeats = job.rows.has_repeats;
     LayerState& top = states_.back();
     std::copy_n(Link::top_drive(job.globals), top.layer.stride, &top.drive[0]);
     if (depth_ > 1) Link::set_prior(fixed_rate(top));  // the same for every row
@@ -31,7 +32,10 @@ class RowSampler {
         go_up(streams, row);
       } else {
         pass_ungated(0, streams, plan.restart && sweep == 0, counting());
-        if (recording_ || sweep == plan.ungated - 1) start_upper_layers(streams);
+        if (recording_ || sweep == plan.ungated - 1)
+          start_upper_layers(streams);
+        else if (job_.rows.has_repeats)
+          scale_.guess(states_[0], 0);
       }
     }
     save_row(row);
@@ -61,7 +65,7 @@ class RowSampler {
 
   void split(int level, Streams& streams, bool counted, bool whole = false) {
     LayerState& state = states_[level];
-    split_counts(state, streams.scalar, whole,
+    split_counts(state, job_.rows, streams.scalar, whole,
                  [&](std::int32_t column, int unit, std::int64_t part) {
                    if (counted) recorder_->add_part(level, state, column, unit, part);
                  });
@@ -95,7 +99,8 @@ class RowSampler {
       LayerState& state = states_[level];
       Link::draw_theta(state, streams);
       if (state.layer.fixed_rate == 0)
-        draw_rate(state, streams, Link::prior_mass(state), sum(state.theta, state.layer.stride));
+        draw_rate(state, streams.scalar, Link::prior_mass(state),
+                  sum(state.theta, state.layer.stride), 1);
       set_drive(states_[level - 1], state);
       Link::set_prior(states_[level - 1]);
     }
@@ -111,7 +116,7 @@ class RowSampler {
         add_averages(*job_.averages, row, state, Link::kGated);
 
       Link::draw_gates(state, streams);
-      if (level == 0) draw_scale(state, streams);
+      if (level == 0) scale_.draw(state, streams.scalar, Link::prior_mass(state));
       state.sent_counts.clear();
       for (const int unit : state.units)
         state.sent_counts.push_back(Link::draw_sent(state, streams, unit));
@@ -155,23 +160,6 @@ class RowSampler {
     if (total <= kMaxUpperTokens) state.list_tokens();
   }
 
-  // c ~ Gamma(1 + sum(shape), 1 + sum(theta)), from its Gamma(1, 1) prior.
-  static void draw_rate(LayerState& state, Streams& streams, double mass, double theta_sum) {
-    state.rate = std::max(draw_gamma(streams.scalar, 1 + mass) / (1 + theta_sum), kRateFloor);
-  }
-
-  // Layer 0's c and E, from one draw of sum(theta). The w tokens of multinomial blocks are Poisson
-  // counts too, given u ~ Gamma(w, sum(theta)), which they add to E.
-  void draw_scale(LayerState& state, Streams& streams) {
-    if (state.layer.fixed_rate > 0 && !given_tokens_) return;
-    const double mass = Link::prior_mass(state);
-    const double theta_sum =
-        draw_gamma(streams.scalar, mass + state.inputs.total) / (state.rate + state.exposure);
-    if (state.layer.fixed_rate == 0) draw_rate(state, streams, mass, theta_sum);
-    if (given_tokens_)
-      state.exposure = 1 + draw_gamma(streams.scalar, given_tokens_) / std::max(theta_sum, 1e-15);
-  }
-
   // A pass with every unit on, under the layer's start weights.
   void pass_ungated(int level, Streams& streams, bool fresh, bool counted) {
     LayerState& state = states_[level];
@@ -202,10 +190,11 @@ class RowSampler {
       state.sent_counts.clear();
       for (const int unit : state.units)
         state.sent_counts.push_back(Link::kGated ? 1 : Link::draw_sent(state, streams, unit));
-      if (state.layer.fixed_rate == 0) {
-        if (Link::kGated) state.shape = state.layer.dispersion.data();
+      if (Link::kGated) state.shape = state.layer.dispersion.data();
+      if (level == 0)
+        scale_.guess(state, Link::prior_mass(state));
+      else if (state.layer.fixed_rate == 0)
         state.rate = (1 + Link::prior_mass(state)) / (1 + state.inputs.total / state.exposure);
-      }
       if (counting()) recorder_->add_layer(level, state, Link::kGated, streams);
     }
     top_prior_stale_ = true;
@@ -223,15 +212,17 @@ class RowSampler {
     first.token_columns = rows.token_columns.data() + rows.token_offsets[row];
     if (std::ssize(first.likelihoods) < n_tokens + kLanes)
       first.likelihoods.resize(n_tokens + kLanes, 1);
-    given_tokens_ = rows.given_tokens[row];
+    scale_.load(rows.totals[row]);
+    if (rows.has_repeats && n_tokens) list_places();
 
     prefetch_row(row + 1);
     const bool fresh = job_.plan.restart;
     const double* scales = &rows.scales[row * (depth_ + 1)];
-    first.exposure = fresh ? 1 : 1 + scales[depth_];
+    first.exposure = 1 + scales[depth_];
     for (int level = 0; level < depth_; ++level) {
       states_[level].clear_counts();
       states_[level].rate = fresh ? 1 : scales[level];
+      if (fresh && level == 0) scale_.start(first);
       fixed_rate(states_[level]);
     }
     if (fresh) return;
@@ -239,6 +230,19 @@ class RowSampler {
     for (const Holding& held : rows.holdings[row])
       states_[held.layer].add_count(held.unit, held.count);
     for (LayerState& state : states_) state.marked.list(state.units);
+  }
+
+  void list_places() {
+    LayerState& first = states_[0];
+    if (std::ssize(first.places) < first.inputs.total + kLanes)
+      first.places.resize(first.inputs.total + kLanes);
+    float* next = first.places.data();
+    for (std::int64_t entry = 0; entry < first.inputs.size; next += first.inputs.counts[entry++]) {
+      const int step = job_.rows.may_repeat(first.inputs.columns[entry]);
+      int at = 0;
+      do store(next + at, to_floats(at + lane_numbers()) * static_cast<float>(step));
+      while ((at += kLanes) < first.inputs.counts[entry]);
+    }
   }
 
   // Inlined by force: GCC drops a call that has no effect but to prefetch.
@@ -273,9 +277,9 @@ class RowSampler {
   const SweepJob& job_;
   int depth_;
   SparseCollapsed sparse_;
+  RowScale scale_;
   std::vector<LayerState> states_;
   std::optional<StatisticsRecorder> recorder_;
-  std::int64_t given_tokens_ = 0;
   std::int64_t task_end_ = 0;  // later rows may be in another thread's hands
   bool recording_ = false;
   bool top_prior_stale_ = false;

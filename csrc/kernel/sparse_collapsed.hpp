@@ -4,18 +4,23 @@
 // weighs these exactly. All other units together weigh at most
 //     bound = max(empty_weight over them) * sum_k Psi[m][k],
 // and are looked at only if a draw lands in that bound. The result is the exact Gibbs draw.
+//
+// Under the negative binomial, the token in place i of its entry is a repeat with weight i (c + E).
+// A repeat that stays one changes no weight, so a run of them is passed over a vector at a time.
 
 class SparseCollapsed {
  public:
   explicit SparseCollapsed(const Layer& layer)
       : unit_(layer.stride + kLanes),
-        slot_of_(layer.stride),
+        slot_of_(layer.stride + 1, 0),
         count_(layer.stride + kLanes),
         shape_(layer.stride + kLanes),
         empty_(layer.stride + kLanes),
         running_(layer.stride + kLanes),
         loading_(layer.stride + kLanes),
-        rest_(layer.stride) {}
+        rest_(layer.stride) {
+    slot_of_.back() = -1;  // of a repeat
+  }
 
   // `tally` is the table that the tokens are counted in next, if it is one of bytes.
   void move_tokens(LayerState& state, Streams& streams, const std::uint8_t* tally) {
@@ -24,15 +29,11 @@ class SparseCollapsed {
     for (int at = 0; at < n_tokens; at += kLanes) store(&uniforms_[at], streams.vector.uniform());
     fill_slots(state);
     tally_ = tally;
-    static constexpr int (SparseCollapsed::* kMovers[])(LayerState&, int) = {
-        &SparseCollapsed::move_within_slots<0>, &SparseCollapsed::move_within_slots<1>,
-        &SparseCollapsed::move_within_slots<2>, &SparseCollapsed::move_within_slots<3>,
-        &SparseCollapsed::move_within_slots<4>, &SparseCollapsed::move_within_slots<5>,
-        &SparseCollapsed::move_within_slots<6>};
-    for (int token = 0; token < n_tokens;) {
-      const std::size_t vectors = (size_ + kLanes - 1) / kLanes;
-      token = (this->*kMovers[vectors < std::size(kMovers) ? vectors : 0])(state, token);
-      if (token < n_tokens) settle_in_bound(state, streams.scalar, token++);
+    if (state.has_repeats) {
+      set_limits(state);
+      move_all<true>(state, streams.scalar);
+    } else {
+      move_all<false>(state, streams.scalar);
     }
     state.marked.clear();
     for (int slot = 0; slot < size_; ++slot) {
@@ -47,6 +48,33 @@ class SparseCollapsed {
   // value trades the number of slots against draws that land in the bound; any value is exact.
   static constexpr float kSlotThreshold = 0.5;
   static constexpr int kLookAhead = 4;  // tokens
+
+  template <bool kRepeats>
+  void move_all(LayerState& state, Stream& stream) {
+    static constexpr auto kMovers = []<int... kVectors>(std::integer_sequence<int, kVectors...>) {
+      return std::array{&SparseCollapsed::move_within_slots<kVectors, kRepeats>...};
+    }(std::make_integer_sequence<int, 7>());
+    for (int token = 0, n_tokens = static_cast<int>(state.inputs.total); token < n_tokens;) {
+      const std::size_t vectors = (size_ + kLanes - 1) / kLanes;
+      token = (this->*kMovers[vectors < kMovers.size() ? vectors : 0])(state, token);
+      if (token < n_tokens) settle_in_bound(state, stream, token++);
+    }
+  }
+
+  // Given its uniform u, a repeat of weight w stays one if the units weigh at most w u / (1 - u).
+  void set_limits(const LayerState& state) {
+    const auto n_tokens = static_cast<int>(state.inputs.total);
+    repeat_weight_ = static_cast<float>(state.rate + state.exposure);
+    limits_.resize(uniforms_.size());
+    for (int at = 0; at < n_tokens; at += kLanes) {
+      const Floats uniform = load(&uniforms_[at]);
+      store(&limits_[at], load(&state.places[at]) * repeat_weight_ * uniform / (1.0f - uniform));
+    }
+    float* limits = limits_.data();
+    const std::uint16_t* tokens = state.tokens;
+    for (int at = 0; at < n_tokens; ++at) limits[at] *= tokens[at] == kRepeat;
+    store(limits + n_tokens, Floats{});
+  }
 
   void add_slot(const LayerState& state, int unit, float count) {
     if (size_ % kLanes == 0) {
@@ -90,7 +118,7 @@ class SparseCollapsed {
   // Moves tokens until one lands in the bound, and returns that one, taken out of its slot.
   // With a fixed number of vectors, the slots stay in registers; 0 stands for any number.
   // Weights are summed down each lane first, so that only one sum runs across the lanes.
-  template <int kVectors>
+  template <int kVectors, bool kRepeats>
   [[gnu::flatten]] int move_within_slots(LayerState& state, int token) {
     const int vectors = kVectors ? kVectors : (size_ + kLanes - 1) / kLanes;
     const int n_tokens = static_cast<int>(state.inputs.total), size = size_;
@@ -103,6 +131,9 @@ class SparseCollapsed {
     const std::int64_t width = state.layer.width;
     std::uint16_t* tokens = state.tokens;
     float* likelihoods = state.likelihoods.data();
+    const float *places = state.places.data(), *limits = limits_.data();
+    const float repeat_weight = repeat_weight_;
+    const int no_unit = state.layer.stride;
 
     Floats held_counts[kVectors + 1], held_running[kVectors + 1], held_loadings[kVectors + 1] = {};
     Floats* count = kVectors ? held_counts : reinterpret_cast<Floats*>(&count_[0]);
@@ -121,7 +152,7 @@ class SparseCollapsed {
       else
         for (int at = 0; at < size; ++at) __builtin_prefetch(ahead + unit[at]);
 
-      const int old = slot_of[tokens[token]];
+      const int old = slot_of[kRepeats ? std::min<int>(tokens[token], no_unit) : tokens[token]];
       for (int part = 0, at = 0; part < vectors; ++part, at += kLanes) {
         const Floats left = count[part] -= ones_where(at + lane_numbers() == old);
         const Floats weight = left > 0.0f ? left + load(shape + at) : load(empty + at);
@@ -130,21 +161,29 @@ class SparseCollapsed {
       Floats total;
       const Floats lane_ends = running_sums(running[vectors - 1], total);
       const float bound = largest_rest * input_sums[column];
-      const Floats cut = total * uniforms[token] + bound * uniforms[token];
+      const float repeat = kRepeats ? places[token] * repeat_weight : 0;
+      const Floats cut =
+          total * uniforms[token] + (kRepeats ? bound + repeat : bound) * uniforms[token];
       const int lane = count_lanes(lane_ends <= cut);
       const Floats within = cut - (lane_ends - running[vectors - 1]);
       Ints slots = lane_numbers();  // in each lane, the slot that the cut would fall on
       for (int part = 0; part < vectors - 1; ++part) slots += (running[part] <= within) & kLanes;
-      if (lane == kLanes) break;
-      const int slot = kVectors == 1 ? lane : slots[lane];
-      if (slot >= size) break;
+      const bool repeats =
+          kRepeats && (repeat > 0) & (lane == kLanes) & (cut[0] >= total[0] + bound);
+      const int slot = kVectors == 1 ? lane % kLanes : slots[lane % kLanes];
+      if (((lane == kLanes) | (slot >= size)) > repeats) break;
       const Ints chosen = lane_numbers() == lane;
       for (int part = 0; part < vectors; ++part)
         count[part] +=
             ones_where(kVectors == 1 ? chosen : chosen & (slots == part * kLanes + lane_numbers()));
-      tokens[token] = static_cast<std::uint16_t>(unit[slot]);
+      tokens[token] = static_cast<std::uint16_t>(unit[slot] | -int{repeats});
       likelihoods[token] = row[unit[slot]];
       if (tally) __builtin_prefetch(tally + column * width + unit[slot]);
+      if (kRepeats && limits[token + 1] > 0) {
+        const float most = total[0] + bound + row[unit[slot]] * (1 + shape[slot]);
+        for (int staying = kLanes; staying == kLanes; token += staying)
+          staying = __builtin_ctz(~mask_bits(load(limits + token + 1) > std::max(0.0f, most)));
+      }
     }
     for (int part = 0; part < kVectors; ++part) store(count_ + part * kLanes, count[part]);
     return token;
@@ -165,11 +204,13 @@ class SparseCollapsed {
 
   // The token came here with chance bound / (slots + bound), and is due to leave the slots with
   // chance rest / (slots + rest). So it leaves with the ratio of the two, and else takes a slot.
+  // Being a repeat counts as one more slot.
   void settle_in_bound(LayerState& state, Stream& stream, int token) {
     const Layer& layer = state.layer;
     const std::int32_t column = state.token_columns[token];
     const float* row = layer.loadings[column];
-    const double slots = sum_slots(row), rest = dot(row, rest_, layer.stride);
+    const double repeat = state.has_repeats ? state.places[token] * repeat_weight_ : 0;
+    const double slots = sum_slots(row) + repeat, rest = dot(row, rest_, layer.stride);
     const double bound = largest_rest_ * layer.input_sums[column];
     int slot = 0;
     if (stream.uniform() * bound * (slots + rest) < rest * (slots + bound)) {
@@ -178,7 +219,11 @@ class SparseCollapsed {
       if (slot_of_[unit] >= size_ || unit_[slot_of_[unit]] != unit) add_slot(state, unit, 0);
       slot = slot_of_[unit];
     } else {
-      const auto cut = static_cast<float>(stream.uniform() * slots);
+      const auto cut = static_cast<float>(stream.uniform() * slots - repeat);
+      if (cut < 0 && repeat > 0) {
+        state.tokens[token] = kRepeat;
+        return;
+      }
       for (int at = 0; at < size_; at += kLanes) slot += count_lanes(load(running_ + at) <= cut);
       slot = std::min(slot, size_ - 1);
     }
@@ -195,6 +240,7 @@ class SparseCollapsed {
   Buffer loading_;  // of the current token's column
   Buffer rest_;     // empty weights of the units without a slot
   float largest_rest_ = 0;
-  std::vector<float> uniforms_;
+  float repeat_weight_ = 0;  // c + E
+  std::vector<float> uniforms_, limits_;
   const std::uint8_t* tally_ = nullptr;
 };

@@ -125,14 +125,16 @@ def _accuracy(model: DPFMClassifier, X: Any, labels: Any) -> dict[str, Any]:
     argument("--held-out", "the same rows' tokens to predict", "INPUT"),
     argument("--held-out-share", "else, of INPUT", "X", default=0.2),
     argument("--seed", "of that split", default=0),
+    switch("--unseen-only", "score only tokens whose column the row has not shown"),
 )
 def evaluate(arguments: argparse.Namespace) -> None:
     """Score a model on new rows: perplexity, coherence and, with labels, accuracy."""
     model = _model(arguments)
     X = open_input(arguments, model)
     held_out = arguments.held_out and read(arguments.held_out, like=model)
-    share, seed = arguments.held_out_share, arguments.seed
-    summary = {"perplexity": model.perplexity(X, held_out, held_out_share=share, random_state=seed)}
+    split = {"held_out_share": arguments.held_out_share, "random_state": arguments.seed}
+    name = "perplexity_on_unseen_columns" if arguments.unseen_only else "perplexity"
+    summary = {name: model.perplexity(X, held_out, **split, unseen_only=arguments.unseen_only)}
     if isinstance(X, Counts):
         quality = model.topic_quality(X).query("active")
         summary = {"rows": len(X), "tokens": int(X.matrix.sum())} | summary

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, Counts, as_names, as_table
@@ -37,7 +38,7 @@ def named(columns: Columns, names: Any) -> Columns:
     return columns
 
 
-def new_rows(columns: Columns, X: Any, name: str = "X") -> Counts:
+def _in_columns(columns: Columns, X: Any, name: str = "X") -> Counts:
     fold = columns.recipe.merge_spellings is not False
     counts = in_columns(as_table(X, name), name, columns.names, fold)
     if counts.shape[1] != columns.size:
@@ -58,15 +59,34 @@ def _parts(X: Any, name: str) -> Iterator[tuple[str, Any]]:
     return sources.numbered_batches(X) if sources.is_streamed(X) else iter([(name, X)])
 
 
-def new_parts(columns: Columns, X: Any, name: str = "X") -> Iterator[Counts]:
-    """One pass over the rows, in order."""
+def new_parts(columns: Columns | None, X: Any, name: str = "X") -> Iterator[Counts]:
+    """One pass over the rows in order, in these columns or else in those of the first part."""
     found = False
     for part_name, part in _parts(X, name):
         if part is X or getattr(part, "shape", (1,))[0]:
             found = True
-            yield new_rows(columns, part, part_name)
+            columns = columns or as_table(part, part_name)._columns
+            yield _in_columns(columns, part, part_name)
     if not found:
         raise ValueError(f"{name} has no rows; an iterator may be spent.")
+
+
+def all_rows(columns: Columns | None, X: Any, name: str = "X") -> Counts:
+    """For results that need the rows side by side."""
+    first, *rest = parts = list(new_parts(columns, X, name))
+    if not rest:
+        return first
+    matrix = sparse.vstack([part.matrix for part in parts], format="csr")
+    metadata = pd.concat([part.metadata for part in parts])
+    names = _joined([part.row_names for part in parts])
+    whole = Counts(matrix, first.feature_names, names, metadata=metadata)
+    whole._recipe = first._recipe
+    return whole
+
+
+def _joined(names: list[pd.Index | None]) -> pd.Index | None:
+    known = [index for index in names if index is not None]
+    return known[0].append(known[1:]) if len(known) == len(names) else None
 
 
 def for_rows(
@@ -83,5 +103,4 @@ def for_rows(
         note(f"{rows} the corpus's mean shares.")
     if len(results) == 1:
         return results[0], names[0]
-    known = [index for index in names if index is not None]
-    return np.vstack(results), known[0].append(known[1:]) if len(known) == len(names) else None
+    return np.vstack(results), _joined(names)

@@ -65,6 +65,16 @@ class Source(ABC):
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
         """One epoch, as groups of batches to shuffle together; in order if there is no ``rng``."""
 
+    def head(self, n_entries: int) -> csr_array:
+        """The first rows that are not empty, until they hold this many non-zeros."""
+        parts = []
+        for matrix, _ in itertools.chain.from_iterable(self.windows(None)):
+            starts, ends = matrix.indptr[:-1], matrix.indptr[1:]
+            parts.append(matrix[(starts < ends) & (starts < n_entries)])
+            if (n_entries := n_entries - matrix.nnz) <= 0:
+                break
+        return sparse.vstack(parts, format="csr")
+
 
 def is_dask_array(X: Any) -> bool:
     return hasattr(type(X), "to_delayed") and hasattr(type(X), "numblocks")
@@ -183,6 +193,12 @@ class Batches(Source):
         self.rows_per_pass: int | None = None
         self.n_rows = total_samples or sum(len(rows) for _, rows in self._pieces())
         self.digest = f"{_digest(first.matrix)} of {self.n_rows}"
+
+    def head(self, n_entries: int) -> csr_array:
+        """It leaves those rows for the fit, also if they can be read only once."""
+        self.first_pass, spare = itertools.tee(self.first_pass or self.batches)
+        head, self.first_pass = super().head(n_entries), spare
+        return head
 
     def _spent(self) -> str:
         return (

@@ -56,6 +56,11 @@ def starting_counts(structure: Structure) -> list[Array]:
     return counts
 
 
+def concentration_posterior(structure: Structure, sums: Array, n_rows: int) -> tuple[float, float]:
+    """Its gamma's shape and rate, from the rows' E and, unless that is fixed, their c."""
+    return 1 + n_rows * (1 + (not structure.fixed_rates[0])), 1 + float(sums[Sum.SCALE, 0])
+
+
 def start_weights(sums: Array) -> Array:
     """Weights under which an ungated layer opens as many tables as the real one did."""
     return (sums[Sum.TABLES] + 0.1) / (sums[Sum.UNGATED_EXPOSURE] + 1)

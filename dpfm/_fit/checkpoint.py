@@ -51,8 +51,8 @@ def _require_same_fit(earlier: dict[str, Any], run: Run, origin: PathLike) -> No
         now = identity.get(name)
         if now == value or repr(now) == repr(value):  # NaN equals itself
             continue
-        # In format 1, eta's default was a number, and Gibbs used the source's own fingerprint.
-        if (name, value, now) == ("eta", USUAL_ETA, "auto"):
+        # These were once the defaults, and in format 1 Gibbs used the source's own fingerprint.
+        if now == "auto" and (name, value) in [("eta", USUAL_ETA), ("likelihood", "poisson")]:
             continue
         if name == "data" and value == run.source.fingerprint():
             continue

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._counts import as_table
-from dpfm._data.inputs import named, new_rows
+from dpfm._data.inputs import all_rows, named
 from dpfm._data.sources import InMemory
 from dpfm._draws import Draw
+from dpfm._fit.likelihood import with_likelihood
 from dpfm._fit.run import chain_seeds, require_room
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._fit.svi import MERGE_EVERY, SviChain
@@ -28,6 +28,7 @@ _WARM_UP, _BURN_IN, _THINNING = 100, 300, 20
 def _blank_posterior(settings: Settings, source: InMemory) -> Posterior:
     structure, seed = settings.structure(source.columns.size), resolve_seed(settings.random_state)
     require_room(structure, settings.n_chains)
+    structure = with_likelihood(structure, source, thread_count(settings.n_jobs))
     history, lengths = History.for_depth(structure.depth), source.summary.length_quantiles()
     chains: list[list[Draw]] = [[]] * settings.n_chains
     return Posterior(structure, source.columns, seed, chains, history, 0, 0, _BURN_IN, 0, lengths)
@@ -37,7 +38,7 @@ def update(
     earlier: Posterior | None, settings: Settings, X: Any, names: Any, n_rows: int | None
 ) -> Posterior:
     """A new posterior, after one pass over ``X`` as a sample of ``n_rows`` rows."""
-    counts = new_rows(earlier.columns, X) if earlier else as_table(X)
+    counts = all_rows(earlier.columns if earlier else None, X)
     posterior = earlier or _blank_posterior(settings, InMemory(counts))
     if n_rows is None:
         n_rows = settings.total_samples or posterior.n_rows + len(counts)

@@ -9,13 +9,14 @@ from typing import Any
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain
+from dpfm._fit.likelihood import with_likelihood
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import History
 from dpfm._model import Structure
 from dpfm._posterior import Posterior
 from dpfm._settings import Settings
 from dpfm._utils.limits import require_memory
-from dpfm._utils.native import Array, stream_key
+from dpfm._utils.native import Array, stream_key, thread_count
 
 # SVI that goes on from a Gibbs fit counts it as this many steps, and so starts with small ones.
 _STEPS_LIKE_GIBBS = 1000
@@ -68,6 +69,8 @@ class Run(ABC):
 
     def start(self, schedule: SamplingSchedule, seed: int) -> None:
         self.schedule, self.seed = schedule, seed
+        threads = thread_count(self.settings.n_jobs)
+        self.structure = with_likelihood(self.structure, self.source, threads)
         self.chains = self.new_chains(chain_seeds(seed, self.settings.n_chains))
         self.draws: list[deque[Draw]] = [deque(maxlen=schedule.n_draws) for _ in self.chains]
 

@@ -10,7 +10,7 @@ from dpfm import _core
 from dpfm._data.minibatches import Minibatches
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
-from dpfm._fit.chain import Chain, start_weights, starting_counts
+from dpfm._fit.chain import Chain, concentration_posterior, start_weights, starting_counts
 from dpfm._fit.merging import retire_surplus
 from dpfm._fit.run import Run
 from dpfm._fit.schedule import SamplingSchedule
@@ -116,7 +116,11 @@ class SviChain(Chain):
         weights = [start_weights(sums) for sums in self.sums]
         weights[0] = np.where(is_active(self.sums[0], _IN_USE), self.equal_weights, weights[0])
         dispersions = [(1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]) for sums in self.sums]
-        return Parameters(dispersions, weights, (1 + self.sums[-1][Sum.SENT]) / (1 + self.n_rows))
+        means = Parameters(dispersions, weights, (1 + self.sums[-1][Sum.SENT]) / (1 + self.n_rows))
+        if self.structure.has_repeats:
+            shape, rate = concentration_posterior(self.structure, self.sums[0], self.n_rows)
+            means.concentration = shape / rate
+        return means
 
     def draw(self) -> Draw:
         return self.as_draw(self.counts, self.sums, _SMALLEST_STORED)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm._data.inputs import new_rows
+from dpfm._data.inputs import all_rows
 from dpfm._data.sources import Source
 from dpfm._evidence import EvidenceRule, token_weights, topic_evidence
 from dpfm._model import as_shares
@@ -91,7 +91,7 @@ def explain(
     predictor: Predictor, rules: list[EvidenceRule], X: Any, label: Any, sizes: tuple[int, int]
 ) -> pd.DataFrame:
     posterior = predictor.posterior
-    counts, known, topics = new_rows(posterior.columns, X), classes(posterior), posterior.layers[0]
+    counts, known, topics = all_rows(posterior.columns, X), classes(posterior), posterior.layers[0]
     n_topics, n_features = map(whole_number, ("n_topics", "n_features"), sizes, (1, 1))
     if label is not None and label not in list(known):
         raise ValueError(f"{label!r} is not one of the model's classes.")

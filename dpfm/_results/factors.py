@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from dpfm import quality
-from dpfm._data.inputs import new_rows
+from dpfm._data.inputs import new_parts
 from dpfm._posterior import Posterior
 from dpfm._utils.checks import whole_number
 from dpfm._utils.native import Array
@@ -85,10 +86,14 @@ def stability(posterior: Posterior, layer: int) -> pd.Series:
 
 
 def topic_quality(posterior: Posterior, X: Any, n: int, layer: int) -> pd.DataFrame:
-    layer, matrix = posterior.layer_number(layer), new_rows(posterior.columns, X).matrix
+    layer, n = posterior.layer_number(layer), whole_number("n", n, 1)
     factors, active = posterior.projected(layer), posterior.layers[layer].active
+    used = np.unique([top(weights, n) for weights in factors])  # so that X need not fit in memory
+    matrix = sparse.vstack([part.matrix[:, used] for part in new_parts(posterior.columns, X)])
     exclusivity = np.zeros(len(active))
     exclusivity[active] = quality.exclusivity(factors[active], n)
-    scores = {name: quality.coherence(factors, matrix, name, n) for name in ("npmi", "umass")}
+    scores = {
+        name: quality.coherence(factors[:, used], matrix, name, n) for name in ("npmi", "umass")
+    }
     scores |= {"exclusivity": exclusivity, "active": active}
     return pd.DataFrame(scores, index=posterior.factor_names(layer))

@@ -10,7 +10,7 @@ from dpfm import _core
 from dpfm._draws import Draw
 from dpfm._model import Sum, as_shares
 from dpfm._posterior import Posterior
-from dpfm._sweep import Rows, Sweep
+from dpfm._sweep import Rows, Sweep, used_columns
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array, factor_table, row_hashes, sparse_arrays, stream_key
 
@@ -103,12 +103,13 @@ class Predictor:
         )
         result = np.zeros(shape)
         for rows in self.batches(matrix):
-            totals = np.zeros(rows.stop - rows.start)
-            for sums in self.visit(matrix[rows], 0, pooled=True):
-                loadings = sums.draw.loadings[0].mean(columns, self.threads)
-                _core.add_dense_rates(sums.rates, loadings, result[rows], self.threads)
-                totals += sums.rates.sum(axis=1, dtype=np.float64)
-            result[rows] /= totals[:, None]
+            mixture = Mixture(self, matrix[rows])
+            for draw, rates in mixture:
+                loadings = draw.loadings[0].mean(columns, self.threads)
+                _core.add_dense_rates(rates, loadings, result[rows], self.threads)
+            if self.posterior.structure.has_repeats:
+                result[rows] += mixture.repeats()[:, columns]
+            result[rows] /= mixture.totals[:, None]
         return result
 
     def unseen_block(self, matrix: csr_array) -> Array:
@@ -121,25 +122,54 @@ class Predictor:
                 _core.add_dense_rates(sums.rates, loadings, result[rows], self.threads)
         return as_shares(result)
 
-    def log_probability(self, observed: csr_array, held_out: csr_array) -> float:
-        """The sum, over the tokens of ``held_out``, of the log chance of being its row's next."""
+    def log_probability(
+        self, observed: csr_array, held_out: csr_array, unseen_only: bool = False
+    ) -> float:
+        """The sum, over the tokens of ``held_out``, of the log chance of being its row's next.
+
+        With ``unseen_only``, that is given that it is in none of the row's observed columns.
+        """
         result = 0.0
         for rows in self.batches(observed):
-            used, narrow = used_columns(held_out[rows])
-            offsets, columns, counts = sparse_arrays(narrow)
-            rates, totals = np.zeros(len(columns)), np.zeros(len(offsets) - 1)
-            for sums in self.visit(observed[rows], 0, pooled=True):
-                loadings = sums.draw.loadings[0].mean(used, self.threads)
-                _core.add_sparse_rates(sums.rates, loadings, offsets, columns, rates, self.threads)
-                totals += sums.rates.sum(axis=1, dtype=np.float64)
-            result += (counts * np.log(rates / np.repeat(totals, np.diff(offsets)))).sum()
+            seen, scored = observed[rows], held_out[rows]
+            wanted = seen + scored if unseen_only else scored
+            used, narrow = used_columns(wanted)
+            offsets, columns, _ = sparse_arrays(narrow)
+            mixture, weights = Mixture(self, seen), np.zeros(len(columns))
+            for draw, rates in mixture:
+                loadings = draw.loadings[0].mean(used, self.threads)
+                _core.add_sparse_rates(rates, loadings, offsets, columns, weights, self.threads)
+            weighed = (
+                csr_array((weights, wanted.indices, offsets), wanted.shape) + mixture.repeats()
+            )
+            totals, own = mixture.totals, weighed * (scored > 0)
+            if unseen_only:  # the maximum is against rounding
+                totals = np.maximum(totals - (weighed * (seen > 0)).sum(axis=1), own.sum(axis=1))
+            result += (
+                scored.data * np.log(own.data / np.repeat(totals, np.diff(own.indptr)))
+            ).sum()
         return float(result)
 
 
-def used_columns(matrix: csr_array) -> tuple[Array, csr_array]:
-    """The columns that hold a count, and the matrix with those alone."""
-    present = np.zeros(matrix.shape[1], bool)
-    present[matrix.indices] = True
-    used, places = np.flatnonzero(present).astype(np.int32), present.cumsum(dtype=np.int32) - 1
-    entries = matrix.data, places[matrix.indices], matrix.indptr
-    return used, csr_array(entries, shape=(matrix.shape[0], len(used)))
+class Mixture:
+    """The next token of some rows, over all draws: column m has weight rates . Psi_m + repeats."""
+
+    def __init__(self, predictor: Predictor, batch: csr_array) -> None:
+        self.predictor, self.batch = predictor, batch
+        self.totals, self._repeat = np.zeros((2, batch.shape[0]))
+
+    def __iter__(self) -> Iterator[tuple[Draw, Array]]:
+        """Under the negative binomial, a draw gives (x_m + rate_m) / (sum x + sum rate)."""
+        lengths = self.batch.sum(axis=1)
+        for sums in self.predictor.visit(self.batch, 0, pooled=True):
+            total = sums.rates.sum(axis=1, dtype=np.float64)
+            if self.predictor.posterior.structure.has_repeats:
+                scale = 1 / (total + self.predictor.sweeps * lengths)
+                sums.rates *= scale[:, None].astype(np.float32)
+                self._repeat += self.predictor.sweeps * scale
+                total = np.ones_like(total)
+            self.totals += total
+            yield sums.draw, sums.rates
+
+    def repeats(self) -> csr_array:
+        return csr_array(self.batch * self._repeat[:, None])

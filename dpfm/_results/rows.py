@@ -11,13 +11,13 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, split_tokens
-from dpfm._data.inputs import for_rows, new_parts, new_rows
+from dpfm._data.inputs import all_rows, for_rows, new_parts
 from dpfm._data.sources import is_dask_array
 from dpfm._posterior import Posterior
 from dpfm._results.factors import column_positions
 from dpfm._results.prediction import Predictor
 from dpfm._settings import resolve_seed
-from dpfm._utils.checks import real_number
+from dpfm._utils.checks import one_of, real_number
 from dpfm._utils.native import Array
 
 
@@ -46,34 +46,40 @@ def distribution(predictor: Predictor, X: Any, columns: Any) -> Array:
     )[0]
 
 
-def perplexity(predictor: Predictor, X: Any, held_out: Any, share: float, seed: Any) -> float:
+def perplexity(
+    predictor: Predictor, X: Any, held_out: Any, share: float, seed: Any, unseen_only: bool
+) -> float:
     share, seed = real_number("held_out_share", share, 0, 1), resolve_seed(seed)
+    one_of("unseen_only", unseen_only, True, False)
     columns = predictor.posterior.columns
     parts = (part.matrix for part in new_parts(columns, X))
     if held_out is None:
-        return _score(
-            predictor, (split_tokens(own, share, seed + at) for at, own in enumerate(parts))
-        )
+        pairs = (split_tokens(own, share, seed + at) for at, own in enumerate(parts))
+        return _score(predictor, pairs, unseen_only)
     hidden = (part.matrix for part in new_parts(columns, held_out, "held_out"))
-    return _score(predictor, zip_longest(parts, hidden))
+    return _score(predictor, zip_longest(parts, hidden), unseen_only)
 
 
 def validator(columns: Columns, X: Any, threads: int) -> Callable[[Posterior], float]:
     """A quick perplexity of the same tokens, for each state of a fit."""
-    pair = split_tokens(new_rows(columns, X, "validation").matrix, 0.2, 0)
+    pair = split_tokens(all_rows(columns, X, "validation").matrix, 0.2, 0)
     if not pair[1].nnz:
         raise ValueError("validation has too few tokens to hold any out.")
     return lambda posterior: _score(Predictor(posterior, 1, threads), [pair])
 
 
-def _score(predictor: Predictor, pairs: Iterable[tuple[csr_array, csr_array]]) -> float:
+def _score(
+    predictor: Predictor, pairs: Iterable[tuple[csr_array, csr_array]], unseen_only: bool = False
+) -> float:
     total, n_tokens = 0.0, 0
     for observed, scored in pairs:
         if observed is None or scored is None or observed.shape != scored.shape:
             raise ValueError(
                 "X and held_out differ in their rows, but must be two parts of the same rows."
             )
-        total += predictor.log_probability(observed, scored)
+        if unseen_only:
+            scored = scored - scored * (observed > 0)
+        total += predictor.log_probability(observed, scored, unseen_only)
         n_tokens += scored.data.sum()
     if not n_tokens:
         raise ValueError("There are no held-out tokens to score; pass more data.")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
+from scipy.special import softmax
 
 from dpfm import _core
 from dpfm._draws import Draw
@@ -48,6 +49,21 @@ def _draw_shares(structure: Structure, draw: Draw, n_rows: int, rng: np.random.G
     return as_shares(theta)
 
 
+def _with_repeats(
+    structure: Structure, draw: Draw, shares: Array, lengths: Array, rng: np.random.Generator
+) -> Array:
+    """A row's own rates are Gamma(T shares), and its expected length is T (exp(E) - 1).
+
+    Given the length, E is close to c + E, which has a shape of 2 where c is drawn too.
+    """
+    shape = 1 if structure.fixed_rates[0] else 2
+    exposure = rng.gamma(shape, 1 / draw.parameters.concentration, len(lengths))
+    shapes = shares * ((1 + lengths) / np.expm1(exposure.clip(1e-9, 50)))[:, None]
+    # In logarithms, since a gamma of a small shape underflows.
+    logs = np.log(rng.gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes
+    return softmax(logs, axis=1)
+
+
 def sample(posterior: Posterior, n_rows: int, lengths: Any, random_state: Any) -> csr_array:
     n_rows, quantiles = whole_number("n_samples", n_rows, 1), posterior.row_lengths
     typical = min(quantiles.mean(), posterior.columns.size)
@@ -76,5 +92,8 @@ def _draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -
         own = lengths[picked == index]
         for batch in np.split(own, range(batch_size, len(own), batch_size)):
             shares = _draw_shares(structure, draws[index], len(batch), rng)
-            parts.append(csr_array(rng.multinomial(batch, as_shares(shares @ topics))))
+            rates = shares @ topics
+            if structure.has_repeats:
+                rates = _with_repeats(structure, draws[index], rates, batch, rng)
+            parts.append(csr_array(rng.multinomial(batch, as_shares(rates))))
     return sparse.vstack(parts, format="csr")[np.argsort(order)]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dpfm._counts import Counts, as_names
-from dpfm._data.inputs import new_rows
+from dpfm._data.inputs import all_rows
 from dpfm._data.matching import match_names
 from dpfm._model import as_shares
 from dpfm._results.prediction import Predictor
@@ -14,7 +14,7 @@ from dpfm._results.rows import transform
 
 def to_pyldavis(predictor: Predictor, X: Any) -> dict[str, Any]:
     posterior = predictor.posterior
-    matrix = new_rows(posterior.columns, X).matrix
+    matrix = all_rows(posterior.columns, X).matrix
     matrix = matrix[np.diff(matrix.indptr) > 0]
     return {
         "topic_term_dists": posterior.layers[0].components,

@@ -11,7 +11,7 @@ import numpy as np
 
 from dpfm import quality
 from dpfm._counts import Columns, Counts
-from dpfm._data.inputs import new_rows
+from dpfm._data.inputs import all_rows
 from dpfm._posterior import Posterior
 from dpfm._read.cells import as_text
 from dpfm._results import convergence, decisions, intervals
@@ -46,7 +46,7 @@ class ShownRows:
             if show_names or texts is not False:
                 raise ValueError("Rows can be shown only if the data are given.")
             return None
-        counts = new_rows(columns, X)
+        counts = all_rows(columns, X)
         if texts is True and "text" in counts.metadata:
             texts = counts.metadata["text"]
         if isinstance(texts, bool | None):
@@ -186,6 +186,7 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
         "shape": [posterior.n_rows, posterior.columns.size],
         "widths": list(posterior.structure.widths),
         "link": posterior.structure.link,
+        "likelihood": posterior.structure.likelihood,
         "shown": _SHOWN,
         "features": features,
         "classes": _add_classes(posterior, layers[0]),

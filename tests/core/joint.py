@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dpfm._model import Block, Parameters, Structure, as_shares
 from dpfm._utils.native import factor_table
@@ -11,6 +10,7 @@ from dpfm._utils.native import factor_table
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400
 LABEL_WEIGHT = 2
+REPEAT = 0xFFFF
 
 
 def structure_of(n_columns, *arguments, **keywords):
@@ -20,6 +20,11 @@ def structure_of(n_columns, *arguments, **keywords):
 def with_labels(structure, n_classes):
     labels = Block(n_classes, "multinomial", 1 / n_classes, LABEL_WEIGHT, is_seen=False)
     return replace(structure, blocks=(*structure.blocks, labels))
+
+
+def with_repeats(structure):
+    data, *others = structure.blocks
+    return replace(structure, blocks=(replace(data, likelihood="negative_binomial"), *others))
 
 
 def has_labels(structure):
@@ -32,6 +37,7 @@ class Locals:
     is_on: list
     scales: np.ndarray  # rows x (depth + 1)
     label_counts: np.ndarray  # the part of layer 0's counts that is label tokens
+    exposure: np.ndarray  # of the data's own block
 
     def select(self, rows):
         return Locals(
@@ -39,6 +45,7 @@ class Locals:
             [layer[rows] for layer in self.is_on],
             self.scales[rows],
             self.label_counts[rows],
+            self.exposure[rows],
         )
 
     def is_possible(self):
@@ -52,39 +59,47 @@ def draw_globals(structure, rng):
         size, width = loadings[layer][inputs].shape
         loadings[layer][inputs] = rng.dirichlet(np.full(size, prior), width).T
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
-    return loadings, Parameters(dispersions, dispersions, rng.gamma(1.0, size=structure.widths[-1]))
+    top_rates = rng.gamma(1.0, size=structure.widths[-1])
+    concentration = rng.gamma(1.0) if structure.has_repeats else 1.0
+    return loadings, Parameters(dispersions, dispersions, top_rates, concentration)
 
 
 def draw_locals(structure, loadings, parameters, n_rows, rng):
     depth = structure.depth
     scales = np.zeros((n_rows, depth + 1))
     for level, fixed in enumerate(structure.fixed_rates):
-        scales[:, level] = fixed or rng.gamma(1.0, size=n_rows)
+        scales[:, level] = fixed or rng.gamma(
+            1.0, 1 if level else 1 / parameters.concentration, n_rows
+        )
+    exposure = np.ones(n_rows)
+    if structure.has_repeats:
+        exposure = rng.gamma(1.0, 1 / parameters.concentration, n_rows)
+    scales[:, -1] = exposure - 1
     counts, is_on = [None] * depth, [None] * depth
     sent = rng.poisson(parameters.top_rates, (n_rows, structure.widths[-1]))
     if structure.link == "gamma":
-        return draw_gamma_locals(structure, loadings, parameters, scales, rng)
+        return draw_gamma_locals(structure, loadings, parameters, scales, exposure, rng)
     for level in reversed(range(depth)):
         is_on[level] = sent > 0
         theta = rng.gamma(is_on[level] * parameters.dispersions[level]) / scales[:, [level]]
-        counts[level] = rng.poisson(np.minimum(theta, 1e9))
+        counts[level] = rng.poisson(np.minimum(theta * (1 if level else exposure[:, None]), 1e9))
         if level:
             sent = rng.multinomial(counts[level], loadings[level].T).sum(axis=1)
     label_counts = draw_labels(structure, theta, scales, rng)
     counts[0] += label_counts
-    return Locals(counts, is_on, scales, label_counts)
+    return Locals(counts, is_on, scales, label_counts, exposure)
 
 
 def draw_labels(structure, theta, scales, rng):
-    """Each factor's label tokens; also sets u in ``scales``."""
+    """Each factor's label tokens; also adds u to ``scales``."""
     if not has_labels(structure):
         return np.zeros(theta.shape, int)
     with np.errstate(divide="ignore", over="ignore"):
-        scales[:, -1] = rng.gamma(LABEL_WEIGHT, size=len(theta)) / theta.sum(axis=1)
+        scales[:, -1] += rng.gamma(LABEL_WEIGHT, size=len(theta)) / theta.sum(axis=1)
     return rng.multinomial(LABEL_WEIGHT, as_shares(theta))
 
 
-def draw_gamma_locals(structure, loadings, parameters, scales, rng):
+def draw_gamma_locals(structure, loadings, parameters, scales, exposure, rng):
     """Theta from the top down, and then the counts that go up, each from its conditional."""
     thetas = [None] * structure.depth
     shapes = [None] * (structure.depth - 1) + [
@@ -95,7 +110,7 @@ def draw_gamma_locals(structure, loadings, parameters, scales, rng):
         if level:
             shapes[level - 1] = thetas[level] @ loadings[level].T
     label_counts = draw_labels(structure, thetas[0], scales, rng)
-    counts = [rng.poisson(np.minimum(thetas[0], 1e9)) + label_counts]
+    counts = [rng.poisson(np.minimum(thetas[0] * exposure[:, None], 1e9)) + label_counts]
     for level in range(1, structure.depth):
         customers = np.minimum(counts[-1], LONGEST).ravel()
         cells = np.repeat(np.arange(len(customers)), customers)
@@ -108,20 +123,54 @@ def draw_gamma_locals(structure, loadings, parameters, scales, rng):
         counts.append(
             rng.multinomial(tables.astype(int).reshape(counts[-1].shape), chances).sum(axis=1)
         )
-    return Locals(counts, [layer > 0 for layer in counts], scales, label_counts)
+    return Locals(counts, [layer > 0 for layer in counts], scales, label_counts, exposure)
 
 
-def draw_data(structure, loadings, state, rng):
-    """Counts of rows x columns x factors, given what each factor holds."""
+@dataclass
+class Data:
+    counts: np.ndarray  # rows x columns
+    tokens: np.ndarray  # each one's factor or REPEAT, row by row and column by column
+
+    def select(self, rows):
+        return Data(self.counts[rows], self.tokens[np.repeat(rows, self.counts.sum(axis=1))])
+
+
+def draw_customers(exposure, rng):
+    """A table seats a logarithmic number. Past LONGEST, how many does not matter."""
+    return np.minimum(rng.logseries(-np.expm1(-np.minimum(exposure, 36))), LONGEST + 1)
+
+
+def draw_data(structure, loadings, state, rng, within_limit=False):
+    """Given what each factor holds; ``within_limit`` draws again for rows that are too long."""
     words, labels = np.split(loadings[0].T, [structure.n_features], axis=1)
     parts = [rng.multinomial(state.counts[0] - state.label_counts, as_shares(words))]
     if has_labels(structure):
         parts.append(rng.multinomial(state.label_counts, as_shares(labels)))
-    return np.concatenate(parts, axis=2).transpose(0, 2, 1)
+    split = np.concatenate(parts, axis=2).transpose(0, 2, 1)
+    rows, columns, units = np.unravel_index(
+        np.repeat(np.arange(split.size), split.ravel()), split.shape
+    )
+    sizes = np.ones(len(rows), int)
+    due = (columns < structure.n_features) & structure.has_repeats
+    while due.any():
+        sizes[due] = draw_customers(state.exposure[rows[due]], rng)
+        due &= within_limit & (np.bincount(rows, sizes) > LONGEST)[rows]
+    # An entry's customers come in no particular order, and the first at each table opens it.
+    tables = np.repeat(np.arange(len(rows)), sizes)
+    cells = (rows * split.shape[1] + columns)[tables]
+    tables = tables[np.argsort(cells + rng.random(len(cells)))]
+    tokens = np.full(len(tables), REPEAT, np.uint16)
+    tokens[np.unique(tables, return_index=True)[1]] = units
+    return Data(np.bincount(cells, minlength=split[..., 0].size).reshape(split.shape[:2]), tokens)
 
 
-def as_matrix(split):
-    return csr_array(split.sum(axis=2))
+def draw_rows(structure, loadings, parameters, n_rows, rng):
+    """The state and the data of those of ``n_rows`` rows that are possible."""
+    state = draw_locals(structure, loadings, parameters, n_rows, rng)
+    state = state.select(state.is_possible())
+    data = draw_data(structure, loadings, state, rng)
+    is_short = data.counts.sum(axis=1) <= LONGEST
+    return state.select(is_short), data.select(is_short)
 
 
 def as_tables(loadings):
@@ -131,13 +180,9 @@ def as_tables(loadings):
     return tables
 
 
-def to_native(structure, state, split, rng):
-    collapsed = (split.sum(axis=(1, 2)) > 0) & (structure.kernel == "collapsed")
-    own = split[collapsed]
-    units = np.broadcast_to(np.arange(own.shape[2], dtype=np.uint16), own.shape)
-    cells = np.repeat(np.arange(own.size) // own.shape[2], own.ravel())
-    # Within a cell, the model's tokens are in no particular order.
-    tokens = np.repeat(units.ravel(), own.ravel())[np.argsort(cells + rng.random(len(cells)))]
+def to_native(structure, state, data):
+    collapsed = data.counts.any(axis=1) & (structure.kernel == "collapsed")
+    tokens = data.select(collapsed).tokens
     is_on = np.hstack([state.is_on[0] & ~collapsed[:, None], *state.is_on[1:]])
     rows, places = np.nonzero(is_on)
     layers = np.repeat(np.arange(structure.depth), structure.widths)[places]
@@ -150,8 +195,8 @@ def to_native(structure, state, split, rng):
     }
 
 
-def from_native(structure, flat, split):
-    n_rows = len(split)
+def from_native(structure, flat, data):
+    n_rows = len(data.counts)
     counts = [np.zeros((n_rows, width), int) for width in structure.widths]
     is_on = [np.zeros((n_rows, width), bool) for width in structure.widths]
     rows = np.repeat(np.arange(n_rows), np.diff(flat["holding_offsets"]))
@@ -162,22 +207,24 @@ def from_native(structure, flat, split):
         is_on[level][rows[own], units[own]] = True
     label_counts = np.zeros_like(counts[0])
     if structure.kernel == "collapsed":
-        cells = np.repeat(np.arange(n_rows * split.shape[1]), split.sum(axis=2).ravel())
-        owners, columns = np.divmod(cells, split.shape[1])
-        np.add.at(label_counts, (owners, flat["tokens"]), columns >= structure.n_features)
-        np.add.at(counts[0], (owners, flat["tokens"]), 1)
+        opens = flat["tokens"] != REPEAT
+        cells = np.repeat(np.arange(data.counts.size), data.counts.ravel())[opens]
+        (owners, columns), units = np.divmod(cells, data.counts.shape[1]), flat["tokens"][opens]
+        np.add.at(label_counts, (owners, units), columns >= structure.n_features)
+        np.add.at(counts[0], (owners, units), 1)
         is_on[0] = counts[0] > 0  # an empty row's gates are stored, but never read
-    return Locals(counts, is_on, flat["scales"].reshape(n_rows, -1), label_counts)
+    scales = flat["scales"].reshape(n_rows, -1)
+    return Locals(counts, is_on, scales, label_counts, 1 + scales[:, -1])
 
 
 def levels_with_r(structure):
     return range(structure.depth)[-1 if structure.link == "gamma" else 0 :]
 
 
-def row_summaries(structure, loadings, parameters, state, split):
+def row_summaries(structure, loadings, parameters, state, data):
     """Bounded or light-tailed functions of each row, within and across layers."""
     result = {}
-    below = split.sum(axis=2)
+    below = data.counts
     for level, counts in enumerate(state.counts):
         size, held = np.log1p(counts), counts > 0
         rate = state.scales[:, level] / (1 + state.scales[:, level])
@@ -195,5 +242,7 @@ def row_summaries(structure, loadings, parameters, state, split):
         below = counts
     if structure.link == "bernoulli":
         result["held by top rate"] = held @ np.log1p(parameters.top_rates)
-    result["u"] = state.scales[:, -1] / (1 + state.scales[:, -1])
+    result["exposure"] = exposure = 1 / (2 + state.scales[:, -1])
+    result["exposure by size"] = exposure * np.log1p(state.counts[0].sum(axis=1))
+    result["tables"] = state.counts[0].sum(axis=1) / np.maximum(data.counts.sum(axis=1), 1)
     return result

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 from dpfm import _core
 from dpfm._data.sources import RowBatch
-from dpfm._fit import gibbs
+from dpfm._fit import gibbs_chain as gibbs
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._model import Sum
 from dpfm._sweep import Rows, Statistics, Sweep
@@ -36,8 +37,21 @@ def make_structure(widths, kernel, fixed=False, link="bernoulli"):
 
 
 def has_fresh_data(structure):
-    """The blocked kernel does not keep which of a factor's counts are labels, so its data stay."""
-    return not joint.has_labels(structure) or structure.kernel == "collapsed"
+    """Beside labels, the blocked kernel does not keep which counts they are, nor any kernel p."""
+    is_whole = structure.kernel == "collapsed" and not structure.has_repeats
+    return is_whole or not joint.has_labels(structure)
+
+
+def alternate(structure, loadings, state, data, sweep, n_sweeps, rng):
+    """``sweep(number, matrix, flat state)`` returns the new flat state and loadings."""
+    flat = joint.to_native(structure, state, data)
+    for number in range(1, n_sweeps + 1):
+        if number > 1 and has_fresh_data(structure):
+            data = joint.draw_data(structure, loadings, state, rng, within_limit=True)
+            flat = joint.to_native(structure, state, data)
+        flat, loadings = sweep(number, csr_array(data.counts), flat)
+        state = joint.from_native(structure, flat, data)
+    return loadings, state, data
 
 
 def largest_drift(changes):
@@ -52,24 +66,25 @@ def row_changes(structure, n_rows=30_000, n_sweeps=4, boost=1):
     rng = np.random.default_rng(0)
     loadings, parameters = joint.draw_globals(structure, rng)
     parameters.dispersions[-1] *= boost
-    state = joint.draw_locals(structure, loadings, parameters, n_rows, rng)
-    state = state.select(state.is_possible())
+    if structure.has_repeats:
+        parameters.concentration = 2.5
+    state, data = joint.draw_rows(structure, loadings, parameters, n_rows, rng)
     tables = joint.as_tables(loadings)
-    split = joint.draw_data(structure, loadings, state, rng)
-    before = joint.row_summaries(structure, loadings, parameters, state, split)
-    for sweep in range(n_sweeps):
-        if sweep and has_fresh_data(structure):
-            split = joint.draw_data(structure, loadings, state, rng)
-        rows = Rows(structure, joint.as_matrix(split))
-        rows.native.restore(**joint.to_native(structure, state, split, rng))
-        rows.collect(Sweep(parameters, tables, sweep, exact=2), Statistics(structure), 2)
-        state = joint.from_native(structure, rows.native.state(), split)
-    after = joint.row_summaries(structure, loadings, parameters, state, split)
+
+    def sweep(number, matrix, flat):
+        rows = Rows(structure, matrix)
+        rows.native.restore(**flat)
+        rows.collect(Sweep(parameters, tables, number, exact=2), Statistics(structure), 2)
+        return rows.native.state(), loadings
+
+    before = joint.row_summaries(structure, loadings, parameters, state, data)
+    _, state, data = alternate(structure, loadings, state, data, sweep, n_sweeps, rng)
+    after = joint.row_summaries(structure, loadings, parameters, state, data)
     return {name: after[name] - before[name] for name in before}
 
 
-def all_summaries(structure, loadings, parameters, state, split):
-    rows = joint.row_summaries(structure, loadings, parameters, state, split)
+def all_summaries(structure, loadings, parameters, state, data):
+    rows = joint.row_summaries(structure, loadings, parameters, state, data)
     result = {name: values.sum() for name, values in rows.items()}
     for level, r in enumerate(parameters.dispersions):
         if level in joint.levels_with_r(structure):
@@ -78,6 +93,7 @@ def all_summaries(structure, loadings, parameters, state, split):
         result[f"Psi {level}"] = (loadings[level] ** 2).sum()
     if structure.link == "bernoulli":  # the gamma link has none
         result["top rates"] = np.log1p(parameters.top_rates).sum()
+    result["concentration"] = np.log(parameters.concentration)
     return result
 
 
@@ -85,25 +101,27 @@ def chain_changes(structure, n_chains=600, n_rows=4, n_sweeps=3):
     """The estimator's own sweep, globals included."""
     rng = np.random.default_rng(1)
     changes = []
+
+    def sweep(number, matrix, flat):
+        nonlocal loadings, parameters
+        chain = gibbs.LocalChain(
+            structure, EXACT_FROM_THE_START, len(changes), RowBatch(matrix, np.arange(n_rows))
+        )
+        chain.rows.native.restore(**flat)
+        chain.parameters, chain.loadings = parameters, joint.as_tables(loadings)
+        chain.step(number, 1)
+        parameters = chain.parameters
+        loadings = [t[:, :k] for t, k in zip(chain.loadings, structure.widths, strict=True)]
+        return chain.rows.native.state(), loadings
+
     while len(changes) < n_chains:
         loadings, parameters = joint.draw_globals(structure, rng)
-        state = joint.draw_locals(structure, loadings, parameters, n_rows, rng)
-        if not state.is_possible().all() or not state.counts[0].any():
+        state, data = joint.draw_rows(structure, loadings, parameters, n_rows, rng)
+        if len(data.counts) < n_rows or not data.counts.any():
             continue
-        split = joint.draw_data(structure, loadings, state, rng)
-        before = all_summaries(structure, loadings, parameters, state, split)
-        for sweep in range(1, n_sweeps + 1):
-            if sweep > 1 and has_fresh_data(structure):
-                split = joint.draw_data(structure, loadings, state, rng)
-            batch = RowBatch(joint.as_matrix(split), np.arange(n_rows))
-            chain = gibbs.LocalChain(structure, EXACT_FROM_THE_START, len(changes), batch)
-            chain.rows.native.restore(**joint.to_native(structure, state, split, rng))
-            chain.parameters, chain.loadings = parameters, joint.as_tables(loadings)
-            chain.step(sweep, 1)
-            parameters = chain.parameters
-            loadings = [t[:, :k] for t, k in zip(chain.loadings, structure.widths, strict=True)]
-            state = joint.from_native(structure, chain.rows.native.state(), split)
-        after = all_summaries(structure, loadings, parameters, state, split)
+        before = all_summaries(structure, loadings, parameters, state, data)
+        _, state, data = alternate(structure, loadings, state, data, sweep, n_sweeps, rng)
+        after = all_summaries(structure, loadings, parameters, state, data)
         changes.append({name: after[name] - before[name] for name in before})
     return changes
 
@@ -127,6 +145,35 @@ def test_exact_labels_keep_the_joint_law(instruction_set, depth, kernel, link):
         assert score < Z_LIMIT, name
 
 
+@each_kernel
+@each_link
+@pytest.mark.parametrize(
+    ("widths", "fixed"), [((19,), True), ((5, 18), False), ((40, 3, 2), False)]
+)
+def test_rows_with_repeats_keep_their_law(instruction_set, widths, fixed, kernel, link):
+    structure = joint.with_repeats(make_structure(widths, kernel, fixed, link))
+    score, name = largest_drift(row_changes(structure, n_rows=15_000, n_sweeps=3))
+    assert score < Z_LIMIT, name
+
+
+@each_kernel
+@pytest.mark.parametrize(
+    ("link", "fixed"), [("bernoulli", False), ("gamma", False), ("gamma", True)]
+)
+def test_a_whole_sweep_with_repeats_keeps_the_joint_law(kernel, link, fixed):
+    structure = joint.with_repeats(make_structure((3, 3), kernel, fixed, link))
+    score, name = largest_drift(chain_changes(structure))
+    assert score < Z_LIMIT, name
+
+
+@each_kernel
+@each_link
+def test_labels_beside_repeats_keep_their_law(kernel, link):
+    structure = joint.with_repeats(joint.with_labels(make_structure((4, 3), kernel, link=link), 3))
+    score, name = largest_drift(row_changes(structure))
+    assert score < Z_LIMIT, name
+
+
 def test_rows_keep_their_law_when_large_counts_go_up(instruction_set):
     score, name = largest_drift(row_changes(make_structure((3, 4), "collapsed"), boost=40))
     assert score < Z_LIMIT, name
@@ -145,17 +192,15 @@ def test_statistics_match_the_new_state(instruction_set, kernel):
     """Exposure must come from the new rate: the old one biases r too little for a Geweke test."""
     structure, rng = make_structure((7, 3), kernel), np.random.default_rng(2)
     loadings, parameters = joint.draw_globals(structure, rng)
-    state = joint.draw_locals(structure, loadings, parameters, 20_000, rng)
-    state = state.select(state.is_possible())
-    split = joint.draw_data(structure, loadings, state, rng)
-    rows = Rows(structure, joint.as_matrix(split))
-    rows.native.restore(**joint.to_native(structure, state, split, rng))
+    state, data = joint.draw_rows(structure, loadings, parameters, 20_000, rng)
+    rows = Rows(structure, csr_array(data.counts))
+    rows.native.restore(**joint.to_native(structure, state, data))
     statistics = Statistics(structure)
     tables = joint.as_tables(loadings)
     rows.collect(Sweep(parameters, tables, 0), statistics, 2)
-    state = joint.from_native(structure, rows.native.state(), split)
+    state = joint.from_native(structure, rows.native.state(), data)
 
-    assert (statistics.counts[0].sum(axis=1) == split.sum(axis=(0, 2))).all()
+    assert (statistics.counts[0].sum(axis=1) == data.counts.sum(axis=0)).all()
     assert (statistics.counts[1].sum(axis=1) == statistics.sums()[0][Sum.SENT]).all()
     for level, sums in enumerate(statistics.sums()):
         counts, r = state.counts[level], parameters.dispersions[level]
@@ -203,3 +248,23 @@ def test_a_wrong_rate_in_the_row_kernel_is_caught(monkeypatch):
 
     monkeypatch.setattr(_core, "Globals", planted)
     assert largest_drift(row_changes(make_structure((5, 3), "collapsed")))[0] > Z_LIMIT
+
+
+@each_kernel
+def test_a_wrong_law_of_repeats_is_caught(monkeypatch, kernel):
+    """The data's tables seat a tenth too many, as if the kernel weighed repeats wrongly."""
+    correct = joint.draw_customers
+    monkeypatch.setattr(joint, "draw_customers", lambda exposure, rng: correct(1.1 * exposure, rng))
+    structure = joint.with_repeats(make_structure((5, 3), kernel))
+    assert largest_drift(row_changes(structure, n_sweeps=1))[0] > Z_LIMIT
+
+
+def test_a_concentration_that_forgets_c_is_caught(monkeypatch):
+    correct = gibbs.concentration_posterior
+
+    def planted(structure, sums, n_rows):
+        return 1 + n_rows, correct(structure, sums, n_rows)[1]
+
+    monkeypatch.setattr(gibbs, "concentration_posterior", planted)
+    structure = joint.with_repeats(make_structure((3, 3), "collapsed"))
+    assert largest_drift(chain_changes(structure, n_chains=300, n_sweeps=1))[0] > Z_LIMIT

@@ -18,7 +18,8 @@ from dpfm._fit.dask.pinned import WorkerLostError
 from dpfm._fit.dask.pool import ClusterRun, Result, WorkerPool
 from dpfm._fit.dask.row_states import State
 from dpfm._fit.dask.worker import Partition
-from dpfm._fit.gibbs import Gibbs, GibbsChain, LocalChain, local_chains
+from dpfm._fit.gibbs import Gibbs, local_chains
+from dpfm._fit.gibbs_chain import GibbsChain, LocalChain
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._model import Structure
 from dpfm._posterior import Posterior

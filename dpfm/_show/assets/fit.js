@@ -59,7 +59,7 @@ function fitPage() {
   const method = model.inference === "svi" ? "Stochastic variational inference" : "Gibbs sampling";
   const sizes = [counted(iterations.at(-1), "iteration"), `${counted(draws, "draw")} kept`];
   return [
-    html("div", {}, heading("The fit"), quiet([method, `${model.link} link`, `widths ${model.widths.join("-")}`, ...sizes, `dpfm ${model.version}`].join(" · "))),
+    html("div", {}, heading("The fit"), quiet([method, `${model.likelihood.replace("_", " ")} likelihood`, `${model.link} link`, `widths ${model.widths.join("-")}`, ...sizes, `dpfm ${model.version}`].join(" · "))),
     verdict,
     html(
       "div",

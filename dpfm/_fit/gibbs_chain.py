@@ -1,0 +1,128 @@
+"""One Gibbs chain: a sweep of all rows, then a draw of the globals."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from dpfm import _core
+from dpfm._data.sources import RowBatch
+from dpfm._draws import Draw
+from dpfm._fit.chain import Chain, concentration_posterior, start_weights, starting_counts
+from dpfm._fit.merging import retire_surplus
+from dpfm._fit.schedule import SamplingSchedule
+from dpfm._history import summarise
+from dpfm._model import Parameters, Structure, Sum
+from dpfm._settings import ETA_RANGE
+from dpfm._sweep import Rows, Sweep
+from dpfm._utils.native import Array, stream_key
+
+
+def draw_parameters(structure: Structure, sums: list[Array], n_rows: int, key: int) -> Parameters:
+    """r ~ Gamma(1 + tables, 1 + exposure) and lambda ~ Gamma(1 + sum z, 1 + N)."""
+    dispersions = [
+        _core.draw_gamma(1 + layer[Sum.TABLES], stream_key(key, level)) / (1 + layer[Sum.EXPOSURE])
+        for level, layer in enumerate(sums)
+    ]
+    top_rates = _core.draw_gamma(1 + sums[-1][Sum.SENT], key) / (1 + n_rows)
+    drawn = Parameters(dispersions, [start_weights(layer) for layer in sums], top_rates)
+    if structure.has_repeats:
+        shape, rate = concentration_posterior(structure, sums[0], n_rows)
+        gamma = _core.draw_gamma(np.array([shape], float), stream_key(key, "concentration"))
+        drawn.concentration = float(gamma[0] / rate)
+    return drawn
+
+
+def draw_eta(counts: Array, eta: float, key: int, threads: int) -> float:
+    """One step for eta ~ Gamma(1, 1), with Psi integrated out (Zhou, Cong and Chen 2015).
+
+    With t = sum CRT(counts_mk, eta) and p_k ~ Beta(M eta, sum_m counts_mk),
+    eta ~ Gamma(1 + t, 1 - M sum log p_k).
+    """
+    totals = np.zeros(counts.shape[1], np.int64)
+    tables = _core.sum_tables(counts, eta, key, totals, threads)
+    used = totals[totals > 0].astype(float)
+    own = _core.draw_log_gamma(np.full(len(used), len(counts) * eta), stream_key(key, "own"))
+    log_p = own - np.logaddexp(own, _core.draw_log_gamma(used, stream_key(key, "rest")))
+    drawn = _core.draw_gamma(np.array([1.0 + tables]), stream_key(key, "eta"))[0]
+    return float(np.clip(drawn / (1 - len(counts) * log_p.sum()), *ETA_RANGE))
+
+
+class GibbsChain(Chain):
+    """A subclass knows where the rows are."""
+
+    @abstractmethod
+    def sweep(self, iteration: int, threads: int) -> None:
+        """Advance the rows, and replace the statistics by theirs."""
+
+    @abstractmethod
+    def relabel(self, merges: list[Array]) -> None:
+        """In each layer, give what the rows hold of factor k to factor ``merges[layer][k]``."""
+
+    def draw_loadings(self, iteration: int, threads: int) -> None:
+        """Psi is drawn where the rows are."""
+
+    def step(self, iteration: int, threads: int) -> list[float]:
+        """Make sweep number ``iteration``, counted from 1, and return its line of the history."""
+        self.sweep(iteration, threads)
+        counts = self.statistics.counts
+        if self.schedule.merges(iteration):
+            self.relabel(retire_surplus(counts, self.statistics.raw_sums))
+        if self.structure.learns_eta and not self.schedule.warms(iteration):
+            for layer, inputs, eta in self.structure.dirichlets(self.eta)[: len(counts)]:
+                key = stream_key(self.seed, "eta", iteration, layer)
+                self.eta[layer] = draw_eta(counts[layer][inputs], eta, key, threads)
+        self.draw_loadings(iteration, threads)
+        sums = self.statistics.sums()
+        if not self.schedule.warms(iteration + 1):
+            key = stream_key(self.seed, "parameters", iteration)
+            self.parameters = draw_parameters(self.structure, sums, self.n_rows, key)
+        return summarise(self.statistics.mean_log_likelihood(), sums, self.n_rows)
+
+    def draw(self) -> Draw:
+        return self.as_draw(self.statistics.counts, self.statistics.sums())
+
+    def globals_state(self) -> dict[str, Any]:
+        """Psi is left out: it is drawn again from its counts and its key."""
+        own = {"parameters": vars(self.parameters), "eta": list(self.eta)}
+        return own | self.statistics.sparse()
+
+    def restore_globals(self, state: dict[str, Any], iteration: int, threads: int) -> None:
+        self.eta, self.parameters = list(state["eta"]), Parameters(**state["parameters"])
+        self.statistics.replace(state)
+        self.draw_loadings(iteration, threads)
+
+
+class LocalChain(GibbsChain):
+    """A chain whose rows are in this process."""
+
+    def __init__(
+        self, structure: Structure, schedule: SamplingSchedule, seed: int, batch: RowBatch
+    ) -> None:
+        super().__init__(structure, schedule, seed, len(batch.numbers))
+        self.rows, counts = Rows(structure, *batch), starting_counts(structure)
+        for layer, inputs, prior in structure.dirichlets(self.eta):
+            start = counts[layer][inputs] + np.float32(prior)
+            self.loadings[layer][inputs, : start.shape[1]] = start / start.sum(axis=0)
+
+    def sweep(self, iteration: int, threads: int) -> None:
+        warming, key = self.schedule.warms(iteration), stream_key(self.seed, "rows", iteration)
+        sweep = Sweep(self.parameters, self.loadings, key, int(warming), int(not warming))
+        self.rows.collect(sweep, self.statistics, threads)
+
+    def relabel(self, merges: list[Array]) -> None:
+        for layer, targets in enumerate(merges):
+            self.rows.native.relabel(layer, targets)
+
+    def draw_loadings(self, iteration: int, threads: int) -> None:
+        for at, (layer, inputs, prior) in enumerate(self.structure.dirichlets(self.eta)):
+            key = stream_key(self.seed, "loadings", iteration, at)
+            counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
+            _core.draw_loadings(counts, prior, key, out, threads)
+
+    def state(self) -> dict[str, Any]:
+        return {"rows": self.rows.native.state()} | self.globals_state()
+
+    def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
+        self.rows.native.restore(**state["rows"])
+        self.restore_globals(state, iteration, threads)

@@ -1,0 +1,87 @@
+"""Choosing the likelihood: do the rows repeat their columns more than topics explain?
+
+Counting repeats cannot tell, since narrow topics make them too. So a small Poisson model is fitted
+to most tokens of the first rows, and is offered the help of each row's own tokens to predict the
+rest. It has a fixed size and seed, so the choice follows from the counts alone.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dpfm import _core
+from dpfm._counts import split_tokens
+from dpfm._data.sources import RowBatch, Source
+from dpfm._fit.gibbs_chain import LocalChain
+from dpfm._fit.schedule import SamplingSchedule
+from dpfm._model import Block, Structure
+from dpfm._sweep import Sweep, used_columns
+from dpfm._utils.native import Array, factor_table, sparse_arrays
+
+# Non-zeros and topics. Topics that a pilot misses look like repeats, so a doubt gets a larger one.
+_PILOTS = (100_000, 64), (400_000, 128)
+_LONGEST = 1000  # tokens; longer rows are thinned, or they would show the pilot's own errors
+_WARM_UP, _SWEEPS, _DRAWS = 30, 60, 5
+# In log probability per token. Poisson data mostly gain under 0.01, and texts over 0.1.
+_LEAST_GAIN, _PLAIN_GAIN = 0.02, 0.08
+_STANDARD_ERRORS = 3
+
+
+def with_likelihood(structure: Structure, source: Source, threads: int) -> Structure:
+    if structure.likelihood != "auto":
+        return structure
+    likelihood = "negative_binomial" if _has_repeats(source, threads) else "poisson"
+    data, *others = structure.blocks
+    return replace(structure, blocks=(replace(data, likelihood=likelihood), *others))
+
+
+def _has_repeats(source: Source, threads: int) -> bool:
+    for n_entries, n_topics in _PILOTS:
+        head = source.head(n_entries)
+        gain, error = gain_from_repeats(head, n_topics, threads)
+        if gain <= max(_LEAST_GAIN, _STANDARD_ERRORS * error):
+            return False
+        if gain > _PLAIN_GAIN or head.nnz < n_entries:
+            break
+    return True
+
+
+def _thinned(matrix: csr_array) -> csr_array:
+    lengths = np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
+    kept = np.random.default_rng(0).binomial(matrix.data, np.minimum(1, _LONGEST / lengths))
+    matrix = csr_array((kept, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+    matrix.eliminate_zeros()
+    return used_columns(matrix)[1]
+
+
+def gain_from_repeats(matrix: csr_array, n_topics: int, threads: int) -> tuple[float, float]:
+    """The best gain from mixing in each row's own frequencies, and its standard error."""
+    seen, hidden = split_tokens(_thinned(matrix), 0.2, 0)
+    rows = np.repeat(np.arange(seen.shape[0]), np.diff(hidden.indptr))
+    if not (seen * hidden).nnz:
+        return 0.0, 0.0
+    own = seen[rows, hidden.indices] / np.maximum(seen.sum(axis=1), 1)[rows]
+    ratios = own / _pilot_probabilities(seen, hidden, n_topics, threads)
+    candidates = (hidden.data * np.log1p(share * (ratios - 1)) for share in 0.7 ** np.arange(1, 16))
+    gains = np.bincount(rows, max(candidates, key=np.sum), seen.shape[0])
+    lengths, mean = hidden.sum(axis=1), gains.sum() / hidden.sum()
+    return float(mean), float(np.sqrt(np.square(gains - mean * lengths).sum()) / lengths.sum())
+
+
+def _pilot_probabilities(seen: csr_array, hidden: csr_array, n_topics: int, threads: int) -> Array:
+    """For each entry of ``hidden``."""
+    n_rows, n_columns = seen.shape
+    structure = Structure((Block(n_columns),), (n_topics,), (0.05,), (0.0,), "gamma")
+    schedule = SamplingSchedule(_WARM_UP, 0, 1, _SWEEPS - _DRAWS, 1, _DRAWS)
+    chain = LocalChain(structure, schedule, 0, RowBatch(seen, np.arange(n_rows)))
+    out = factor_table(n_rows, n_topics), factor_table(n_rows, n_topics), np.zeros((n_rows, 1))
+    rates, result = out[0], np.zeros(hidden.nnz)
+    for iteration in range(1, _SWEEPS + 1):
+        chain.step(iteration, threads)
+        if schedule.keeps(iteration):
+            topics = chain.draw().loadings[0].mean(threads=threads)
+            chain.rows.average(Sweep(chain.parameters, [topics], iteration), 0, out, False, threads)
+            rates /= rates.sum(axis=1, keepdims=True)
+            _core.add_sparse_rates(rates, topics, *sparse_arrays(hidden)[:2], result, threads)
+    return result / _DRAWS
