@@ -11,6 +11,7 @@ COMMANDS = [
     "stream",
     "classify",
     "quality",
+    "hierarchy",
     "race",
     "transform",
     "read",

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import io, sparse
 from scipy.sparse import csr_array
 
+import dpfm
 from dpfm._counts import as_counts, split_tokens
 
 
@@ -106,5 +107,9 @@ def _read_matrix(path: Path) -> csr_array:
         rows, columns, counts = np.loadtxt(file, skiprows=3, dtype=int).T
         return as_counts(sparse.coo_array((counts, (rows - 1, columns - 1))))
     table = pd.read_csv(file, dtype=str, keep_default_na=False)
+    if "drug" in table:
+        return dpfm.read(file, row_column="hadm_id", item_column="drug").matrix
+    if "response" in table:
+        return dpfm.read(file, text_column="response").matrix
     rows, columns = (pd.factorize(table.iloc[:, at])[0] for at in (0, 1))
     return as_counts(sparse.coo_array((table.iloc[:, 2].astype(int), (rows, columns))))

@@ -34,7 +34,12 @@ def run(arguments: argparse.Namespace) -> None:
         for layers in arguments.layers:
             scores, seconds = [], []
             for seed in arguments.seeds:
-                model = dpfm.DPFM(layers, n_jobs=arguments.threads, random_state=seed, **settings)
+                model = dpfm.DPFM(
+                    layers,
+                    n_jobs=arguments.threads,
+                    random_state=seed,
+                    **{"likelihood": "poisson"} | settings,
+                )
                 started = time.perf_counter()
                 model.fit(corpus.train)
                 seconds.append(time.perf_counter() - started)

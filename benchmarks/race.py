@@ -38,7 +38,12 @@ def measure(method: str, corpus: Corpus, arguments: argparse.Namespace, results:
     eta = arguments.lda_eta
     if method in OURS:
         for sweeps in budgets:
-            model = dpfm.DPFM(link=method.removeprefix("dpfm-"), max_iter=sweeps, n_jobs=threads)
+            model = dpfm.DPFM(
+                link=method.removeprefix("dpfm-"),
+                likelihood="poisson",
+                max_iter=sweeps,
+                n_jobs=threads,
+            )
             started = time.perf_counter()
             model.fit(train)
             yield sweeps, time.perf_counter() - started, model._predictor("predict_sweeps")

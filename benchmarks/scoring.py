@@ -8,6 +8,7 @@ from dpfm._draws import Draw, SparseLoadings
 from dpfm._history import History
 from dpfm._model import Block, Parameters, Structure, Sum
 from dpfm._posterior import Posterior
+from dpfm._results import rows
 from dpfm._results.prediction import Predictor
 
 SWEEPS = 240  # of each test row, in all: dpfm's default of 8 at each of 30 draws
@@ -32,6 +33,5 @@ def lda_predictor(states: list[Draw], threads: int) -> Predictor:
     return Predictor(posterior, SWEEPS // len(states), threads)
 
 
-def perplexity(predictor: Predictor, corpus: Corpus) -> float:
-    total = predictor.log_probability(corpus.observed, corpus.scored)
-    return float(np.exp(-total / corpus.scored.sum()))
+def perplexity(predictor: Predictor, corpus: Corpus, unseen_only: bool = False) -> float:
+    return rows.perplexity(predictor, corpus.observed, corpus.scored, 0, 0, unseen_only)

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_arguments(parser)
     parser.add_argument("--layers", type=widths, nargs="+", default=[(128, 64), (1024, 512)])
     parser.add_argument("--link", default="bernoulli")
+    parser.add_argument("--likelihoods", nargs="+", default=["poisson"])
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--settling", type=int, default=100, help="sweeps before the timed ones")
     parser.add_argument("--timed", type=int, default=50)
@@ -39,10 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def settled(matrix: csr_array, layers: tuple[int, ...], arguments: argparse.Namespace):
+def settled(
+    matrix: csr_array, layers: tuple[int, ...], likelihood: str, arguments: argparse.Namespace
+):
     """The fit's run, at the end of its burn-in."""
     last = arguments.settling
-    settings = {"link": arguments.link, "n_jobs": arguments.threads}
+    settings = {"link": arguments.link, "likelihood": likelihood, "n_jobs": arguments.threads}
     model = dpfm.DPFM(layers, max_iter=last + 1, burn_in=last, **settings)
     return model.fit(matrix, callback=lambda _, line: line["iteration"] == last)._run
 
@@ -64,19 +67,20 @@ def dpfm_sweeps(matrix: csr_array, arguments: argparse.Namespace) -> dict[tuple,
 
         return wrapper
 
-    methods = {layers: settled(matrix, layers, arguments) for layers in arguments.layers}
+    models = product(arguments.layers, arguments.likelihoods)
+    methods = {model: settled(matrix, *model, arguments) for model in models}
     numbers, n_turns = count(arguments.settling + 1), -(-arguments.timed // TURN)
     with ExitStack() as patches:
         for name, (owner, attribute) in PHASES.items():
             patches.enter_context(
                 mock.patch.object(owner, attribute, timed(name, getattr(owner, attribute)))
             )
-        for _, layers, threads in product(range(n_turns), methods, {1, arguments.threads}):
-            methods[layers].advance(next(numbers), threads)
+        for _, model, threads in product(range(n_turns), methods, {1, arguments.threads}):
+            methods[model].advance(next(numbers), threads)
             phases.clear()
             for number in islice(numbers, TURN):
-                timed("all", methods[layers].advance)(number, threads)
-            totals[layers, threads].update({n: s / (n_turns * TURN) for n, s in phases.items()})
+                timed("all", methods[model].advance)(number, threads)
+            totals[model, threads].update({n: s / (n_turns * TURN) for n, s in phases.items()})
     return totals
 
 
@@ -99,11 +103,11 @@ def run(arguments: argparse.Namespace) -> None:
     table = Table(
         "Method", f"ms, {arguments.threads} threads", "Gain over one thread", *PHASES, "serial"
     )
-    for layers in arguments.layers:
-        one, many = seconds[layers, 1], seconds[layers, arguments.threads]
+    for model in product(arguments.layers, arguments.likelihoods):
+        one, many = seconds[model, 1], seconds[model, arguments.threads]
         shares = [one[name] / one["all"] for name in PHASES]
         table.add(
-            f"dpfm {layers_name(layers)}",
+            f"dpfm {layers_name(model[0])}, {model[1]}",
             f"{1e3 * many['all']:.1f}",
             f"{one['all'] / many['all']:.2f}",
             *(f"{share:.1%}" for share in (*shares, 1 - sum(shares))),

@@ -33,15 +33,19 @@ Globals::Globals(Link link, std::span<const double> top_rates, double concentrat
 }
 
 void Globals::add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
-                        std::span<const double> start_weight, double fixed_rate, int threads) {
+                        std::span<const double> start_weight, std::span<const double> background,
+                        double fixed_rate, int threads) {
   Layer layer;
   layer.dispersion = padded_weights(dispersion);
   layer.start_weight = padded_weights(start_weight);
+  if (!background.empty()) layer.background = padded_weights(background);
   layer.width = static_cast<int>(dispersion.size());
   layer.stride = padded(layer.width);
   layer.loadings = loadings;
   layer.fixed_rate = fixed_rate;
   require(start_weight.size() == dispersion.size() && loadings.columns == layer.stride,
+          "a layer's arrays differ in width");
+  require(background.empty() || background.size() == dispersion.size(),
           "a layer's arrays differ in width");
   require(fixed_rate >= 0 && fixed_rate <= 1e15, "a layer's rate is out of range");
   if (layers.empty()) {

@@ -37,6 +37,7 @@ struct Layer {
   Table by_factor;                  // Psi transposed, in the layers above the first
   std::vector<float> dispersion;    // r
   std::vector<float> start_weight;  // prior weight of each factor in an ungated sweep
+  std::vector<float> background;    // the part of the drive that comes from no factor; may be empty
   double fixed_rate = 0;            // c, or 0 where each row has its own
 };
 
@@ -46,7 +47,8 @@ class Globals {
 
   // Layers are added from the data upward.
   void add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
-                 std::span<const double> start_weight, double fixed_rate, int threads);
+                 std::span<const double> start_weight, std::span<const double> background,
+                 double fixed_rate, int threads);
 
   Link link;
   std::vector<Layer> layers;

@@ -21,7 +21,7 @@ from dpfm._fit.loop import Callback, FitOptions, train
 from dpfm._fit.run import Run
 from dpfm._posterior import Layer, Posterior
 from dpfm._read import read
-from dpfm._results import convergence, factors, intervals, rows, simulation
+from dpfm._results import convergence, factors, intervals, rows, simulation, stability
 from dpfm._results.prediction import Predictor
 from dpfm._settings import UNSAVED, LearningRate, Settings
 from dpfm._show import exports, interop, report
@@ -29,6 +29,7 @@ from dpfm._show.hierarchy import as_frame, build_hierarchy
 from dpfm._upgrade import upgraded, upgraded_pickle
 from dpfm._utils.files import PathLike
 from dpfm._utils.native import Array, thread_count
+from dpfm._utils.notes import note
 
 
 @dataclass(eq=False, repr=False)
@@ -126,7 +127,12 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             options.validate = rows.validator(source.columns, validation, self._threads())
         if train(self, settings, source, options):
             self._stored, self._run = self._posterior, None
-            if reason := convergence.unsettled_reason(self._stored):
+            if not self._stored.has_structure:
+                note(
+                    "The fit found no structure beyond chance: the rows differ no more than those "
+                    "of a shuffled copy. To keep several topics anyway, set merge_duplicates=False."
+                )
+            elif reason := convergence.unsettled_reason(self._stored):
                 message = f"The fit has not settled: {reason}. Raise max_iter."
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
@@ -199,7 +205,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         X : counts
             Anything that `transform` takes.
         layer : int, default=0
-            0 for topics, 1 for meta-topics, and so on.
+            0 for topics, 1 for meta-topics, and so on. A meta-topic's share is the part of the
+            row's tokens that it accounts for, through its topics.
         normalize : bool, default=True
             If False, the shares are multiplied by the row's count in that layer.
 
@@ -289,8 +296,10 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         predictor = self._predictor("predict_sweeps")
         return rows.perplexity(predictor, X, held_out, held_out_share, random_state, unseen_only)
 
-    def top_features(self, n: int = 10, layer: int = 0) -> list[list[tuple[str, float]]]:
-        """Each factor's heaviest columns.
+    def top_features(
+        self, n: int = 10, layer: int = 0, *, by: str = "weight"
+    ) -> list[list[tuple[str, float]]]:
+        """Each factor's leading columns.
 
         Parameters
         ----------
@@ -298,6 +307,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             Columns for each factor.
         layer : int, default=0
             A factor above layer 0 is projected down to the columns.
+        by : {"weight", "relevance", "distinctiveness"}, default="weight"
+            How columns are ranked. The last two discount those that are common in the corpus;
+            labels go by relevance.
 
         Returns
         -------
@@ -311,7 +323,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         >>> sorted(name for [(name, weight)] in model.top_features(1))
         ['bond', 'cat']
         """
-        return factors.top_features(self._posterior, n, layer)
+        return factors.top_features(self._posterior, n, layer, by)
 
     def sample(
         self, n_samples: int = 1, *, lengths: Any = None, random_state: Any = 0
@@ -354,9 +366,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         Returns
         -------
         Series
-            From 0 to 1. Idle factors get 0.
+            From 0 to 1; under 0.5 is doubtful. Idle factors get 0.
         """
-        return factors.stability(self._posterior, layer)
+        return stability.across_chains(self._posterior, layer)
 
     def feature_intervals(
         self, topic: int, n: int = 10, *, level: float = 0.9, columns: Any = None
@@ -469,7 +481,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         str
         """
-        return exports.as_text(build_hierarchy(self._posterior, n_features, min_weight))
+        return exports.as_text(build_hierarchy(self._posterior, n_features, min_weight)[-1])
 
     def to_dot(self, n_features: int = 8, min_weight: float = 0.05) -> str:
         """The `hierarchy` in Graphviz's DOT language.
@@ -501,7 +513,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return exports.as_json(levels, self._posterior.column_names())
 
     def to_pyldavis(self, X: Any) -> dict[str, Any]:
-        """Hand the topics to pyLDAvis. It counts from 1, so topic k is its k + 1; idle ones stay in.
+        """Hand all topics to pyLDAvis. It counts from 1, so it shows topic k as k + 1.
 
         Parameters
         ----------

@@ -76,6 +76,7 @@ class Globals:
         loadings: Sequence[_Floats],
         dispersions: Sequence[_Doubles],
         start_weights: Sequence[_Doubles],
+        backgrounds: Sequence[_Doubles],
         fixed_rates: Sequence[float],
         top_rates: _Doubles,
         concentration: float,

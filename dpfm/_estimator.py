@@ -42,7 +42,8 @@ class DPFM(BaseDPFM):
     kernel : {"auto", "collapsed", "blocked"}, default="auto"
         How counts are given to factors. Both are exact; "auto" chooses row by row.
     merge_duplicates : bool, default=True
-        Whether to merge factors that are copies of each other, during burn-in only.
+        Whether burn-in merges copies, drops the topics that a small corpus cannot support, and
+        groups the topics under as many meta-topics as their use shows.
     batch_size : int, default=128
         Rows in one of SVI's minibatches.
     learning_rate : "robbins-monro", float or callable, default="robbins-monro"

@@ -1,7 +1,7 @@
 """The model's structure and priors, and its parameters other than Psi."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
@@ -44,6 +44,7 @@ class Structure:
     link: str = "bernoulli"
     kernel: str = "auto"
     learns_eta: bool = False  # then `eta` is only where it starts
+    adapts: bool = False  # whether it has backgrounds, and burn-in may take factors out of it
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
@@ -117,6 +118,25 @@ class Parameters:
     start_weights: list[Array]  # each factor's prior weight in an ungated sweep
     top_rates: Array  # lambda above the top layer
     concentration: float = 1.0  # under the negative binomial; the larger, the fewer repeats
+    backgrounds: list[Array] = field(default_factory=list)  # drives of their own, below the top
+
+    def without(self, retired: list[Array]) -> Self:
+        """A factor that has left the model has an r of 0, and no weight anywhere."""
+
+        def zeroed(layers: list[Array]) -> list[Array]:
+            return [np.where(gone, 0, own) for own, gone in zip(layers, retired, strict=False)]
+
+        return replace(
+            self,
+            dispersions=zeroed(self.dispersions),
+            start_weights=zeroed(self.start_weights),
+            top_rates=np.where(retired[-1], 0, self.top_rates),
+            backgrounds=zeroed(self.backgrounds),
+        )
+
+    @property
+    def retired(self) -> list[Array]:
+        return [own == 0 for own in self.dispersions]
 
 
 def as_shares(amounts: Array) -> Array:

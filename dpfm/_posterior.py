@@ -58,6 +58,7 @@ class Posterior:
     n_rows: int
     row_lengths: Array  # evenly spaced quantiles
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
+    has_structure: bool = True  # unless the rows were tested, and differ only by chance
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "layers"}

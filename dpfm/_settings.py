@@ -147,10 +147,14 @@ class Settings:
         rates = (0.0,) + (0.0 if self.link == "gamma" else 1.0,) * (depth - 1)
         if self.b is not None:
             rates = ((1 - self.b) / self.b,) * depth
-        is_papers = self.likelihood == "auto" and self.b is not None
-        data = Block(n_features, "poisson" if is_papers else self.likelihood)
+        adapts = self.b is None  # the paper's model is left as it is
+        data = Block(
+            n_features, "poisson" if self.likelihood == "auto" and not adapts else self.likelihood
+        )
         blocks, eta = (data, *others), self._priors(n_features)
-        return Structure(blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta)
+        return Structure(
+            blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta, adapts
+        )
 
     def _priors(self, n_features: int) -> tuple[float, ...]:
         if self.eta == "1/K":

@@ -102,6 +102,7 @@ class Rows:
             sweep.loadings,
             parameters.dispersions,
             parameters.start_weights,
+            parameters.backgrounds,
             self.structure.fixed_rates,
             parameters.top_rates,
             parameters.concentration,

@@ -41,6 +41,8 @@ def _to_format_3(tree: Tree) -> None:
     tree["settings"]["likelihood"] = "poisson"
     if "run" in tree:
         tree["run"]["identity"]["likelihood"] = "poisson"
+        # On a cluster, SVI's fingerprint ended with the partitions, which the workers then decided.
+        tree["run"]["identity"]["data"] = tree["run"]["identity"]["data"].partition(" in ")[0]
         for chain in tree["run"]["chains"]:
             chain["sums"] = _with_scale(chain["sums"])
     # Format 1 has neither a recipe nor names for factors.

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dpfm._results.factors import ranking, top
 from dpfm._show import canvas
 from dpfm._show.canvas import BLUE, GREY, PALE
 from dpfm._show.exports import percent
@@ -169,20 +170,23 @@ def weights(
     ax.vlines(np.arange(len(values)), 0, values, color=BLUE, linewidth=2)
     # Labels have slots of their own above the peaks, in the peaks' order, so that none can overlap.
     room = min(0.6, (n_features + 2) * 11 / canvas.points(ax)[1])
-    top = 1.15 * values.max() / (1 - room)
+    ceiling = 1.15 * values.max() / (1 - room)
     ax.set(
-        xlim=(-1, len(values)), ylim=(0, top), xlabel=kind(layer - 1).capitalize(), ylabel="Weight"
+        xlim=(-1, len(values)),
+        ylim=(0, ceiling),
+        xlabel=kind(layer - 1).capitalize(),
+        ylabel="Weight",
     )
     ax.xaxis.get_major_locator().set_params(integer=True)
     for slot, link in enumerate(peaks):
         child, middle = link.child, -1 + (len(values) + 1) * (slot + 0.5) / len(peaks)
         lines = [f"{child.number} {child.name or ''}".strip(), *child.features]
         canvas.write(
-            ax, middle, top * (1 - room), lines, 9, 0.92 / len(peaks), ha="center", va="bottom"
+            ax, middle, ceiling * (1 - room), lines, 9, 0.92 / len(peaks), ha="center", va="bottom"
         )
         path = (
             [child.number, child.number, middle],
-            [link.weight, 1.03 * values.max(), top * (0.99 - room)],
+            [link.weight, 1.03 * values.max(), ceiling * (0.99 - room)],
         )
         ax.plot(*path, color=GREY, linewidth=0.6, linestyle=":")
     canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
@@ -204,7 +208,7 @@ def top_features(
         How many features.
     layer : int, default=0
         The factor's layer.
-    by : {"weight", "distinctiveness"}, default="weight"
+    by : {"weight", "relevance", "distinctiveness"}, default="weight"
         How features are ranked.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
@@ -213,18 +217,19 @@ def top_features(
     -------
     matplotlib.axes.Axes
     """
-    one_of("by", by, "weight", "distinctiveness")
     factor = _find(
         build_hierarchy(model._posterior, n)[model._posterior.layer_number(layer)], topic
     )
-    columns, values = zip(*(factor.heaviest if by == "weight" else factor.distinctive), strict=True)
+    weights, scores = (own[topic] for own in ranking(model._posterior, layer, by))
+    columns = top(scores, n)
+    values = weights[columns]
     ax = canvas.axes(ax, 5.5, 1 + 0.26 * len(values))
     rows = np.arange(len(values))
     ax.barh(rows, values, color=PALE)
     if layer == 0:
         ends = model.feature_intervals(topic, columns=columns)
         ax.hlines(rows, ends.lower, ends.upper, color="black", linewidth=1.2)
-    canvas.set_ticks(ax.yaxis, model._posterior.column_names()[list(columns)], 36)
+    canvas.set_ticks(ax.yaxis, model._posterior.column_names()[columns], 36)
     ax.set(ylim=(len(values) - 0.4, -0.6), xlabel="Weight" + ", with 90% interval" * (layer == 0))
     ax.locator_params("x", nbins=5)
     canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")

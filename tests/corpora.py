@@ -55,3 +55,26 @@ def bursty(n_rows=600, n_columns=300, length=80, mass=30, seed=0):
     own = rng.gamma(mass * corpus.shares @ corpus.topics)
     corpus.matrix = csr_array(rng.multinomial(length, own / own.sum(axis=1, keepdims=True)))
     return corpus
+
+
+def overlapping(n_rows=2000, seed=0):
+    """Eight topics that share many words, mixed freely."""
+    rng = np.random.default_rng(seed)
+    topics = rng.dirichlet(np.full(500, 0.5), 8)
+    matrix = csr_array(rng.multinomial(100, rng.dirichlet(np.full(8, 0.3), n_rows) @ topics))
+    return SimpleNamespace(matrix=matrix, topics=topics)
+
+
+def shuffled(matrix, seed=0):
+    """The same row lengths and column totals, and no topics."""
+    rows = np.repeat(np.arange(matrix.shape[0]), matrix.sum(axis=1))
+    columns = np.random.default_rng(seed).permutation(np.repeat(matrix.indices, matrix.data))
+    return csr_array((np.ones(len(rows), int), (rows, columns)), matrix.shape)
+
+
+def recovered_groups(corpus, model):
+    """How many planted groups have a meta-topic with nine tenths of its weight on their topics."""
+    topics, meta_topics = model.layers_[:2]
+    groups = corpus.topic_groups[cosines(corpus.topics, topics.components).argmax(axis=0)]
+    weights = meta_topics.components[meta_topics.active] @ np.eye(3)[groups]
+    return int((weights.max(axis=0) > 0.9).sum())

@@ -55,7 +55,7 @@ def assert_whole(model, version, name, expected):
     if version >= 2:
         assert model.get_feature_names_out()[1] == "named"
         assert read(["A DOG"], like=model).matrix.toarray().tolist() == [[0, 1, 0, 0, 0, 0]]
-        assert model._columns.recipe.stop_words == ("a",)
+        assert model._columns.recipe.stop_words == ("a" if version == 2 else "the",)
     if name == "classifier":
         assert_allclose(model.predict_proba(X), expected["chances"], rtol=1e-6)
         assert list(model.predict(X)) == Y
@@ -84,7 +84,7 @@ def write_current_version():
     settings = {"layers": (8, 2), "max_iter": 40, "n_draws": 2}
     texts, options = (
         [" ".join(np.repeat(NAMES, row)) for row in X],
-        {"vocab": NAMES, "stop_words": ["a"]},
+        {"vocab": NAMES, "stop_words": ["the"]},
     )
     convert(texts, folder / "shards", labels=Y, shard_size=40, **options)
     counts = read(texts, **options)

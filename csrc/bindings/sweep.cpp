@@ -17,8 +17,9 @@ struct HeldGlobals {
 };
 
 HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays dispersions,
-                         Arrays start_weights, const std::vector<double>& fixed_rates,
-                         Array top_rates, double concentration, int threads) {
+                         Arrays start_weights, Arrays backgrounds,
+                         const std::vector<double>& fixed_rates, Array top_rates,
+                         double concentration, int threads) {
   require(link == "bernoulli" || link == "gamma", "there is no such link");
   const std::size_t depth = loadings.size();
   require(
@@ -29,7 +30,10 @@ HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays disper
   for (std::size_t level = 0; level < depth; ++level)
     globals.add_layer(as_matrix<const float>(loadings[level]),
                       as_span<const double>(dispersions[level]),
-                      as_span<const double>(start_weights[level]), fixed_rates[level], threads);
+                      as_span<const double>(start_weights[level]),
+                      level < backgrounds.size() ? as_span<const double>(backgrounds[level])
+                                                 : std::span<const double>(),
+                      fixed_rates[level], threads);
   return {std::move(globals), loadings};
 }
 

@@ -110,7 +110,10 @@ class RowSampler {
   void go_up(Streams& streams, std::int64_t row) {
     for (int level = 0; level < depth_; ++level) {
       LayerState& state = states_[level];
-      if (level > 0) receive(level);
+      if (level > 0) {
+        keep_background(states_[level - 1], streams.scalar);
+        receive(level);
+      }
       assign(level, streams);
       if (recording_ && job_.averages && job_.averages->layer == level)
         add_averages(*job_.averages, row, state, Link::kGated);
@@ -124,11 +127,14 @@ class RowSampler {
     }
   }
 
-  // lambda = Psi' theta'. Memory streams best a few long rows at a time.
+  // lambda = background + Psi' theta'. Memory streams best a few long rows at a time.
   static void set_drive(LayerState& state, const LayerState& above) {
     const int stride = state.layer.stride, size = static_cast<int>(above.drawn.size());
     float* drive = state.drive;
-    std::fill_n(drive, stride, 0);
+    if (state.layer.background.empty())
+      std::fill_n(drive, stride, 0);
+    else
+      std::copy_n(state.layer.background.data(), stride, drive);
     int done = 0;
     const auto add = [&]<int kRows>() {
       for (; done + kRows <= size; done += kRows) {
@@ -147,6 +153,18 @@ class RowSampler {
     };
     add.template operator()<4>();
     add.template operator()<1>();
+  }
+
+  // Takes the background's part out of what a layer sends up.
+  static void keep_background(LayerState& state, Stream& stream) {
+    if (state.layer.background.empty()) return;
+    for (std::size_t index = 0; index < state.units.size(); ++index) {
+      const int unit = state.units[index];
+      const float own = state.layer.background[unit], drive = state.drive[unit];
+      std::int64_t& sent = state.sent_counts[index];
+      sent -= sent == 1 ? stream.uniform() * drive < own
+                        : draw_binomial(stream, sent, drive > own ? own / drive : 1);
+    }
   }
 
   // Makes what the layer below sent this layer's inputs.

@@ -61,6 +61,7 @@ def _summary(model: DPFM | DPFMClassifier, X: Any) -> dict[str, Any]:
     if isinstance(model, DPFMClassifier):
         summary["classes"] = len(model.classes_)
     return summary | {
+        "likelihood": model.likelihood_,
         "active_factors": [int(layer.active.sum()) for layer in model.layers_],
         "iterations": model.n_iter_,
         "seconds": round(model._posterior.history.seconds(), 1),

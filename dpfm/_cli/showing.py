@@ -3,6 +3,7 @@
 import argparse
 import sys
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from dpfm._archive import read_archive
@@ -15,10 +16,22 @@ from dpfm._estimator import DPFM
 from dpfm._loading import load
 from dpfm._read import read
 from dpfm._show.exports import as_text
-from dpfm._show.hierarchy import build_hierarchy
+from dpfm._show.hierarchy import Factor, build_hierarchy, kind
+from dpfm._utils.checks import whole_number
 from dpfm._utils.escaping import inert_frame
 
 _FORMS = ("text", "csv", "dot", "json")
+_SCREENFUL = 60  # lines
+
+
+def _first_trees(roots: list[Factor], n_trees: int | None) -> str:
+    if n_trees is None:
+        lines = accumulate(as_text([root]).count("\n") + 1 + bool(root.layer) for root in roots)
+        n_trees = max(1, sum(total <= _SCREENFUL for total in lines))
+    if whole_number("--top", n_trees, 0) in range(1, len(roots)):
+        noun = kind(roots[0].layer)
+        say(f"note: These are the largest {n_trees} of {len(roots)} {noun}s. --top 0 prints all.")
+    return as_text(roots[: n_trees or None])
 
 
 @command(
@@ -27,6 +40,12 @@ _FORMS = ("text", "csv", "dot", "json")
     argument("-n --n-features", "of each factor", "N", default=8),
     argument("--min-weight", "of a link", "X", default=0.05),
     argument("--layer", "start the tree here; 0 lists the topics alone", type=int),
+    argument(
+        "--top",
+        "only the N most prevalent trees; 0 is all (default: a screenful, or all for -o)",
+        "N",
+        type=int,
+    ),
     argument("--format", "default: by the output's name, or text", choices=_FORMS),
 )
 def topics(arguments: argparse.Namespace) -> None:
@@ -40,9 +59,12 @@ def topics(arguments: argparse.Namespace) -> None:
     if form == "text":
         top = len(model.layers_) - 1 if arguments.layer is None else arguments.layer
         levels = build_hierarchy(model._posterior, *sizes)
-        text = as_text(levels[: model._posterior.layer_number(top, "--layer") + 1])
-    elif arguments.layer is not None:
-        raise ValueError(f"--layer applies to the tree as text; {form} has every layer.")
+        roots = levels[model._posterior.layer_number(top, "--layer")]
+        text = _first_trees(
+            roots, 0 if arguments.top is None and arguments.output else arguments.top
+        )
+    elif arguments.layer is not None or arguments.top is not None:
+        raise ValueError(f"--layer and --top apply to the tree as text; {form} has every factor.")
     elif form == "csv":
         text = inert_frame(model.hierarchy(*sizes)).to_csv(index=False, float_format="%.6g")
     else:

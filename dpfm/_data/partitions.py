@@ -153,6 +153,7 @@ class ClusterSource(Source):
         assert total is not None
         total.require_tokens()
         self.summary, self.n_rows, self.digest = total, total.n_rows, total.fingerprint
+        self.n_entries = total.n_entries
         self.columns = Columns(total.n_columns, partitions.feature_names, partitions.recipe)
         self.starts = np.cumsum([0] + [size[0] for size in self.sizes])
 

@@ -24,6 +24,7 @@ from dpfm._utils.native import Array, sparse_arrays
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
 WINDOW = 1 << 22
 _SHARDS_PER_WINDOW = 16
+_GOLDEN = (5**0.5 - 1) / 2
 _MOST_READS = 8  # of one shard in one epoch
 
 
@@ -51,6 +52,7 @@ class SideData:
 
 class Source(ABC):
     n_rows: int
+    n_entries: int  # but for batches
     columns: Columns
     digest: str
     side = SideData()
@@ -73,6 +75,13 @@ class Source(ABC):
             parts.append(matrix[(starts < ends) & (starts < n_entries)])
             if (n_entries := n_entries - matrix.nnz) <= 0:
                 break
+        return sparse.vstack(parts, format="csr")
+
+    def spread(self, n_rows: int, n_entries: int) -> csr_array:
+        """Up to about so much from all over the corpus, at steps that no period falls in with."""
+        share = min(n_rows / self.n_rows, n_entries / self.n_entries)
+        batches = itertools.chain.from_iterable(self.windows(None))
+        parts = [own[numbers * _GOLDEN % 1 < share] for own, numbers in batches]
         return sparse.vstack(parts, format="csr")
 
 
@@ -106,6 +115,7 @@ class InMemory(Source):
         self.summary = RowSummary.of(counts.matrix)
         self.summary.require_tokens()
         self.matrix, self.n_rows, self.columns = counts.matrix, len(counts), counts._columns
+        self.n_entries = counts.matrix.nnz
 
     def fingerprint(self) -> str:
         return _digest(self.matrix) + self.side.digest
@@ -133,7 +143,8 @@ class ShardFolder(Source):
         self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
         self.n_rows, self.digest = int(self.starts[-1]), digest.hexdigest()
         self.columns = Columns(self.shapes[0][1], self.shards.feature_names, self.shards.recipe)
-        if not sum(self.sizes):
+        self.n_entries = sum(self.sizes)
+        if not self.n_entries:
             raise ValueError(f"The shards in {folder} are all zeros, so there is nothing to fit.")
 
     @staticmethod
@@ -199,6 +210,10 @@ class Batches(Source):
         self.first_pass, spare = itertools.tee(self.first_pass or self.batches)
         head, self.first_pass = super().head(n_entries), spare
         return head
+
+    def spread(self, n_rows: int, n_entries: int) -> csr_array:
+        """A whole pass may be all that there is."""
+        return self.head(n_entries)[:n_rows]
 
     def _spent(self) -> str:
         return (

@@ -1,19 +1,28 @@
 """What the chains of Gibbs sampling and of SVI have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dpfm._draws import Draw, SparseLoadings
 from dpfm._fit.schedule import SamplingSchedule
+from dpfm._fit.signal import Signal
 from dpfm._model import Parameters, Structure, Sum
 from dpfm._sweep import Statistics
 from dpfm._utils.native import Array, factor_table
 
+FIRST_BACKGROUND = 0.3  # of a factor's use; the warm-up has none, and from none it grows slowly
+_LOADING_FLOOR = 1e-15
+
 
 class Chain(ABC):
     """One state of the globals. It starts with small weights, so that rows start on few factors."""
+
+    signal: Signal | None = None
+    sample: csr_array | None = None  # of the rows, to group the topics by
 
     def __init__(
         self, structure: Structure, schedule: SamplingSchedule, seed: int, n_rows: int
@@ -37,6 +46,56 @@ class Chain(ABC):
     @abstractmethod
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None: ...
 
+    def update_parameters(
+        self,
+        counts: list[Array],
+        sums: list[Array],
+        gamma: Callable[[Array, str], Array],
+        iteration: int,
+    ) -> None:
+        """Each has a gamma posterior; ``gamma(shape, name)`` is a draw or the mean at a rate of 1.
+
+        r              Gamma(1 + tables, 1 + exposure)
+        lambda on top  Gamma(1 + sum z, 1 + N)
+        background     Gamma(1 + its part of sum z, 1 + the exposure of the layer above)
+        concentration  Gamma(1 + the number of the rows' E and c, 1 + their sum)
+        """
+        structure, n_rows = self.structure, self.n_rows
+        dispersions = [
+            gamma(1 + own[Sum.TABLES], str(at)) / (1 + own[Sum.EXPOSURE])
+            for at, own in enumerate(sums)
+        ]
+        top_rates = gamma(1 + sums[-1][Sum.SENT], "top") / (1 + n_rows)
+        new = Parameters(dispersions, [start_weights(own) for own in sums], top_rates)
+        if structure.has_repeats:
+            shape = np.array([1.0 + n_rows * (1 if structure.fixed_rates[0] else 2)])
+            new.concentration = float(gamma(shape, "scale")[0] / (1 + sums[0][Sum.SCALE, 0]))
+        for at, own in enumerate(sums[:-1] if structure.adapts else []):
+            kept = np.maximum(own[Sum.SENT] - counts[at + 1].sum(axis=1), 0)
+            if self.restarts(iteration):
+                kept = FIRST_BACKGROUND * own[Sum.SENT]
+            exposure = own[Sum.UNGATED_EXPOSURE] if structure.link == "gamma" else n_rows
+            new.backgrounds.append(gamma(1 + kept, f"background {at}") / (1 + exposure))
+        self.parameters = new.without(self.parameters.retired)
+
+    def regroups(self, iteration: int) -> bool:
+        is_due = iteration == self.schedule.regrouping and self.schedule.merges(iteration)
+        return is_due and self.structure.adapts and self.structure.depth > 1
+
+    def restarts(self, iteration: int) -> bool:
+        """Whether the rows build their upper layers from nothing, in an ungated sweep."""
+        return self.schedule.warms(iteration) or self.regroups(iteration - 1)
+
+    def drop_retired_inputs(self) -> None:
+        """What is left of a Dirichlet, scaled to sum to 1, is a Dirichlet of the inputs left."""
+        pairs = zip(
+            self.loadings[1:], self.structure.widths[1:], self.parameters.retired, strict=False
+        )
+        for loadings, width, retired in pairs:
+            if retired.any():
+                loadings[retired, :width] = _LOADING_FLOOR
+                loadings[:, :width] /= loadings[:, :width].sum(axis=0)
+
     def as_draw(self, counts: list[Array], sums: list[Array], smallest: float = 0) -> Draw:
         """Keep the counts above ``smallest`` times their prior, or times 1 if that is less."""
         loadings = [
@@ -54,11 +113,6 @@ def starting_counts(structure: Structure) -> list[Array]:
         turns = np.arange(max(block.size, width))
         counts[0][end - block.size + turns % block.size, turns % width] = block.head_start
     return counts
-
-
-def concentration_posterior(structure: Structure, sums: Array, n_rows: int) -> tuple[float, float]:
-    """Its gamma's shape and rate, from the rows' E and, unless that is fixed, their c."""
-    return 1 + n_rows * (1 + (not structure.fixed_rates[0])), 1 + float(sums[Sum.SCALE, 0])
 
 
 def start_weights(sums: Array) -> Array:

@@ -1,6 +1,7 @@
 """One Gibbs chain: a sweep of all rows, then a draw of the globals."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,29 +9,18 @@ import numpy as np
 from dpfm import _core
 from dpfm._data.sources import RowBatch
 from dpfm._draws import Draw
-from dpfm._fit.chain import Chain, concentration_posterior, start_weights, starting_counts
-from dpfm._fit.merging import retire_surplus
+from dpfm._fit.chain import Chain, starting_counts
+from dpfm._fit.pruning import prune
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import summarise
-from dpfm._model import Parameters, Structure, Sum
+from dpfm._model import Parameters, Structure
 from dpfm._settings import ETA_RANGE
 from dpfm._sweep import Rows, Sweep
 from dpfm._utils.native import Array, stream_key
 
 
-def draw_parameters(structure: Structure, sums: list[Array], n_rows: int, key: int) -> Parameters:
-    """r ~ Gamma(1 + tables, 1 + exposure) and lambda ~ Gamma(1 + sum z, 1 + N)."""
-    dispersions = [
-        _core.draw_gamma(1 + layer[Sum.TABLES], stream_key(key, level)) / (1 + layer[Sum.EXPOSURE])
-        for level, layer in enumerate(sums)
-    ]
-    top_rates = _core.draw_gamma(1 + sums[-1][Sum.SENT], key) / (1 + n_rows)
-    drawn = Parameters(dispersions, [start_weights(layer) for layer in sums], top_rates)
-    if structure.has_repeats:
-        shape, rate = concentration_posterior(structure, sums[0], n_rows)
-        gamma = _core.draw_gamma(np.array([shape], float), stream_key(key, "concentration"))
-        drawn.concentration = float(gamma[0] / rate)
-    return drawn
+def draw_gamma(key: int, shapes: Array, name: str) -> Array:
+    return _core.draw_gamma(shapes, stream_key(key, name))
 
 
 def draw_eta(counts: Array, eta: float, key: int, threads: int) -> float:
@@ -67,16 +57,17 @@ class GibbsChain(Chain):
         self.sweep(iteration, threads)
         counts = self.statistics.counts
         if self.schedule.merges(iteration):
-            self.relabel(retire_surplus(counts, self.statistics.raw_sums))
+            self.relabel(prune(self, counts, self.statistics.raw_sums, iteration, threads))
         if self.structure.learns_eta and not self.schedule.warms(iteration):
             for layer, inputs, eta in self.structure.dirichlets(self.eta)[: len(counts)]:
                 key = stream_key(self.seed, "eta", iteration, layer)
-                self.eta[layer] = draw_eta(counts[layer][inputs], eta, key, threads)
+                own = counts[layer][~self.parameters.retired[layer - 1] if layer else inputs]
+                self.eta[layer] = draw_eta(own, eta, key, threads)
         self.draw_loadings(iteration, threads)
         sums = self.statistics.sums()
         if not self.schedule.warms(iteration + 1):
             key = stream_key(self.seed, "parameters", iteration)
-            self.parameters = draw_parameters(self.structure, sums, self.n_rows, key)
+            self.update_parameters(counts, sums, partial(draw_gamma, key), iteration)
         return summarise(self.statistics.mean_log_likelihood(), sums, self.n_rows)
 
     def draw(self) -> Draw:
@@ -106,7 +97,7 @@ class LocalChain(GibbsChain):
             self.loadings[layer][inputs, : start.shape[1]] = start / start.sum(axis=0)
 
     def sweep(self, iteration: int, threads: int) -> None:
-        warming, key = self.schedule.warms(iteration), stream_key(self.seed, "rows", iteration)
+        warming, key = self.restarts(iteration), stream_key(self.seed, "rows", iteration)
         sweep = Sweep(self.parameters, self.loadings, key, int(warming), int(not warming))
         self.rows.collect(sweep, self.statistics, threads)
 
@@ -119,6 +110,7 @@ class LocalChain(GibbsChain):
             key = stream_key(self.seed, "loadings", iteration, at)
             counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
             _core.draw_loadings(counts, prior, key, out, threads)
+        self.drop_retired_inputs()
 
     def state(self) -> dict[str, Any]:
         return {"rows": self.rows.native.state()} | self.globals_state()

@@ -15,6 +15,7 @@ from dpfm._counts import split_tokens
 from dpfm._data.sources import RowBatch, Source
 from dpfm._fit.gibbs_chain import LocalChain
 from dpfm._fit.schedule import SamplingSchedule
+from dpfm._fit.signal import thinned
 from dpfm._model import Block, Structure
 from dpfm._sweep import Sweep, used_columns
 from dpfm._utils.native import Array, factor_table, sparse_arrays
@@ -47,17 +48,9 @@ def _has_repeats(source: Source, threads: int) -> bool:
     return True
 
 
-def _thinned(matrix: csr_array) -> csr_array:
-    lengths = np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
-    kept = np.random.default_rng(0).binomial(matrix.data, np.minimum(1, _LONGEST / lengths))
-    matrix = csr_array((kept, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
-    matrix.eliminate_zeros()
-    return used_columns(matrix)[1]
-
-
 def gain_from_repeats(matrix: csr_array, n_topics: int, threads: int) -> tuple[float, float]:
     """The best gain from mixing in each row's own frequencies, and its standard error."""
-    seen, hidden = split_tokens(_thinned(matrix), 0.2, 0)
+    seen, hidden = split_tokens(used_columns(thinned(matrix, _LONGEST))[1], 0.2, 0)
     rows = np.repeat(np.arange(seen.shape[0]), np.diff(hidden.indptr))
     if not (seen * hidden).nnz:
         return 0.0, 0.0

@@ -1,53 +1,93 @@
-"""Letting surplus factors fall idle during burn-in. Gibbs sampling alone would keep them."""
+"""Which factors are one. Gibbs sampling alone would keep every surplus factor in use."""
+
+from collections.abc import Iterable
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
+from scipy.spatial.distance import cdist
+from scipy.special import entr, gammaln
 
+from dpfm._fit.signal import Signal
 from dpfm._model import Sum, is_active
 from dpfm._utils.native import Array
 
-SIMILARITY = 0.65
+_CANDIDATES = 3  # of each factor: those that overlap it most, which alone are weighed
+_LEAST_OVERLAP = 0.2
+
+Pairs = Iterable[tuple[int, int]]
 
 
-def merge_targets(counts: Array) -> Array:
-    """For each factor, the one that should take over its counts: itself, unless it is a copy.
+class Merger:
+    """Merges factors of one layer in the statistics, in place."""
 
-    Copies have a cosine above `SIMILARITY`. Each input is scaled by its total's inverse square
-    root first, or else common inputs such as stop words would make all factors look alike.
+    def __init__(self, counts: list[Array], sums: list[Array], layer: int) -> None:
+        self.counts, self.sums, self.above = (
+            counts[layer],
+            sums[layer],
+            counts[layer + 1 : layer + 2],
+        )
+        self.targets = np.arange(self.sums.shape[1])  # the factor that has taken each one over
+
+    def join(self, pairs: Pairs, most: float = np.inf) -> list[int]:
+        """The first pairs that share no factor. Returns the factors that were emptied."""
+        touched: set[int] = set()
+        emptied: list[int] = []
+        for kept, copy in pairs:
+            if len(emptied) < most and touched.isdisjoint((kept, copy)):
+                touched.update((kept, copy))
+                emptied.append(copy)
+                self.targets[self.targets == copy] = kept
+                for values in (self.counts.T, self.sums[: Sum.UNGATED_EXPOSURE].T, *self.above):
+                    values[kept] += values[copy]
+                    values[copy] = 0
+        return emptied
+
+    def close_hollow(self) -> None:
+        """An unused factor can stay switched on, with r near 0, and clutter the layer above."""
+        hollow = ~is_active(self.sums) & (10 * self.sums[Sum.TABLES] < self.sums[Sum.OPEN])
+        for values in (self.sums[Sum.SENT], self.sums[Sum.EXPOSURE], *self.above):
+            values[hollow] = 0
+
+
+def copies(counts: Array, uses: Array, eta: float, price: float) -> Pairs:
+    """Pairs whose inputs give too little evidence that they are two, the weakest first.
+
+    The evidence is the log Bayes factor of two Dirichlet-multinomials against one. The sampler has
+    chosen the two sides, so it has to reach ``price`` times the cost of naming a side for each use.
     """
     cells = np.flatnonzero(counts >= 0.5)
-    inputs, units = np.divmod(cells, counts.shape[1])
-    values = counts[inputs, units].astype(np.float64)
-    values /= np.sqrt(np.bincount(inputs, values))[inputs]
-    values /= np.sqrt(np.bincount(units, values**2))[units]
-    scaled = csr_array((values, (inputs, units)), shape=counts.shape)
+    places = np.divmod(cells, counts.shape[1])
+    values = counts[places].astype(np.float64)
+    held = csc_array((values, places), shape=counts.shape)
+    roots = csr_array((np.sqrt(values / held.sum(axis=0)[places[1]]), places), shape=counts.shape)
     # SciPy's sparse product is serial, so its rounding does not depend on a thread count.
-    cosines = (scaled.T @ scaled).tocoo()
-    alike = np.flatnonzero((cosines.data > SIMILARITY) & (cosines.row < cosines.col))
+    overlap = (roots.T @ roots).toarray()
+    np.fill_diagonal(overlap, 0)
+    best = np.argsort(-overlap, axis=1, kind="stable")[:, :_CANDIDATES]
+    pairs = np.column_stack([np.repeat(np.arange(len(best)), best.shape[1]), best.ravel()])
+    pairs = np.unique(np.sort(pairs[overlap[*pairs.T] > _LEAST_OVERLAP]), axis=0)
+    if not len(pairs):
+        return []
 
-    targets = np.arange(counts.shape[1], dtype=np.int64)
-    merged: set[int] = set()
-    for pair in alike[np.argsort(-cosines.data[alike], kind="stable")]:
-        kept, copy = int(cosines.row[pair]), int(cosines.col[pair])
-        if merged.isdisjoint((kept, copy)):
-            merged.update((kept, copy))
-            targets[copy] = kept
-    return targets
+    def evidence(parts: csc_array) -> Array:
+        logs, mass = parts.copy(), eta * parts.shape[0]
+        logs.data = gammaln(eta + parts.data) - gammaln(eta)
+        return logs.sum(axis=0) + gammaln(mass) - gammaln(mass + parts.sum(axis=0))
+
+    gain = evidence(held)[pairs].sum(axis=1) - evidence(held[:, pairs[:, 0]] + held[:, pairs[:, 1]])
+    own = uses[pairs].astype(float)
+    ratios = gain / np.maximum(entr(own).sum(axis=1) - entr(own.sum(axis=1)), 1)
+    order = np.argsort(ratios, kind="stable")
+    return pairs[order[ratios[order] < price]].tolist()
 
 
-def retire_surplus(counts: list[Array], sums: list[Array]) -> list[Array]:
-    """Merge copies in every layer's statistics, in place, and return each layer's targets."""
-    all_targets = []
-    for layer, own in enumerate(sums):
-        targets = merge_targets(counts[layer])
-        above = counts[layer + 1 : layer + 2]
-        for copy in np.flatnonzero(targets != np.arange(len(targets))):
-            for table in (counts[layer].T, own[: Sum.UNGATED_EXPOSURE].T, *above):
-                table[targets[copy]] += table[copy]
-                table[copy] = 0
-        # An unused factor can also stay switched on, with r near 0, and clutter the layer above.
-        hollow = ~is_active(own) & (10 * own[Sum.TABLES] < own[Sum.OPEN])
-        for table in (own[Sum.SENT], own[Sum.EXPOSURE], *above):
-            table[hollow] = 0
-        all_targets.append(targets)
-    return all_targets
+def nearest(counts: Array, in_use: Array, signal: Signal) -> Pairs:
+    """Pairs of topics by Ward's distance, in only those directions that are not chance."""
+    units = np.flatnonzero(in_use)
+    own = csr_array(counts[signal.columns][:, units].T.astype(float))
+    sizes = own.sum(axis=1) + 1e-9
+    places = np.column_stack([own @ signal.directions / sizes[:, None], np.zeros(len(units))])
+    first, second = np.triu_indices(len(units), 1)
+    distances = cdist(places, places, "sqeuclidean")[first, second]
+    order = np.argsort(distances / (1 / sizes[first] + 1 / sizes[second]), kind="stable")
+    return zip(units[first[order[: len(units)]]], units[second[order[: len(units)]]], strict=True)

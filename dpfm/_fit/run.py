@@ -11,6 +11,7 @@ from dpfm._draws import Draw
 from dpfm._fit.chain import Chain
 from dpfm._fit.likelihood import with_likelihood
 from dpfm._fit.schedule import SamplingSchedule
+from dpfm._fit.signal import Signal, find_signal
 from dpfm._history import History
 from dpfm._model import Structure
 from dpfm._posterior import Posterior
@@ -20,6 +21,8 @@ from dpfm._utils.native import Array, stream_key, thread_count
 
 # SVI that goes on from a Gibbs fit counts it as this many steps, and so starts with small ones.
 _STEPS_LIKE_GIBBS = 1000
+_SAMPLE_CELLS = 4_000_000  # of rows by topics
+_SAMPLE_ENTRIES = 500_000
 
 
 def chain_seeds(seed: int, n_chains: int) -> list[int]:
@@ -43,6 +46,7 @@ class Run(ABC):
     fingerprint: str  # of the data
     row_lengths: Array
     chains: Sequence[Chain]
+    signal: Signal | None = None
 
     def __init__(self, settings: Settings, source: Source) -> None:
         self.settings, self.source = settings, source
@@ -72,6 +76,13 @@ class Run(ABC):
         threads = thread_count(self.settings.n_jobs)
         self.structure = with_likelihood(self.structure, self.source, threads)
         self.chains = self.new_chains(chain_seeds(seed, self.settings.n_chains))
+        if schedule.merge_until and self.structure.adapts:
+            self.signal = find_signal(self.source)
+            n_rows = _SAMPLE_CELLS // max(128, *self.structure.widths)
+            is_deep = self.structure.depth > 1
+            sample = self.source.spread(n_rows, _SAMPLE_ENTRIES) if is_deep else None
+            for chain in self.chains:
+                chain.signal, chain.sample = self.signal, sample
         self.draws: list[deque[Draw]] = [deque(maxlen=schedule.n_draws) for _ in self.chains]
 
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
@@ -98,6 +109,7 @@ class Run(ABC):
             burn_in=self.schedule.burn_in,
             n_rows=self.source.n_rows,
             row_lengths=self.row_lengths,
+            has_structure=self.signal is None or self.signal.most_topics > 1,
         )
 
     def state(self) -> dict[str, Any]:

@@ -41,7 +41,14 @@ class SamplingSchedule:
         return iteration <= self.warm_up
 
     def merges(self, iteration: int) -> bool:
-        return self.warm_up < iteration <= self.merge_until and iteration % self.merge_every == 0
+        """Not at once: factors start out alike, and need time to part."""
+        first = max(self.warm_up, self.merge_until // 4)
+        return first < iteration <= self.merge_until and iteration % self.merge_every == 0
+
+    @property
+    def regrouping(self) -> int:
+        """The merge by which the topics are settled, and at which the upper layers start afresh."""
+        return -(-3 * self.merge_until // (5 * self.merge_every)) * self.merge_every
 
     def keeps(self, iteration: int) -> bool:
         return iteration > self.burn_in and (iteration - self.burn_in) % self.thinning == 0

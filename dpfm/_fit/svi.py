@@ -10,8 +10,8 @@ from dpfm import _core
 from dpfm._data.minibatches import Minibatches
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
-from dpfm._fit.chain import Chain, concentration_posterior, start_weights, starting_counts
-from dpfm._fit.merging import retire_surplus
+from dpfm._fit.chain import Chain, starting_counts
+from dpfm._fit.pruning import prune
 from dpfm._fit.run import Run
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import summarise
@@ -84,10 +84,10 @@ class SviChain(Chain):
         self.sums = [(1 - rate) * old + gain * new for old, new in pairs]
         self._blend(threads, 1 - rate, gain)
         if self.schedule.merges(step):
-            retire_surplus(self.counts, self.sums)
+            prune(self, self.counts, self.sums, step, threads)
             self._blend(threads)
         if not self.schedule.warms(step + 1):
-            self.parameters = self._mean_parameters()
+            self._set_mean_parameters(step)
         return summarise(self.statistics.mean_log_likelihood(), self.sums, self.n_rows)
 
     def _blend(self, threads: int = 1, keep: float = 1, gain: float = 0) -> None:
@@ -96,6 +96,7 @@ class SviChain(Chain):
             average, added = self.counts[layer][inputs], self.statistics.counts[layer][inputs]
             out = self.loadings[layer][inputs]
             _core.blend_loadings(average, added, keep, gain, prior, out, threads)
+        self.drop_retired_inputs()
 
     def _smoothing(self) -> float:
         """Extra prior weight for the local step, which fades with the step size.
@@ -107,20 +108,15 @@ class SviChain(Chain):
         mean_cell = self.sums[0][Sum.ASSIGNED].mean() / self.structure.n_features
         return float(min(_SMOOTHING_PER_TOKEN * one_token, _SMOOTHING_PER_CELL * mean_cell))
 
-    def _mean_parameters(self) -> Parameters:
-        """E[r] = (1 + tables) / (1 + exposure) and E[lambda] = (1 + sum z) / (1 + N).
+    def _set_mean_parameters(self, step: int) -> None:
+        """Topics in use keep equal start weights.
 
-        Topics in use keep equal start weights. A short local chain partly remembers its start, so
-        learnt weights would favour common topics at every step, until the rare ones died out.
+        A short local chain partly remembers its start, so learnt weights would favour common topics
+        at every step, until the rare ones died out.
         """
-        weights = [start_weights(sums) for sums in self.sums]
+        self.update_parameters(self.counts, self.sums, lambda shape, _: shape, step)
+        weights = self.parameters.start_weights
         weights[0] = np.where(is_active(self.sums[0], _IN_USE), self.equal_weights, weights[0])
-        dispersions = [(1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]) for sums in self.sums]
-        means = Parameters(dispersions, weights, (1 + self.sums[-1][Sum.SENT]) / (1 + self.n_rows))
-        if self.structure.has_repeats:
-            shape, rate = concentration_posterior(self.structure, self.sums[0], self.n_rows)
-            means.concentration = shape / rate
-        return means
 
     def draw(self) -> Draw:
         return self.as_draw(self.counts, self.sums, _SMALLEST_STORED)
@@ -132,7 +128,8 @@ class SviChain(Chain):
         for (layer, inputs, _), stored in pairs:
             self.counts[layer][inputs] = stored.counts().toarray()
         self.sums = [means * n_rows for means in draw.row_means]
-        self.parameters, self.rate = self._mean_parameters(), self.settings.step_size(step)
+        self._set_mean_parameters(step)
+        self.rate = self.settings.step_size(step)
         self._blend(threads)
 
     def state(self) -> dict[str, Any]:

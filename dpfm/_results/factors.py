@@ -1,4 +1,4 @@
-"""What the factors are: their features, their names, their stability and their quality."""
+"""What the factors are: their features, their labels, their names and their quality."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 
 from dpfm import quality
 from dpfm._data.inputs import new_parts
 from dpfm._posterior import Posterior
-from dpfm._utils.checks import whole_number
+from dpfm._utils.checks import one_of, whole_number
 from dpfm._utils.native import Array
+
+ORDERS = "weight", "relevance", "distinctiveness"
+# Relevance's weight on frequency (Sievert and Shirley 2014), for topics and for meta-topics. A
+# meta-topic is nearer to the corpus, so its common columns need a larger discount.
+_RELEVANCE = 0.5, 0.3
 
 
 def top(scores: Array, n: int) -> Array:
@@ -23,10 +27,46 @@ def top(scores: Array, n: int) -> Array:
     return candidates[np.argsort(-scores[candidates], kind="stable")[:n]]
 
 
-def top_features(posterior: Posterior, n: int, layer: int) -> list[list[tuple[str, float]]]:
+def ranking(posterior: Posterior, layer: int, by: str) -> tuple[Array, Array]:
+    """Each factor's weights p over the columns, and scores that set them against the corpus's q."""
+    weights, topics = posterior.projected(layer), posterior.layers[0]
+    if one_of("by", by, *ORDERS) == "weight":
+        return weights, weights
+    lift = np.log(weights / (topics.prevalence @ topics.components))
+    if by == "distinctiveness":
+        return weights, weights * lift
+    own = _RELEVANCE[min(layer, 1)]
+    return weights, own * np.log(weights) + (1 - own) * lift
+
+
+def top_features(
+    posterior: Posterior, n: int, layer: int, by: str
+) -> list[list[tuple[str, float]]]:
     n, names = whole_number("n", n, 1), posterior.column_names()
-    factors = posterior.projected(posterior.layer_number(layer))
-    return [[(names[at], float(weights[at])) for at in top(weights, n)] for weights in factors]
+    pairs = zip(*ranking(posterior, posterior.layer_number(layer), by), strict=True)
+    return [[(names[at], float(own[at])) for at in top(scores, n)] for own, scores in pairs]
+
+
+def labels(posterior: Posterior, n: int, layer: int) -> dict[int, list[int]]:
+    """The columns that each active factor is called by, most relevant first.
+
+    As far as there are columns, no two start with the same one, or have the same ones.
+    """
+    own, scores = posterior.layers[layer], ranking(posterior, layer, "relevance")[1]
+    found: dict[int, list[int]] = {}
+    leads, sets = set(), set()
+    for number in top(own.prevalence, len(own.active)):
+        if not own.active[number]:
+            continue
+        best = top(scores[number], n + len(found)).tolist()
+        lead = next((at for at in best if at not in leads), best[0])
+        best = [lead, *(at for at in best if at != lead)]
+        options = ([*best[: n - 1], last] for last in best[n - 1 :])
+        label = next((option for option in options if frozenset(option) not in sets), best[:n])
+        found[int(number)] = label
+        leads.add(lead)
+        sets.add(frozenset(label))
+    return found
 
 
 def column_positions(posterior: Posterior, columns: Any) -> Array:
@@ -58,31 +98,6 @@ def renamed(posterior: Posterior, names: Mapping[int, str | None], layer: int) -
     if (every := pd.Index(posterior.factor_names(layer))).has_duplicates:
         raise ValueError(f"Two factors cannot both be named {every[every.duplicated()][0]!r}.")
     return posterior
-
-
-def stability(posterior: Posterior, layer: int) -> pd.Series:
-    """For the first chain's factors, the mean cosine with their partners in the other chains.
-
-    Columns are scaled as for merging, so that common ones do not make all factors look alike.
-    """
-    layer, topics = posterior.layer_number(layer), posterior.layers[0]
-    if len(posterior.chains) < 2:
-        raise ValueError("Stability compares chains; fit with n_chains=2 or more.")
-    scale = 1 / np.sqrt(topics.prevalence @ topics.components)
-
-    def directions(chain: int) -> Array:
-        active = posterior.summarise(chain)[layer].active
-        scaled = posterior.projected(layer, chain)[active] * scale
-        return scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
-
-    own, active = directions(0), posterior.layers[layer].active
-    totals = np.zeros(len(active))
-    for chain in range(1, len(posterior.chains)):
-        cosines = own @ directions(chain).T
-        rows, partners = linear_sum_assignment(cosines, maximize=True)
-        totals[np.flatnonzero(active)[rows]] += cosines[rows, partners]
-    means = (totals / (len(posterior.chains) - 1)).clip(0, 1)
-    return pd.Series(means, posterior.factor_names(layer), name="stability")
 
 
 def topic_quality(posterior: Posterior, X: Any, n: int, layer: int) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from dpfm._data.inputs import for_rows
 from dpfm._posterior import Posterior
+from dpfm._results.ascent import ascend
 from dpfm._results.factors import column_positions, top
 from dpfm._results.prediction import Predictor
 from dpfm._utils.checks import real_number, whole_number
@@ -68,12 +69,12 @@ def share_intervals(
 def _share_ends(predictor: Predictor, layer: int, level: float, matrix: csr_array) -> Array:
     """Rows by (lower, upper) by factors, from many draws of theta and h at each stored draw."""
     posterior = predictor.posterior
-    width, n_draws = posterior.structure.widths[layer], len(posterior.chains[0])
-    ends = np.zeros((matrix.shape[0], 2, width))
+    width, n_draws = posterior.structure.widths[0], len(posterior.chains[0])
+    ends = np.zeros((matrix.shape[0], 2, posterior.structure.widths[layer]))
     step = max(1, _HELD_CELLS // (n_draws * width))
     for start in range(0, matrix.shape[0], step):
         batch = matrix[start : start + step]
-        visited = predictor.visit(batch, layer, pooled=False, last_weights=True)
+        visited = predictor.visit(batch, 0, pooled=False, last_weights=True)
         states = np.array(
             [(sums.rates[:, :width].copy(), sums.presence[:, :width].copy()) for sums in visited]
         )
@@ -87,6 +88,6 @@ def _share_ends(predictor: Predictor, layer: int, level: float, matrix: csr_arra
             theta = np.zeros(is_on.shape)
             theta[is_on] = rng.gamma(shapes[is_on])
             shares = theta / np.maximum(theta.sum(axis=2, keepdims=True), 1e-300)
-            ends[start + row] = _ends(shares.reshape(-1, width), level)
+            ends[start + row] = _ends(ascend(posterior, shares.reshape(-1, width), layer), level)
     ends[np.diff(matrix.indptr) == 0] = [[0], [1]]
     return ends

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,6 +11,7 @@ from dpfm import _core
 from dpfm._draws import Draw
 from dpfm._model import Sum, as_shares
 from dpfm._posterior import Posterior
+from dpfm._results.ascent import ascend
 from dpfm._sweep import Rows, Sweep, used_columns
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array, factor_table, row_hashes, sparse_arrays, stream_key
@@ -80,18 +82,24 @@ class Predictor:
         """Each row's "shares", expected "counts" or "activations" in one layer."""
         n_rows, width = matrix.shape[0], self.posterior.structure.widths[layer]
         require_memory(8 * n_rows * width, f"A result for {n_rows:,} rows", "Pass fewer at once.")
-        result, totals = np.zeros((n_rows, width)), np.zeros((n_rows, 1))
-        n_sweeps, is_gate = self.sweeps * len(self.posterior.chains[0]), what == "activations"
+        result = np.zeros((n_rows, width))
         for rows in self.batches(matrix):
-            for sums in self.visit(matrix[rows], layer, pooled=False):
-                result[rows] += (sums.presence if is_gate else sums.rates)[:, :width]
-                totals[rows] += sums.totals
-            result[rows] = (
-                (result[rows] / n_sweeps).clip(0, 1) if is_gate else as_shares(result[rows])
-            )
-        if what == "counts":
-            result *= totals / n_sweeps
+            if what == "activations":
+                result[rows] = self._mean(matrix[rows], layer, "presence")[:, :width].clip(0, 1)
+                continue
+            rates = self._mean(matrix[rows], 0, "rates")[:, : self.posterior.structure.widths[0]]
+            result[rows] = ascend(self.posterior, as_shares(rates), layer)
+            if what == "counts":
+                batch = matrix[rows]
+                result[rows] *= (
+                    self._mean(batch, layer, "totals") if layer else batch.sum(axis=1)[:, None]
+                )
         return result
+
+    def _mean(self, batch: csr_array, layer: int, name: str) -> Array:
+        """One of `RowSums`, over the first chain's sweeps."""
+        parts = (getattr(own, name).astype(float) for own in self.visit(batch, layer, pooled=False))
+        return reduce(np.add, parts) / (self.sweeps * len(self.posterior.chains[0]))
 
     def distribution(self, matrix: csr_array, columns: Array) -> Array:
         """The chance of each of ``columns`` being each row's next token."""

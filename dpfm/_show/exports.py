@@ -23,7 +23,7 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
 
 
-def as_text(levels: list[list[Factor]]) -> str:
+def as_text(roots: list[Factor]) -> str:
     """A meta-topic with several parents is unfolded only under its main one."""
 
     def branch(link: Link, depth: int) -> Iterator[str]:
@@ -34,12 +34,12 @@ def as_text(levels: list[list[Factor]]) -> str:
                 yield from branch(below, depth + 1)
 
     blocks = []
-    for factor in levels[-1]:
+    for factor in roots:
         head = f"{factor.title} ({percent(factor.prevalence)}): {factor.words()}"
         blocks.append(
             "\n".join([head, *(line for link in factor.children for line in branch(link, 1))])
         )
-    return ("\n\n" if len(levels) > 1 else "\n").join(blocks)
+    return ("\n\n" if roots[0].layer else "\n").join(blocks)
 
 
 def _dot_label(lines: list[str]) -> str:

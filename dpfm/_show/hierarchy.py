@@ -8,7 +8,7 @@ import pandas as pd
 
 from dpfm._model import as_shares
 from dpfm._posterior import Posterior
-from dpfm._results.factors import top
+from dpfm._results.factors import labels, top
 from dpfm._utils.checks import real_number, whole_number
 from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
@@ -28,8 +28,8 @@ class Factor:
     name: str | None  # the user's
     prevalence: float
     heaviest: list[tuple[int, float]]  # columns and their weights
-    distinctive: list[tuple[int, float]]
-    features: list[str]  # what to call it by: a meta-topic's heaviest columns are only common ones
+    relevant: list[tuple[int, float]]
+    features: list[str]  # the names of the relevant ones, which it is called by
     children: list[Link] = field(default_factory=list, repr=False)  # heaviest first
     parents: list[Link] = field(default_factory=list, repr=False)  # largest share first
 
@@ -50,11 +50,6 @@ def joined(names: list[str]) -> str:
     return (" | " if any("," in name for name in names) else ", ").join(names)
 
 
-def distinctiveness(weights: Array, corpus: Array) -> Array:
-    """Each column's term in the factor's divergence from the corpus: p log(p / q)."""
-    return weights * np.log(weights / corpus)
-
-
 def build_hierarchy(
     posterior: Posterior, n_features: int = 8, min_weight: float = 0.05
 ) -> list[list[Factor]]:
@@ -65,21 +60,18 @@ def build_hierarchy(
     """
     n = whole_number("n_features", n_features, 1)
     least, names = real_number("min_weight", min_weight, 0, 1), posterior.column_names()
-    corpus = posterior.layers[0].prevalence @ posterior.layers[0].components
     levels: list[list[Factor]] = []
     for level, layer in enumerate(posterior.layers):
         projected, factors = posterior.projected(level), []
-        for number in np.argsort(-layer.prevalence, kind="stable").tolist():
-            if not layer.active[number]:
-                continue
+        for number, label in labels(posterior, n, level).items():
             weights = projected[number]
-            heaviest, distinctive = (
-                [(int(at), float(weights[at])) for at in top(scores, n)]
-                for scores in (weights, distinctiveness(weights, corpus))
+            heaviest, relevant = (
+                [(int(at), float(weights[at])) for at in own] for own in (top(weights, n), label)
             )
-            features = [names[at] for at, _ in (distinctive if level else heaviest)]
             name, prevalence = posterior.given_name(level, number), float(layer.prevalence[number])
-            factors.append(Factor(level, number, name, prevalence, heaviest, distinctive, features))
+            factors.append(
+                Factor(level, number, name, prevalence, heaviest, relevant, list(names[label]))
+            )
         if levels:
             _link(factors, levels[-1], layer.components, least)
         levels.append(factors)

@@ -14,8 +14,8 @@ from dpfm._counts import Columns, Counts
 from dpfm._data.inputs import all_rows
 from dpfm._posterior import Posterior
 from dpfm._read.cells import as_text
-from dpfm._results import convergence, decisions, intervals
-from dpfm._results.factors import stability, top
+from dpfm._results import convergence, decisions, intervals, stability
+from dpfm._results.factors import top
 from dpfm._results.prediction import Predictor
 from dpfm._show.exports import asset
 from dpfm._show.hierarchy import Factor, build_hierarchy, joined
@@ -90,7 +90,7 @@ def _factors(
             "name": factor.name,
             "prevalence": _short(factor.prevalence),
             "heaviest": listing(factor.heaviest),
-            "distinctive": listing(factor.distinctive[:_SHOWN]),
+            "relevant": listing(factor.relevant[:_SHOWN]),
             "children": [
                 [link.child.number, _short(link.weight), _short(link.share)] for link in links
             ],
@@ -100,7 +100,7 @@ def _factors(
     shown = [
         (factor.number, column, entry)
         for factor, own in zip(levels[0], layers[0], strict=True)
-        for order in ("heaviest", "distinctive")
+        for order in ("heaviest", "relevant")
         for (column, _), entry in zip(getattr(factor, order)[:_SHOWN], own[order], strict=False)
     ]
     cells, where = np.unique([cell[:2] for cell in shown], axis=0, return_inverse=True)
@@ -162,6 +162,7 @@ def _fit(posterior: Posterior) -> dict[str, Any]:
         "diagnostics": None
         if table is None
         else [[name, *map(_short, line)] for name, line in table.iterrows()],
+        "hasStructure": posterior.has_structure,
         "unsettled": convergence.unsettled_reason(posterior),
     }
 
@@ -176,11 +177,14 @@ def write(
 def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
     posterior = predictor.posterior
     layers, features = _factors(posterior, build_hierarchy(posterior, _SEARCHED, min_weight=0.01))
-    if len(posterior.chains) > 1:
-        for level, factors in enumerate(layers):
-            values = stability(posterior, level).to_numpy()
-            for factor in factors:
-                factor["stability"] = _short(values[factor["number"]])
+    compare = stability.across_chains if len(posterior.chains) > 1 else stability.within_chain
+    for level, factors in enumerate(layers):
+        values = np.asarray(compare(posterior, level))
+        for factor in factors:
+            own = values[factor["number"]]
+            factor["doubtful"] = bool(own < stability.DOUBTFUL or not posterior.has_structure)
+            if len(posterior.chains) > 1:
+                factor["stability"] = _short(own)
     return {
         "version": __version__,
         "shape": [posterior.n_rows, posterior.columns.size],

@@ -61,7 +61,14 @@ def draw_globals(structure, rng):
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
     top_rates = rng.gamma(1.0, size=structure.widths[-1])
     concentration = rng.gamma(1.0) if structure.has_repeats else 1.0
-    return loadings, Parameters(dispersions, dispersions, top_rates, concentration)
+    backgrounds = [
+        rng.gamma(1.0, size=width) for width in structure.widths[:-1] if structure.adapts
+    ]
+    return loadings, Parameters(dispersions, dispersions, top_rates, concentration, backgrounds)
+
+
+def background(parameters, level):
+    return parameters.backgrounds[level] if parameters.backgrounds else 0
 
 
 def draw_locals(structure, loadings, parameters, n_rows, rng):
@@ -85,6 +92,7 @@ def draw_locals(structure, loadings, parameters, n_rows, rng):
         counts[level] = rng.poisson(np.minimum(theta * (1 if level else exposure[:, None]), 1e9))
         if level:
             sent = rng.multinomial(counts[level], loadings[level].T).sum(axis=1)
+            sent += rng.poisson(background(parameters, level - 1), sent.shape)
     label_counts = draw_labels(structure, theta, scales, rng)
     counts[0] += label_counts
     return Locals(counts, is_on, scales, label_counts, exposure)
@@ -108,7 +116,9 @@ def draw_gamma_locals(structure, loadings, parameters, scales, exposure, rng):
     for level in reversed(range(structure.depth)):
         thetas[level] = rng.gamma(shapes[level]) / scales[:, [level]]
         if level:
-            shapes[level - 1] = thetas[level] @ loadings[level].T
+            shapes[level - 1] = thetas[level] @ loadings[level].T + background(
+                parameters, level - 1
+            )
     label_counts = draw_labels(structure, thetas[0], scales, rng)
     counts = [rng.poisson(np.minimum(thetas[0] * exposure[:, None], 1e9)) + label_counts]
     for level in range(1, structure.depth):
@@ -119,10 +129,12 @@ def draw_gamma_locals(structure, loadings, parameters, scales, exposure, rng):
         tables = np.bincount(
             cells, rng.random(len(cells)) * (shape + seats) <= shape, len(customers)
         )
-        chances = as_shares(loadings[level] * thetas[level][:, None])
-        counts.append(
-            rng.multinomial(tables.astype(int).reshape(counts[-1].shape), chances).sum(axis=1)
+        drives = loadings[level] * thetas[level][:, None]
+        own = np.broadcast_to(background(parameters, level - 1), drives.shape[:2])
+        parts = rng.multinomial(
+            tables.astype(int).reshape(own.shape), as_shares(np.dstack([drives, own]))
         )
+        counts.append(parts[..., :-1].sum(axis=1))
     return Locals(counts, [layer > 0 for layer in counts], scales, label_counts, exposure)
 
 

@@ -93,6 +93,8 @@ def all_summaries(structure, loadings, parameters, state, data):
         result[f"Psi {level}"] = (loadings[level] ** 2).sum()
     if structure.link == "bernoulli":  # the gamma link has none
         result["top rates"] = np.log1p(parameters.top_rates).sum()
+    for level, own in enumerate(parameters.backgrounds):
+        result[f"background {level}"] = np.log1p(own).sum()
     result["concentration"] = np.log(parameters.concentration)
     return result
 
@@ -174,6 +176,31 @@ def test_labels_beside_repeats_keep_their_law(kernel, link):
     assert score < Z_LIMIT, name
 
 
+@each_kernel
+@each_link
+def test_backgrounds_keep_the_joint_law(kernel, link):
+    structure = replace(make_structure((4, 3, 2), kernel, link=link), adapts=True)
+    for changes in (row_changes(structure), chain_changes(structure, n_chains=400, n_sweeps=2)):
+        score, name = largest_drift(changes)
+        assert score < Z_LIMIT, name
+
+
+@each_link
+def test_retired_factors_leave_the_model_of_the_others(link, monkeypatch):
+    correct, retired = joint.draw_globals, [np.arange(4) == 1, np.arange(3) == 2]
+
+    def without_them(structure, rng):
+        loadings, parameters = correct(structure, rng)
+        loadings[1][retired[0]] = 0
+        loadings[1] /= loadings[1].sum(axis=0)
+        return loadings, parameters.without(retired)
+
+    monkeypatch.setattr(joint, "draw_globals", without_them)
+    structure = replace(make_structure((4, 3), "collapsed", link=link), adapts=True)
+    score, name = largest_drift(chain_changes(structure, n_chains=400, n_sweeps=2))
+    assert score < Z_LIMIT, name
+
+
 def test_rows_keep_their_law_when_large_counts_go_up(instruction_set):
     score, name = largest_drift(row_changes(make_structure((3, 4), "collapsed"), boost=40))
     assert score < Z_LIMIT, name
@@ -230,21 +257,22 @@ def test_the_step_for_eta_keeps_its_law():
 
 
 def test_a_reciprocal_dispersion_is_caught(monkeypatch):
-    correct = gibbs.draw_parameters
+    correct = gibbs.draw_gamma
 
-    def planted(*arguments):
-        drawn = correct(*arguments)
-        return replace(drawn, dispersions=[1 / r for r in drawn.dispersions])
+    def planted(key, shapes, name):
+        return correct(key, shapes, name) ** (-1 if name.isdigit() else 1)
 
-    monkeypatch.setattr(gibbs, "draw_parameters", planted)
+    monkeypatch.setattr(gibbs, "draw_gamma", planted)
     assert largest_drift(chain_changes(make_structure((3, 3), "collapsed")))[0] > Z_LIMIT
 
 
 def test_a_wrong_rate_in_the_row_kernel_is_caught(monkeypatch):
     correct = _core.Globals
 
-    def planted(link, loadings, dispersions, weights, rates, *rest):
-        return correct(link, loadings, dispersions, weights, (0, 1.1 * rates[1]), *rest)
+    def planted(link, loadings, dispersions, weights, backgrounds, rates, *rest):
+        return correct(
+            link, loadings, dispersions, weights, backgrounds, (0, 1.1 * rates[1]), *rest
+        )
 
     monkeypatch.setattr(_core, "Globals", planted)
     assert largest_drift(row_changes(make_structure((5, 3), "collapsed")))[0] > Z_LIMIT
@@ -260,11 +288,11 @@ def test_a_wrong_law_of_repeats_is_caught(monkeypatch, kernel):
 
 
 def test_a_concentration_that_forgets_c_is_caught(monkeypatch):
-    correct = gibbs.concentration_posterior
+    correct = gibbs.draw_gamma
 
-    def planted(structure, sums, n_rows):
-        return 1 + n_rows, correct(structure, sums, n_rows)[1]
+    def planted(key, shapes, name):
+        return correct(key, (shapes + 1) / 2 if name == "scale" else shapes, name)
 
-    monkeypatch.setattr(gibbs, "concentration_posterior", planted)
+    monkeypatch.setattr(gibbs, "draw_gamma", planted)
     structure = joint.with_repeats(make_structure((3, 3), "collapsed"))
     assert largest_drift(chain_changes(structure, n_chains=300, n_sweeps=1))[0] > Z_LIMIT

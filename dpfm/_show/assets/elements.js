@@ -49,14 +49,11 @@ const relativeSize = (factor) => factor.prevalence / model.layers[factor.layer][
 
 function title(factor) {
   const own = `${kind(factor.layer)} ${factor.number}`;
-  return factor.name === null ? own : [`${own}: `, html("bdi", {}, factor.name)];
+  const named = factor.name === null ? own : [`${own}: `, html("bdi", {}, factor.name)];
+  return [named, factor.doubtful && [" ", html("span", { class: "doubtful" }, "doubtful")]];
 }
 
-// A meta-topic's heaviest features are only the common ones, so it goes by its distinctive ones.
-function leadingFeatures(factor, size) {
-  const features = factor.layer ? factor.distinctive : factor.heaviest;
-  return features.slice(0, size).map(([at]) => model.features[at]);
-}
+const leadingFeatures = (factor, size) => factor.relevant.slice(0, size).map(([at]) => model.features[at]);
 
 // Each name is isolated, so that right-to-left ones keep their order in the list.
 function listed(names, isMarked = () => false) {

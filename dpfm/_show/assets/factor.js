@@ -1,27 +1,26 @@
 // The page of one topic or meta-topic.
 
-const ORDERS = { heaviest: "By weight", distinctive: "By distinctiveness" };
-const chosenOrder = ["heaviest", "distinctive"]; // for topics, and for meta-topics
+const ORDERS = { relevant: "By relevance", heaviest: "By weight" };
+let chosenOrder = "relevant";
 
 function featurePanel(factor) {
-  const slot = Math.min(factor.layer, 1);
   const body = html("div");
   const buttons = Object.entries(ORDERS).map(([order, label]) =>
     html("button", { type: "button", value: order, onclick: () => show(order) }, label),
   );
   function show(order) {
-    chosenOrder[slot] = order;
+    chosenOrder = order;
     for (const button of buttons) button.setAttribute("aria-pressed", button.value === order);
     const line = ([at, ...numbers]) => [html("bdi", {}, model.features[at]), ...numbers];
     body.replaceChildren(barTable(factor[order].slice(0, model.shown).map(line), { class: "features" }));
   }
-  show(chosenOrder[slot]);
+  show(chosenOrder);
   return panel(
     html("div", { class: "line" }, html("h3", {}, "Features"), html("nav", { "aria-label": "Order" }, buttons)),
     body,
     quiet(
       factor.layer ? "Bars are weights, through all its topics. " : "Bars are weights, with 90% credible intervals. ",
-      "Distinctive features are heavy here and light elsewhere.",
+      "Relevant features are heavy here and light elsewhere.",
     ),
   );
 }
@@ -76,6 +75,13 @@ function rowPanel(factor) {
   );
 }
 
+function doubt(factor) {
+  if (!model.fit.hasStructure) return NO_STRUCTURE;
+  return "stability" in factor
+    ? "The other chains did not find it, so it may be chance, or one of several ways to divide a theme."
+    : "It changed into something else while the draws were stored. Several chains would give a stricter test.";
+}
+
 function factorPage(factor) {
   const facts = [`${percent(factor.prevalence)} of ${factor.layer ? "its layer's counts" : "all tokens"}`];
   if ("coherence" in factor) facts.push(`coherence ${factor.coherence.toFixed(2)} (NPMI, from −1 to 1)`);
@@ -87,6 +93,7 @@ function factorPage(factor) {
   return [
     html("a", { class: "back", href: "#/" }, "← Overview"),
     html("div", {}, heading(title(factor)), quiet(facts.join(" · "))),
+    factor.doubtful && html("p", { class: "warning" }, doubt(factor)),
     html("div", { class: "columns" }, columns.map((panels) => html("div", { class: "column" }, panels))),
   ];
 }

@@ -1,5 +1,7 @@
 // The overview of one layer with what is below it, and the results of a search.
 
+const NO_STRUCTURE = "The rows differ no more than a shuffled copy's do: the fit found no structure beyond chance.";
+
 function disc(factor, isLink) {
   const label = `${kind(factor.layer)} ${factor.number}`;
   const description = `${label}: ${leadingFeatures(factor, 5).join(", ")}`;
@@ -84,6 +86,7 @@ function overview(layer) {
   const draw = layer ? metaTopicCard : (factor) => entryCard(factor);
   return [
     html("div", {}, heading(counted(factors.length, noun(layer))), quiet(guide)),
+    !model.fit.hasStructure && html("p", { class: "warning" }, NO_STRUCTURE),
     paged(factors, draw, { class: layer > 1 ? "cards deep" : "cards" }),
   ];
 }
@@ -96,7 +99,7 @@ function searchResults(query) {
   const terms = fold(query).split(/\s+/).filter((term) => term);
   const isMarked = (name) => terms.some((term) => fold(name).includes(term));
   const found = model.layers.flat().flatMap((factor) => {
-    const features = [...factor.heaviest, ...factor.distinctive];
+    const features = [...factor.heaviest, ...factor.relevant];
     const scores = terms.map((term) => {
       if (factor.name !== null && fold(factor.name).includes(term)) return 100;
       const holding = features.filter(([at]) => foldedFeatures[at].includes(term));

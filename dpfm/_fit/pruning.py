@@ -1,0 +1,51 @@
+"""The steps of burn-in that are not Gibbs steps: merging, retiring and regrouping factors."""
+
+import numpy as np
+
+from dpfm._fit import grouping
+from dpfm._fit.chain import FIRST_BACKGROUND, Chain
+from dpfm._fit.merging import Merger, copies, nearest
+from dpfm._model import Sum, as_shares
+from dpfm._utils.native import Array, stream_key
+
+# The prices of `copies`. A row chooses a topic once for many tokens, and so the price is for each
+# row. It has few counts in the layers above, and there the price is for each count.
+_TOPIC_PRICE, _META_TOPIC_PRICE = 0.1, 0.45
+_RETIRED_AT_ONCE = 0.25  # of the surplus, so that the other topics can settle in between
+
+
+def prune(
+    chain: Chain, counts: list[Array], sums: list[Array], iteration: int, threads: int
+) -> list[Array]:
+    """In place. Returns, for each factor of each layer, the one that has taken it over."""
+    retired, schedule = chain.parameters.retired, chain.schedule
+    mergers = [Merger(counts, sums, layer) for layer in range(len(sums))]
+    mergers[0].join(copies(counts[0], sums[0][Sum.OPEN], chain.eta[0], _TOPIC_PRICE))
+    if chain.signal:
+        n_left = max(1, 1 + (schedule.regrouping - iteration) // schedule.merge_every)
+        surplus = max(0, (~retired[0]).sum() - chain.signal.most_topics)
+        wanted = int(np.ceil(surplus * max(_RETIRED_AT_ONCE, 1 / n_left)))
+        while wanted:
+            gone = mergers[0].join(nearest(counts[0], ~retired[0], chain.signal), wanted)
+            retired[0][gone], wanted = True, wanted - len(gone)
+    # Meta-topics that have not been regrouped are alike for long, and only plain copies may merge.
+    is_grouped = chain.sample is not None
+    for layer, merger in enumerate(mergers):
+        if layer and iteration > schedule.regrouping:
+            uses, price = (
+                sums[layer][Sum.ASSIGNED],
+                _META_TOPIC_PRICE if is_grouped else _TOPIC_PRICE,
+            )
+            gone = merger.join(copies(counts[layer], uses, chain.eta[layer], price))
+            retired[layer][gone] = is_grouped
+        merger.close_hollow()
+    if chain.sample is not None and chain.regroups(iteration):
+        key = stream_key(chain.seed, "groups")
+        used = grouping.topic_counts(chain.structure, chain.draw(), chain.sample, key, threads)
+        for layer, parts in enumerate(grouping.groups(used, chain.structure.widths), start=1):
+            counts[layer][:] = (1 - FIRST_BACKGROUND) * parts * sums[layer - 1][Sum.SENT][:, None]
+            own = sums[layer][: Sum.UNGATED_EXPOSURE]
+            own[:] = np.outer(own.sum(axis=1), as_shares(counts[layer].sum(axis=0)))
+            retired[layer][:] = ~parts.any(axis=0)
+    chain.parameters = chain.parameters.without(retired)
+    return [merger.targets for merger in mergers]
