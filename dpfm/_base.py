@@ -1,7 +1,7 @@
 """What both estimators share. Each method is a short call to a function of the posterior."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -21,10 +21,10 @@ from dpfm._fit.loop import Callback, FitOptions, train
 from dpfm._fit.run import Run
 from dpfm._posterior import Layer, Posterior
 from dpfm._read import read
-from dpfm._results import convergence, factors, intervals, rows, simulation, stability
+from dpfm._results import convergence, effects, factors, intervals, rows, simulation, stability
 from dpfm._results.prediction import Predictor
 from dpfm._settings import UNSAVED, LearningRate, Settings
-from dpfm._show import exports, interop, report
+from dpfm._show import comparisons, exports, interop, report
 from dpfm._show.hierarchy import as_frame, build_hierarchy
 from dpfm._upgrade import upgraded, upgraded_pickle
 from dpfm._utils.files import PathLike
@@ -414,6 +414,88 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         """
         return intervals.share_intervals(self._predictor("predict_sweeps"), X, layer, level)
 
+    def effects(
+        self,
+        X: Any,
+        formula: str,
+        covariates: pd.DataFrame | None = None,
+        layer: int = 0,
+        level: float = 0.95,
+        *,
+        cluster: Any = None,
+    ) -> pd.DataFrame:
+        """How each active factor's share differs with covariates.
+
+        Use this, not a regression on `transform`, whose shares are shrunk toward the mean. Rows
+        that are empty, or lack a covariate, are left out and counted in a warning.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes; usually the rows that the model was fitted to.
+        formula : str
+            A right-hand side in formulaic's language, such as ``"rating + bs(day, df=6)"``. Text
+            that is all numbers enters as numbers unless it is wrapped in ``C()``, and a date as
+            days since the first. A formula can run code: pass only one that you trust.
+        covariates : DataFrame, optional
+            Matched to the rows by name, or else by order. By default, the metadata and labels of
+            ``X``, or an AnnData's ``obs``.
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on. Each topic's share is divided among its
+            meta-topics in fixed proportions.
+        level : float, default=0.95
+            The confidence of the intervals, which include the uncertainty of the topics.
+        cluster : str or array-like, optional
+            A covariate's name, or a value for each row, such as its author. Rows that share a
+            value are not taken to be independent.
+
+        Returns
+        -------
+        DataFrame
+            A line for each ``factor``, with its ``name``, and each ``term`` but the intercept:
+            ``estimate``, ``std_error``, ``lower`` and ``upper`` on the scale of shares,
+            ``p_value``, and ``q_value``, the false discovery rate over that term's factors.
+        """
+        return effects.effects(self._posterior, X, formula, covariates, layer, level, cluster)
+
+    def expected_shares(
+        self,
+        X: Any,
+        by: str | Sequence[str],
+        covariates: pd.DataFrame | None = None,
+        layer: int = 0,
+        level: float = 0.95,
+        *,
+        formula: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        cluster: Any = None,
+    ) -> pd.DataFrame:
+        """Each active factor's mean share in each group, or along a number or a date.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes.
+        by : str or sequence of str
+            Covariates' names. A number or a date with over 12 values gives a curve of 50 points.
+        covariates, layer, level, cluster
+            As for `effects`.
+        formula : str, optional
+            It must use ``by``; its other covariates are adjusted for, by averaging over the rows.
+            By default each group has its own mean, or its own cubic spline.
+        at : mapping of str to values, optional
+            For some of ``by``, the values to give shares at.
+
+        Returns
+        -------
+        DataFrame
+            ``factor``, ``name``, a column for each of ``by``, ``estimate``, ``std_error``,
+            ``lower`` and ``upper``. Estimates are unbiased, so a rare factor's may be below 0.
+        """
+        return effects.expected_shares(
+            self._posterior, X, by, formula, covariates, layer, level, cluster, at
+        )
+
     def topic_quality(self, X: Any, n: int = 10, layer: int = 0) -> pd.DataFrame:
         """Each factor's coherence, and its exclusivity among the active ones.
 
@@ -549,6 +631,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         title: str = "Topic model",
         row_names: bool = False,
         row_text: Any = False,
+        by: str | Sequence[str] | None = None,
+        covariates: pd.DataFrame | None = None,
+        cluster: Any = None,
     ) -> None:
         """Write one HTML file that shows the model, and works offline.
 
@@ -565,9 +650,18 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         row_text : bool or sequence of str, default=False
             Lets their contents in: a text for each row, or True for the texts that `read` kept,
             or else the rows' main features.
+        by : str or sequence of str, optional
+            Adds a view of the shares by each of these covariates. It leaves out groups of under
+            ten rows. With ``covariates``, the default is all of its columns that can be shown.
+        covariates, cluster
+            As for `effects`.
         """
         shown = report.ShownRows.of(self._columns, X, row_names, row_text)
-        report.write(self._predictor("transform_sweeps"), path, str(title), self.inference, shown)
+        # Rows in parts have been joined, and an iterator of them is spent.
+        joined = shown.counts if shown and isinstance(X, Iterator) else X
+        compared = comparisons.summarise(self._posterior, joined, by, covariates, cluster)
+        predictor = self._predictor("transform_sweeps")
+        report.write(predictor, path, str(title), self.inference, shown, compared)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Names for the columns that `transform` returns.

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dpfm._results.factors import ranking, top
-from dpfm._show import canvas
+from dpfm._show import canvas, effect_figures
 from dpfm._show.canvas import BLUE, GREY, PALE
 from dpfm._show.exports import percent
 from dpfm._show.hierarchy import Factor, build_hierarchy, kind
 from dpfm._utils.checks import one_of, whole_number
 
-__all__ = ["classes", "graph", "top_features", "trace", "weights"]
+__all__ = ["classes", "effects", "expected_shares", "graph", "top_features", "trace", "weights"]
 
 
 def _meta_topics(model: Any, layer: int, n_features: int) -> list[Factor]:
@@ -300,4 +301,85 @@ def classes(model: Any, n_topics: int = 30, *, n_features: int = 4, ax: Any = No
     canvas.set_ticks(ax.yaxis, [_caption(topics[at], n_features) for at in chosen], 44)
     canvas.set_ticks(ax.xaxis, model.classes_, 26, rotation=90)
     ax.figure.colorbar(image, ax=ax, label="Share of the topic's labels", shrink=0.6)
+    return ax
+
+
+def _level_of(model: Any, table: pd.DataFrame, layer: int | None, n_features: int) -> list[Factor]:
+    layer = table.attrs.get("layer", 0) if layer is None else layer
+    return build_hierarchy(model._posterior, n_features)[model._posterior.layer_number(layer)]
+
+
+def effects(
+    model: Any,
+    table: pd.DataFrame,
+    term: str | None = None,
+    *,
+    n_topics: int = 20,
+    n_features: int = 4,
+    layer: int | None = None,
+    ax: Any = None,
+) -> Any:
+    """A forest plot: one term's effect on each factor, with its interval.
+
+    Parameters
+    ----------
+    model : DPFM or DPFMClassifier
+        A fitted model.
+    table : DataFrame
+        What its ``effects`` returned, or some lines of that.
+    term : str, optional
+        Which term; by default the first.
+    n_topics : int, default=20
+        The most factors to show. Those with the largest effects, of either sign, are chosen.
+    n_features : int, default=4
+        Columns to call each factor by.
+    layer : int, optional
+        The factors' layer. Only a table that was read back from a file needs it.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    lines = effect_figures.largest(table, term, whole_number("n_topics", n_topics, 1))
+    level = _level_of(model, table, layer, n_features)
+    captions = [_caption(_find(level, number), n_features) for number in lines.factor]
+    return effect_figures.forest(lines, captions, ax)
+
+
+def expected_shares(
+    model: Any,
+    table: pd.DataFrame,
+    topic: int,
+    *,
+    n_features: int = 4,
+    layer: int | None = None,
+    ax: Any = None,
+) -> Any:
+    """A factor's share as a curve with a band, one for each group; or as a point for each group.
+
+    Parameters
+    ----------
+    model : DPFM or DPFMClassifier
+        A fitted model.
+    table : DataFrame
+        What its ``expected_shares`` returned.
+    topic : int
+        The factor's number.
+    n_features : int, default=4
+        Columns to call it by.
+    layer : int, optional
+        Its layer. Only a table that was read back from a file needs it.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    lines = effect_figures.of_factor(table, topic)
+    factor = _find(_level_of(model, table, layer, n_features), topic)
+    ax = effect_figures.shares(lines, ax)
+    canvas.set_title(ax, f"{factor.title}: {factor.words(n_features)}")
     return ax

@@ -26,7 +26,7 @@ def _installed_fallbacks() -> list[str]:
     return [family for family in _FALLBACKS if family in installed]
 
 
-def _plain() -> dict[str, Any]:
+def plain() -> dict[str, Any]:
     families = [*_matplotlib().rcParams["font.family"], *_installed_fallbacks()]
     return {"parse_math": False, "usetex": False, "fontfamily": families}
 
@@ -54,7 +54,7 @@ def write(
 ) -> None:
     """One line or several, no wider than ``width`` of the axes."""
     lines = [printable(line) for line in ([text] if isinstance(text, str) else text)]
-    label = ax.text(x, y, "", fontsize=size, **{"va": "center"} | _plain() | style)
+    label = ax.text(x, y, "", fontsize=size, **{"va": "center"} | plain() | style)
     for at, line in enumerate(lines):
         for length in range(min(len(line), 120), 0, -1):
             lines[at] = _cut(line, length)
@@ -66,10 +66,10 @@ def write(
 
 def set_title(ax: Any, text: str) -> None:
     ax.set_title(
-        _cut(printable(text[:1].upper() + text[1:]), 50), fontsize=11, loc="left", **_plain()
+        _cut(printable(text[:1].upper() + text[1:]), 50), fontsize=11, loc="left", **plain()
     )
 
 
 def set_ticks(axis: Any, labels: Iterable[object], length: int, **style: Any) -> None:
     texts = [_cut(printable(str(label)), length) for label in labels]
-    axis.set_ticks(range(len(texts)), texts, fontsize=9, **_plain(), **style)
+    axis.set_ticks(range(len(texts)), texts, fontsize=9, **plain(), **style)

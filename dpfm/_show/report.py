@@ -29,7 +29,7 @@ _LINKS = 24  # of a factor, in each direction
 _TYPICAL_ROWS = 5
 _EXCERPT = 240  # characters
 _TRACE_POINTS = 300
-_SCRIPTS = ("elements.js", "overview.js", "factor.js", "fit.js", "main.js")
+_SCRIPTS = ("elements.js", "overview.js", "factor.js", "fit.js", "compare.js", "main.js")
 
 
 @dataclass
@@ -168,10 +168,16 @@ def _fit(posterior: Posterior) -> dict[str, Any]:
 
 
 def write(
-    predictor: Predictor, path: PathLike, title: str, inference: str, rows: ShownRows | None
+    predictor: Predictor,
+    path: PathLike,
+    title: str,
+    inference: str,
+    rows: ShownRows | None,
+    comparisons: list[dict[str, Any]],
 ) -> None:
+    given = {"title": title, "inference": inference, "comparisons": comparisons}
     with replacing(path) as file:
-        file.write(_render(_summarise(predictor, rows) | {"title": title, "inference": inference}))
+        file.write(_render(_summarise(predictor, rows) | given))
 
 
 def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:

@@ -64,14 +64,14 @@ function listed(names, isMarked = () => false) {
   ]);
 }
 
-function meter(value, most, lower, upper) {
+function meter(value, most, lower, upper, level) {
   const span = (name, from, to) =>
     html("span", {
       class: name,
       "--from": `${(100 * from) / most}%`,
       "--fill": `${(100 * (to - from)) / most}%`,
     });
-  const interval = upper === undefined ? null : `90% interval: ${percent(lower)} to ${percent(upper)}`;
+  const interval = upper === undefined ? null : `${level}% interval: ${percent(lower)} to ${percent(upper)}`;
   return html(
     "div",
     { class: "meter", title: interval, role: interval && "img", "aria-label": interval },
@@ -81,14 +81,14 @@ function meter(value, most, lower, upper) {
 }
 
 // Lines of [label, value, lower, upper].
-function barTable(lines, attributes = {}) {
-  const most = Math.max(...lines.map(([, value, , upper]) => Math.max(value, upper ?? 0)));
+function barTable(lines, attributes = {}, level = 90) {
+  const most = Math.max(1e-9, ...lines.map(([, value, , upper]) => Math.max(value, upper ?? 0)));
   const row = ([label, value, lower, upper]) =>
     html(
       "tr",
       {},
       html("th", { scope: "row" }, label),
-      html("td", { class: "track" }, meter(value, most, lower, upper)),
+      html("td", { class: "track" }, meter(value, most, lower, upper, level)),
       html("td", { class: "amount" }, percent(value)),
     );
   return html("table", attributes, html("tbody", {}, lines.map(row)));

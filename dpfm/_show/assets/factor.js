@@ -87,7 +87,7 @@ function factorPage(factor) {
   if ("coherence" in factor) facts.push(`coherence ${factor.coherence.toFixed(2)} (NPMI, from −1 to 1)`);
   if ("stability" in factor) facts.push(`stability across chains ${factor.stability.toFixed(2)} (from 0 to 1)`);
   const [features, parents] = [featurePanel(factor), factor.parents.length > 0 && parentPanel(factor)];
-  const details = [factor.classes && classPanel(factor), factor.rows && rowPanel(factor)];
+  const details = [factor.classes && classPanel(factor), ...comparisonPanels(factor), factor.rows && rowPanel(factor)];
   const columns = (factor.layer ? [[childPanel(factor)], [parents, features, ...details]] : [[features], [parents, ...details]])
     .filter((panels) => panels.some((part) => part));
   return [

@@ -9,6 +9,7 @@ function route() {
   const factor = name === "factor" && byNumber[first]?.get(Number(second));
   if (factor) return [null, factorPage(factor)];
   if (name === "fit") return ["#/fit", fitPage()];
+  if (name === "compare" && model.comparisons.length) return ["#/compare", comparePage(Number(first), Number(second))];
   const layer = name === "layer" && model.layers[first] ? Number(first) : depth - 1;
   return [`#/layer/${layer}`, overview(layer)];
 }
@@ -42,7 +43,9 @@ function start() {
   document.getElementById("facts").textContent = [...shape, ...sizes].join(" · ");
   const tabs = model.layers.map((_, layer) => html("a", { href: `#/layer/${layer}` }, layer > 1 ? `Layer ${layer}` : `${kind(layer)}s`));
   const fitLabel = model.fit.unsettled ? "Fit (unsettled)" : "Fit";
-  document.getElementById("tabs").append(...tabs.reverse(), html("a", { href: "#/fit" }, fitLabel));
+  tabs.reverse();
+  if (model.comparisons.length) tabs.push(html("a", { href: "#/compare" }, "Compare"));
+  document.getElementById("tabs").append(...tabs, html("a", { href: "#/fit" }, fitLabel));
 
   const sample = model.layers[0].flatMap((topic) => leadingFeatures(topic, 5));
   document.body.classList.toggle("long", sample.join("").length > 11 * sample.length);
