@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,18 @@ import pandas as pd
 
 from dpfm._classifier import DPFMClassifier
 from dpfm._cli.command import MODEL, SCHEDULER, argument, command, output, switch
-from dpfm._cli.flags import add_input, add_settings, given_settings
+from dpfm._cli.flags import add_input, add_settings, given_options, given_settings
 from dpfm._cli.inputs import input_files, open_client, open_input
 from dpfm._cli.output import print_summary, require_free_output, write_rows
 from dpfm._counts import Counts
 from dpfm._data.inputs import new_parts
 from dpfm._data.labels import own_labels
 from dpfm._data.matching import folded
+from dpfm._data.shards import is_shard_folder
 from dpfm._loading import load
 from dpfm._read import read
 from dpfm._read.cells import as_text
+from dpfm._utils.notes import listed, quoted
 
 Compute = Callable[[Any, Counts], pd.DataFrame]
 
@@ -32,13 +35,43 @@ def _model(arguments: argparse.Namespace) -> Any:
     return load(arguments.model).set_params(**{"n_jobs": None} | given_settings(arguments))
 
 
-def _named(model: Any, compute: Compute, part: Counts) -> tuple[pd.Index | None, pd.DataFrame]:
-    return part.row_names, compute(model, part).reset_index(drop=True)
+def _named(
+    model: Any, compute: Compute, kept: list[str], part: Counts
+) -> tuple[pd.Index | None, pd.DataFrame]:
+    """The rows' names, and their results behind the ``kept`` columns of their metadata."""
+    frame = compute(model, part).reset_index(drop=True)
+    for at, name in enumerate(kept):
+        frame.insert(at, _unused(name, frame), part.metadata[name].to_numpy())
+    return part.row_names, frame
+
+
+def _unused(title: str, frame: pd.DataFrame) -> str:
+    return _unused(f"{title}_", frame) if title in frame else title
+
+
+def _with_metadata(arguments: argparse.Namespace, model: Any) -> tuple[Any, list[str]]:
+    """The input, and the columns that --metadata-columns asks for."""
+    wanted, path = arguments.metadata_columns or [], Path(arguments.input)
+    if wanted and (is_shard_folder(path) or path.suffix.lower() == ".h5ad"):
+        arguments = argparse.Namespace(**vars(arguments) | {"metadata_columns": None})
+    X = open_input(arguments, model)
+    if not wanted:
+        return X, []
+    first = X if isinstance(X, Counts) else next(new_parts(None, X))
+    if "metadata_columns" in given_options(arguments):  # the reader has found and checked them
+        return X, list(first.metadata.columns)
+    if absent := [name for name in wanted if name not in first.metadata]:
+        raise ValueError(
+            f"{arguments.input} has no metadata {quoted(absent[0])}; it has "
+            f"{listed(first.metadata.columns, 12) or 'none'}."
+        )
+    return X, list(dict.fromkeys(wanted))
 
 
 def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) -> None:
     """Shards are taken one at a time, so that the results need not fit in memory."""
-    X, function = open_input(arguments, model), partial(_named, model, compute)
+    X, kept = _with_metadata(arguments, model)
+    function = partial(_named, model, compute, kept)
 
     def frames(client: Any) -> Iterator[pd.DataFrame]:
         if client is None:
@@ -52,7 +85,7 @@ def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) 
         for names, frame in results:
             names = pd.RangeIndex(done, done + len(frame)) if names is None else names
             title = str(names.name or "row")
-            frame.insert(0, f"{title}_" if title in frame else title, names)
+            frame.insert(0, _unused(title, frame), names)
             done += len(frame)
             yield frame
 

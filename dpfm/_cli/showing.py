@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dpfm._archive import read_archive
 from dpfm._cli.command import MODEL, argument, command, output, switch
+from dpfm._cli.covariates import CLUSTER, COVARIATES, given_covariates
 from dpfm._cli.demo_corpus import docstrings
 from dpfm._cli.flags import add_input, given_options
 from dpfm._cli.inputs import input_files
@@ -98,11 +99,14 @@ def name(arguments: argparse.Namespace) -> None:
     argument("--title", "default: the model's file name"),
     switch("--row-names", "name the typical rows"),
     switch("--row-text", "show what the typical rows hold"),
+    argument("--by", "add a view by these covariates (default: all of FILE)", "NAME", nargs="+"),
+    COVARIATES,
+    CLUSTER,
     partial(add_input, for_training=False, required=False),
 )
 def report(arguments: argparse.Namespace) -> None:
     """Write a model as one HTML page. With INPUT, it has coherence and typical rows too."""
-    require_free_output(arguments.output, *input_files(arguments))
+    require_free_output(arguments.output, arguments.covariates, *input_files(arguments))
     model, counts = load(arguments.model), None
     if arguments.input:
         has_texts = arguments.row_text and model._columns.recipe.kind == "words"
@@ -114,6 +118,9 @@ def report(arguments: argparse.Namespace) -> None:
         title=arguments.title or Path(arguments.model).stem,
         row_names=arguments.row_names,
         row_text=arguments.row_text,
+        by=arguments.by,
+        covariates=given_covariates(arguments),
+        cluster=arguments.cluster,
     )
     print_summary(arguments, {"report": arguments.output})
 

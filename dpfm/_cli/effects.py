@@ -1,0 +1,44 @@
+"""The command that compares groups and times: effects."""
+
+import argparse
+from functools import partial
+
+from dpfm._cli.command import MODEL, argument, command, output
+from dpfm._cli.covariates import CLUSTER, COVARIATES, given_covariates
+from dpfm._cli.flags import add_input
+from dpfm._cli.inputs import input_files, open_input
+from dpfm._cli.output import require_free_output, write_rows
+from dpfm._loading import load
+from dpfm._show.hierarchy import build_hierarchy, joined
+
+
+@command(
+    MODEL,
+    partial(add_input, for_training=False),
+    output(".csv, .tsv, .json or .jsonl (default: print CSV)"),
+    argument("--formula", 'a right-hand side, such as "rating + bs(day, df=6)"'),
+    argument("--by", "write the expected shares by these covariates instead", "NAME", nargs="+"),
+    COVARIATES,
+    CLUSTER,
+    argument("--layer", "0 for topics, 1 for meta-topics", default=0),
+    argument("--level", "of the intervals", "X", default=0.95),
+)
+def effects(arguments: argparse.Namespace) -> None:
+    """Write how each topic's share differs with covariates, with intervals."""
+    if arguments.formula is None and arguments.by is None:
+        raise ValueError("Give --formula for effects, or --by for expected shares.")
+    require_free_output(arguments.output, arguments.covariates, *input_files(arguments))
+    model = load(arguments.model)
+    layer = model._posterior.layer_number(arguments.layer, "--layer")
+    X, options = open_input(arguments, model), {"cluster": arguments.cluster}
+    shared = given_covariates(arguments), layer, arguments.level
+    if arguments.by is None:
+        table = model.effects(X, arguments.formula, *shared, **options)
+    else:
+        table = model.expected_shares(
+            X, arguments.by, *shared, formula=arguments.formula, **options
+        )
+    level = build_hierarchy(model._posterior, 5)[layer]
+    words = table.factor.map({factor.number: joined(factor.features) for factor in level})
+    table["features_" if "features" in table else "features"] = words
+    write_rows(arguments, [table.astype(dict.fromkeys(table.select_dtypes("datetime"), str))])
