@@ -1,0 +1,47 @@
+"""The report's view by group and over time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.show.conftest import HOSTILE
+from tests.show.test_report import arrives, browser, visit  # noqa: F401
+
+pytest.importorskip("formulaic")
+pytestmark = pytest.mark.filterwarnings("ignore:A classifier's topics")
+
+
+@pytest.fixture
+def covariates(corpus):
+    groups = np.where(np.arange(400) < 9, "a rare disease", corpus.labels)
+    dates = pd.date_range("2021-01-01", periods=400).astype(str)
+    columns = {HOSTILE[1]: groups, "date": dates, "record": 7_000_000 + np.arange(400)}
+    return pd.DataFrame(
+        columns | {"notes": [f"secret {at}" for at in range(400)]}, corpus.row_names
+    )
+
+
+def test_it_says_nothing_of_single_rows(named, corpus, covariates, tmp_path):
+    with pytest.warns(UserWarning, match="cannot compare by 'record', 'notes'"):
+        named.report(tmp_path / "page.html", corpus, covariates=covariates)
+    page = (tmp_path / "page.html").read_text()
+    assert "2021-01-10" in page
+    for private in ("a rare disease", "secret", "2021-01-01", "70000", "patient-"):
+        assert private not in page
+    with pytest.raises(ValueError, match="cannot compare by 'notes'"):
+        named.report(tmp_path / "page.html", corpus, by="notes", covariates=covariates)
+
+
+def test_clicking_through(visit, named, corpus, covariates):  # noqa: F811
+    page = visit(named, corpus, by=[HOSTILE[1], "date"], covariates=covariates)
+    page.set_viewport_size({"width": 360, "height": 768})
+    page.click("#tabs >> text=Compare")
+    arrives(page, f"Topics by {HOSTILE[1]}")
+    assert page.locator(".cards > .panel").first.locator(".whisker").count() == 3
+    page.click(".choices >> text=date")
+    arrives(page, "Topics by date")
+    page.click(".choices a[href='#/compare/1/1']")
+    arrives(page, "Meta-topics by date")
+    assert page.locator("polygon").count() == named.layers_[1].active.sum()
+    page.click(".cards a >> nth=0")
+    page.locator("h3", has_text="Share by date").wait_for()
