@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := dev crosscheck anndata dask plot tables text
+EXTRAS := dev crosscheck anndata dask effects plot tables text
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
 .PHONY: test lint format demo picture packages portability sanitize clean

@@ -14,6 +14,7 @@ COMMANDS = [
     "hierarchy",
     "race",
     "transform",
+    "effects",
     "read",
     "cluster",
 ]
