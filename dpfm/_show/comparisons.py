@@ -70,7 +70,7 @@ def _compare(study: Study, name: str, unmixings: list[Unmixing]) -> dict[str, An
         details = {"places": ((values - first) / (last - first)).round(4).tolist()}
     else:
         sizes = column[is_kept].value_counts()
-        large = sizes[sizes >= _FEWEST_ROWS][:_MOST_GROUPS]
+        large = sizes[sizes >= _FEWEST_ROWS].head(_MOST_GROUPS)
         if len(large) < 2:
             return None
         is_kept &= column.isin(large.index).to_numpy()

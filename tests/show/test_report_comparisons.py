@@ -45,3 +45,9 @@ def test_clicking_through(visit, named, corpus, covariates):  # noqa: F811
     assert page.locator("polygon").count() == named.layers_[1].active.sum()
     page.click(".cards a >> nth=0")
     page.locator("h3", has_text="Share by date").wait_for()
+
+
+def test_a_number_with_few_values_is_shown_as_groups(named, corpus, tmp_path):
+    doses = pd.DataFrame({"dose": ["10", "0.5", "2", "2"] * 100}, corpus.row_names)
+    named.report(tmp_path / "page.html", corpus, covariates=doses)
+    assert '"labels":["0.5","2","10"]' in (tmp_path / "page.html").read_text()
