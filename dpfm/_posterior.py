@@ -27,7 +27,7 @@ class Layer:
     prevalence : ndarray of shape (factors,)
         Each factor's share of the layer's counts.
     dispersion : ndarray of shape (factors,)
-        The shape r of each factor's gamma prior.
+        The shape r of each factor's gamma prior; 0 if burn-in took the factor out of the model.
     active : ndarray of bool, of shape (factors,)
         False for surplus factors, whose components are only noise.
     eta : float

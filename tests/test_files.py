@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dpfm import DPFM, _archive, convert, load
-from dpfm._fit import gibbs as _gibbs
+from dpfm._fit import gibbs_chain
 from dpfm._utils.files import replacing
 from tests.corpora import assert_same_model, interrupt_at
 from tests.processes import leave_scratch, usual_handlers
@@ -58,12 +58,12 @@ def test_a_resumed_fit_is_the_same_fit(X, tmp_path, stop, settings):
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", None), ("SIGTERM", 143), ("SIGHUP", 129)])
 def test_a_signal_inside_a_sweep_waits_for_its_end(X, tmp_path, monkeypatch, name, status):
     expected, model, path, number = make().fit(X), make(), tmp_path / "run", signal.Signals[name]
-    draw_parameters, before = _gibbs.draw_parameters, signal.getsignal(number)
+    draw_gamma, before = gibbs_chain.draw_gamma, signal.getsignal(number)
     with monkeypatch.context() as patch:
         patch.setattr(
-            _gibbs,
-            "draw_parameters",
-            lambda *given: signal.raise_signal(number) or draw_parameters(*given),
+            gibbs_chain,
+            "draw_gamma",
+            lambda *given: signal.raise_signal(number) or draw_gamma(*given),
         )
         with pytest.raises(SystemExit if status else KeyboardInterrupt) as stop:
             model.fit(X, checkpoint=path)

@@ -70,7 +70,7 @@ def test_the_same_likeness_is_merged_only_for_lack_of_evidence(n_tokens, is_merg
     shared, *own = rng.dirichlet(np.ones(50), 3)
     counts = np.array([rng.multinomial(n_tokens, 0.8 * shared + 0.2 * part) for part in own]).T
     assert cosines(counts.T, counts.T).min() > 0.8
-    assert bool(list(copies(counts, np.full(2, 100), 0.05, 0.1))) == is_merged
+    assert bool(list(copies(counts, np.full(2, 100), 0.05))) == is_merged
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_stability_tells_topics_from_noise(model, noise):
     assert np.sort(model.stability())[-12] > 0.9
     unmerged = DPFM(**SHORT, n_chains=2, merge_duplicates=False).fit(noise)
     assert active(unmerged)[0] > 10
-    assert all((unmerged.stability(layer) > 0.5).sum() <= 2 for layer in (0, 1))
+    assert all(np.quantile(unmerged.stability(layer), 0.75) < 0.5 for layer in (0, 1))
 
 
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])

@@ -51,7 +51,8 @@ def n_groups(uses: Array) -> int:
     if size < 2:
         return 1
     edge = (1 + np.sqrt(size / n_rows)) ** 2 * size / (size - 1)
-    return most_factors(int((np.linalg.eigvalsh(np.corrcoef(varying.T)) > _MARGIN * edge).sum()))
+    strengths = np.linalg.eigvalsh(np.corrcoef(varying.T)) / edge
+    return most_factors(strengths[strengths > _MARGIN])
 
 
 def groups(counts: Array, widths: tuple[int, ...]) -> list[Array]:

@@ -11,6 +11,7 @@ from dpfm._fit.signal import Signal
 from dpfm._model import Sum, is_active
 from dpfm._utils.native import Array
 
+_PRICE_BY_ROW, _PRICE_BY_COUNT = 0.4, 0.1
 _CANDIDATES = 3  # of each factor: those that overlap it most, which alone are weighed
 _LEAST_OVERLAP = 0.2
 
@@ -49,11 +50,12 @@ class Merger:
             values[hollow] = 0
 
 
-def copies(counts: Array, uses: Array, eta: float, price: float) -> Pairs:
+def copies(counts: Array, n_rows: Array, eta: float) -> Pairs:
     """Pairs whose inputs give too little evidence that they are two, the weakest first.
 
     The evidence is the log Bayes factor of two Dirichlet-multinomials against one. The sampler has
-    chosen the two sides, so it has to reach ``price`` times the cost of naming a side for each use.
+    chosen the two sides, so it has to reach a part of the cost of naming a side for each row,
+    or else a smaller part of that for each count, which is the limit where rows are short.
     """
     cells = np.flatnonzero(counts >= 0.5)
     places = np.divmod(cells, counts.shape[1])
@@ -75,10 +77,13 @@ def copies(counts: Array, uses: Array, eta: float, price: float) -> Pairs:
         return logs.sum(axis=0) + gammaln(mass) - gammaln(mass + parts.sum(axis=0))
 
     gain = evidence(held)[pairs].sum(axis=1) - evidence(held[:, pairs[:, 0]] + held[:, pairs[:, 1]])
-    own = uses[pairs].astype(float)
-    ratios = gain / np.maximum(entr(own).sum(axis=1) - entr(own.sum(axis=1)), 1)
+    by_row, by_count = (
+        entr(own).sum(axis=1) - entr(own.sum(axis=1))
+        for own in (n_rows[pairs].astype(float), held.sum(axis=0)[pairs])
+    )
+    ratios = gain / np.minimum(_PRICE_BY_ROW * by_row, _PRICE_BY_COUNT * by_count).clip(0.1)
     order = np.argsort(ratios, kind="stable")
-    return pairs[order[ratios[order] < price]].tolist()
+    return pairs[order[ratios[order] < 1]].tolist()
 
 
 def nearest(counts: Array, in_use: Array, signal: Signal) -> Pairs:

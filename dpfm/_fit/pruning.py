@@ -8,9 +8,6 @@ from dpfm._fit.merging import Merger, copies, nearest
 from dpfm._model import Sum, as_shares
 from dpfm._utils.native import Array, stream_key
 
-# The prices of `copies`. A row chooses a topic once for many tokens, and so the price is for each
-# row. It has few counts in the layers above, and there the price is for each count.
-_TOPIC_PRICE, _META_TOPIC_PRICE = 0.1, 0.45
 _RETIRED_AT_ONCE = 0.25  # of the surplus, so that the other topics can settle in between
 
 
@@ -20,7 +17,7 @@ def prune(
     """In place. Returns, for each factor of each layer, the one that has taken it over."""
     retired, schedule = chain.parameters.retired, chain.schedule
     mergers = [Merger(counts, sums, layer) for layer in range(len(sums))]
-    mergers[0].join(copies(counts[0], sums[0][Sum.OPEN], chain.eta[0], _TOPIC_PRICE))
+    mergers[0].join(copies(counts[0], sums[0][Sum.OPEN], chain.eta[0]))
     if chain.signal:
         n_left = max(1, 1 + (schedule.regrouping - iteration) // schedule.merge_every)
         surplus = max(0, (~retired[0]).sum() - chain.signal.most_topics)
@@ -28,16 +25,10 @@ def prune(
         while wanted:
             gone = mergers[0].join(nearest(counts[0], ~retired[0], chain.signal), wanted)
             retired[0][gone], wanted = True, wanted - len(gone)
-    # Meta-topics that have not been regrouped are alike for long, and only plain copies may merge.
-    is_grouped = chain.sample is not None
     for layer, merger in enumerate(mergers):
         if layer and iteration > schedule.regrouping:
-            uses, price = (
-                sums[layer][Sum.ASSIGNED],
-                _META_TOPIC_PRICE if is_grouped else _TOPIC_PRICE,
-            )
-            gone = merger.join(copies(counts[layer], uses, chain.eta[layer], price))
-            retired[layer][gone] = is_grouped
+            gone = merger.join(copies(counts[layer], sums[layer][Sum.OPEN], chain.eta[layer]))
+            retired[layer][gone] = chain.sample is not None
         merger.close_hollow()
     if chain.sample is not None and chain.regroups(iteration):
         key = stream_key(chain.seed, "groups")

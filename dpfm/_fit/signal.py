@@ -20,6 +20,7 @@ _MOST_TOKENS = 3_000_000
 _MOST_DIRECTIONS = 45  # so many leave room for more topics than anyone sets by default
 _SHUFFLES = 3
 _MARGIN = 1.08  # over chance; shuffled copies differ from each other by 1 to 3%
+_STRONG = 3
 _REGULARISER = 0.5  # of a mean total; without it, a rare column in a short row outweighs a topic
 
 
@@ -27,15 +28,15 @@ _REGULARISER = 0.5  # of a mean total; without it, a rare column in a short row 
 class Signal:
     columns: Array  # those that hold a count
     directions: Array  # those columns by directions
-
-    @property
-    def most_topics(self) -> int:
-        return most_factors(self.directions.shape[1])
+    most_topics: int
 
 
-def most_factors(n_directions: int) -> int:
-    """The more directions stand out, the more factors are too weak to show as one."""
-    return n_directions + 2 + n_directions**2 // 20 if n_directions else 1
+def most_factors(strengths: Array) -> int:
+    """From the eigenvalues that stand out, as multiples of chance.
+
+    The more of them are weak, the more factors will be too weak to show as one.
+    """
+    return len(strengths) + 2 + int((strengths < _STRONG).sum()) ** 2 // 20 if len(strengths) else 1
 
 
 def thinned(matrix: csr_array, longest: float) -> csr_array:
@@ -64,8 +65,10 @@ def find_signal(source: Source) -> Signal | None:
     with threadpool_limits(1):  # so that the result is the same on any machine size
         chance = max(_spectrum(copy, 1)[0].max() for copy in copies)
         variances, directions = _spectrum(matrix, _MOST_DIRECTIONS)
-    is_real = variances > _MARGIN * chance + 1e-9
-    return None if is_real.sum() >= _MOST_DIRECTIONS else Signal(columns, directions[:, is_real])
+    strengths = variances / (max(chance, 0) + 1e-9)
+    if (is_real := strengths > _MARGIN).sum() >= _MOST_DIRECTIONS:
+        return None
+    return Signal(columns, directions[:, is_real], most_factors(strengths[is_real]))
 
 
 def _spectrum(matrix: csr_array, size: int) -> tuple[Array, Array]:

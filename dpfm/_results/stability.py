@@ -13,11 +13,11 @@ from dpfm._posterior import Posterior
 from dpfm._utils.native import Array
 
 DOUBTFUL = 0.5
-_LEAST_DEPARTURE = 1e-3  # from the corpus; a lone topic has none
+_LEAST_DEPARTURE = 1e-3  # a lone factor has none
 
 
 def _directions(posterior: Posterior, draws: list[Draw], layer: int) -> Array:
-    """How each factor's counts depart from the corpus's, with a length of 1; or 0.
+    """How each factor's counts depart from its layer's mean, with a length of 1; or 0.
 
     The prior is left out, since it makes all small factors look alike. Columns are scaled by the
     inverse root of their frequency, as in a chi-square test.
@@ -28,8 +28,7 @@ def _directions(posterior: Posterior, draws: list[Draw], layer: int) -> Array:
     ]
     shares = (own / np.maximum(own.sum(axis=1, keepdims=True), 1e-9) for own in reversed(counts))
     profiles, roots = reduce(np.matmul, shares), np.sqrt(as_shares(counts[0].sum(axis=0)))
-    departures = profiles / roots
-    departures -= np.outer(departures @ roots, roots)
+    departures = (profiles - as_shares(counts[-1].sum(axis=1)) @ profiles) / roots
     lengths = np.linalg.norm(departures, axis=1, keepdims=True)
     return departures / np.where(lengths > _LEAST_DEPARTURE, lengths, np.inf)
 

@@ -78,13 +78,13 @@ def test_clicking_through(visit, named, corpus, width):
     topic = int(named.layers_[1].components[meta_topic].argmax())
     arrives(page, f"Topic {topic}")
     page.locator(".whisker").first.wait_for()
+    assert page.locator("[aria-pressed=true]").inner_text() == "By relevance"
+    page.click("text=By weight")
     expected = [name for name, _ in named.top_features(15)[topic]]
     assert page.locator(".features th").all_text_contents() == expected
     assert page.locator(".whisker").count() == 15
     for text in ("coherence", "stability", "Classes", "patient-", HOSTILE[1]):
         assert text in page.inner_text("main")
-    page.click("text=By distinctiveness")
-    assert page.locator("[aria-pressed=true]").inner_text() == "By distinctiveness"
     for button in page.locator("text=/Show .* more/").all():
         button.click()
     page.click(f".linked a[href='#/factor/1/{meta_topic}']")
