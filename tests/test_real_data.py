@@ -1,13 +1,32 @@
-"""The quality gate: default fits of real corpora, which DPFM_DATA names."""
+"""The quality gate: short fits of real corpora, which DPFM_DATA names."""
 
+import numpy as np
 from scipy import sparse
+from sklearn.metrics import normalized_mutual_info_score
 
-from dpfm import DPFM
+from dpfm import DPFM, read
+from tests.corpora import shuffled
 
 
-def test_the_papers_perplexity_is_beaten(data_folder):
+def test_newsgroups_are_predicted_and_grouped(data_folder):
+    folder = data_folder / "20news"
     train, observed, scored = (
-        sparse.load_npz(data_folder / "20news" / f"{name}.npz")
+        sparse.load_npz(folder / f"{name}.npz")
         for name in ("train", "test_observed80", "test_scored20")
     )
-    assert DPFM(max_iter=500).fit(train).perplexity(observed, scored) < 780
+    model = DPFM(max_iter=250, burn_in=150, n_draws=10, predict_sweeps=3).fit(train)
+    assert model.likelihood_ == "negative_binomial"
+    assert (
+        model.perplexity(observed, scored) < 765 - 5 * 5
+    )  # tomotopy's, less five times the spread of seeds
+    largest = model.shares(observed + scored, layer=1).to_numpy().argmax(axis=1)
+    assert (
+        normalized_mutual_info_score(np.loadtxt(folder / "test_labels.txt"), largest) > 0.38
+    )  # as flat LDA with 20 topics has
+
+
+def test_short_answers_have_a_few_topics_and_their_shuffle_none(data_folder):
+    answers = read(data_folder / "gadarian" / "responses.csv").matrix
+    real, noise = (DPFM(max_iter=200).fit(own).layers_[0] for own in (answers, shuffled(answers)))
+    assert noise.active.sum() == 1
+    assert 3 <= real.active.sum() <= 30

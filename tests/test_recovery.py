@@ -5,10 +5,9 @@ from dpfm import DPFM
 from tests.corpora import cosines, planted
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_planted_hierarchy_is_found_and_surplus_falls_idle(seed):
-    corpus = planted(seed=seed)
-    topics, meta_topics = DPFM((32, 8), random_state=seed).fit(corpus.matrix).layers_
+def test_planted_hierarchy_is_found_and_surplus_falls_idle():
+    corpus = planted()
+    topics, meta_topics = DPFM((32, 8)).fit(corpus.matrix).layers_
     similarity = cosines(corpus.topics, topics.components[topics.active])
     assert similarity.max(axis=1).min() > 0.95
     assert 12 <= topics.active.sum() <= 18

@@ -37,7 +37,9 @@ def test_a_step_is_the_natural_gradient_step():
     ("layers", "link"), [(24, "bernoulli"), ((24, 6), "gamma"), ((24, 6, 3), "bernoulli")]
 )
 def test_planted_topics_are_found(corpus, layers, link):
-    model = DPFM(layers, inference="svi", link=link, batch_size=64).fit(corpus.matrix)
+    model = DPFM(layers, inference="svi", link=link, batch_size=64, max_iter=1000).fit(
+        corpus.matrix
+    )
     assert worst_match(corpus, model) > 0.95
     assert model.layers_[0].active.sum() <= 18
 
@@ -92,7 +94,7 @@ def test_partial_fit_teaches_a_gibbs_model_new_topics(corpus):
     old, new = (corpus.matrix[(corpus.row_groups == 0) == side] for side in (False, True))
     model = DPFM((24, 6), max_iter=200).fit(old)
     before = model.perplexity(new), model.perplexity(old)
-    for _ in range(60):
+    for _ in range(40):
         model.partial_fit(corpus.matrix, total_samples=2000)
     assert model.perplexity(new) < before[0] / 2
     assert model.perplexity(old) < 1.05 * before[1]

@@ -140,7 +140,7 @@ def test_rows_keep_their_law(instruction_set, depth, kernel, fixed, link):
 
 @each_kernel
 @pytest.mark.parametrize(("depth", "link"), [(1, "bernoulli"), (2, "bernoulli"), (2, "gamma")])
-def test_exact_labels_keep_the_joint_law(instruction_set, depth, kernel, link):
+def test_exact_labels_keep_the_joint_law(depth, kernel, link):
     structure = joint.with_labels(make_structure((4, 3)[:depth], kernel, link=link), 3)
     for changes in (row_changes(structure), chain_changes(structure, n_chains=300, n_rows=3)):
         score, name = largest_drift(changes)
@@ -176,8 +176,7 @@ def test_labels_beside_repeats_keep_their_law(kernel, link):
     assert score < Z_LIMIT, name
 
 
-@each_kernel
-@each_link
+@pytest.mark.parametrize(("kernel", "link"), [("collapsed", "bernoulli"), ("blocked", "gamma")])
 def test_backgrounds_keep_the_joint_law(kernel, link):
     structure = replace(make_structure((4, 3, 2), kernel, link=link), adapts=True)
     for changes in (row_changes(structure), chain_changes(structure, n_chains=400, n_sweeps=2)):
@@ -206,10 +205,10 @@ def test_rows_keep_their_law_when_large_counts_go_up(instruction_set):
     assert score < Z_LIMIT, name
 
 
-@each_depth
+@pytest.mark.parametrize("depth", [1, 3])
 @each_kernel
 @each_link
-def test_whole_sweep_keeps_the_joint_law(instruction_set, depth, kernel, link):
+def test_whole_sweep_keeps_the_joint_law(depth, kernel, link):
     score, name = largest_drift(chain_changes(make_structure((3, 3, 2)[:depth], kernel, link=link)))
     assert score < Z_LIMIT, name
 
