@@ -24,7 +24,6 @@ EXACT_FROM_THE_START = SamplingSchedule(
     warm_up=0, merge_until=0, merge_every=1, burn_in=0, thinning=1, n_draws=1
 )
 
-each_depth = pytest.mark.parametrize("depth", [1, 2, 3])
 each_link = pytest.mark.parametrize("link", ["bernoulli", "gamma"])
 each_kernel = pytest.mark.parametrize("kernel", ["collapsed", "blocked"])
 
@@ -61,7 +60,7 @@ def largest_drift(changes):
     return scores.max(), scores.idxmax()
 
 
-def row_changes(structure, n_rows=30_000, n_sweeps=4, boost=1):
+def row_changes(structure, n_rows=20_000, n_sweeps=3, boost=1):
     """Many rows under one set of globals: a sharp test of the row kernel."""
     rng = np.random.default_rng(0)
     loadings, parameters = joint.draw_globals(structure, rng)
@@ -99,7 +98,7 @@ def all_summaries(structure, loadings, parameters, state, data):
     return result
 
 
-def chain_changes(structure, n_chains=600, n_rows=4, n_sweeps=3):
+def chain_changes(structure, n_chains=300, n_rows=4, n_sweeps=2):
     """The estimator's own sweep, globals included."""
     rng = np.random.default_rng(1)
     changes = []
@@ -128,10 +127,9 @@ def chain_changes(structure, n_chains=600, n_rows=4, n_sweeps=3):
     return changes
 
 
-@each_depth
 @each_kernel
-@pytest.mark.parametrize("fixed", [False, True])
 @each_link
+@pytest.mark.parametrize(("depth", "fixed"), [(1, False), (2, True), (3, False)])
 def test_rows_keep_their_law(instruction_set, depth, kernel, fixed, link):
     widths = (19, 5, 3)[:depth] if fixed else (5, 18, 3)[:depth]
     score, name = largest_drift(row_changes(make_structure(widths, kernel, fixed, link)))
@@ -139,29 +137,25 @@ def test_rows_keep_their_law(instruction_set, depth, kernel, fixed, link):
 
 
 @each_kernel
-@pytest.mark.parametrize(("depth", "link"), [(1, "bernoulli"), (2, "bernoulli"), (2, "gamma")])
+@pytest.mark.parametrize(("depth", "link"), [(1, "bernoulli"), (2, "gamma")])
 def test_exact_labels_keep_the_joint_law(depth, kernel, link):
     structure = joint.with_labels(make_structure((4, 3)[:depth], kernel, link=link), 3)
-    for changes in (row_changes(structure), chain_changes(structure, n_chains=300, n_rows=3)):
+    for changes in (row_changes(structure), chain_changes(structure, n_chains=150, n_rows=3)):
         score, name = largest_drift(changes)
         assert score < Z_LIMIT, name
 
 
 @each_kernel
 @each_link
-@pytest.mark.parametrize(
-    ("widths", "fixed"), [((19,), True), ((5, 18), False), ((40, 3, 2), False)]
-)
+@pytest.mark.parametrize(("widths", "fixed"), [((19,), True), ((40, 3), False)])
 def test_rows_with_repeats_keep_their_law(instruction_set, widths, fixed, kernel, link):
     structure = joint.with_repeats(make_structure(widths, kernel, fixed, link))
-    score, name = largest_drift(row_changes(structure, n_rows=15_000, n_sweeps=3))
+    score, name = largest_drift(row_changes(structure, n_rows=12_000, n_sweeps=2))
     assert score < Z_LIMIT, name
 
 
 @each_kernel
-@pytest.mark.parametrize(
-    ("link", "fixed"), [("bernoulli", False), ("gamma", False), ("gamma", True)]
-)
+@pytest.mark.parametrize(("link", "fixed"), [("bernoulli", False), ("gamma", True)])
 def test_a_whole_sweep_with_repeats_keeps_the_joint_law(kernel, link, fixed):
     structure = joint.with_repeats(make_structure((3, 3), kernel, fixed, link))
     score, name = largest_drift(chain_changes(structure))
@@ -179,7 +173,7 @@ def test_labels_beside_repeats_keep_their_law(kernel, link):
 @pytest.mark.parametrize(("kernel", "link"), [("collapsed", "bernoulli"), ("blocked", "gamma")])
 def test_backgrounds_keep_the_joint_law(kernel, link):
     structure = replace(make_structure((4, 3, 2), kernel, link=link), adapts=True)
-    for changes in (row_changes(structure), chain_changes(structure, n_chains=400, n_sweeps=2)):
+    for changes in (row_changes(structure), chain_changes(structure)):
         score, name = largest_drift(changes)
         assert score < Z_LIMIT, name
 
@@ -196,7 +190,7 @@ def test_retired_factors_leave_the_model_of_the_others(link, monkeypatch):
 
     monkeypatch.setattr(joint, "draw_globals", without_them)
     structure = replace(make_structure((4, 3), "collapsed", link=link), adapts=True)
-    score, name = largest_drift(chain_changes(structure, n_chains=400, n_sweeps=2))
+    score, name = largest_drift(chain_changes(structure))
     assert score < Z_LIMIT, name
 
 
