@@ -119,6 +119,7 @@ class Parameters:
     top_rates: Array  # lambda above the top layer
     concentration: float = 1.0  # under the negative binomial; the larger, the fewer repeats
     backgrounds: list[Array] = field(default_factory=list)  # drives of their own, below the top
+    links: list[Array] = field(default_factory=list)  # the upper Psi's cells that may be above 0
 
     def without(self, retired: list[Array]) -> Self:
         """A factor that has left the model has an r of 0, and no weight anywhere."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,7 @@ class Chain(ABC):
                 kept = FIRST_BACKGROUND * own[Sum.SENT]
             exposure = own[Sum.UNGATED_EXPOSURE] if structure.link == "gamma" else n_rows
             new.backgrounds.append(gamma(1 + kept, f"background {at}") / (1 + exposure))
+        new.links = self.parameters.links
         self.parameters = new.without(self.parameters.retired)
 
     def regroups(self, iteration: int) -> bool:
@@ -86,15 +88,16 @@ class Chain(ABC):
         """Whether the rows build their upper layers from nothing, in an ungated sweep."""
         return self.schedule.warms(iteration) or self.regroups(iteration - 1)
 
-    def drop_retired_inputs(self) -> None:
+    def cut_links(self) -> None:
         """What is left of a Dirichlet, scaled to sum to 1, is a Dirichlet of the inputs left."""
-        pairs = zip(
-            self.loadings[1:], self.structure.widths[1:], self.parameters.retired, strict=False
-        )
-        for loadings, width, retired in pairs:
-            if retired.any():
-                loadings[retired, :width] = _LOADING_FLOOR
-                loadings[:, :width] /= loadings[:, :width].sum(axis=0)
+        links, retired = self.parameters.links, self.parameters.retired
+        for below, width in enumerate(self.structure.widths[1:]):
+            if links or retired[below].any():
+                loadings = self.loadings[below + 1][:, :width]
+                loadings[retired[below]] = 0
+                loadings *= links[below] if links else 1
+                loadings /= np.maximum(loadings.sum(axis=0), _LOADING_FLOOR)
+                np.maximum(loadings, _LOADING_FLOOR, out=loadings)
 
     def as_draw(self, counts: list[Array], sums: list[Array], smallest: float = 0) -> Draw:
         """Keep the counts above ``smallest`` times their prior, or times 1 if that is less."""
@@ -102,7 +105,9 @@ class Chain(ABC):
             SparseLoadings.from_counts(counts[layer][inputs], prior, smallest * min(prior, 1))
             for layer, inputs, prior in self.structure.dirichlets(self.eta)
         ]
-        return Draw(loadings, self.parameters, [own / self.n_rows for own in sums])
+        return Draw(
+            loadings, replace(self.parameters, links=[]), [own / self.n_rows for own in sums]
+        )
 
 
 def starting_counts(structure: Structure) -> list[Array]:

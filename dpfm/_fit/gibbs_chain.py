@@ -110,7 +110,7 @@ class LocalChain(GibbsChain):
             key = stream_key(self.seed, "loadings", iteration, at)
             counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
             _core.draw_loadings(counts, prior, key, out, threads)
-        self.drop_retired_inputs()
+        self.cut_links()
 
     def state(self) -> dict[str, Any]:
         return {"rows": self.rows.native.state()} | self.globals_state()

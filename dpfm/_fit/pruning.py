@@ -1,5 +1,7 @@
 """The steps of burn-in that are not Gibbs steps: merging, retiring and regrouping factors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dpfm._fit import grouping
@@ -8,6 +10,7 @@ from dpfm._fit.merging import Merger, copies, nearest
 from dpfm._model import Sum, as_shares
 from dpfm._utils.native import Array, stream_key
 
+_LEAST_LINK = 0.08  # of a factor's use; with all links open, meta-topics drift into twins
 _RETIRED_AT_ONCE = 0.25  # of the surplus, so that the other topics can settle in between
 
 
@@ -30,13 +33,18 @@ def prune(
             gone = merger.join(copies(counts[layer], sums[layer][Sum.OPEN], chain.eta[layer]))
             retired[layer][gone] = chain.sample is not None
         merger.close_hollow()
+    merged = zip(chain.parameters.links, counts[1:], strict=False)
+    links = [own | (held >= 0.5) for own, held in merged]
     if chain.sample is not None and chain.regroups(iteration):
         key = stream_key(chain.seed, "groups")
         used = grouping.topic_counts(chain.structure, chain.draw(), chain.sample, key, threads)
         for layer, parts in enumerate(grouping.groups(used, chain.structure.widths), start=1):
+            if not chain.structure.learns_eta:  # whose step needs every cell
+                parts = parts * (parts >= np.minimum(_LEAST_LINK, parts.max(axis=1, keepdims=True)))
+                links.append(parts > 0)
             counts[layer][:] = (1 - FIRST_BACKGROUND) * parts * sums[layer - 1][Sum.SENT][:, None]
             own = sums[layer][: Sum.UNGATED_EXPOSURE]
             own[:] = np.outer(own.sum(axis=1), as_shares(counts[layer].sum(axis=0)))
             retired[layer][:] = ~parts.any(axis=0)
-    chain.parameters = chain.parameters.without(retired)
+    chain.parameters = replace(chain.parameters.without(retired), links=links)
     return [merger.targets for merger in mergers]

@@ -96,7 +96,7 @@ class SviChain(Chain):
             average, added = self.counts[layer][inputs], self.statistics.counts[layer][inputs]
             out = self.loadings[layer][inputs]
             _core.blend_loadings(average, added, keep, gain, prior, out, threads)
-        self.drop_retired_inputs()
+        self.cut_links()
 
     def _smoothing(self) -> float:
         """Extra prior weight for the local step, which fades with the step size.

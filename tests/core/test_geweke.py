@@ -179,12 +179,14 @@ def test_backgrounds_keep_the_joint_law(kernel, link):
 
 
 @each_link
-def test_retired_factors_leave_the_model_of_the_others(link, monkeypatch):
+def test_retired_factors_and_cut_links_leave_the_model_of_the_rest(link, monkeypatch):
     correct, retired = joint.draw_globals, [np.arange(4) == 1, np.arange(3) == 2]
 
     def without_them(structure, rng):
         loadings, parameters = correct(structure, rng)
+        parameters.links = [~np.eye(4, 3, dtype=bool)]
         loadings[1][retired[0]] = 0
+        loadings[1] *= parameters.links[0]
         loadings[1] /= loadings[1].sum(axis=0)
         return loadings, parameters.without(retired)
 
