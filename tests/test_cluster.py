@@ -83,7 +83,7 @@ def killing(client, iteration, n_workers=1):
     [
         ((), {}),
         ((1, 8, 30, 31, 55, 80), {"link": "gamma", "eta": "learn"}),
-        ((45,), {"n_chains": 2}),
+        ((45,), {"n_chains": 2, "likelihood": "negative_binomial"}),
     ],
 )
 def test_any_partitions_give_the_one_machine_fit(client, X, cuts, settings, monkeypatch):

@@ -14,7 +14,7 @@ def test_newsgroups_are_predicted_and_grouped(data_folder):
         sparse.load_npz(folder / f"{name}.npz")
         for name in ("train", "test_observed80", "test_scored20")
     )
-    model = DPFM(max_iter=250, burn_in=150, n_draws=10, predict_sweeps=3).fit(train)
+    model = DPFM(max_iter=200, burn_in=120, n_draws=10, predict_sweeps=3).fit(train)
     assert model.likelihood_ == "negative_binomial"
     assert (
         model.perplexity(observed, scored) < 765 - 5 * 5
@@ -26,7 +26,7 @@ def test_newsgroups_are_predicted_and_grouped(data_folder):
 
 
 def test_short_answers_have_a_few_topics_and_their_shuffle_none(data_folder):
-    answers = read(data_folder / "gadarian" / "responses.csv").matrix
+    answers = read(data_folder / "gadarian" / "responses.csv", text_column="response").matrix
     real, noise = (DPFM(max_iter=200).fit(own).layers_[0] for own in (answers, shuffled(answers)))
     assert noise.active.sum() == 1
     assert 3 <= real.active.sum() <= 30

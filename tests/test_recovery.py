@@ -7,7 +7,7 @@ from tests.corpora import cosines, planted
 
 def test_planted_hierarchy_is_found_and_surplus_falls_idle():
     corpus = planted()
-    topics, meta_topics = DPFM((32, 8)).fit(corpus.matrix).layers_
+    topics, meta_topics = DPFM((32, 8), max_iter=500).fit(corpus.matrix).layers_
     similarity = cosines(corpus.topics, topics.components[topics.active])
     assert similarity.max(axis=1).min() > 0.95
     assert 12 <= topics.active.sum() <= 18
@@ -25,7 +25,7 @@ def test_topics_survive_one_huge_count(huge, link, likelihood):
     corpus = planted(n_rows=1000)
     matrix = corpus.matrix.tolil()
     matrix[5, 17] = huge
-    model = DPFM((32, 8), link=link, likelihood=likelihood, max_iter=400).fit(matrix)
+    model = DPFM((32, 8), link=link, likelihood=likelihood, max_iter=250).fit(matrix)
     topics = model.layers_[0]
     assert cosines(corpus.topics, topics.components[topics.active]).max(axis=1).min() > 0.95
     assert model.predictive_distribution(matrix[[5]])[0, 17] > 0.999

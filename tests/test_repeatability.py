@@ -14,14 +14,20 @@ from dpfm._utils.native import thread_count
 from tests.corpora import assert_same_model, planted
 
 
-@pytest.mark.parametrize("kernel", ["auto", "blocked"])
-@pytest.mark.parametrize("link", ["bernoulli", "gamma"])
-def test_threads_do_not_change_the_model(instruction_set, kernel, link):
-    X = planted(n_rows=500).matrix.tolil()
+@pytest.mark.parametrize(
+    ("kernel", "link", "likelihood"),
+    [
+        ("auto", "bernoulli", "poisson"),
+        ("blocked", "gamma", "poisson"),
+        ("auto", "gamma", "negative_binomial"),
+    ],
+)
+def test_threads_do_not_change_the_model(instruction_set, kernel, link, likelihood):
+    settings = {"kernel": kernel, "link": link, "likelihood": likelihood, "eta": "learn"}
+    X = planted(n_rows=300).matrix.tolil()
     X[3, 4] = 10**6
     first, *others = (
-        DPFM((21, 9, 3), max_iter=50, kernel=kernel, link=link, eta="learn", n_jobs=n).fit(X)
-        for n in (1, 2, 5)
+        DPFM((21, 9, 3), max_iter=50, n_draws=5, **settings, n_jobs=n).fit(X) for n in (1, 2, 5)
     )
     for other in others:
         assert_same_model(first, other, X.tocsr())

@@ -68,8 +68,8 @@ def test_only_an_unsettled_fit_warns():
     with pytest.warns(ConvergenceWarning, match="rose by"):
         DPFM((24, 5), max_iter=20).fit(X)
     with warnings.catch_warnings(action="error"):
-        DPFM((24, 5)).fit(X)
-        DPFM((24, 5), inference="svi", batch_size=32).fit(X)
+        DPFM((24, 5), max_iter=500).fit(X)
+        DPFM((24, 5), inference="svi", batch_size=32, max_iter=1000).fit(X)
 
 
 def test_eta_is_learnt():
