@@ -143,6 +143,6 @@ def test_the_topics_command_prints_a_screenful(noise, tmp_path, capsys):
     usual, whole = printed(), printed("--top", "0")
     assert whole == (f"{model.to_text()}\n", "")
     assert usual.out.count("\n") <= 60 < whole.out.count("\n")
-    assert whole.out.startswith(usual.out)
+    assert set(usual.out.splitlines()) < set(whole.out.splitlines())
     assert "--top 0" in usual.err
     assert printed("--top", "3", "--layer", "0").out.count("\n") == 3

@@ -17,7 +17,7 @@ python="$work/venv/bin/python"
 "$python" - >"$work/requirements.txt" <<'END'
 import os, tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
-extras = [project["optional-dependencies"][name] for name in ("anndata", "dask", "plot", "tables")]
+extras = [project["optional-dependencies"][name] for name in ("anndata", "dask", "effects", "plot", "tables", "text")]
 for requirement in sum(extras, project["dependencies"]):
     print(f"{requirement.replace('>=', '==')}.*" if os.environ.get("OLDEST") else requirement)
 END

@@ -26,13 +26,17 @@ _SCREENFUL = 60  # lines
 
 
 def _first_trees(roots: list[Factor], n_trees: int | None) -> str:
+    """The largest topics, or the most distinctive meta-topics, since the largest may be filler."""
+    layer = roots[0].layer
+    ranked = sorted(roots, key=lambda root: -root.divergence) if layer else roots
     if n_trees is None:
-        lines = accumulate(as_text([root]).count("\n") + 1 + bool(root.layer) for root in roots)
+        lines = accumulate(as_text([root]).count("\n") + 1 + bool(layer) for root in ranked)
         n_trees = max(1, sum(total <= _SCREENFUL for total in lines))
-    if whole_number("--top", n_trees, 0) in range(1, len(roots)):
-        noun = kind(roots[0].layer)
-        say(f"note: These are the largest {n_trees} of {len(roots)} {noun}s. --top 0 prints all.")
-    return as_text(roots[: n_trees or None])
+    if whole_number("--top", n_trees, 0) not in range(1, len(roots)):
+        return as_text(roots)
+    which = f"{'most distinctive' if layer else 'largest'} {n_trees} of {len(roots)} {kind(layer)}s"
+    say(f"note: These are the {which}. --top 0 prints all.")
+    return as_text(ranked[:n_trees])
 
 
 @command(
@@ -43,7 +47,7 @@ def _first_trees(roots: list[Factor], n_trees: int | None) -> str:
     argument("--layer", "start the tree here; 0 lists the topics alone", type=int),
     argument(
         "--top",
-        "only the N most prevalent trees; 0 is all (default: a screenful, or all for -o)",
+        "only N trees; 0 is all (default: a screenful, or all for -o)",
         "N",
         type=int,
     ),

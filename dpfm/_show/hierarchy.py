@@ -8,7 +8,7 @@ import pandas as pd
 
 from dpfm._model import as_shares
 from dpfm._posterior import Posterior
-from dpfm._results.factors import labels, top
+from dpfm._results.factors import labels, ranking, top
 from dpfm._utils.checks import real_number, whole_number
 from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
@@ -27,6 +27,7 @@ class Factor:
     number: int
     name: str | None  # the user's
     prevalence: float
+    divergence: float  # from the corpus; a meta-topic of filler is large, but has little
     heaviest: list[tuple[int, float]]  # columns and their weights
     relevant: list[tuple[int, float]]
     features: list[str]  # the names of the relevant ones, which it is called by
@@ -62,15 +63,16 @@ def build_hierarchy(
     least, names = real_number("min_weight", min_weight, 0, 1), posterior.column_names()
     levels: list[list[Factor]] = []
     for level, layer in enumerate(posterior.layers):
-        projected, factors = posterior.projected(level), []
+        (projected, terms), factors = ranking(posterior, level, "distinctiveness"), []
         for number, label in labels(posterior, n, level).items():
             weights = projected[number]
             heaviest, relevant = (
                 [(int(at), float(weights[at])) for at in own] for own in (top(weights, n), label)
             )
-            name, prevalence = posterior.given_name(level, number), float(layer.prevalence[number])
+            name = posterior.given_name(level, number)
+            sizes = float(layer.prevalence[number]), float(terms[number].sum())
             factors.append(
-                Factor(level, number, name, prevalence, heaviest, relevant, list(names[label]))
+                Factor(level, number, name, *sizes, heaviest, relevant, list(names[label]))
             )
         if levels:
             _link(factors, levels[-1], layer.components, least)

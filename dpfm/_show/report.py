@@ -89,6 +89,7 @@ def _factors(
             "number": factor.number,
             "name": factor.name,
             "prevalence": _short(factor.prevalence),
+            "divergence": _short(factor.divergence),
             "heaviest": listing(factor.heaviest),
             "relevant": listing(factor.relevant[:_SHOWN]),
             "children": [

@@ -70,8 +70,8 @@ def test_clicking_through(visit, named, corpus, width):
     arrives(page, "layer-2 meta-topic")
     page.click("#tabs >> text=Meta-topics")
     arrives(page, f"{named.layers_[1].active.sum()} meta-topics")
-    page.click(".cards a >> nth=0")
     meta_topic = int(named.layers_[1].prevalence.argmax())
+    page.click(f".cards a[href='#/factor/1/{meta_topic}'] >> nth=0")
     arrives(page, f"Meta-topic {meta_topic}: {HOSTILE[1]}")
 
     page.click(".linked a >> nth=0")

@@ -78,10 +78,11 @@ function entryCard(factor, names = leadingFeatures(factor, 8), isMarked = undefi
 }
 
 function overview(layer) {
-  const factors = model.layers[layer];
+  const themesFirst = (left, right) => left.doubtful - right.doubtful || right.divergence - left.divergence;
+  const factors = layer ? model.layers[layer].toSorted(themesFirst) : model.layers[layer];
   const guide = layer
     ? `A circle is a group of ${noun(layer - 1)}s that occur together; a box shows a topic's weight ` +
-      "in it. Larger circles and longer underlines are more prevalent. Open any for more."
+      "in it. The most distinctive come first. Larger circles and longer underlines are more prevalent. Open any for more."
     : "Each topic is a group of features that occur together. Larger circles are more prevalent.";
   const draw = layer ? metaTopicCard : (factor) => entryCard(factor);
   return [
