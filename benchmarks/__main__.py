@@ -15,6 +15,7 @@ COMMANDS = [
     "race",
     "transform",
     "effects",
+    "knowledge",
     "read",
     "cluster",
 ]

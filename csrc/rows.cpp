@@ -43,19 +43,24 @@ std::vector<Rows::Range> plan_tasks(const Rows& rows) {
 }  // namespace
 
 Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_t> columns_in,
-           std::span<const std::int64_t> counts_in, std::vector<Block> blocks_in,
+           std::span<const std::int64_t> counts_in, Blocks blocks,
            std::span<const std::uint64_t> keys_in, std::vector<int> widths_in, Kernel kernel)
     : offsets(offsets_in.begin(), offsets_in.end()),
       columns(columns_in.begin(), columns_in.end()),
       counts(counts_in.begin(), counts_in.end()),
-      blocks(std::move(blocks_in)),
-      has_repeats(std::ranges::count(blocks, Likelihood::negative_binomial, &Block::likelihood)),
-      totals(keys_in.size()),
+      block_of(std::move(blocks.of_column)),
+      likelihoods(std::move(blocks.likelihoods)),
+      has_repeats(std::ranges::any_of(likelihoods, allows_repeats)),
+      totals{std::ssize(likelihoods),
+             std::vector<std::int64_t>(keys_in.size() * likelihoods.size())},
       keys(keys_in.begin(), keys_in.end()),
       widths(std::move(widths_in)) {
   require_offsets(offsets, columns.size());
-  require(!blocks.empty() && std::ranges::is_sorted(blocks, {}, &Block::end),
-          "the blocks must follow each other");
+  require(!likelihoods.empty() &&
+              std::ranges::all_of(block_of, [&](int block) { return block < totals.n_blocks; }),
+          "each column needs a block");
+  require(!std::count(likelihoods.begin() + 1, likelihoods.end(), Likelihood::negative_binomial),
+          "only the first block may be negative binomial");
   require_indices<std::int32_t>(columns, n_columns());
   require(counts.size() == columns.size() && keys.size() + 1 == offsets.size(),
           "the rows' arrays differ in length");
@@ -71,7 +76,7 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
       require(counts[entry] > 0, "stored counts must be positive");
       require(counts[entry] <= kMaxTotal - total, "the counts sum to more than 1e13");
       total += counts[entry];
-      totals[row][likelihood(columns[entry])] += counts[entry];
+      totals[row][block_of[columns[entry]]] += counts[entry];
     }
     const bool collapsed = is_collapsed(kernel, total - before, offsets[row + 1] - offsets[row]);
     token_offsets[row + 1] = token_offsets[row] + (collapsed ? total - before : 0);

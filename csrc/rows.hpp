@@ -20,21 +20,28 @@ enum class Likelihood {
   poisson,
   multinomial,  // the row's total in the block is given, and says nothing of its scale
   negative_binomial,
+  dirichlet_multinomial,  // the negative binomial, given that total
 };
 
-// Consecutive columns, over which each factor of the first layer has a distribution of its own.
-struct Block {
-  std::int64_t end;  // it starts where the one before ends
-  Likelihood likelihood;
+inline bool allows_repeats(Likelihood likelihood) {
+  return likelihood == Likelihood::negative_binomial ||
+         likelihood == Likelihood::dirichlet_multinomial;
+}
+
+// Sets of columns, over each of which a factor of the first layer has a distribution of its own.
+struct Blocks {
+  std::vector<std::uint8_t> of_column;
+  std::vector<Likelihood> likelihoods;
 };
 
 // What a token holds in place of a factor, if it only repeats an earlier one of its column.
 inline constexpr std::uint16_t kRepeat = 0xffff;
 
-// A row's tokens, by the likelihood of their block.
+// Each row's tokens in each block.
 struct Totals {
-  std::int64_t of[3] = {};
-  std::int64_t& operator[](Likelihood likelihood) { return of[static_cast<int>(likelihood)]; }
+  std::int64_t n_blocks;
+  std::vector<std::int64_t> cells;
+  std::int64_t* operator[](std::int64_t row) { return cells.data() + row * n_blocks; }
 };
 
 // A unit that is switched on, and the count that the row gives it.
@@ -54,20 +61,15 @@ struct FlatState {
 
 struct Rows {
   Rows(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,
-       std::span<const std::int64_t> counts, std::vector<Block> blocks,
-       std::span<const std::uint64_t> keys, std::vector<int> widths, Kernel kernel);
+       std::span<const std::int64_t> counts, Blocks blocks, std::span<const std::uint64_t> keys,
+       std::vector<int> widths, Kernel kernel);
 
   std::int64_t size() const { return static_cast<std::int64_t>(keys.size()); }
   int depth() const { return static_cast<int>(widths.size()); }
 
-  std::int64_t n_columns() const { return blocks.back().end; }
-  Likelihood likelihood(std::int32_t column) const {
-    auto block = blocks.begin();
-    while (block->end <= column) ++block;
-    return block->likelihood;
-  }
+  std::int64_t n_columns() const { return std::ssize(block_of); }
   bool may_repeat(std::int32_t column) const {
-    return likelihood(column) == Likelihood::negative_binomial;
+    return allows_repeats(likelihoods[block_of[column]]);
   }
 
   FlatState state() const;
@@ -83,9 +85,10 @@ struct Rows {
   std::vector<std::int64_t> offsets;
   std::vector<std::int32_t> columns;
   std::vector<std::int64_t> counts;
-  std::vector<Block> blocks;
-  bool has_repeats;  // whether any block is negative binomial
-  std::vector<Totals> totals;
+  std::vector<std::uint8_t> block_of;   // each column
+  std::vector<Likelihood> likelihoods;  // of each block
+  bool has_repeats;                     // whether any block allows them
+  Totals totals;
   std::vector<std::uint64_t> keys;  // of each row's random stream
   std::vector<int> widths;
   std::vector<Range> tasks;  // costliest first, so that no thread starts a long row last

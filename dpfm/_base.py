@@ -17,6 +17,7 @@ from dpfm._archive import FORMAT_VERSION, as_tree, write_archive
 from dpfm._counts import Columns, as_names
 from dpfm._data.inputs import named, open_source
 from dpfm._data.sources import Source
+from dpfm._fit.keywords import report_unsupported
 from dpfm._fit.loop import Callback, FitOptions, train
 from dpfm._fit.run import Run
 from dpfm._posterior import Layer, Posterior
@@ -75,6 +76,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         y: Any = None,
         *,
         feature_names: Sequence[str] | None = None,
+        feature_groups: Sequence[str] | None = None,
         validation: Any = None,
         checkpoint: PathLike | None = None,
         checkpoint_every: float = 300,
@@ -93,6 +95,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             ``X``. `DPFM` ignores it.
         feature_names : sequence of str, optional
             The columns' names, if ``X`` does not carry them.
+        feature_groups : sequence of str, optional
+            Each column's kind, such as "diagnosis" or "drug", if ``X`` does not carry them. A topic
+            then has a distribution over each kind, and a kind that a row lacks was not measured.
         validation : counts, optional
             Other rows, whose perplexity is noted in ``history_`` and may stop the fit early.
         checkpoint : path, optional
@@ -114,19 +119,27 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         self
         """
         options = FitOptions(checkpoint, checkpoint_every, resume, callback)
-        return self._fit(X, y, options, feature_names, validation, client)
+        return self._fit(X, y, options, feature_names, validation, client, feature_groups)
 
     def _fit(
-        self, X: Any, y: Any, options: FitOptions, feature_names: Any, validation: Any, client: Any
+        self,
+        X: Any,
+        y: Any,
+        options: FitOptions,
+        feature_names: Any,
+        validation: Any,
+        client: Any,
+        feature_groups: Any = None,
     ) -> Self:
         settings = self._check()
         source = open_source(X, settings.total_samples, client)
-        source.columns = named(source.columns, feature_names)
+        source.columns = named(source.columns, feature_names, feature_groups)
         self._add_side_data(source, X, y)
         if validation is not None:
             options.validate = rows.validator(source.columns, validation, self._threads())
         if train(self, settings, source, options):
             self._stored, self._run = self._posterior, None
+            report_unsupported(self._stored)
             if not self._stored.has_structure:
                 note(
                     "The fit found no structure beyond chance: the rows differ no more than those "
@@ -144,7 +157,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     @property
     def components_(self) -> Array:
-        """The topics: an array of shape (factors, columns) whose rows sum to 1."""
+        """The topics: an array of shape (factors, columns) whose rows sum to 1 in each kind."""
         return self.layers_[0].components
 
     @property
@@ -173,6 +186,17 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         if self._columns.names is None:
             raise AttributeError("This model has no feature_names_in_: it was given no names.")
         return self._columns.names
+
+    @property
+    def feature_groups_(self) -> Array | None:
+        """Each column's kind, or None."""
+        return self._columns.groups
+
+    @property
+    def group_weights_(self) -> dict[str, int]:
+        """The tokens that one observation of each kind counts for; empty without kinds."""
+        kinds = self._posterior.structure.kinds
+        return dict(zip(kinds.names, kinds.weights.tolist(), strict=True)) if kinds else {}
 
     def transform(self, X: Any, *, client: Any = None) -> Array:
         """Each row's shares of the factors of ``output_layer``.
@@ -248,12 +272,14 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         ----------
         X : counts
             Anything that `transform` takes.
-        columns : positions, names or a mask, optional
-            Narrows the result, without rescaling it.
+        columns : positions, names, a mask or a kind's name, optional
+            Narrows the result, without rescaling it. A kind's name predicts that kind from the
+            others alone: the rows' own tokens of that kind are not looked at.
 
         Returns
         -------
         ndarray of shape (rows, columns)
+            With kinds of columns, the probabilities are those within each kind.
         """
         return rows.distribution(self._predictor("predict_sweeps"), X, columns)
 
@@ -267,6 +293,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         unseen_only: bool = False,
     ) -> float:
         """How badly some of each row's tokens are predicted from its others.
+
+        With kinds of columns, each token is predicted among the columns of its kind.
 
         Parameters
         ----------
@@ -297,7 +325,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return rows.perplexity(predictor, X, held_out, held_out_share, random_state, unseen_only)
 
     def top_features(
-        self, n: int = 10, layer: int = 0, *, by: str = "weight"
+        self, n: int = 10, layer: int = 0, *, by: str = "weight", group: str | None = None
     ) -> list[list[tuple[str, float]]]:
         """Each factor's leading columns.
 
@@ -310,6 +338,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         by : {"weight", "relevance", "distinctiveness"}, default="weight"
             How columns are ranked. The last two discount those that are common in the corpus;
             labels go by relevance.
+        group : str, optional
+            Only this kind of column. By default, each kind's ``n`` follow each other.
 
         Returns
         -------
@@ -323,7 +353,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         >>> sorted(name for [(name, weight)] in model.top_features(1))
         ['bond', 'cat']
         """
-        return factors.top_features(self._posterior, n, layer, by)
+        return factors.top_features(self._posterior, n, layer, by, group)
 
     def sample(
         self, n_samples: int = 1, *, lengths: Any = None, random_state: Any = 0
@@ -768,6 +798,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         settings = self.get_params()
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
             settings["random_state"] = self._posterior.seed
+        checked = {name: Settings.one(self, name) for name in ("keywords", "group_weights")}
+        settings |= {name: dict(own) for name, own in checked.items() if own is not None}
         if callable(self.learning_rate):
             settings["learning_rate"] = UNSAVED
         return {"class": self._saved_as, "settings": settings} | self._fitted_tree()

@@ -99,7 +99,7 @@ class Rows:
         offsets: _Longs,
         columns: _Ints,
         counts: _Longs,
-        blocks: Sequence[tuple[int, str]],  # each one's end and likelihood
+        blocks: tuple[NDArray[np.uint8], Sequence[str]],  # each column's, and their likelihoods
         keys: _Keys,
         widths: Sequence[int],
         kernel: str,

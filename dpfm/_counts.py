@@ -1,5 +1,6 @@
 """Turning what the user passes into a canonical matrix of counts."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
@@ -24,6 +25,7 @@ class Columns:
     size: int
     names: Array | None = None
     recipe: Recipe = Recipe()  # noqa: RUF009, since it is frozen
+    groups: Array | None = None  # each one's kind
 
 
 class Counts:
@@ -41,11 +43,13 @@ class Counts:
         One for each row.
     metadata : DataFrame, optional
         A line for each row, taken in order.
+    feature_groups : sequence of str, optional
+        Each column's kind, such as "diagnosis" or "drug".
 
     Attributes
     ----------
     matrix : csr_array of shape (rows, columns)
-    feature_names : ndarray of str, or None
+    feature_names, feature_groups : ndarray of str, or None
     row_names : pandas.Index, or None
     labels : ndarray, or None
         One for each row, and None where a row has none.
@@ -66,9 +70,11 @@ class Counts:
         row_names: Any = None,
         labels: Any = None,
         metadata: pd.DataFrame | None = None,
+        feature_groups: Any = None,
     ) -> None:
         self.matrix: csr_array = matrix if isinstance(matrix, csr_array) else as_counts(matrix)
         self.feature_names = None if feature_names is None else as_names(feature_names)
+        self.feature_groups = as_groups(feature_groups, self.shape[1])
         self.row_names = None if row_names is None else pd.Index(row_names)
         if isinstance(row_names, pd.MultiIndex):
             self.row_names = row_names
@@ -98,10 +104,10 @@ class Counts:
 
     @property
     def _columns(self) -> Columns:
-        return Columns(self.shape[1], self.feature_names, self._recipe)
+        return Columns(self.shape[1], self.feature_names, self._recipe, self.feature_groups)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"feature_groups": None} | state)
         if isinstance(self._recipe, dict):  # as 0.2.0 pickled it
             self._recipe = Recipe.from_tree(self._recipe)
 
@@ -120,6 +126,7 @@ class Counts:
             None if self.row_names is None else self.row_names[rows],
             None if self.labels is None else self.labels[rows],
             None if self._metadata is None else self._metadata.iloc[rows],
+            None if self.feature_groups is None else self.feature_groups[columns],
         )
         part._recipe = self._recipe
         return part
@@ -131,9 +138,11 @@ class Counts:
         sizes = f"{self.shape[0]:,} rows x {self.shape[1]:,} columns, {self.matrix.sum():,} tokens"
         return f"Counts({sizes}{', labelled' * (self.labels is not None)})"
 
-    def _with(self, matrix: csr_array, feature_names: Array | None) -> "Counts":
+    def _with(
+        self, matrix: csr_array, names: Array | None, groups: Array | None = None
+    ) -> "Counts":
         """The same rows, in other columns."""
-        other = Counts(matrix, feature_names, self.row_names, self.labels, self._metadata)
+        other = Counts(matrix, names, self.row_names, self.labels, self._metadata, groups)
         other._recipe = self._recipe
         return other
 
@@ -163,7 +172,7 @@ def as_pandas(X: Any) -> Any:
 def as_table(X: Any, name: str = "X") -> Counts:
     """Check and copy ``X``, so that its entries are sorted, distinct, positive and int64."""
     if isinstance(X, Counts):
-        return X._with(as_counts(X.matrix, name), X.feature_names)
+        return X._with(as_counts(X.matrix, name), X.feature_names, X.feature_groups)
     if isinstance(X := as_pandas(X), pd.DataFrame):
         named = not isinstance(X.columns, pd.RangeIndex)
         return Counts(as_counts(X, name), X.columns if named else None, X.index)
@@ -177,6 +186,18 @@ def as_names(names: Any) -> Array:
         own.decode(errors="backslashreplace") if isinstance(own, bytes) else own for own in names
     )
     return np.array([str(text) for text in texts], dtype=object)
+
+
+def as_groups(groups: Any, n_columns: int) -> Array | None:
+    if groups is None:
+        return None
+    if isinstance(groups, Mapping) or np.ndim(groups := as_pandas(groups)) != 1:
+        raise ValueError("feature_groups must be a sequence with a kind for each column.")
+    if len(groups) != n_columns:
+        raise ValueError(f"There are {len(groups):,} feature_groups for {n_columns:,} columns.")
+    if (is_blank := pd.isna(own := np.array(groups, object)) | (as_names(own) == "")).any():
+        raise ValueError(f"feature_groups gives column {is_blank.argmax()} no kind.")
+    return as_names(own)
 
 
 def as_counts(X: Any, name: str = "X") -> csr_array:

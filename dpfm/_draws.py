@@ -20,9 +20,12 @@ class SparseLoadings:
     values: Array
     totals: Array
     prior: float
+    kinds: Array | None = None  # of each input; then each kind has such a Dirichlet
 
     @classmethod
-    def from_counts(cls, counts: Array, prior: float, smallest: float = 0) -> Self:
+    def from_counts(
+        cls, counts: Array, prior: float, smallest: float = 0, kinds: Array | None = None
+    ) -> Self:
         """Keep the cells above ``smallest``."""
         n_inputs, width = counts.shape
         cells = np.flatnonzero(counts > smallest)
@@ -30,7 +33,7 @@ class SparseLoadings:
         values = counts[inputs, units].astype(np.float32)
         offsets = np.searchsorted(inputs, np.arange(n_inputs + 1)).astype(np.int64)
         totals = np.bincount(units, values, width).astype(np.float64)
-        return cls(offsets, units.astype(np.uint16), values, totals, float(prior))
+        return cls(offsets, units.astype(np.uint16), values, totals, float(prior), kinds)
 
     @property
     def n_inputs(self) -> int:
@@ -48,7 +51,19 @@ class SparseLoadings:
         _core.expand_loadings(
             self.offsets, self.units, self.values, self.totals, self.prior, inputs, table, threads
         )
+        if self.kinds is not None:
+            whole = self.totals + self.prior * self.n_inputs
+            table[:, : len(whole)] *= (whole / self.sizes()).astype(np.float32)[self.kinds[inputs]]
         return table
+
+    def sizes(self) -> Array:
+        """Kinds by factors: the sum of each Dirichlet's parameters."""
+        if self.kinds is None:
+            return self.totals[None] + self.prior * self.n_inputs
+        n_inputs, width = np.bincount(self.kinds), len(self.totals)
+        cells = np.repeat(self.kinds.astype(np.int64), np.diff(self.offsets)) * width + self.units
+        totals = np.bincount(cells, self.values, len(n_inputs) * width).reshape(-1, width)
+        return totals + self.prior * n_inputs[:, None]
 
 
 @dataclass
@@ -65,12 +80,14 @@ class Draw:
         loadings = [SparseLoadings(**layer) for layer in tree["loadings"]]
         draw = cls(loadings, Parameters(**tree["parameters"]), tree["row_means"])
         pairs = zip(loadings, structure.dirichlets(structure.eta), strict=True)
-        for stored, (layer, inputs, _) in pairs:
+        for stored, (layer, inputs, _, kinds) in pairs:
             counts, means, width = stored.counts(), draw.row_means[layer], structure.widths[layer]
             counts.check_format(full_check=True)
             numbers, size = (stored.values, stored.totals, means), inputs.stop - (inputs.start or 0)
             if counts.shape != (size, width) or means.shape != (len(Sum), width):
                 raise ValueError("a draw has the wrong shape")
+            if not np.array_equal(stored.kinds, kinds and kinds.codes):  # type: ignore[arg-type]
+                raise ValueError("a draw has other kinds of columns")
             if not all(np.isfinite(array).all() and (array >= 0).all() for array in numbers):
                 raise ValueError("a draw holds impossible numbers")
         return draw

@@ -1,14 +1,18 @@
 """The unsupervised estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from dpfm._base import BaseDPFM
+from dpfm._data.inputs import all_rows, named
 from dpfm._fit import online
+from dpfm._fit.keywords import report_without_company
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DPFM(BaseDPFM):
     """A deep Poisson factor model (Henao, Gan, Lu and Carin 2015).
 
@@ -74,6 +78,14 @@ class DPFM(BaseDPFM):
         The seed. None takes a fresh one.
     verbose : bool, int or "auto", default="auto"
         Whether to show a progress bar. "auto" shows it in a terminal or a notebook.
+    keywords : mapping of str to sequence of str, default=None
+        Topics to look for, each with a name and a few of its words. They come first, in order, and
+        are never merged or dropped. One that the data do not support stays small, with a warning.
+    keyword_weight : float, default=1
+        Multiplies the pull of the keywords, which also grows with the corpus.
+    group_weights : mapping of str to int, default=None
+        The tokens that one observation counts for, in some kinds of columns. The others get the
+        root of how many times shorter they are than the longest kind.
 
     Attributes
     ----------
@@ -95,6 +107,10 @@ class DPFM(BaseDPFM):
     (20, 4)
     """
 
+    keywords: Mapping[str, Sequence[str]] | None = None
+    keyword_weight: float = 1
+    group_weights: Mapping[str, int] | None = None
+
     def partial_fit(
         self,
         X: Any,
@@ -102,6 +118,7 @@ class DPFM(BaseDPFM):
         *,
         total_samples: int | None = None,
         feature_names: Sequence[str] | None = None,
+        feature_groups: Sequence[str] | None = None,
     ) -> Self:
         """Update the model by SVI, with one pass over these rows.
 
@@ -116,16 +133,28 @@ class DPFM(BaseDPFM):
         total_samples : int, optional
             The rows in the whole corpus; it overrides the setting of that name. Without either,
             the rows seen so far are counted.
-        feature_names : sequence of str, optional
-            The columns' names, if ``X`` does not carry them.
+        feature_names, feature_groups : sequence of str, optional
+            The columns' names and kinds, if ``X`` does not carry them. Kinds, their weights and
+            the keywords' columns are settled by the first call.
 
         Returns
         -------
         self
         """
         earlier = self._posterior if self.__sklearn_is_fitted__() else None
-        self._stored = online.update(earlier, self._check(), X, feature_names, total_samples)
+        settings = self._check()
+        if earlier is None:
+            X = all_rows(None, X)
+            columns = named(X._columns, feature_names, feature_groups)
+            X = X._with(X.matrix, columns.names, columns.groups)
+        elif feature_groups is not None:
+            given: Any = named(earlier.columns, None, feature_groups).groups
+            if not np.array_equal(given, np.asarray(earlier.columns.groups)):
+                raise ValueError("feature_groups differ from the fitted model's. Start a new one.")
+        self._stored = online.update(earlier, settings, X, feature_names, total_samples)
         self._run = None
+        if earlier is None:
+            report_without_company(self._stored.structure)
         return self
 
     def score(self, X: Any, y: Any = None) -> float:

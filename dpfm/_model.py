@@ -10,6 +10,62 @@ import numpy as np
 
 from dpfm._utils.native import Array
 
+WITH_REPEATS = frozenset(["negative_binomial", "dirichlet_multinomial"])
+
+
+@dataclass(frozen=True, eq=False)
+class Kinds:
+    """A division of a block's inputs. Each topic has a distribution over each kind.
+
+    A row's total in a kind is given, so a kind that it lacks was not measured.
+    """
+
+    names: Sequence[str]
+    codes: Array  # each input's kind
+    weights: Array  # the tokens that one observation of each kind counts for
+    shares: Array  # of the corpus's observations
+
+    def members(self) -> list[Array]:
+        return members(self.codes)
+
+    def likelihoods(self, of_block: str) -> list[str]:
+        """A weight repeats tokens, which would pass for repeats. So those kinds allow none."""
+        repeats = (self.weights == 1) & (of_block == "negative_binomial")
+        return ["dirichlet_multinomial" if own else "multinomial" for own in repeats]
+
+
+def members(codes: Array) -> list[Array]:
+    """The inputs of each kind."""
+    return [np.flatnonzero(codes == kind) for kind in range(int(codes.max()) + 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Keywords:
+    """Extra prior weight on some cells of Psi, in the first topics."""
+
+    names: Sequence[str]  # of those topics
+    cells: Array  # a line of inputs, and one of their topics
+    pulls: Array  # each cell's weight, for each row of the corpus
+    n_rows: int  # that the corpus had when the fit began
+    start_cells: Array  # the inputs that go with each topic's keywords, if any do
+    start_shares: Array
+
+    def counts(self, n_rows: int) -> Array:
+        """Whole numbers, so that they can be added to the counts from which Psi is drawn."""
+        return np.ceil(self.pulls * n_rows).astype(np.int64)
+
+    @property
+    def has_company(self) -> Array:
+        return np.isin(np.arange(len(self.names)), self.start_cells[1])
+
+
+class Knowledge(NamedTuple):
+    """The settings from which a fit makes `Keywords` and `Kinds`, once it has the data."""
+
+    codebook: Sequence[tuple[str, Sequence[str]]]
+    keyword_weight: float
+    kind_weights: Sequence[tuple[str, int]]
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -23,6 +79,18 @@ class Block:
     is_seen: bool = True  # in new rows too
     head_start: int = 0  # the count with which inputs and topics are paired off when a fit starts
     names: Array | None = None  # of its inputs, unless they are the data's columns
+    kinds: Kinds | None = None  # only the data's block has these two
+    keywords: Keywords | None = None
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        kinds, keywords = tree.get("kinds"), tree.get("keywords")
+        parts: dict[str, Any] = {
+            "names": as_array(tree["names"]),
+            "kinds": kinds and Kinds(**kinds),
+            "keywords": keywords and Keywords(**keywords),
+        }
+        return cls(**tree | parts)
 
 
 class Dirichlet(NamedTuple):
@@ -31,6 +99,7 @@ class Dirichlet(NamedTuple):
     layer: int
     inputs: slice
     prior: float
+    kinds: Kinds | None = None  # then they do so within each kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +114,11 @@ class Structure:
     kernel: str = "auto"
     learns_eta: bool = False  # then `eta` is only where it starts
     adapts: bool = False  # whether it has backgrounds, and burn-in may take factors out of it
+    knowledge: Knowledge | None = None  # until a fit has put it into the first block
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
-        blocks = [Block(**block | {"names": as_array(block["names"])}) for block in tree["blocks"]]
+        blocks = [Block.from_tree(block) for block in tree["blocks"]]
         return cls(**with_tuples(tree | {"blocks": blocks}))
 
     @property
@@ -65,8 +135,30 @@ class Structure:
         return self.blocks[0].likelihood
 
     @property
+    def kinds(self) -> Kinds | None:
+        return self.blocks[0].kinds
+
+    @property
+    def keywords(self) -> Keywords | None:
+        return self.blocks[0].keywords
+
+    @property
+    def likelihoods(self) -> list[str]:
+        """That of each part of layer 0's inputs, which is a kind or else a block."""
+        first, *others = (block.likelihood for block in self.blocks)
+        return (self.kinds.likelihoods(first) if self.kinds else [first]) + others
+
+    def input_parts(self) -> Array:
+        """Each input's place among those."""
+        n_parts, sizes = len(self.likelihoods), [block.size for block in self.blocks]
+        parts = np.arange(n_parts - len(sizes), n_parts, dtype=np.uint8).repeat(sizes)
+        if self.kinds:
+            parts[: sizes[0]] = self.kinds.codes
+        return parts
+
+    @property
     def has_repeats(self) -> bool:
-        return self.likelihood == "negative_binomial"
+        return not WITH_REPEATS.isdisjoint(self.likelihoods)
 
     @property
     def ends(self) -> list[int]:
@@ -80,7 +172,7 @@ class Structure:
     def dirichlets(self, eta: Sequence[float]) -> list[Dirichlet]:
         """One for each layer, and then one for each block after the first."""
         first, *others = (
-            Dirichlet(0, slice(end - block.size, end), block.prior or eta[0])
+            Dirichlet(0, slice(end - block.size, end), block.prior or eta[0], block.kinds)
             for block, end in zip(self.blocks, self.ends, strict=True)
         )
         upper = (Dirichlet(at, slice(self.widths[at - 1]), eta[at]) for at in range(1, self.depth))
@@ -144,6 +236,12 @@ def as_shares(amounts: Array) -> Array:
     """Scale the last axis to sum to 1; all zeros become equal shares."""
     amounts = np.asarray(amounts, np.float64) + 1e-300
     return amounts / amounts.sum(axis=-1, keepdims=True)
+
+
+def scale_within(table: Array, kinds: Kinds | None) -> None:
+    """In place, make each factor of a table of inputs by factors sum to 1 within each kind."""
+    for own in kinds.members() if kinds else [slice(None)]:
+        table[own] /= table[own].sum(axis=0)
 
 
 def is_active(sums: Array, least: float = 0.1) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from dpfm._counts import Columns, as_names
 from dpfm._draws import Draw
 from dpfm._history import History
-from dpfm._model import Structure, Sum, as_array, as_shares, is_active
+from dpfm._model import Structure, Sum, as_array, as_shares, is_active, scale_within
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import whole_number
 from dpfm._utils.native import Array
@@ -24,6 +24,7 @@ class Layer:
     ----------
     components : ndarray of shape (factors, inputs)
         Each factor's distribution over the columns, or over the active factors of the layer below.
+        With kinds of columns, a topic has a distribution over each kind.
     prevalence : ndarray of shape (factors,)
         Each factor's share of the layer's counts.
     dispersion : ndarray of shape (factors,)
@@ -60,6 +61,12 @@ class Posterior:
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
     has_structure: bool = True  # unless the rows were tested, and differ only by chance
 
+    def __post_init__(self) -> None:
+        if (keywords := self.structure.keywords) and not self.given_names:
+            names: list[list[str | None]] = [[None] * width for width in self.structure.widths]
+            names[0][: len(keywords.names)] = keywords.names
+            self.given_names = names
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "layers"}
 
@@ -72,9 +79,10 @@ class Posterior:
         if tuple(map(len, tree["given_names"])) not in ((), structure.widths):
             raise ValueError("the factors' names do not fit the layers")
         names, recipe = as_array(tree["columns"]["names"]), tree["columns"]["recipe"]
+        groups = as_array(tree["columns"].get("groups"))
         parts: dict[str, Any] = {
             "structure": structure,
-            "columns": Columns(structure.n_features, names, Recipe.from_tree(recipe)),
+            "columns": Columns(structure.n_features, names, Recipe.from_tree(recipe), groups),
             "chains": chains,
             "history": History(**tree["history"]),
         }
@@ -94,6 +102,12 @@ class Posterior:
         names = self.columns.names
         return as_names(f"x{at}" for at in range(self.columns.size)) if names is None else names
 
+    def kind_columns(self) -> dict[str | None, Array]:
+        """Each kind's columns; or all, under None."""
+        if kinds := self.structure.kinds:
+            return dict(zip(kinds.names, kinds.members(), strict=True))
+        return {None: np.arange(self.columns.size)}
+
     @cached_property
     def layers(self) -> list[Layer]:
         return self.summarise(0)
@@ -110,7 +124,7 @@ class Posterior:
             if layers:  # switching on a factor that explains nothing means nothing
                 pooled[~layers[-1].active] = 0
             pooled += sum(draw.loadings[level].prior for draw in draws)
-            pooled /= pooled.sum(axis=0)
+            scale_within(pooled, None if level else self.structure.kinds)
             means = np.mean([draw.row_means[level] for draw in draws], axis=0)
             layer = Layer(
                 components=np.ascontiguousarray(pooled.T),

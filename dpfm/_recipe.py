@@ -17,6 +17,7 @@ class Recipe:
     item_column: Column = None
     count_column: Column = None
     label_column: Column = None
+    group_column: Column = None
     metadata_columns: tuple[str, ...] | None = None
     variable: str | None = None
     zero_based: bool | None = None

@@ -1,14 +1,15 @@
 """An estimator's settings, checked once, and the model's structure that follows from them."""
 
+import re
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
 
 from dpfm import _core
-from dpfm._model import Block, Structure
+from dpfm._model import Block, Knowledge, Structure
 from dpfm._utils.checks import one_of, real_number, whole_number
 
 MAX_DEPTH = 32
@@ -68,6 +69,40 @@ def _learning_rate(name: str, rate: Any) -> LearningRate:
     return one_of(f"{name}, if not a number or a callable,", rate, "robbins-monro")
 
 
+def _keywords(name: str, given: Any) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    """As pairs, whose order counts."""
+    example = 'such as {"space": ["nasa", "orbit"]}'
+    if not isinstance(given, Mapping):
+        raise ValueError(f"{name} must map topics' names to words, {example}; got {given!r}.")
+    pairs: list[tuple[str, tuple[str, ...]]] = []
+    for topic, words in given.items():
+        is_text = isinstance(topic, str) and topic.strip()
+        if not is_text or re.fullmatch(rf"topic(?!{len(pairs)}$)(0|[1-9]\d*)", topic):
+            raise ValueError(
+                f"{name} cannot call a topic {topic!r}. Give it a name in text, and not another "
+                "topic's: those without keywords are topic0, topic1 and so on."
+            )
+        is_list = isinstance(words, Iterable) and not isinstance(words, str | Mapping)
+        own = list(words) if is_list and iter(words) is not words else []
+        if not own or not all(isinstance(word, str | int | np.integer) for word in own):
+            raise ValueError(
+                f"{name} must give {topic!r} a list of words, {example}; got {words!r}."
+            )
+        pairs.append(
+            (topic, tuple(map(str, sorted(own, key=str) if isinstance(words, Set) else own)))
+        )
+    return tuple(pairs)
+
+
+def _group_weights(name: str, given: Any) -> tuple[tuple[str, int], ...]:
+    if not isinstance(given, Mapping):
+        raise ValueError(f'{name} must map kinds to weights, such as {{"drug": 5}}; got {given!r}.')
+    pairs = (
+        (str(kind), whole_number(f"Each of {name}", own, 1, 10_000)) for kind, own in given.items()
+    )
+    return tuple(sorted(pairs))
+
+
 def _n_jobs(name: str, n_jobs: Any) -> int:
     if whole_number(name, n_jobs, -1024, 1024) == 0:
         raise ValueError("n_jobs cannot be 0; use None for every core.")
@@ -120,6 +155,9 @@ class Settings:
     n_jobs: int | None = _setting(_n_jobs, optional=True, free=True)
     random_state: Any = _setting(_anything)  # checked when its seed is drawn
     verbose: bool | str = _setting(_verbose, free=True)
+    keywords: tuple[tuple[str, tuple[str, ...]], ...] | None = _setting(_keywords, optional=True)
+    keyword_weight: float | None = _setting(real_number, 1e-3, 1e3, optional=True)
+    group_weights: tuple[tuple[str, int], ...] | None = _setting(_group_weights, optional=True)
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
@@ -128,12 +166,18 @@ class Settings:
     @classmethod
     def one(cls, estimator: Any, name: str) -> Any:
         """For a fitted model, which uses few settings and does not mind the others."""
-        return cls.__dataclass_fields__[name].metadata["check"](name, getattr(estimator, name))
+        value = getattr(estimator, name, None)  # the classifier has no keywords
+        return cls.__dataclass_fields__[name].metadata["check"](name, value)
 
     def __post_init__(self) -> None:
         whole_number("output_layer", self.output_layer, 0, len(self.layers) - 1)
         if isinstance(self.eta, tuple) and len(self.eta) != len(self.layers):
             raise ValueError(f"eta has {len(self.eta)} values for {len(self.layers)} layers.")
+        if (named := len(self.keywords or ())) > self.layers[0]:
+            raise ValueError(
+                f"keywords has {named} topics, but the first layer has room for {self.layers[0]}. "
+                "Widen it with layers=."
+            )
 
     def step_size(self, step: int) -> float:
         """SVI's, with steps counted from 1."""
@@ -152,8 +196,9 @@ class Settings:
             n_features, "poisson" if self.likelihood == "auto" and not adapts else self.likelihood
         )
         blocks, eta = (data, *others), self._priors(n_features)
+        known = Knowledge(self.keywords or (), self.keyword_weight or 1, self.group_weights or ())
         return Structure(
-            blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta, adapts
+            blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta, adapts, known
         )
 
     def _priors(self, n_features: int) -> tuple[float, ...]:

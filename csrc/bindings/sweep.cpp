@@ -8,7 +8,7 @@ namespace {
 using std::int32_t, std::int64_t, std::uint64_t;
 using Array = const py::array&;
 using Arrays = const std::vector<py::array>&;
-using NamedBlocks = std::vector<std::pair<int64_t, std::string>>;
+using NamedBlocks = std::pair<py::array, std::vector<std::string>>;
 
 // Globals that keep the arrays they view alive.
 struct HeldGlobals {
@@ -44,12 +44,13 @@ Rows make_rows(Array offsets, Array columns, Array counts, const NamedBlocks& na
   const Kernel choice = kernel == "auto"      ? Kernel::automatic
                         : kernel == "blocked" ? Kernel::blocked
                                               : Kernel::collapsed;
-  std::vector<Block> blocks;
-  for (const auto& [end, name] : named) {
-    constexpr std::string_view kNames[] = {"poisson", "multinomial", "negative_binomial"};
+  Blocks blocks{as_vector<std::uint8_t>(named.first), {}};
+  for (const std::string& name : named.second) {
+    constexpr std::string_view kNames[] = {"poisson", "multinomial", "negative_binomial",
+                                           "dirichlet_multinomial"};
     const auto found = std::ranges::find(kNames, name);
     require(found != std::end(kNames), "there is no such likelihood");
-    blocks.push_back({end, static_cast<Likelihood>(found - kNames)});
+    blocks.likelihoods.push_back(static_cast<Likelihood>(found - kNames));
   }
   return {as_span<const int64_t>(offsets),
           as_span<const int32_t>(columns),

@@ -19,12 +19,17 @@ from dpfm._data.shards import Shards
 from dpfm._estimator import DPFM
 from dpfm._fit.loop import FitOptions
 from dpfm._loading import load
+from dpfm._read.keywords import read_keywords
 from dpfm._utils.interrupts import Terminated
 
 
 def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
     is_asked = arguments.classify or arguments.label_column or arguments.labels
     if arguments.classify is False or (labels is None and not is_asked):
+        return False
+    if own := given_settings(arguments).keys() - DPFMClassifier().get_params().keys():
+        if is_asked:
+            raise ValueError(f"{flag(min(own))} does not apply to a classifier. Add --no-classify.")
         return False
     if labels is None:
         raise ValueError(f"{arguments.input} has no labels. Set label_column= or labels=.")
@@ -40,8 +45,20 @@ def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
     return True
 
 
-def _estimator(arguments: argparse.Namespace, X: Any) -> DPFM | DPFMClassifier:
-    settings, labels = given_settings(arguments), own_labels(X)
+def _checked_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    settings = given_settings(arguments)
+    if "keywords" in settings:
+        settings["keywords"] = read_keywords(Path(settings["keywords"]).expanduser())
+    for model in (DPFM(), DPFMClassifier()):
+        model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
+        model._check()
+    return settings
+
+
+def _estimator(
+    arguments: argparse.Namespace, settings: dict[str, Any], X: Any
+) -> DPFM | DPFMClassifier:
+    labels = own_labels(X)
     if isinstance(X, Path) and arguments.scheduler is None:
         settings.setdefault("inference", "svi")
     if _has_classes(labels, arguments):
@@ -58,6 +75,8 @@ def _summary(model: DPFM | DPFMClassifier, X: Any) -> dict[str, Any]:
     summary: dict[str, Any] = {"rows": model._posterior.n_rows, "columns": model.n_features_in_}
     if isinstance(X, Counts):
         summary["tokens"] = int(X.matrix.sum())
+    if weights := model.group_weights_:
+        summary["group_weights"] = weights
     if isinstance(model, DPFMClassifier):
         summary["classes"] = len(model.classes_)
     return summary | {
@@ -94,11 +113,11 @@ def fit(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{checkpoint} holds an earlier fit. Add --resume, or delete it.")
     if arguments.resume and not checkpoint.exists():
         say(f"note: There is no {checkpoint} yet, so the fit starts afresh.")
-    DPFMClassifier(**given_settings(arguments))._check()  # before a long read
+    settings = _checked_settings(arguments)  # before a long read
 
     is_local = arguments.scheduler is None
     X = open_input(arguments, whole=is_local and getattr(arguments, "inference", None) == "gibbs")
-    model = _estimator(arguments, X)
+    model = _estimator(arguments, settings, X)
     first = X if isinstance(X, Counts) else Shards.open(X).read(0)
     if isinstance(X, Counts):
         say(f"Read {X.shape[0]:,} rows, {X.shape[1]:,} columns and {X.matrix.sum():,} tokens.")

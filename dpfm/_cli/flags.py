@@ -33,6 +33,20 @@ def _value(text: str) -> Any:
     return None if text.lower() == "none" else text
 
 
+def _weights(text: str) -> dict[str, Any]:
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    if not all(kind.strip() for kind, _, _ in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form drug=5,diagnosis=3")
+    return {kind.strip(): _value(weight) for kind, _, weight in pairs}
+
+
+_SPECIAL: dict[str, dict[str, Any]] = {
+    "unlabelled": {"type": str},
+    "keywords": {"type": str, "metavar": "FILE"},
+    "group_weights": {"type": _weights, "metavar": "KIND=N,..."},
+}
+
+
 @cache
 def _settings() -> dict[str, tuple[Any, str]]:
     """Each setting's default and description."""
@@ -56,7 +70,7 @@ def add_settings(parser: argparse.ArgumentParser, names: Sequence[str] = ()) -> 
         default, text = _settings()[name]
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         is_switch = isinstance(default, bool) or name == "verbose"
-        kind: dict[str, Any] = {"type": str if name == "unlabelled" else _value, "metavar": "X"}
+        kind: dict[str, Any] = {"type": _value, "metavar": "X"} | _SPECIAL.get(name, {})
         group.add_argument(
             flag(name),
             *_ALIASES.get(name, []),

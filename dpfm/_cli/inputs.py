@@ -20,7 +20,16 @@ def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = Fa
 
 
 def input_files(arguments: argparse.Namespace) -> list[Any]:
-    names = ("input", "model", "vocab", "labels", "stop_words", "phrases", "validation")
+    names: tuple[str, ...] = (
+        "input",
+        "model",
+        "vocab",
+        "labels",
+        "stop_words",
+        "phrases",
+        "validation",
+    )
+    names += ("groups", "keywords")
     return [getattr(arguments, name, None) for name in names]
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._counts import Columns, Counts, as_names, as_table
+from dpfm._counts import Columns, Counts, as_groups, as_names, as_table
 from dpfm._data import shards, sources
 from dpfm._data.matching import in_columns
 from dpfm._utils.native import Array
@@ -28,7 +28,9 @@ def open_source(X: Any, total_samples: int | None, client: Any) -> sources.Sourc
     return sources.InMemory(as_table(X)) if is_whole else sources.Batches(X, total_samples)
 
 
-def named(columns: Columns, names: Any) -> Columns:
+def named(columns: Columns, names: Any, groups: Any = None) -> Columns:
+    if groups is not None:
+        columns = replace(columns, groups=as_groups(groups, columns.size))
     if names is not None:
         columns = replace(columns, names=as_names(names))
     if columns.names is not None and len(columns.names) != columns.size:
@@ -39,8 +41,7 @@ def named(columns: Columns, names: Any) -> Columns:
 
 
 def _in_columns(columns: Columns, X: Any, name: str = "X") -> Counts:
-    fold = columns.recipe.merge_spellings is not False
-    counts = in_columns(as_table(X, name), name, columns.names, fold)
+    counts = in_columns(as_table(X, name), name, columns)
     if counts.shape[1] != columns.size:
         raise ValueError(
             f"{name} has {counts.shape[1]} features, but DPFM is expecting {columns.size} features "
@@ -79,7 +80,7 @@ def all_rows(columns: Columns | None, X: Any, name: str = "X") -> Counts:
     matrix = sparse.vstack([part.matrix for part in parts], format="csr")
     metadata = pd.concat([part.metadata for part in parts])
     names = _joined([part.row_names for part in parts])
-    whole = Counts(matrix, first.feature_names, names, metadata=metadata)
+    whole = Counts(matrix, first.feature_names, names, None, metadata, first.feature_groups)
     whole._recipe = first._recipe
     return whole
 

@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections import Counter
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm._counts import Counts
+from dpfm._counts import Columns, Counts, as_names
 from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note
 
@@ -74,12 +76,34 @@ def move_columns(matrix: csr_array, places: Array, width: int) -> csr_array:
     return moved
 
 
-def in_columns(table: Counts, name: str, wanted: Array | None, fold: bool) -> Counts:
+def match_columns(given: Columns, wanted: Columns) -> Array:
+    """By name; and within each kind, if both sides have kinds."""
+    assert given.names is not None and wanted.names is not None
+    fold = wanted.recipe.merge_spellings is not False
+    if given.groups is None or wanted.groups is None:
+        return match_names(given.names, wanted.names, fold)
+    places, kinds = np.full(given.size, -1), as_names(dict.fromkeys(wanted.groups))
+    codes, own_kinds = pd.factorize(given.groups)
+    codes = match_names(own_kinds, kinds, fold)[codes]
+    for code, kind in enumerate(kinds):
+        own, theirs = codes == code, np.flatnonzero(wanted.groups == kind)
+        places[own] = np.append(theirs, -1)[
+            match_names(given.names[own], wanted.names[theirs], fold)
+        ]
+    return places
+
+
+def are_alike(given: Columns, wanted: Columns) -> bool:
+    has_kinds = given.groups is not None and wanted.groups is not None
+    pairs: list[Any] = [(given.names, wanted.names)] + [(given.groups, wanted.groups)] * has_kinds
+    return all(np.array_equal(*pair) for pair in pairs)
+
+
+def in_columns(table: Counts, name: str, wanted: Columns) -> Counts:
     """The table in the wanted columns, if both sides have names."""
-    given = table.feature_names
-    if given is None or wanted is None or np.array_equal(given, wanted):
+    given = table._columns
+    if given.names is None or wanted.names is None or are_alike(given, wanted):
         return table
-    places = match_names(given, wanted, fold)
-    kind = table._recipe.kind or "columns"
-    report_mismatch(name, given, wanted, places, table.matrix.sum(axis=0), kind)
-    return table._with(move_columns(table.matrix, places, len(wanted)), wanted)
+    places, kind = match_columns(given, wanted), table._recipe.kind or "columns"
+    report_mismatch(name, given.names, wanted.names, places, table.matrix.sum(axis=0), kind)
+    return table._with(move_columns(table.matrix, places, wanted.size), wanted.names, wanted.groups)

@@ -89,6 +89,7 @@ class Partitions:
     names: list[str]  # for messages
     feature_names: Any = None
     recipe: Recipe = field(default_factory=Recipe)
+    feature_groups: Any = None
 
     @classmethod
     def of(cls, X: Any, client: Any) -> Self:
@@ -100,7 +101,12 @@ class Partitions:
             shards = Shards.open(Path(X).resolve())
             parts = list(map(dask.delayed(_read_shard), shards.paths))
             return cls(
-                client, parts, list(map(str, shards.paths)), shards.feature_names, shards.recipe
+                client,
+                parts,
+                list(map(str, shards.paths)),
+                shards.feature_names,
+                shards.recipe,
+                shards.feature_groups,
             )
         if is_streamed(X):
             raise ValueError("A cluster takes a Dask array, a folder of shards or one matrix.")
@@ -108,7 +114,9 @@ class Partitions:
         size = min(len(counts), max(_FEWEST_PARTITIONS, counts.matrix.nnz // _PARTITION_SIZE))
         cuts = np.linspace(0, len(counts), size + 1).astype(int)
         parts = [counts[start:stop] for start, stop in pairwise(cuts)]
-        return cls(client, parts, ["X"] * size, counts.feature_names, counts._recipe)
+        return cls(
+            client, parts, ["X"] * size, counts.feature_names, counts._recipe, counts.feature_groups
+        )
 
     def load(self, indices: Iterable[int], worker: str | None = None) -> list[Any]:
         """Futures of these parts. Those in memory are sent to ``worker``, if they are to stay."""
@@ -154,7 +162,9 @@ class ClusterSource(Source):
         total.require_tokens()
         self.summary, self.n_rows, self.digest = total, total.n_rows, total.fingerprint
         self.n_entries = total.n_entries
-        self.columns = Columns(total.n_columns, partitions.feature_names, partitions.recipe)
+        self.columns = Columns(
+            total.n_columns, partitions.feature_names, partitions.recipe, partitions.feature_groups
+        )
         self.starts = np.cumsum([0] + [size[0] for size in self.sizes])
 
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:

@@ -45,6 +45,7 @@ class Shards:
     paths: list[Path]
     feature_names: Array | None = None
     recipe: Recipe = field(default_factory=Recipe)
+    feature_groups: Array | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -62,13 +63,17 @@ class Shards:
             n_shards, names, recipe = index["shards"], index["feature_names"], index["recipe"]
         if n_shards != len(paths):
             raise ValueError(f"{folder} has {len(paths)} shards, but {INDEX} lists {n_shards}.")
-        return cls(paths, None if names is None else as_names(names), Recipe.from_tree(recipe))
+        names, groups = (
+            None if own is None else as_names(own) for own in (names, index.get("feature_groups"))
+        )
+        return cls(paths, names, Recipe.from_tree(recipe), groups)
 
     def read(self, index: int) -> Counts:
         path = self.paths[index]
         with reporting_damage(path), path.open("rb") as file:
             matrix = sparse.load_npz(file)
-        counts = Counts(as_counts(matrix, str(path)), self.feature_names, *self.row_details(index))
+        details = *self.row_details(index), self.feature_groups
+        counts = Counts(as_counts(matrix, str(path)), self.feature_names, *details)
         counts._recipe = self.recipe
         return counts
 
@@ -129,9 +134,9 @@ def write_shards(parts: Iterable[Counts], target: Path, scratch: Path) -> dict[s
         sizes["shards"] += 1
     sizes["columns"] = int(part.shape[1])
     names = None if part.feature_names is None else part.feature_names.tolist()
-    (folder / INDEX).write_text(
-        json.dumps(sizes | {"feature_names": names, "recipe": part._recipe.tree()})
-    )
+    groups = None if part.feature_groups is None else part.feature_groups.tolist()
+    columns = {"feature_names": names, "feature_groups": groups, "recipe": part._recipe.tree()}
+    (folder / INDEX).write_text(json.dumps(sizes | columns))
     if target.exists():
         require_replaceable(target)
         target.rename(scratch / "old")

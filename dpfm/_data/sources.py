@@ -142,7 +142,8 @@ class ShardFolder(Source):
             digest.update(str(checksums).encode())
         self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
         self.n_rows, self.digest = int(self.starts[-1]), digest.hexdigest()
-        self.columns = Columns(self.shapes[0][1], self.shards.feature_names, self.shards.recipe)
+        own = self.shards
+        self.columns = Columns(self.shapes[0][1], own.feature_names, own.recipe, own.feature_groups)
         self.n_entries = sum(self.sizes)
         if not self.n_entries:
             raise ValueError(f"The shards in {folder} are all zeros, so there is nothing to fit.")

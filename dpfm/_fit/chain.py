@@ -1,7 +1,8 @@
 """What the chains of Gibbs sampling and of SVI have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +12,13 @@ from scipy.sparse import csr_array
 from dpfm._draws import Draw, SparseLoadings
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._fit.signal import Signal
-from dpfm._model import Parameters, Structure, Sum
+from dpfm._model import Keywords, Parameters, Structure, Sum
 from dpfm._sweep import Statistics
 from dpfm._utils.native import Array, factor_table
 
 FIRST_BACKGROUND = 0.3  # of a factor's use; the warm-up has none, and from none it grows slowly
 _LOADING_FLOOR = 1e-15
+_KEYWORD_START = 10  # the weight of a topic's company, against that of its even prior
 
 
 class Chain(ABC):
@@ -37,6 +39,10 @@ class Chain(ABC):
             start_weights=[np.full(width, min(0.1, 10 / width)) for width in widths],
             top_rates=np.full(widths[-1], 0.5),
         )
+        if keywords := structure.keywords:  # a name without a column would be given to anything
+            retired = self.parameters.retired
+            retired[0][np.setdiff1d(range(len(keywords.names)), keywords.cells[1])] = True
+            self.parameters = self.parameters.without(retired)
 
     @abstractmethod
     def draw(self) -> Draw: ...
@@ -46,6 +52,23 @@ class Chain(ABC):
 
     @abstractmethod
     def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None: ...
+
+    def keyword_counts(self, keywords: Keywords) -> Array:
+        """Not by this chain's rows, which on a cluster are only some."""
+        return keywords.counts(keywords.n_rows)
+
+    @contextmanager
+    def with_keywords(self, counts: Array) -> Iterator[None]:
+        """Meanwhile, layer 0's ``counts`` include the keywords' prior weight."""
+        if (keywords := self.structure.keywords) is None:
+            yield
+            return
+        own = counts[*keywords.cells]
+        counts[*keywords.cells] = own + self.keyword_counts(keywords)
+        try:
+            yield
+        finally:
+            counts[*keywords.cells] = own
 
     def update_parameters(
         self,
@@ -69,7 +92,8 @@ class Chain(ABC):
         top_rates = gamma(1 + sums[-1][Sum.SENT], "top") / (1 + n_rows)
         new = Parameters(dispersions, [start_weights(own) for own in sums], top_rates)
         if structure.has_repeats:
-            shape = np.array([1.0 + n_rows * (1 if structure.fixed_rates[0] else 2)])
+            n_scales = (not structure.fixed_rates[0]) + (not structure.kinds)  # c and E
+            shape = np.array([1.0 + n_rows * n_scales])
             new.concentration = float(gamma(shape, "scale")[0] / (1 + sums[0][Sum.SCALE, 0]))
         for at, own in enumerate(sums[:-1] if structure.adapts else []):
             kept = np.maximum(own[Sum.SENT] - counts[at + 1].sum(axis=1), 0)
@@ -101,10 +125,16 @@ class Chain(ABC):
 
     def as_draw(self, counts: list[Array], sums: list[Array], smallest: float = 0) -> Draw:
         """Keep the counts above ``smallest`` times their prior, or times 1 if that is less."""
-        loadings = [
-            SparseLoadings.from_counts(counts[layer][inputs], prior, smallest * min(prior, 1))
-            for layer, inputs, prior in self.structure.dirichlets(self.eta)
-        ]
+        with self.with_keywords(counts[0]):
+            loadings = [
+                SparseLoadings.from_counts(
+                    counts[layer][inputs],
+                    prior,
+                    smallest * min(prior, 1),
+                    kinds.codes if kinds else None,
+                )
+                for layer, inputs, prior, kinds in self.structure.dirichlets(self.eta)
+            ]
         return Draw(
             loadings, replace(self.parameters, links=[]), [own / self.n_rows for own in sums]
         )
@@ -117,6 +147,9 @@ def starting_counts(structure: Structure) -> list[Array]:
     for block, end in zip(structure.blocks, structure.ends, strict=True):
         turns = np.arange(max(block.size, width))
         counts[0][end - block.size + turns % block.size, turns % width] = block.head_start
+    if keywords := structure.keywords:
+        prior = structure.eta[0] * structure.n_features
+        counts[0][*keywords.start_cells] = _KEYWORD_START * prior * keywords.start_shares
     return counts
 
 

@@ -12,12 +12,15 @@ from dpfm._posterior import Posterior
 from dpfm._settings import USUAL_ETA
 from dpfm._upgrade import upgraded
 from dpfm._utils.files import PathLike, reporting_damage
+from dpfm._utils.native import stream_key
 
 
 def _identity(run: Run) -> dict[str, Any]:
     """All that shapes a chain, as JSON would give it back."""
     names = [own.name for own in fields(run.settings) if not own.metadata["free"]]
     fixed = {name: getattr(run.settings, name) for name in names} | {"data": run.fingerprint}
+    groups = run.source.columns.groups
+    fixed["kinds"] = None if groups is None else stream_key(*groups)
 
     def plain(value: Any) -> Any:
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else "an object"
@@ -56,7 +59,8 @@ def _require_same_fit(earlier: dict[str, Any], run: Run, origin: PathLike) -> No
             continue
         if name == "data" and value == run.source.fingerprint():
             continue
-        change = "other data" if name == "data" else f"{name}={value!r}, not {now!r}"
+        is_long = name in ("data", "kinds", "keywords")
+        change = f"other {name}" if is_long else f"{name}={value!r}, not {now!r}"
         raise ValueError(
             f"Cannot resume: {origin} was fitted with {change}. Use the same data and settings, "
             "or start afresh with resume=False."

@@ -13,14 +13,24 @@ from dpfm._fit.chain import Chain, starting_counts
 from dpfm._fit.pruning import prune
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import summarise
-from dpfm._model import Parameters, Structure
+from dpfm._model import Dirichlet, Parameters, Structure, scale_within
 from dpfm._settings import ETA_RANGE
 from dpfm._sweep import Rows, Sweep
-from dpfm._utils.native import Array, stream_key
+from dpfm._utils.native import Array, factor_table, stream_key
 
 
 def draw_gamma(key: int, shapes: Array, name: str) -> Array:
     return _core.draw_gamma(shapes, stream_key(key, name))
+
+
+def draw_dirichlet(own: Dirichlet, counts: Array, key: int, out: Array, threads: int) -> None:
+    """``counts`` and ``out`` are its whole layer's."""
+    if own.kinds is None:
+        return _core.draw_loadings(counts[own.inputs], own.prior, key, out[own.inputs], threads)
+    for kind, inputs in enumerate(own.kinds.members()):
+        part = factor_table(len(inputs), counts.shape[1])
+        _core.draw_loadings(counts[inputs], own.prior, stream_key(key, kind), part, threads)
+        out[inputs] = part
 
 
 def draw_eta(counts: Array, eta: float, key: int, threads: int) -> float:
@@ -59,7 +69,7 @@ class GibbsChain(Chain):
         if self.schedule.merges(iteration):
             self.relabel(prune(self, counts, self.statistics.raw_sums, iteration, threads))
         if self.structure.learns_eta and not self.schedule.warms(iteration):
-            for layer, inputs, eta in self.structure.dirichlets(self.eta)[: len(counts)]:
+            for layer, inputs, eta, _ in self.structure.dirichlets(self.eta)[: len(counts)]:
                 key = stream_key(self.seed, "eta", iteration, layer)
                 own = counts[layer][~self.parameters.retired[layer - 1] if layer else inputs]
                 self.eta[layer] = draw_eta(own, eta, key, threads)
@@ -92,9 +102,10 @@ class LocalChain(GibbsChain):
     ) -> None:
         super().__init__(structure, schedule, seed, len(batch.numbers))
         self.rows, counts = Rows(structure, *batch), starting_counts(structure)
-        for layer, inputs, prior in structure.dirichlets(self.eta):
+        for layer, inputs, prior, kinds in structure.dirichlets(self.eta):
             start = counts[layer][inputs] + np.float32(prior)
-            self.loadings[layer][inputs, : start.shape[1]] = start / start.sum(axis=0)
+            scale_within(start, kinds)
+            self.loadings[layer][inputs, : start.shape[1]] = start
 
     def sweep(self, iteration: int, threads: int) -> None:
         warming, key = self.restarts(iteration), stream_key(self.seed, "rows", iteration)
@@ -106,10 +117,11 @@ class LocalChain(GibbsChain):
             self.rows.native.relabel(layer, targets)
 
     def draw_loadings(self, iteration: int, threads: int) -> None:
-        for at, (layer, inputs, prior) in enumerate(self.structure.dirichlets(self.eta)):
-            key = stream_key(self.seed, "loadings", iteration, at)
-            counts, out = self.statistics.counts[layer][inputs], self.loadings[layer][inputs]
-            _core.draw_loadings(counts, prior, key, out, threads)
+        with self.with_keywords(self.statistics.counts[0]):
+            for at, own in enumerate(self.structure.dirichlets(self.eta)):
+                key = stream_key(self.seed, "loadings", iteration, at)
+                counts, out = self.statistics.counts[own.layer], self.loadings[own.layer]
+                draw_dirichlet(own, counts, key, out, threads)
         self.cut_links()
 
     def state(self) -> dict[str, Any]:

@@ -86,13 +86,17 @@ def copies(counts: Array, n_rows: Array, eta: float) -> Pairs:
     return pairs[order[ratios[order] < 1]].tolist()
 
 
-def nearest(counts: Array, in_use: Array, signal: Signal) -> Pairs:
-    """Pairs of topics by Ward's distance, in only those directions that are not chance."""
+def nearest(counts: Array, in_use: Array, signal: Signal, n_kept: int = 0) -> Pairs:
+    """Pairs of topics by Ward's distance, in only those directions that are not chance.
+
+    No pair has one of the first ``n_kept`` topics for its second.
+    """
     units = np.flatnonzero(in_use)
     own = csr_array(counts[signal.columns][:, units].T.astype(float))
     sizes = own.sum(axis=1) + 1e-9
     places = np.column_stack([own @ signal.directions / sizes[:, None], np.zeros(len(units))])
     first, second = np.triu_indices(len(units), 1)
+    first, second = (own[units[second] >= n_kept] for own in (first, second))
     distances = cdist(places, places, "sqeuclidean")[first, second]
     order = np.argsort(distances / (1 / sizes[first] + 1 / sizes[second]), kind="stable")
     return zip(units[first[order[: len(units)]]], units[second[order[: len(units)]]], strict=True)

@@ -14,20 +14,33 @@ _LEAST_LINK = 0.08  # of a factor's use; with all links open, meta-topics drift 
 _RETIRED_AT_ONCE = 0.25  # of the surplus, so that the other topics can settle in between
 
 
+def _prune_topics(chain: Chain, merger: Merger, retired: Array, iteration: int) -> None:
+    """A keyword topic is never given up. It takes over others only if the data support it."""
+    counts, schedule, keywords = merger.counts, chain.schedule, chain.structure.keywords
+    n_named, may_merge = len(keywords.names) if keywords else 0, ~retired
+    may_merge[:n_named] = keywords.has_company if keywords else True
+    pairs = copies(counts, merger.sums[Sum.OPEN], chain.eta[0])
+    merger.join(
+        (kept, copy)
+        for kept, copy in pairs
+        if copy >= n_named and (kept >= n_named or may_merge[kept])
+    )
+    if chain.signal:
+        n_left = max(1, 1 + (schedule.regrouping - iteration) // schedule.merge_every)
+        most = max(chain.signal.most_topics, may_merge[:n_named].sum() + 1)
+        wanted = int(np.ceil(max(0, may_merge.sum() - most) * max(_RETIRED_AT_ONCE, 1 / n_left)))
+        while wanted:
+            gone = merger.join(nearest(counts, may_merge & ~retired, chain.signal, n_named), wanted)
+            retired[gone], wanted = True, wanted - len(gone)
+
+
 def prune(
     chain: Chain, counts: list[Array], sums: list[Array], iteration: int, threads: int
 ) -> list[Array]:
     """In place. Returns, for each factor of each layer, the one that has taken it over."""
     retired, schedule = chain.parameters.retired, chain.schedule
     mergers = [Merger(counts, sums, layer) for layer in range(len(sums))]
-    mergers[0].join(copies(counts[0], sums[0][Sum.OPEN], chain.eta[0]))
-    if chain.signal:
-        n_left = max(1, 1 + (schedule.regrouping - iteration) // schedule.merge_every)
-        surplus = max(0, (~retired[0]).sum() - chain.signal.most_topics)
-        wanted = int(np.ceil(surplus * max(_RETIRED_AT_ONCE, 1 / n_left)))
-        while wanted:
-            gone = mergers[0].join(nearest(counts[0], ~retired[0], chain.signal), wanted)
-            retired[0][gone], wanted = True, wanted - len(gone)
+    _prune_topics(chain, mergers[0], retired[0], iteration)
     for layer, merger in enumerate(mergers):
         if layer and iteration > schedule.regrouping:
             gone = merger.join(copies(counts[layer], sums[layer][Sum.OPEN], chain.eta[layer]))

@@ -15,11 +15,11 @@ from dpfm._fit.pruning import prune
 from dpfm._fit.run import Run
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import summarise
-from dpfm._model import Parameters, Structure, Sum, is_active
+from dpfm._model import Keywords, Parameters, Structure, Sum, is_active, scale_within
 from dpfm._posterior import Posterior
 from dpfm._settings import Settings
 from dpfm._sweep import Rows, Sweep
-from dpfm._utils.native import stream_key
+from dpfm._utils.native import Array, stream_key
 
 MERGE_EVERY = 20
 _USUAL_STEPS = 2000
@@ -92,11 +92,20 @@ class SviChain(Chain):
 
     def _blend(self, threads: int = 1, keep: float = 1, gain: float = 0) -> None:
         priors = [self.eta[0] + self._smoothing(), *self.eta[1:]]
-        for layer, inputs, prior in self.structure.dirichlets(priors):
+        for at, (layer, inputs, prior, kinds) in enumerate(self.structure.dirichlets(priors)):
             average, added = self.counts[layer][inputs], self.statistics.counts[layer][inputs]
             out = self.loadings[layer][inputs]
             _core.blend_loadings(average, added, keep, gain, prior, out, threads)
+            if at == 0 and self.structure.keywords and self.rate:  # they would drown the start
+                with self.with_keywords(average):
+                    _core.blend_loadings(average, added, 1, 0, prior, out, threads)
+            if kinds:
+                scale_within(out[:, : average.shape[1]], kinds)
         self.cut_links()
+
+    def keyword_counts(self, keywords: Keywords) -> Array:
+        """They grow with the rows that `partial_fit` has seen."""
+        return keywords.counts(self.n_rows)
 
     def _smoothing(self) -> float:
         """Extra prior weight for the local step, which fades with the step size.
@@ -125,8 +134,11 @@ class SviChain(Chain):
         """Go on from a draw of a fit to ``n_rows`` rows, by either method."""
         self.eta = [stored.prior for stored in draw.loadings]
         pairs = zip(self.structure.dirichlets(self.eta), draw.loadings, strict=True)
-        for (layer, inputs, _), stored in pairs:
+        for (layer, inputs, *_), stored in pairs:
             self.counts[layer][inputs] = stored.counts().toarray()
+        if keywords := self.structure.keywords:
+            held = self.counts[0][*keywords.cells] - keywords.counts(n_rows)
+            self.counts[0][*keywords.cells] = held.clip(0)
         self.sums = [means * n_rows for means in draw.row_means]
         self._set_mean_parameters(step)
         self.rate = self.settings.step_size(step)

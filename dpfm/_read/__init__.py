@@ -35,6 +35,8 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
             A table's column of texts.
         row_column, item_column, count_column : str
             The columns of a long table. Without ``count_column``, each line counts once.
+        group_column : str
+            A long table's column of the items' kinds, such as "diagnosis" or "drug".
         label_column : str
             The column of labels.
         vocab : path, sequence or mapping

@@ -30,8 +30,8 @@ _FORMATS: dict[str, tuple[Callable[[Path, Request], ReadResult | Table], tuple[s
     "ldac": (partial(count_files.read_pairs, is_ldac=True), ()),
     "svmlight": (count_files.read_pairs, ("zero_based",)),
     "mat": (matrices.read_matlab, ("variable", "transpose", "label_column")),
-    "10x": (read_tenx, ()),
-    "h5ad": (matrices.read_h5ad, ("variable", "label_column")),
+    "10x": (read_tenx, ("feature_types",)),
+    "h5ad": (matrices.read_h5ad, ("variable", "label_column", "group_column")),
     "shards": (matrices.read_shards, ()),
 }
 

@@ -50,6 +50,10 @@ class Layout:
                 self.roles[role] = table.find(name)
         if "item_column" not in self.roles and options.count_column is None:
             self.roles.pop("count_column", None)
+        if "item_column" not in self.roles and options.group_column is None:
+            self.roles.pop("group_column", None)
+        if list(self.roles.values()).count(self.roles.get("group_column", -1)) > 1:
+            raise ValueError("group_column= must be a column of its own.")
         if self.roles.get("item_column", -1) == self.roles.get("row_column"):
             raise ValueError("row_column= and item_column= must be different columns.")
         if (extra := options.metadata_columns) is None:
@@ -62,6 +66,9 @@ class Layout:
             self._complete_long()
         elif "count_column" in self.roles:
             raise self._unclear("count_column= needs row_column= and item_column=.")
+        elif "group_column" in self.roles:
+            cure = "For a table of counts, list its columns' kinds with groups=."
+            raise self._unclear(f"group_column= needs row_column= and item_column=. {cure}")
         elif "row_column" not in self.roles and request.setting("row_column") is not False:
             self._guess_row_names()
 

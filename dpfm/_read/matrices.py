@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import io, sparse
 
-from dpfm._counts import anndata_counts, as_counts, as_names, as_table
+from dpfm._counts import anndata_counts, as_counts, as_groups, as_names, as_table
 from dpfm._data.shards import read_parts
 from dpfm._read.entries import require_plausible
 from dpfm._read.files import open_bytes
@@ -52,6 +52,7 @@ def read_shards(folder: Path, request: Request) -> ReadResult:
         labels=None if labels[0] is None else np.concatenate(labels),
         metadata=pd.concat(metadata),
         recipe=part._recipe.tree(),
+        feature_groups=part.feature_groups,
     )
 
 
@@ -112,6 +113,11 @@ def read_anndata(data: Any, name: str, request: Request) -> ReadResult:
         found.recipe["label_column"] = label
     elif request.options.label_column is not None:
         raise ValueError(f"{name} has no column {quoted(label)}; obs has {listed(data.obs, 40)}.")
+    if (kinds := request.setting("group_column")) in holder.var:
+        found.feature_groups = as_groups(holder.var[kinds], found.shape[1])
+        found.recipe["group_column"] = kinds
+    elif request.options.group_column is not None:
+        raise ValueError(f"{name} has no column {quoted(kinds)}; var has {listed(holder.var, 40)}.")
     return found
 
 
@@ -131,4 +137,10 @@ def read_table_of_counts(X: Any, request: Request) -> ReadResult:
     counts = as_table(X, "The input")
     request.entries.add_matrix(counts.matrix)
     details = counts.feature_names, counts.row_names, counts.labels, counts.metadata
-    return ReadResult(counts.shape, "columns", *details, recipe=counts._recipe.tree())
+    return ReadResult(
+        counts.shape,
+        "columns",
+        *details,
+        recipe=counts._recipe.tree(),
+        feature_groups=counts.feature_groups,
+    )

@@ -25,7 +25,7 @@ def open_object(source: Any, request: Request) -> ReadResult | Table:
     if request.options.format is not None:
         raise ValueError("format= applies only to files.")
     if is_anndata(source := as_pandas(source)):
-        request.heed(("variable", "label_column"), "an AnnData")
+        request.heed(("variable", "label_column", "group_column"), "an AnnData")
         return read_anndata(source, "The AnnData", request)
     if isinstance(source, pd.DataFrame) and not _is_plain_counts(source, request):
         request.heed(CELLS, "a DataFrame")

@@ -8,9 +8,16 @@ from dpfm._recipe import Recipe
 from dpfm._utils.checks import one_of, real_number, whole_number
 
 TEXT_RULES = ("stop_words", "token_pattern", "lowercase", "stemmer", "phrases")
-LAYOUT = ("text_column", "row_column", "item_column", "count_column", "label_column")
+LAYOUT = (
+    "text_column",
+    "row_column",
+    "item_column",
+    "count_column",
+    "label_column",
+    "group_column",
+)
 LIMITS = ("min_df", "max_df", "max_features")
-COMMON = ("keep_text", "format", "vocab", "labels", *LIMITS)
+COMMON = ("keep_text", "format", "vocab", "groups", "labels", *LIMITS)
 CELLS: tuple[str, ...] = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings", "thousands")
 CELLS += ("transpose", "totals")
 
@@ -28,9 +35,12 @@ class Options:
     row_column: Any = _option("column or none", "the column that names each row")
     item_column: Any = _option("column", "a long table's column of items")
     count_column: Any = _option("column or none", "a long table's counts; else each line is one")
+    group_column: Any = _option("column", "the kinds of a long table's items, or an AnnData's var")
     label_column: Any = _option("column", "the column of labels, or a .mat file's variable")
     metadata_columns: Any = _option("columns", "columns to keep beside the counts, uncounted")
     vocab: Any = _option("file", "the columns' names, one a line")
+    groups: Any = _option("file", "the columns' kinds, one a line")
+    feature_types: bool | None = _option("switch", "read all 10x features, with types as kinds")
     labels: Any = _option("file", "the rows' labels, one a line")
     variable: str | None = _option("name", "a .mat file's matrix, or a .h5ad file's layer or raw")
     sheet: str | None = _option("name", "a workbook's sheet")
@@ -85,6 +95,8 @@ class Options:
             raise ValueError("Give text_column= for texts or item_column= for items, not both.")
         if self.labels is not None and self.label_column is not None:
             raise ValueError("Give labels= or label_column=, not both.")
+        if self.groups is not None and (self.group_column is not None or self.feature_types):
+            raise ValueError("Give only one of groups=, group_column= and feature_types=.")
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
@@ -94,5 +106,5 @@ class Options:
 
         That is all but the rows' labels, and what lives on in its columns or its recipe's fields.
         """
-        spent = ("labels", "vocab", *LIMITS, *vars(Recipe()))
+        spent = ("labels", "vocab", "groups", *LIMITS, *vars(Recipe()))
         return {name: value for name, value in self.given().items() if name not in spent}

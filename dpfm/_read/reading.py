@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm._counts import Columns, Counts, as_names
-from dpfm._data.matching import match_names, move_columns, report_mismatch
+from dpfm._counts import Columns, Counts, as_groups, as_names
+from dpfm._data.matching import are_alike, match_columns, move_columns, report_mismatch
 from dpfm._read.cells import as_labels
 from dpfm._read.entries import Entries
 from dpfm._read.files import read_lines, suffix
@@ -56,6 +56,8 @@ class Reading:
         is_unnamed, has_vocab = found.feature_names is None, options.vocab is not None
         if found.kind == "columns" and (is_unnamed or has_vocab):
             self._name(path, options.vocab, model.recipe)
+        if options.groups is not None:
+            self._group(options.groups)
         if like is not None:
             self._match(replace(model, recipe=replace(model.recipe, merge_spellings=merge)))
             self.recipe: Recipe = model.recipe
@@ -68,6 +70,10 @@ class Reading:
         )
         self.recipe = Recipe.from_tree(stated.tree() | found.recipe)
         if has_vocab and found.kind != "columns":
+            if found.feature_groups is not None:
+                raise ValueError(
+                    "vocab= does not say which kind each item is of. Leave it out, or use like=."
+                )
             names = load_vocabulary(options.vocab)
             self._match(Columns(len(names), names, self.recipe))
         if (with_defaults := found.kind == "words" and not has_vocab) or limited:
@@ -88,6 +94,16 @@ class Reading:
         if found.labels is not None and (size := len(found.labels)) != n_rows:
             raise ValueError(f"There are {size:,} labels for {n_rows:,} rows of {self.name}.")
 
+    def _group(self, groups: Any) -> None:
+        if self.found.kind != "columns":
+            raise ValueError(
+                f"groups= lists the kinds of a matrix's columns, but {self.name} has "
+                f"{self.found.kind}. For a long table, set group_column=."
+            )
+        is_file = isinstance(groups, str | os.PathLike)
+        groups = list(read_lines(Path(groups))) if is_file else groups
+        self.found.feature_groups = as_groups(groups, self.found.shape[1])
+
     def _name(self, path: Path | None, vocab: Any, recipe: Recipe) -> None:
         n_rows, width = self.found.shape
         names, origin = find_vocabulary(path, vocab, width)
@@ -104,10 +120,12 @@ class Reading:
         for block in self.entries.blocks(n_rows, max(1, self._entry_columns)):
             yield block if targets is None else move_columns(block, targets, width)
 
-    def _move(self, places: Array, names: Array) -> None:
+    def _move(self, places: Array, names: Array, groups: Array | None) -> None:
         earlier, shape = self.found.targets, (self.found.shape[0], len(names))
         targets = places if earlier is None else np.append(places, -1)[earlier]
-        self.found = replace(self.found, shape=shape, feature_names=names, targets=targets)
+        self.found = replace(
+            self.found, shape=shape, feature_names=names, targets=targets, feature_groups=groups
+        )
 
     def _column_sums(self, of_counts: bool) -> Array:
         sums = np.zeros(self.found.shape[1])
@@ -126,14 +144,16 @@ class Reading:
                 hint = " Name them with vocab=." * (wanted.names is not None)
                 raise ValueError(f"{self.name} has {sizes}.{hint}")
             self.found.feature_names = wanted.names
-        elif not np.array_equal(given, wanted.names):
+        elif not are_alike(self.found.columns, wanted):
             recipe = wanted.recipe
             if recipe.word_rules and (kind == "words" or recipe.stemmer):
                 places = as_columns(given, wanted)
             else:
-                places = match_names(given, wanted.names, recipe.merge_spellings is not False)
+                places = match_columns(self.found.columns, wanted)
             report_mismatch(self.name, given, wanted.names, places, self._column_sums(True), kind)
-            self._move(places, wanted.names)
+            self._move(places, wanted.names, wanted.groups)
+        if wanted.groups is not None:
+            self.found.feature_groups = wanted.groups
 
     def _limit(self, options: Options, with_defaults: bool) -> None:
         (n_rows, width), names = self.found.shape, self.found.feature_names
@@ -163,7 +183,8 @@ class Reading:
                 f"The limits {limits} drop {width - len(kept):,} of {width:,} {self.found.kind}, "
                 f"with {dropped / before.sum():.1%} of the tokens, and so empty {emptied}."
             )
-        self._move(places, names[kept])
+        groups = self.found.feature_groups
+        self._move(places, names[kept], None if groups is None else groups[kept])
 
     def parts(self) -> Iterator[Counts]:
         found, start = self.found, 0
@@ -173,6 +194,8 @@ class Reading:
             rows = slice(start, start := start + matrix.shape[0])
             labels = None if found.labels is None else found.labels[rows]
             metadata = None if found.metadata is None else found.metadata.iloc[rows]
-            part = Counts(matrix, found.feature_names, names[rows], labels, metadata)
+            part = Counts(
+                matrix, found.feature_names, names[rows], labels, metadata, found.feature_groups
+            )
             part._recipe = self.recipe
             yield part

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from dpfm._counts import Columns
 from dpfm._read.entries import Entries
 from dpfm._read.options import COMMON, LAYOUT, Options
 from dpfm._recipe import Recipe
@@ -55,6 +56,11 @@ class ReadResult:
     metadata: pd.DataFrame | None = None
     targets: Array | None = None  # for each column of the entries, its real column, or -1
     recipe: dict[str, Any] = field(default_factory=dict)
+    feature_groups: Array | None = None
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.shape[1], self.feature_names, groups=self.feature_groups)
 
     def transposed(self) -> "ReadResult":
         names = None if self.row_names is None else self.row_names.to_numpy(object)

@@ -14,6 +14,7 @@ from dpfm._read import cells as cell_rules
 from dpfm._read.cells import BLANK, FAULTS, as_count, as_name, as_text, is_numeric, numbering
 from dpfm._read.entries import SpilledEntries
 from dpfm._read.grid import TOTALS
+from dpfm._read.item_kinds import ItemKinds
 from dpfm._read.layout import PROSE, Layout, n_words
 from dpfm._read.request import ReadResult, Request
 from dpfm._read.table import Cells, Table
@@ -84,9 +85,11 @@ class TableCounter:
         rows, number_row = numbering(as_name)
         items, number_item = numbering(lambda cell: as_name(cell) and as_text(cell))
         amounts = [roles["count_column"]] if "count_column" in roles else []
+        kinds = ItemKinds() if "group_column" in roles else None
+        beside = [roles["group_column"]] if kinds else []
         uses, labels = np.zeros(0, np.int64), dict[int, Any]()
         gaps, first_gaps = Counter[str](), dict[str, int]()
-        for cells in table.parts([*described, roles["item_column"], *amounts]):
+        for cells in table.parts([*described, roles["item_column"], *beside, *amounts]):
             n_known = len(rows)
             row, item = cells.coded(number_row, 0), cells.coded(number_item, len(described))
             for role, codes in (("row_column", row), ("item_column", item)):
@@ -94,10 +97,15 @@ class TableCounter:
                     gaps[role] += len(blank)
                     first_gaps.setdefault(role, blank[0])
             usable, counts = (row != BLANK) & (item != BLANK), np.ones((len(row), 1))
+            if kinds:
+                kind = cells.coded(kinds.number, len(described) + 1)
+                for line in cells.lines[usable & (kind == BLANK)][:1]:
+                    raise table.fault(line, "the item has no kind.", beside[0])
+                item[usable] = kinds.pair(kind[usable], item[usable])
             if amounts:
                 counts = self._counts(cells.take(columns=[-1]), amounts, ~usable[:, None])
             self.request.entries.add(row[usable], item[usable], counts[usable, 0])
-            used = np.bincount(item[usable], minlength=len(items))
+            used = np.bincount(item[usable], minlength=len(kinds.pairs if kinds else items))
             uses = used + np.pad(uses, (0, len(used) - len(uses)))
             is_new = row > np.maximum.accumulate(np.append(n_known - 1, row))[:-1]
             self._details.append(cells.take(is_new, slice(len(described))).objects())
@@ -110,9 +118,16 @@ class TableCounter:
             self._details = [np.vstack(self._details)]
             self._details[0][list(labels), 1] = list(labels.values())
         what = quoted(table.columns[roles["item_column"]])
-        names, places = cell_rules.unify_spellings(as_names(items), uses, self._merge, what)
-        recipe = {"merge_spellings": self._merge}
-        return ReadResult((len(rows), len(names)), "items", names, targets=places, recipe=recipe)
+        if kinds:
+            names, groups, places = kinds.columns(as_names(items), uses, self._merge, what)
+        else:
+            names, places = cell_rules.unify_spellings(as_names(items), uses, self._merge, what)
+        found = ReadResult((len(rows), len(names)), "items", names, targets=places)
+        found.recipe, found.feature_groups = (
+            {"merge_spellings": self._merge},
+            groups if kinds else None,
+        )
+        return found
 
     def _take_labels(self, cells: Cells, rows: Array, labels: dict[int, Any]) -> None:
         keys = cells.coded(numbering(lambda cell: folded(as_text(cell)))[1], 1)

@@ -12,6 +12,8 @@ from dpfm._read.files import read_lines
 from dpfm._read.request import ReadResult, Request
 from dpfm._utils.notes import counted, listed, note
 
+_GENES = "Gene Expression"  # older lists have no types, and only genes
+
 
 def find_matrices(folder: Path) -> list[Path]:
     """Cell Ranger puts the files up to two folders down, and archives add a prefix."""
@@ -44,12 +46,19 @@ def read_tenx(path: Path, request: Request) -> ReadResult:
     n_features, n_cells = read_matrix_market(matrices[0], request).shape
     features = _read_list(matrices[0], n_features, "features", "genes")
     barcodes = [line[0] for line in _read_list(matrices[0], n_cells, "barcodes")]
-    kept = np.array([line[2:3] in ([], ["Gene Expression"]) for line in features])
-    if not (kept := kept | ~kept.any()).all():
-        note(f"{path}: only genes are read, and not {counted((~kept).sum(), 'other feature')}.")
+    kept = np.array([line[2:3] in ([], [_GENES]) for line in features])
+    has_kinds = bool(request.options.feature_types)
+    if not (kept := kept | ~kept.any() | has_kinds).all():
+        note(
+            f"{path}: only genes are read, and not {counted((~kept).sum(), 'other feature')}. To "
+            "read all, set feature_types=True."
+        )
     genes = [(features[at][0], features[at][:2][-1]) for at in np.flatnonzero(kept)]
     repeats = Counter(symbol for _, symbol in genes)
     names = as_names(own if repeats[own] == 1 else f"{own} ({code})" for code, own in genes)
     targets = None if kept.all() else np.where(kept, kept.cumsum() - 1, -1)
     cells = pd.Index(barcodes, name="barcode")
-    return ReadResult((n_cells, len(names)), "columns", names, cells, targets=targets)
+    found = ReadResult((n_cells, len(names)), "columns", names, cells, targets=targets)
+    if has_kinds:
+        found.feature_groups = as_names([*line[2:], _GENES][0] for line in features)
+    return found

@@ -1,6 +1,6 @@
 """What the factors are: their features, their labels, their names and their quality."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from dpfm._data.inputs import new_parts
 from dpfm._posterior import Posterior
 from dpfm._utils.checks import one_of, whole_number
 from dpfm._utils.native import Array
+from dpfm._utils.notes import listed
 
 ORDERS = "weight", "relevance", "distinctiveness"
 # Relevance's weight on frequency (Sievert and Shirley 2014), for topics and for meta-topics. A
@@ -25,6 +26,10 @@ def top(scores: Array, n: int) -> Array:
     n = min(n, len(scores))
     candidates = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
     return candidates[np.argsort(-scores[candidates], kind="stable")[:n]]
+
+
+def top_by_kind(scores: Array, n: int, kinds: Iterable[Array]) -> Array:
+    return np.concatenate([own[top(scores[own], n)] for own in kinds])
 
 
 def ranking(posterior: Posterior, layer: int, by: str) -> tuple[Array, Array]:
@@ -40,11 +45,18 @@ def ranking(posterior: Posterior, layer: int, by: str) -> tuple[Array, Array]:
 
 
 def top_features(
-    posterior: Posterior, n: int, layer: int, by: str
+    posterior: Posterior, n: int, layer: int, by: str, kind: str | None = None
 ) -> list[list[tuple[str, float]]]:
-    n, names = whole_number("n", n, 1), posterior.column_names()
+    n, names, kinds = whole_number("n", n, 1), posterior.column_names(), posterior.kind_columns()
+    if kind is not None and (not isinstance(kind, str) or kind not in kinds):
+        known = "has no kinds of columns" if None in kinds else f"has {listed(kinds, 10)}"
+        raise ValueError(f"group is {kind!r}, but the model {known}.")
+    parts = list(kinds.values()) if kind is None else [kinds[kind]]
     pairs = zip(*ranking(posterior, posterior.layer_number(layer), by), strict=True)
-    return [[(names[at], float(own[at])) for at in top(scores, n)] for own, scores in pairs]
+    return [
+        [(names[at], float(own[at])) for at in top_by_kind(scores, n, parts)]
+        for own, scores in pairs
+    ]
 
 
 def labels(posterior: Posterior, n: int, layer: int) -> dict[int, list[int]]:
@@ -73,6 +85,8 @@ def column_positions(posterior: Posterior, columns: Any) -> Array:
     positions = np.arange(posterior.columns.size, dtype=np.int32)
     if columns is None:
         return positions
+    if isinstance(columns, str) and columns in (kinds := posterior.kind_columns()):
+        return positions[kinds[columns]]
     chosen = np.atleast_1d(columns)
     if chosen.dtype == bool and chosen.shape == positions.shape:
         return positions[chosen]

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from dpfm._data.inputs import for_rows
 from dpfm._posterior import Posterior
 from dpfm._results.ascent import ascend
-from dpfm._results.factors import column_positions, top
+from dpfm._results.factors import column_positions, top_by_kind
 from dpfm._results.prediction import Predictor
 from dpfm._utils.checks import real_number, whole_number
 from dpfm._utils.native import Array, row_hashes, stream_key
@@ -33,7 +33,9 @@ def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level:
     if not len(columns):
         return ends
     own = np.array([d.counts()[columns, topics] + d.prior for d in draws], float)
-    totals = np.array([d.totals[topics] + d.prior * d.n_inputs for d in draws])
+    totals = np.array(
+        [d.sizes()[0 if d.kinds is None else d.kinds[columns], topics] for d in draws]
+    )
     rest = np.maximum(totals - own, 1e-12)
     size = -(-_SAMPLES // len(draws)), len(draws)
     for at, (topic, column) in enumerate(zip(topics, columns, strict=True)):
@@ -48,7 +50,7 @@ def feature_intervals(
     topics, level = posterior.layers[0].components, real_number("level", level, 0, 1)
     weights = topics[whole_number("topic", topic, 0, len(topics) - 1)]
     chosen = (
-        top(weights, whole_number("n", n, 1))
+        top_by_kind(weights, whole_number("n", n, 1), posterior.kind_columns().values())
         if columns is None
         else column_positions(posterior, columns)
     )

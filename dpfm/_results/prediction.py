@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm import _core
+from dpfm._data.matching import move_columns
 from dpfm._draws import Draw
-from dpfm._model import Sum, as_shares
+from dpfm._model import WITH_REPEATS, Sum, as_shares
 from dpfm._posterior import Posterior
 from dpfm._results.ascent import ascend
 from dpfm._sweep import Rows, Sweep, used_columns
@@ -50,12 +52,19 @@ class Predictor:
             start = stop
 
     def visit(
-        self, batch: csr_array, layer: int, pooled: bool, last_weights: bool = False
+        self,
+        batch: csr_array,
+        layer: int,
+        pooled: bool,
+        last_weights: bool = False,
+        has_scale: bool = False,
     ) -> Iterator[RowSums]:
         """Move the rows from draw to draw, of the first chain or of all. Arrays are reused.
 
         With ``last_weights``, only a draw's last sweep counts, and rates are multiplied by c + E.
+        So they are with kinds, unless ``has_scale``: no total then holds theta's scale in place.
         """
+        scaled = has_scale or not (last_weights or self.posterior.structure.kinds)
         posterior, n_rows = self.posterior, batch.shape[0]
         used, narrow = used_columns(batch)
         rows = Rows(posterior.structure, narrow, row_hashes(batch), used)
@@ -71,7 +80,7 @@ class Predictor:
                 key, first = stream_key(posterior.seed, "predict", chain, index), index == 0
                 sweeps = START_SWEEPS * first, self.sweeps + SETTLING_SWEEPS * first, recorded
                 sweep = Sweep(draw.parameters, loadings, key, *sweeps, restart=first)
-                rows.average(sweep, layer, out, not last_weights, self.threads)
+                rows.average(sweep, layer, out, scaled, self.threads)
                 if len(empty):
                     rates[empty, :width] = draw.mean_shares(layer)
                     presence[empty, :width] = draw.row_means[layer][Sum.OPEN] * recorded
@@ -110,14 +119,17 @@ class Predictor:
             "Pass fewer rows at once, or choose columns with columns=.",
         )
         result = np.zeros(shape)
-        for rows in self.batches(matrix):
-            mixture = Mixture(self, matrix[rows])
-            for draw, rates in mixture:
-                loadings = draw.loadings[0].mean(columns, self.threads)
-                _core.add_dense_rates(rates, loadings, result[rows], self.threads)
-            if self.posterior.structure.has_repeats:
-                result[rows] += mixture.repeats()[:, columns]
-            result[rows] /= mixture.totals[:, None]
+        for kind, own in enumerate(self.posterior.kind_columns().values()):
+            places = np.flatnonzero(np.isin(columns, own))
+            for rows in self.batches(matrix) if len(places) else ():
+                mixture = Mixture(self, matrix[rows], kind)
+                part = np.zeros((len(mixture.totals), len(places)))
+                for draw, rates in mixture:
+                    loadings = draw.loadings[0].mean(columns[places], self.threads)
+                    _core.add_dense_rates(rates, loadings, part, self.threads)
+                if mixture.has_repeats:
+                    part += mixture.repeats()[:, columns[places]]
+                result[rows, places] = part / mixture.totals[:, None]
         return result
 
     def unseen_block(self, matrix: csr_array) -> Array:
@@ -137,13 +149,16 @@ class Predictor:
 
         With ``unseen_only``, that is given that it is in none of the row's observed columns.
         """
-        result = 0.0
-        for rows in self.batches(observed):
-            seen, scored = observed[rows], held_out[rows]
+        result, kinds = 0.0, range(len(self.posterior.kind_columns()))
+        for rows, kind in product(self.batches(observed), kinds):
+            mixture = Mixture(self, observed[rows], kind)
+            seen, scored = mixture.own, mixture.of_kind(held_out[rows])
+            if not scored.nnz:
+                continue
             wanted = seen + scored if unseen_only else scored
             used, narrow = used_columns(wanted)
             offsets, columns, _ = sparse_arrays(narrow)
-            mixture, weights = Mixture(self, seen), np.zeros(len(columns))
+            weights = np.zeros(len(columns))
             for draw, rates in mixture:
                 loadings = draw.loadings[0].mean(used, self.threads)
                 _core.add_sparse_rates(rates, loadings, offsets, columns, weights, self.threads)
@@ -160,18 +175,29 @@ class Predictor:
 
 
 class Mixture:
-    """The next token of some rows, over all draws: column m has weight rates . Psi_m + repeats."""
+    """The next token of some rows, over all draws: column m has weight rates . Psi_m + repeats.
 
-    def __init__(self, predictor: Predictor, batch: csr_array) -> None:
-        self.predictor, self.batch = predictor, batch
+    It is the next of one kind, where there are kinds of columns.
+    """
+
+    def __init__(self, predictor: Predictor, batch: csr_array, kind: int = 0) -> None:
+        self.predictor, self.batch, self.kind = predictor, batch, kind
+        self.has_repeats = predictor.posterior.structure.likelihoods[kind] in WITH_REPEATS
+        self.own = self.of_kind(batch)
         self.totals, self._repeat = np.zeros((2, batch.shape[0]))
+
+    def of_kind(self, matrix: csr_array) -> csr_array:
+        if (kinds := self.predictor.posterior.structure.kinds) is None:
+            return matrix
+        places = np.where(kinds.codes == self.kind, np.arange(len(kinds.codes)), -1)
+        return move_columns(matrix, places, len(places))
 
     def __iter__(self) -> Iterator[tuple[Draw, Array]]:
         """Under the negative binomial, a draw gives (x_m + rate_m) / (sum x + sum rate)."""
-        lengths = self.batch.sum(axis=1)
-        for sums in self.predictor.visit(self.batch, 0, pooled=True):
+        lengths = self.own.sum(axis=1)
+        for sums in self.predictor.visit(self.batch, 0, pooled=True, has_scale=self.has_repeats):
             total = sums.rates.sum(axis=1, dtype=np.float64)
-            if self.predictor.posterior.structure.has_repeats:
+            if self.has_repeats:
                 scale = 1 / (total + self.predictor.sweeps * lengths)
                 sums.rates *= scale[:, None].astype(np.float32)
                 self._repeat += self.predictor.sweeps * scale
@@ -180,4 +206,4 @@ class Mixture:
             yield sums.draw, sums.rates
 
     def repeats(self) -> csr_array:
-        return csr_array(self.batch * self._repeat[:, None])
+        return csr_array(self.own * self._repeat[:, None])

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, split_tokens
 from dpfm._data.inputs import all_rows, for_rows, new_parts
+from dpfm._data.matching import move_columns
 from dpfm._data.sources import is_dask_array
 from dpfm._posterior import Posterior
 from dpfm._results.factors import column_positions
@@ -40,10 +41,16 @@ def transform(predictor: Predictor, X: Any, layer: int, client: Any = None) -> A
 
 
 def distribution(predictor: Predictor, X: Any, columns: Any) -> Array:
-    chosen = column_positions(predictor.posterior, columns)
-    return for_rows(
-        predictor.posterior.columns, X, partial(predictor.distribution, columns=chosen)
-    )[0]
+    posterior = predictor.posterior
+    chosen = column_positions(posterior, columns)
+    if isinstance(columns, str) and columns in posterior.kind_columns():
+        places = np.arange(posterior.columns.size)
+        places[chosen] = -1
+        X = (
+            part._with(move_columns(part.matrix, places, len(places)), None)
+            for part in new_parts(posterior.columns, X)
+        )
+    return for_rows(posterior.columns, X, partial(predictor.distribution, columns=chosen))[0]
 
 
 def perplexity(

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from dpfm import _core
 from dpfm._draws import Draw
-from dpfm._model import Structure, as_shares
+from dpfm._model import WITH_REPEATS, Structure, as_shares
 from dpfm._posterior import Posterior
 from dpfm._settings import resolve_seed
 from dpfm._utils.checks import whole_number
@@ -39,14 +39,16 @@ def _draw_theta(structure: Structure, draw: Draw, n_rows: int, rng: np.random.Ge
     return theta
 
 
-def _draw_shares(structure: Structure, draw: Draw, n_rows: int, rng: np.random.Generator) -> Array:
-    """Shares of rows that have some factor switched on."""
+def _draw_used_theta(
+    structure: Structure, draw: Draw, n_rows: int, rng: np.random.Generator
+) -> Array:
+    """That of rows that have some factor switched on."""
     theta = np.zeros((n_rows, structure.widths[0]))
     for _ in range(_ATTEMPTS):
         if (blank := ~theta.any(axis=1)).any():
             theta[blank] = _draw_theta(structure, draw, int(blank.sum()), rng)
     theta[~theta.any(axis=1)] = draw.mean_shares(0)
-    return as_shares(theta)
+    return theta
 
 
 def _with_repeats(
@@ -59,9 +61,38 @@ def _with_repeats(
     shape = 1 if structure.fixed_rates[0] else 2
     exposure = rng.gamma(shape, 1 / draw.parameters.concentration, len(lengths))
     shapes = shares * ((1 + lengths) / np.expm1(exposure.clip(1e-9, 50)))[:, None]
-    # In logarithms, since a gamma of a small shape underflows.
+    return _draw_dirichlet(shapes, rng)
+
+
+def _draw_dirichlet(shapes: Array, rng: np.random.Generator) -> Array:
+    """In logarithms, since a gamma of a small shape underflows."""
     logs = np.log(rng.gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes
     return softmax(logs, axis=1)
+
+
+def _by_kind(
+    structure: Structure,
+    draw: Draw,
+    theta: Array,
+    topics: Array,
+    lengths: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """The model takes a row's total in each kind as given, so kinds get their usual shares."""
+    assert structure.kinds is not None
+    rate = structure.fixed_rates[0] or rng.gamma(
+        1, 1 / draw.parameters.concentration, (len(theta), 1)
+    )
+    counts = np.zeros((len(theta), structure.n_features), np.int64)
+    totals = rng.multinomial(lengths, structure.kinds.shares)
+    for kind, own in enumerate(structure.kinds.members()):
+        chances = as_shares(theta @ topics[:, own])
+        if structure.likelihoods[kind] in WITH_REPEATS:
+            chances = _draw_dirichlet(
+                chances * (theta.sum(axis=1, keepdims=True) / rate).clip(1e-9), rng
+            )
+        counts[:, own] = rng.multinomial(totals[:, kind], chances)
+    return counts
 
 
 def sample(posterior: Posterior, n_rows: int, lengths: Any, random_state: Any) -> csr_array:
@@ -91,8 +122,13 @@ def _draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -
         topics = draws[index].loadings[0].mean()[:, : structure.widths[0]].T
         own = lengths[picked == index]
         for batch in np.split(own, range(batch_size, len(own), batch_size)):
-            shares = _draw_shares(structure, draws[index], len(batch), rng)
-            rates = shares @ topics
+            theta = _draw_used_theta(structure, draws[index], len(batch), rng)
+            if structure.kinds:
+                parts.append(
+                    csr_array(_by_kind(structure, draws[index], theta, topics, batch, rng))
+                )
+                continue
+            rates = as_shares(theta) @ topics
             if structure.has_repeats:
                 rates = _with_repeats(structure, draws[index], rates, batch, rng)
             parts.append(csr_array(rng.multinomial(batch, as_shares(rates))))

@@ -19,6 +19,11 @@ class Unmixing:
     """``matrix`` is columns by ``factors``, which are the active ones of a layer."""
 
     def __init__(self, posterior: Posterior, layer: int) -> None:
+        if posterior.structure.kinds:
+            raise ValueError(
+                "Effects and comparisons need a model without kinds of columns. Fit one to a "
+                "single kind, or to all columns without their kinds."
+            )
         bottom = posterior.layers[0]
         self._draws = [draw.loadings[0] for draw in posterior.chains[0]]
         self._numbers = np.flatnonzero(bottom.active)

@@ -68,12 +68,19 @@ def as_dot(levels: list[list[Factor]]) -> str:
 
 
 def as_json(levels: list[list[Factor]], names: Array) -> str:
+    def features(factor: Factor) -> list[dict[str, Any]]:
+        return [
+            {"name": names[at], "weight": weight, "group": group}
+            for group, own in factor.kinds.items()
+            for at, weight in own.heaviest
+        ] or [{"name": names[at], "weight": weight} for at, weight in factor.heaviest]
+
     def describe(factor: Factor) -> dict[str, Any]:
         return {
             "factor": factor.number,
             "name": factor.name,
             "prevalence": factor.prevalence,
-            "features": [{"name": names[at], "weight": weight} for at, weight in factor.heaviest],
+            "features": features(factor),
             "children": [
                 {"factor": link.child.number, "weight": link.weight, "share": link.share}
                 for link in factor.children

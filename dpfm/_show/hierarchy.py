@@ -1,6 +1,8 @@
 """The active factors, their features and the links between them: what every picture shows."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +15,22 @@ from dpfm._utils.checks import real_number, whole_number
 from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
 
+_LEAST_WEIGHT = 0.01  # of the heaviest in its kind
+
 
 class Link(NamedTuple):
     parent: "Factor"
     child: "Factor"
     weight: float  # of the child within the parent
     share: float  # of the child's counts that the parent explains
+
+
+class Features(NamedTuple):
+    """A factor's leading columns of one kind."""
+
+    heaviest: list[tuple[int, float]]
+    relevant: list[tuple[int, float]]
+    names: list[str]  # of the relevant ones
 
 
 @dataclass(eq=False)
@@ -31,6 +43,7 @@ class Factor:
     heaviest: list[tuple[int, float]]  # columns and their weights
     relevant: list[tuple[int, float]]
     features: list[str]  # the names of the relevant ones, which it is called by
+    kinds: dict[str, Features] = field(default_factory=dict)  # if the columns have kinds
     children: list[Link] = field(default_factory=list, repr=False)  # heaviest first
     parents: list[Link] = field(default_factory=list, repr=False)  # largest share first
 
@@ -40,7 +53,17 @@ class Factor:
         return own if self.name is None else f'{own} "{printable(self.name)}"'
 
     def words(self, n: int | None = None) -> str:
-        return joined([printable(name) for name in self.features[:n]])
+        return self.listing(n, printable)
+
+    def listing(self, n: int | None = None, shown: Callable[[str], str] = str) -> str:
+        """Kind by kind, each with its part of ``n``."""
+        if not self.kinds:
+            return joined([shown(name) for name in self.features[:n]])
+        size = -(-(n or len(self.features)) // len(self.kinds))
+        return "; ".join(
+            f"[{shown(kind)}] {joined([shown(name) for name in own.names[:size]])}"
+            for kind, own in self.kinds.items()
+        )
 
 
 def kind(layer: int) -> str:
@@ -64,20 +87,41 @@ def build_hierarchy(
     levels: list[list[Factor]] = []
     for level, layer in enumerate(posterior.layers):
         (projected, terms), factors = ranking(posterior, level, "distinctiveness"), []
+        relevance = (
+            ranking(posterior, level, "relevance")[1] if posterior.structure.kinds else terms
+        )
         for number, label in labels(posterior, n, level).items():
-            weights = projected[number]
-            heaviest, relevant = (
-                [(int(at), float(weights[at])) for at in own] for own in (top(weights, n), label)
+            weights, kinds = projected[number], {}
+            for group, own in posterior.kind_columns().items():
+                chosen = label if group is None else _relevant(relevance[number], weights, own, n)
+                largest = _weighed(own[top(weights[own], n)], weights)
+                kinds[group] = Features(largest, _weighed(chosen, weights), list(names[chosen]))
+            heaviest, relevant, features = (
+                _in_turns(own, n) for own in zip(*kinds.values(), strict=True)
             )
             name = posterior.given_name(level, number)
             sizes = float(layer.prevalence[number]), float(terms[number].sum())
-            factors.append(
-                Factor(level, number, name, *sizes, heaviest, relevant, list(names[label]))
-            )
+            named = {key: own for key, own in kinds.items() if key is not None}
+            factors.append(Factor(level, number, name, *sizes, heaviest, relevant, features, named))
         if levels:
             _link(factors, levels[-1], layer.components, least)
         levels.append(factors)
     return levels
+
+
+def _weighed(columns: Iterable[int], weights: Array) -> list[tuple[int, float]]:
+    return [(int(at), float(weights[at])) for at in columns]
+
+
+def _relevant(scores: Array, weights: Array, columns: Array, n: int) -> list[int]:
+    """A kind may have few columns, so those that the factor hardly uses are left out."""
+    used = columns[weights[columns] >= _LEAST_WEIGHT * weights[columns].max()]
+    return used[top(scores[used], n)].tolist()
+
+
+def _in_turns(lists: Sequence[list[Any]], n: int) -> list[Any]:
+    """The first of each kind, then the second of each, and so on."""
+    return [own for turn in zip_longest(*lists) for own in turn if own is not None][:n]
 
 
 def _link(parents: list[Factor], children: list[Factor], components: Array, least: float) -> None:
@@ -102,7 +146,7 @@ def as_frame(levels: list[list[Factor]]) -> pd.DataFrame:
     """A line for each factor and parent; the top layer's have one line, without a parent."""
     lines = []
     for factor in (factor for level in levels for factor in level):
-        own = factor.layer, factor.number, factor.name, factor.prevalence, joined(factor.features)
+        own = factor.layer, factor.number, factor.name, factor.prevalence, factor.listing()
         links: list[tuple[Any, ...]] = [
             (link.parent.number, link.weight, link.share) for link in factor.parents
         ]

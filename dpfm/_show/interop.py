@@ -13,11 +13,12 @@ from dpfm._results.rows import transform
 
 
 def to_pyldavis(predictor: Predictor, X: Any) -> dict[str, Any]:
-    posterior = predictor.posterior
+    posterior, kinds = predictor.posterior, predictor.posterior.structure.kinds
     matrix = all_rows(posterior.columns, X).matrix
     matrix = matrix[np.diff(matrix.indptr) > 0]
     return {
-        "topic_term_dists": posterior.layers[0].components,
+        "topic_term_dists": posterior.layers[0].components
+        * (kinds.shares[kinds.codes] if kinds else 1),
         "doc_topic_dists": predictor.describe(matrix, 0),
         "doc_lengths": matrix.sum(axis=1),
         "vocab": list(posterior.column_names()),
@@ -35,7 +36,7 @@ def add_to_anndata(predictor: Predictor, data: Any, counts: Counts, key: str) ->
     for level, layer in enumerate(posterior.layers):
         own, loadings = (
             f"{key}_layer{level}" if level else key,
-            as_shares(posterior.projected(level)),
+            as_shares(posterior.projected(level)) * len(posterior.kind_columns()),
         )
         data.obsm[f"X_{own}"] = transform(predictor, counts, level)
         data.varm[f"{own}_loadings"] = np.where(places[:, None] >= 0, loadings.T[places], 0)

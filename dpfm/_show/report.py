@@ -92,6 +92,14 @@ def _factors(
             "divergence": _short(factor.divergence),
             "heaviest": listing(factor.heaviest),
             "relevant": listing(factor.relevant[:_SHOWN]),
+            "kinds": [
+                {
+                    "name": name,
+                    "heaviest": listing(own.heaviest[:_SHOWN]),
+                    "relevant": listing(own.relevant[:_SHOWN]),
+                }
+                for name, own in factor.kinds.items()
+            ],
             "children": [
                 [link.child.number, _short(link.weight), _short(link.share)] for link in links
             ],
@@ -101,8 +109,11 @@ def _factors(
     shown = [
         (factor.number, column, entry)
         for factor, own in zip(levels[0], layers[0], strict=True)
+        for part, entries in zip(
+            factor.kinds.values() or [factor], own["kinds"] or [own], strict=True
+        )
         for order in ("heaviest", "relevant")
-        for (column, _), entry in zip(getattr(factor, order)[:_SHOWN], own[order], strict=False)
+        for (column, _), entry in zip(getattr(part, order)[:_SHOWN], entries[order], strict=False)
     ]
     cells, where = np.unique([cell[:2] for cell in shown], axis=0, return_inverse=True)
     ends = intervals.weight_intervals(posterior, cells[:, 0], cells[:, 1], 0.9)

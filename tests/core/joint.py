@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dpfm._model import Block, Parameters, Structure, as_shares
+from dpfm._model import Block, Keywords, Kinds, Parameters, Structure, as_shares, scale_within
 from dpfm._utils.native import factor_table
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400
 LABEL_WEIGHT = 2
+MOST_OF_A_KIND = 6  # tokens in a row
 REPEAT = 0xFFFF
 
 
@@ -27,6 +28,28 @@ def with_repeats(structure):
     return replace(structure, blocks=(replace(data, likelihood="negative_binomial"), *others))
 
 
+class MixedKinds(Kinds):
+    """The second is multinomial, as a weighted kind is, but its tokens are drawn one by one."""
+
+    def likelihoods(self, of_block):
+        first, _, last = super().likelihoods(of_block)
+        return [first, "multinomial", last]
+
+
+def with_kinds(structure):
+    """Three, of two columns each, and interleaved."""
+    kinds = MixedKinds("abc", np.arange(6, dtype=np.uint8) % 3, np.ones(3, int), np.ones(3) / 3)
+    data, *others = structure.blocks
+    return replace(structure, blocks=(replace(data, size=6, kinds=kinds), *others))
+
+
+def with_keywords(structure):
+    cells, nothing = np.array([[0, 3, 3], [0, 0, 1]]), np.zeros((2, 0), int)
+    keywords = Keywords("ab", cells, np.array([0.4, 0.2, 0.6]), 10, nothing, np.zeros(0))
+    data, *others = structure.blocks
+    return replace(structure, blocks=(replace(data, keywords=keywords), *others))
+
+
 def has_labels(structure):
     return len(structure.blocks) > 1
 
@@ -38,6 +61,7 @@ class Locals:
     scales: np.ndarray  # rows x (depth + 1)
     label_counts: np.ndarray  # the part of layer 0's counts that is label tokens
     exposure: np.ndarray  # of the data's own block
+    seats: np.ndarray | None = None  # with kinds; see `draw_seats`
 
     def select(self, rows):
         return Locals(
@@ -46,6 +70,7 @@ class Locals:
             self.scales[rows],
             self.label_counts[rows],
             self.exposure[rows],
+            None if self.seats is None else self.seats[rows],
         )
 
     def is_possible(self):
@@ -55,9 +80,16 @@ class Locals:
 
 def draw_globals(structure, rng):
     loadings = [np.zeros(shape) for shape in structure.shapes]
-    for layer, inputs, prior in structure.dirichlets(structure.eta):
+    for layer, inputs, prior, kinds in structure.dirichlets(structure.eta):
         size, width = loadings[layer][inputs].shape
         loadings[layer][inputs] = rng.dirichlet(np.full(size, prior), width).T
+        if layer == 0 and inputs.start == 0 and (keywords := structure.keywords):
+            priors = np.full((size, width), prior)
+            priors[*keywords.cells] += keywords.counts(keywords.n_rows)
+            loadings[0][inputs] = rng.gamma(priors)
+            scale_within(loadings[0][inputs], None)
+        if kinds:  # the parts of a Dirichlet, each scaled to sum to 1, are independent Dirichlets
+            scale_within(loadings[0][inputs], kinds)
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
     top_rates = rng.gamma(1.0, size=structure.widths[-1])
     concentration = rng.gamma(1.0) if structure.has_repeats else 1.0
@@ -81,6 +113,8 @@ def draw_locals(structure, loadings, parameters, n_rows, rng):
     exposure = np.ones(n_rows)
     if structure.has_repeats:
         exposure = rng.gamma(1.0, 1 / parameters.concentration, n_rows)
+    if structure.kinds:
+        exposure = np.zeros(n_rows)
     scales[:, -1] = exposure - 1
     counts, is_on = [None] * depth, [None] * depth
     sent = rng.poisson(parameters.top_rates, (n_rows, structure.widths[-1]))
@@ -94,8 +128,40 @@ def draw_locals(structure, loadings, parameters, n_rows, rng):
             sent = rng.multinomial(counts[level], loadings[level].T).sum(axis=1)
             sent += rng.poisson(background(parameters, level - 1), sent.shape)
     label_counts = draw_labels(structure, theta, scales, rng)
-    counts[0] += label_counts
-    return Locals(counts, is_on, scales, label_counts, exposure)
+    seats, tables = draw_seats(structure, theta, scales, rng)
+    counts[0] += label_counts + tables
+    return Locals(counts, is_on, scales, label_counts, exposure, seats)
+
+
+def draw_seats(structure, theta, scales, rng):
+    """The tokens of the kinds, whose totals come from outside the model and are often 0.
+
+    Returns rows by kinds by tokens by (table or -1, factor), and each factor's tables. It also adds
+    the kinds' exposures to ``scales``.
+    """
+    if not structure.kinds:
+        return None, 0
+    total, places = theta.sum(axis=1, keepdims=True), np.arange(MOST_OF_A_KIND)
+    repeats = np.isin(structure.likelihoods[:3], "dirichlet_multinomial")
+    lengths = rng.integers(-2, MOST_OF_A_KIND + 1, (len(theta), 3)).clip(0)
+    tables = np.tile(places, (len(theta), 3, 1))
+    for at in places[1:]:
+        earlier = np.take_along_axis(tables, rng.integers(at, size=(*lengths.shape, 1)), 2)[..., 0]
+        joins = repeats & (rng.random(lengths.shape) * (total + at) < at)
+        tables[..., at] = np.where(joins, earlier, at)
+    cuts = as_shares(theta).cumsum(axis=1)[:, None, None, :-1]
+    units = np.take_along_axis((rng.random((*tables.shape, 1)) > cuts).sum(axis=3), tables, 2)
+    tables[places >= lengths[..., None]] = -1
+    with np.errstate(all="ignore"):
+        tokens = rng.gamma(lengths)
+        rest = (
+            np.log(rng.gamma(total + 1, size=tokens.shape))
+            - rng.exponential(size=tokens.shape) / total
+        )
+        parts = np.where(repeats, np.logaddexp(0, np.log(tokens) - rest), tokens / total)
+    scales[:, -1] = np.maximum(scales[:, -1] + np.where(lengths, parts, 0).sum(axis=1), 1e-10 - 1)
+    opened = np.eye(theta.shape[1], dtype=int)[units] * (tables == places)[..., None]
+    return np.stack([tables, units], axis=3), opened.sum(axis=(1, 2))
 
 
 def draw_labels(structure, theta, scales, rng):
@@ -120,7 +186,8 @@ def draw_gamma_locals(structure, loadings, parameters, scales, exposure, rng):
                 parameters, level - 1
             )
     label_counts = draw_labels(structure, thetas[0], scales, rng)
-    counts = [rng.poisson(np.minimum(thetas[0] * exposure[:, None], 1e9)) + label_counts]
+    given, tables = draw_seats(structure, thetas[0], scales, rng)
+    counts = [rng.poisson(np.minimum(thetas[0] * exposure[:, None], 1e9)) + label_counts + tables]
     for level in range(1, structure.depth):
         customers = np.minimum(counts[-1], LONGEST).ravel()
         cells = np.repeat(np.arange(len(customers)), customers)
@@ -135,7 +202,7 @@ def draw_gamma_locals(structure, loadings, parameters, scales, exposure, rng):
             tables.astype(int).reshape(own.shape), as_shares(np.dstack([drives, own]))
         )
         counts.append(parts[..., :-1].sum(axis=1))
-    return Locals(counts, [layer > 0 for layer in counts], scales, label_counts, exposure)
+    return Locals(counts, [layer > 0 for layer in counts], scales, label_counts, exposure, given)
 
 
 @dataclass
@@ -152,8 +219,21 @@ def draw_customers(exposure, rng):
     return np.minimum(rng.logseries(-np.expm1(-np.minimum(exposure, 36))), LONGEST + 1)
 
 
+def draw_data_of_kinds(loadings, seats, rng):
+    """Each table takes one of its kind's two columns."""
+    tables, units, kinds = seats[..., 0], seats[..., 1], np.arange(3)[:, None]
+    columns = kinds + 3 * (rng.random(units.shape) > loadings[0][kinds, units])
+    cells = np.take_along_axis(columns, tables, 2) + 6 * np.arange(len(seats))[:, None, None]
+    tokens = np.where(tables == np.arange(MOST_OF_A_KIND), units, REPEAT)[tables >= 0]
+    cells = cells[tables >= 0]
+    counts = np.bincount(cells, minlength=6 * len(seats)).reshape(-1, 6)
+    return Data(counts, tokens[np.argsort(cells, kind="stable")].astype(np.uint16))
+
+
 def draw_data(structure, loadings, state, rng, within_limit=False):
     """Given what each factor holds; ``within_limit`` draws again for rows that are too long."""
+    if structure.kinds:
+        return draw_data_of_kinds(loadings, state.seats, rng)
     words, labels = np.split(loadings[0].T, [structure.n_features], axis=1)
     parts = [rng.multinomial(state.counts[0] - state.label_counts, as_shares(words))]
     if has_labels(structure):

@@ -37,6 +37,8 @@ def make_structure(widths, kernel, fixed=False, link="bernoulli"):
 
 def has_fresh_data(structure):
     """Beside labels, the blocked kernel does not keep which counts they are, nor any kernel p."""
+    if structure.kinds:
+        return False
     is_whole = structure.kernel == "collapsed" and not structure.has_repeats
     return is_whole or not joint.has_labels(structure)
 
@@ -90,6 +92,8 @@ def all_summaries(structure, loadings, parameters, state, data):
             result[f"r {level}"] = np.log1p(r).sum()
             result[f"spread of r {level}"] = (np.log1p(r) ** 2).sum()
         result[f"Psi {level}"] = (loadings[level] ** 2).sum()
+    if structure.keywords:
+        result["keywords"] = loadings[0][*structure.keywords.cells].sum()
     if structure.link == "bernoulli":  # the gamma link has none
         result["top rates"] = np.log1p(parameters.top_rates).sum()
     for level, own in enumerate(parameters.backgrounds):
@@ -194,6 +198,46 @@ def test_retired_factors_and_cut_links_leave_the_model_of_the_rest(link, monkeyp
     structure = replace(make_structure((4, 3), "collapsed", link=link), adapts=True)
     score, name = largest_drift(chain_changes(structure))
     assert score < Z_LIMIT, name
+
+
+@pytest.mark.parametrize("link", ["bernoulli", "gamma"])
+@pytest.mark.parametrize(
+    ("kernel", "repeats", "fixed"),
+    [("collapsed", True, False), ("blocked", True, True), ("collapsed", False, True)],
+)
+def test_rows_with_kinds_keep_their_law(kernel, repeats, fixed, link):
+    structure = joint.with_kinds(make_structure((4, 3), kernel, fixed, link))
+    structure = joint.with_repeats(structure) if repeats else structure
+    score, name = largest_drift(row_changes(structure, n_rows=10_000, n_sweeps=2))
+    assert score < Z_LIMIT, name
+
+
+@pytest.mark.parametrize(
+    ("kernel", "link", "has_kinds"), [("collapsed", "bernoulli", False), ("blocked", "gamma", True)]
+)
+def test_keywords_and_kinds_keep_the_joint_law(kernel, link, has_kinds):
+    structure = joint.with_keywords(make_structure((3, 2), kernel, link=link))
+    structure = joint.with_repeats(joint.with_kinds(structure)) if has_kinds else structure
+    score, name = largest_drift(chain_changes(structure, n_chains=200))
+    assert score < Z_LIMIT, name
+
+
+def test_forgotten_keywords_are_caught(monkeypatch):
+    monkeypatch.setattr(gibbs.LocalChain, "keyword_counts", lambda *_: 0)
+    structure = joint.with_keywords(make_structure((3,), "collapsed"))
+    assert largest_drift(chain_changes(structure, n_chains=100, n_sweeps=1))[0] > Z_LIMIT
+
+
+def test_a_missing_kind_that_counts_as_measured_is_caught(monkeypatch):
+    """A Poisson block is exposed in every row, whether it has tokens or not."""
+    correct = _core.Rows
+
+    def planted(offsets, columns, counts, blocks, *rest):
+        return correct(offsets, columns, counts, (blocks[0], ["poisson", *blocks[1][1:]]), *rest)
+
+    monkeypatch.setattr(_core, "Rows", planted)
+    structure = joint.with_kinds(make_structure((4, 3), "collapsed"))
+    assert largest_drift(row_changes(structure, n_rows=5000, n_sweeps=1))[0] > Z_LIMIT
 
 
 def test_rows_keep_their_law_when_large_counts_go_up(instruction_set):

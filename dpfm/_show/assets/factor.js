@@ -12,7 +12,9 @@ function featurePanel(factor) {
     chosenOrder = order;
     for (const button of buttons) button.setAttribute("aria-pressed", button.value === order);
     const line = ([at, ...numbers]) => [html("bdi", {}, model.features[at]), ...numbers];
-    body.replaceChildren(barTable(factor[order].slice(0, model.shown).map(line), { class: "features" }));
+    const table = (own) => barTable(own[order].slice(0, model.shown).map(line), { class: "features" });
+    const byKind = factor.kinds.flatMap((own) => [html("h4", {}, html("bdi", {}, own.name)), table(own)]);
+    body.replaceChildren(...(byKind.length ? byKind : [table(factor)]));
   }
   show(chosenOrder);
   return panel(
@@ -20,6 +22,7 @@ function featurePanel(factor) {
     body,
     quiet(
       factor.layer ? "Bars are weights, through all its topics. " : "Bars are weights, with 90% credible intervals. ",
+      factor.kinds.length > 0 && "Each kind's weights add up to 100%. ",
       "Relevant features are heavy here and light elsewhere.",
     ),
   );
