@@ -76,11 +76,14 @@ class Rows:
         inputs: Array | None = None,
     ) -> None:
         keys = (np.arange(matrix.shape[0]) if keys is None else keys).astype(np.uint64)
-        ends = structure.ends if inputs is None else np.searchsorted(inputs, structure.ends)
-        blocks = [(end, own.likelihood) for end, own in zip(ends, structure.blocks, strict=True)]
-        self.structure = structure
+        parts = structure.input_parts()[slice(None) if inputs is None else inputs]
+        offsets, columns, counts = sparse_arrays(matrix)
+        if structure.kinds:
+            weights = np.append(structure.kinds.weights, np.ones(len(structure.blocks), np.int64))
+            counts = counts * weights[parts][columns]
+        self.structure, blocks = structure, (parts, structure.likelihoods)
         self.native = _core.Rows(
-            *sparse_arrays(matrix), blocks, keys, structure.widths, structure.kernel
+            offsets, columns, counts, blocks, keys, structure.widths, structure.kernel
         )
 
     def collect(self, sweep: Sweep, statistics: Statistics, threads: int) -> None:

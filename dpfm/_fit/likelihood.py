@@ -14,6 +14,7 @@ from dpfm import _core
 from dpfm._counts import split_tokens
 from dpfm._data.sources import RowBatch, Source
 from dpfm._fit.gibbs_chain import LocalChain
+from dpfm._fit.knowledge import with_knowledge
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._fit.signal import thinned
 from dpfm._model import Block, Structure
@@ -30,6 +31,8 @@ _STANDARD_ERRORS = 3
 
 
 def with_likelihood(structure: Structure, source: Source, threads: int) -> Structure:
+    """And with its keywords and kinds: all that a structure leaves to be settled by the data."""
+    structure = with_knowledge(structure, source)
     if structure.likelihood != "auto":
         return structure
     likelihood = "negative_binomial" if _has_repeats(source, threads) else "poisson"

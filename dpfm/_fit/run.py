@@ -9,9 +9,10 @@ from typing import Any
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain
+from dpfm._fit.kinds import signal_by_kind
 from dpfm._fit.likelihood import with_likelihood
 from dpfm._fit.schedule import SamplingSchedule
-from dpfm._fit.signal import Signal, find_signal
+from dpfm._fit.signal import Signal
 from dpfm._history import History
 from dpfm._model import Structure
 from dpfm._posterior import Posterior
@@ -77,7 +78,7 @@ class Run(ABC):
         self.structure = with_likelihood(self.structure, self.source, threads)
         self.chains = self.new_chains(chain_seeds(seed, self.settings.n_chains))
         if schedule.merge_until and self.structure.adapts:
-            self.signal = find_signal(self.source)
+            self.signal = signal_by_kind(self.source, self.structure.kinds)
             n_rows = _SAMPLE_CELLS // max(128, *self.structure.widths)
             is_deep = self.structure.depth > 1
             sample = self.source.spread(n_rows, _SAMPLE_ENTRIES) if is_deep else None
