@@ -225,3 +225,15 @@ def test_a_cluster_without_workers_stops_with_a_checkpoint(client, X, tmp_path, 
         DPFM(**SETTINGS).fit(blocks(X, 45), **resuming, checkpoint_every=0, callback=close_workers)
     assert load(tmp_path / "run.ckpt").n_iter_ == 5
     assert_same_model(DPFM(**SETTINGS).fit(X, **resuming), DPFM(**SETTINGS).fit(X), X)
+
+
+@pytest.mark.filterwarnings("ignore:The (data do not|keywords of)")
+def test_keywords_and_kinds_give_the_local_model(cluster_client, X):
+    counts = Counts(X, [f"w{at}" for at in range(60)], feature_groups=["a", "a", "b"] * 20)
+    common = counts.feature_names[np.argsort(-X.sum(axis=0))[:2]]
+    settings = SETTINGS | {"keywords": {"first": common}, "group_weights": {"b": 2}}
+    settings |= {"likelihood": "negative_binomial"}
+    there = DPFM(**settings).fit(counts, client=cluster_client)
+    assert_same_model(DPFM(**settings).fit(counts), there, counts)
+    there = DPFM(**settings, inference="svi").fit(counts, client=cluster_client)
+    assert (there.get_feature_names_out()[0], there.group_weights_["b"]) == ("first", 2)

@@ -18,7 +18,7 @@ from dpfm._utils.native import Array, factor_table
 
 FIRST_BACKGROUND = 0.3  # of a factor's use; the warm-up has none, and from none it grows slowly
 _LOADING_FLOOR = 1e-15
-_KEYWORD_START = 10  # the weight of a topic's company, against that of its even prior
+_KEYWORD_START = 0.1  # the weight of a topic's company, against that of its even prior
 
 
 class Chain(ABC):

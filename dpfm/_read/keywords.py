@@ -1,6 +1,7 @@
 """A file of keywords: JSON, or a table with a line for each topic and word."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +50,16 @@ def _from_table(path: Path) -> dict[str, Any]:
     ]
     if not all(places):
         raise ValueError(f"The first line of {path} has {listed(table.columns)}. {_FORMS}")
+    # An item's name may hold a comma, so only a column called "words" or the like holds lists.
+    are_lists = folded(table.columns[places[1][0]]).endswith("s")
     names: dict[str, str] = {}
     found: dict[str, list[str]] = {}
     for topic, cell in table.iloc[:, [own[0] for own in places]].to_numpy():
-        if not (word := trimmed(cell)):
+        if not (
+            words := [*filter(None, map(trimmed, re.split("[,;]", cell) if are_lists else [cell]))]
+        ):
             continue
         if not trimmed(topic):
-            raise ValueError(f"In {path}, the keyword {quoted(word)} has no topic.")
-        found.setdefault(names.setdefault(folded(topic), trimmed(topic)), []).append(word)
+            raise ValueError(f"In {path}, the keyword {quoted(words[0])} has no topic.")
+        found.setdefault(names.setdefault(folded(topic), trimmed(topic)), []).extend(words)
     return found
