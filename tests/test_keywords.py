@@ -19,7 +19,7 @@ def corpus_of(n_rows):
     noise = np.random.default_rng(0).poisson(0.05, (n_rows, 3))
     names = [f"w{at}" for at in range(200)] + ["um", "er", "ah"]
     made.counts = Counts(sparse.hstack([made.matrix, noise], format="csr"), names)
-    own = made.topics**2 / made.topics.sum(axis=0)
+    own = made.topics * (made.topics > 0.6 * made.topics.sum(axis=0))  # mostly that topic's
     made.keywords = {f"theme {at}": [names[m] for m in np.argsort(-own[at])[:3]] for at in NAMED}
     return made
 

@@ -17,9 +17,10 @@ from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note
 
 _PULL = 0.1  # of the tokens that a topic would have, if all were the same size
+_TOPICS_PER_ROOT = 0.2  # of the tokens: a small corpus fills few topics, however many it may
 _HOLD = 1.0  # of all tokens: the pull of a topic without company, under which it cannot grow
-_SHUFFLES = 12
-_STANDARD_ERRORS = 4
+_SHUFFLES = 16
+_STANDARD_ERRORS = 3
 _LEAST_SCORE = 2.0  # of a column that a topic starts with
 _MOST_COMPANY = 300
 _LEADING = 50  # a topic's most distinctive columns, among which there has to be a keyword
@@ -40,7 +41,9 @@ def keyword_prior(
     company, totals = _Company(sample, codes), sample.sum(axis=0) + 1.0
     starts = [company.of(own) for own in found]
     has_company = np.array([len(own[0]) > 0 for own in starts])
-    sizes = np.where(has_company, _PULL * weight / shape[1], _HOLD) * sample.sum() / sample.shape[0]
+    length = sample.sum() / sample.shape[0]
+    n_topics = min(shape[1], 1 + _TOPICS_PER_ROOT * np.sqrt(length * shape[0]))
+    sizes = np.where(has_company, _PULL * weight / n_topics, _HOLD) * length
     pulls = [size * totals[own] / totals[own].sum() for size, own in zip(sizes, found, strict=True)]
 
     def cells(inputs: Sequence[Array]) -> Array:
@@ -77,21 +80,25 @@ def _find(codebook: Codebook, columns: Columns) -> list[Array]:
 
 
 class _Company:
-    """The columns whose frequency in a row rises with that of some keywords."""
+    """The columns whose frequency in a row rises with that of some keywords.
+
+    It works on the residuals (x_nm - L_n mean_m) / sqrt(L_n), where L_n is the row's length in the
+    column's kind. They vary alike in short and in long rows.
+    """
 
     def __init__(self, sample: csr_array, codes: Array) -> None:
-        lengths = np.column_stack([sample[:, own].sum(axis=1) for own in members(codes)])
-        entries = sample.tocoo()
-        entries.data = entries.data / lengths[entries.row, codes[entries.col]]
-        self.frequencies, self.codes = entries.tocsc(), codes
-        self.squares, self.is_measured = self.frequencies**2, csr_array(lengths > 0).astype(float)
-        self.means = self.frequencies.sum(axis=0) / self.is_measured.sum(axis=0).clip(1)[codes]
+        self.lengths = np.column_stack([sample[:, own].sum(axis=1) for own in members(codes)])
+        self.counts, self.codes, self.roots = sample.astype(float), codes, np.sqrt(self.lengths)
+        entries = self.counts.tocoo()
+        entries.data = entries.data / self.roots[entries.row, codes[entries.col]]
+        self.scaled = entries.tocsc()
+        self.squares = self.scaled**2
+        self.means = sample.sum(axis=0) / self.lengths.sum(axis=0).clip(1)[codes]
 
     def of(self, keywords: Array) -> tuple[Array, Array]:
         """Columns and their shares; none if the keywords do no better in shuffled rows."""
-        own = self.frequencies[:, keywords].toarray()
-        measured = self.is_measured[:, self.codes[keywords]].toarray()
-        own -= measured * self.means[keywords]
+        own = self.scaled[:, keywords].toarray()
+        own -= self.roots[:, self.codes[keywords]] * self.means[keywords]
         rng, n_rows = np.random.default_rng(0), len(own)
         orders = [np.arange(n_rows), *(rng.permutation(n_rows) for _ in range(_SHUFFLES))]
         excess, scores = self._scores(own.sum(axis=1)[np.transpose(orders)])
@@ -107,11 +114,11 @@ class _Company:
         return best, shares[best] / shares[best].sum()
 
     def _scores(self, uses: Array) -> tuple[Array, Array]:
-        """sum_n u_n (f_nm - mean_m) for each column of ``uses``, and that in standard errors."""
+        """The residuals' products with each column of ``uses``, and those in standard errors."""
         means, squared = self.means[:, None], uses**2
-        excess = self.frequencies.T @ uses - means * (self.is_measured.T @ uses)[self.codes]
-        variances = self.squares.T @ squared - 2 * means * (self.frequencies.T @ squared)
-        variances += means**2 * (self.is_measured.T @ squared)[self.codes]
+        excess = self.scaled.T @ uses - means * (self.roots.T @ uses)[self.codes]
+        variances = self.squares.T @ squared - 2 * means * (self.counts.T @ squared)
+        variances += means**2 * (self.lengths.T @ squared)[self.codes]
         return excess, excess / np.sqrt(variances.clip(1e-18))
 
 

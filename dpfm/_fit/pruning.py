@@ -27,7 +27,8 @@ def _prune_topics(chain: Chain, merger: Merger, retired: Array, iteration: int) 
     )
     if chain.signal:
         n_left = max(1, 1 + (schedule.regrouping - iteration) // schedule.merge_every)
-        most = max(chain.signal.most_topics, may_merge[:n_named].sum() + 1)
+        most = chain.signal.most_topics  # some stay free, or the named would have to take all
+        most = max(most, may_merge[:n_named].sum() + max(1, most // 2))
         wanted = int(np.ceil(max(0, may_merge.sum() - most) * max(_RETIRED_AT_ONCE, 1 / n_left)))
         while wanted:
             gone = merger.join(nearest(counts, may_merge & ~retired, chain.signal, n_named), wanted)
