@@ -2,19 +2,26 @@
 
 import argparse
 import json
+import time
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.pipeline import make_pipeline
 from sklearn.naive_bayes import MultinomialNB
 
 import dpfm
-from benchmarks.corpora import add_corpus_arguments, corpus_from
+from benchmarks.corpora import Corpus, add_corpus_arguments, corpus_from
 from benchmarks.gibbs_peers import tomotopy_states
 from benchmarks.reporting import Table, layers_name, widths
 from benchmarks.scoring import lda_predictor
+
+CASES = ["bayes", "regression", "lda", "dpfm", "shares", "alone", "stream"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layers", type=widths, nargs="+", default=[(128,), (128, 64)])
     parser.add_argument("--settings", type=json.loads, default={}, help="dpfm's, as JSON")
     parser.add_argument("--lda-sweeps", type=int, default=1000)
+    parser.add_argument(
+        "--cases",
+        nargs="+",
+        choices=CASES,
+        default=CASES[:-1],
+        help='"shares" is the paper\'s decision on the fit of "dpfm", "alone" leaves out unlabelled '
+        'rows, and "stream" is partial_fit',
+    )
+    parser.add_argument("--passes", type=int, default=5, help="of partial_fit")
 
 
 def calibration_error(chances: np.ndarray, right: np.ndarray) -> float:
@@ -32,45 +48,73 @@ def calibration_error(chances: np.ndarray, right: np.ndarray) -> float:
     return np.abs(gaps).sum() / len(right)
 
 
-def tuned(model, name: str, values: list[float]) -> GridSearchCV:
-    return GridSearchCV(model, {name: values}, cv=ShuffleSplit(1, test_size=0.2, random_state=0))
+def tuned(model: Any, grid: dict[str, list[Any]], n_rows: int) -> GridSearchCV:
+    """On a fifth of the labelled rows, drawn up to five times if that is under 1,000 rows."""
+    splits = ShuffleSplit(min(5, -(-5000 // n_rows)), test_size=0.2, random_state=0)
+    return GridSearchCV(model, grid, cv=splits)
+
+
+def lda_features(corpus: Corpus, sweeps: int, threads: int) -> list[np.ndarray]:
+    lda = lda_predictor(tomotopy_states(corpus.train, 128, [sweeps], threads)[0][1], threads)
+    lda.sweeps = 1
+    return [np.sqrt(lda.describe(rows, 0)) for rows in (corpus.train, corpus.test)]
+
+
+def baselines(corpus: Corpus, arguments: argparse.Namespace) -> Iterator[tuple[Any, ...]]:
+    """Each one's name, model, grid of settings, training rows and test rows."""
+    rows, regression = (corpus.train, corpus.test), LogisticRegression(max_iter=500, tol=1e-5)
+    penalties = {"C": [1, 3, 10, 30, 100, 1000]}
+    if "bayes" in arguments.cases:
+        yield "naive Bayes", MultinomialNB(), {"alpha": [0.01, 0.1, 1]}, *rows
+    if "regression" in arguments.cases:
+        weighted = map(TfidfTransformer(sublinear_tf=True).fit(corpus.train).transform, rows)
+        yield "tf-idf, logistic regression", regression, penalties, *weighted
+    if "lda" in arguments.cases:
+        shares = lda_features(corpus, arguments.lda_sweeps, arguments.threads)
+        yield "LDA 128, logistic regression", regression, penalties, *shares
+
+
+def own_fits(
+    model: dpfm.DPFMClassifier, corpus: Corpus, kept: np.ndarray, arguments: argparse.Namespace
+) -> Iterator[tuple[str, dpfm.DPFMClassifier]]:
+    train, y, cases = corpus.train, np.where(kept, corpus.train_labels, np.nan), arguments.cases
+    if "dpfm" in cases or ("shares" in cases and kept.all()):
+        yield "", (fitted := clone(model).fit(train, y))
+        if "shares" in cases and kept.all():
+            yield ', decision="shares"', fitted.set_params(decision="shares")
+    if "alone" in cases and not kept.all():
+        yield ", labelled rows alone", clone(model).fit(train[kept], y[kept])
+    if "stream" in cases:
+        fitted, rng = clone(model).set_params(total_samples=len(y)), np.random.default_rng(0)
+        for _ in range(arguments.passes):
+            for rows in np.array_split(rng.permutation(len(y)), -(-len(y) // 1024)):
+                fitted.partial_fit(train[rows], y[rows], np.unique(y[kept]))
+        yield f", {arguments.passes} passes of partial_fit", fitted
 
 
 def run(arguments: argparse.Namespace) -> None:
-    corpus, threads = corpus_from(arguments), arguments.threads
-    if corpus.train_labels is None:
+    corpus = corpus_from(arguments)
+    if (y := corpus.train_labels) is None:
         raise FileNotFoundError(f"{corpus.name} has no labels")
-    train, test, y = corpus.train, corpus.test, corpus.train_labels
-    table = Table("Labels kept", "Method", "Accuracy", "Log loss", "Calibration error")
+    peers = list(baselines(corpus, arguments))
+    table = Table("Labels kept", "Method", "Accuracy", "Log loss", "Calibration error", "Seconds")
+    started = time.perf_counter()
 
-    def report(share: float, name: str, model, rows) -> None:
+    def report(share: float, name: str, model: Any, rows: Any) -> None:
+        nonlocal started
         chances = model.predict_proba(rows)
         right = model.classes_[chances.argmax(axis=1)] == corpus.test_labels
         loss = log_loss(corpus.test_labels, chances, labels=model.classes_)
-        error = calibration_error(chances, right)
-        table.add(f"{share:.0%}", name, f"{right.mean():.1%}", f"{loss:.2f}", f"{error:.3f}")
+        scores = f"{right.mean():.1%}", f"{loss:.3f}", f"{calibration_error(chances, right):.3f}"
+        table.add(f"{share:.0%}", name, *scores, f"{time.perf_counter() - started:.0f}")
+        started = time.perf_counter()
 
-    tfidf = TfidfTransformer(sublinear_tf=True).fit(train)
-    lda = lda_predictor(tomotopy_states(train, 128, [arguments.lda_sweeps], threads)[0][1], threads)
-    lda.sweeps = 1
-    regression = tuned(LogisticRegression(max_iter=300, tol=1e-3), "C", [3, 30, 300])
-    baselines = {
-        "naive Bayes": (tuned(MultinomialNB(), "alpha", [0.01, 0.1, 1]), train, test),
-        "tf-idf, logistic regression": (regression, tfidf.transform(train), tfidf.transform(test)),
-        "LDA 128, logistic regression": (
-            regression,
-            *(np.sqrt(lda.describe(rows, 0)[0]) for rows in (train, test)),
-        ),
-    }
     for share in arguments.labelled:
         kept = np.random.default_rng(0).permutation(len(y)) < share * len(y)
-        for name, (model, known, unknown) in baselines.items():
-            report(share, name, model.fit(known[kept], y[kept]), unknown)
+        for name, model, grid, known, unknown in peers:
+            search = tuned(model, grid, int(kept.sum())).fit(known[kept], y[kept])
+            report(share, name, search, unknown)
         for layers in arguments.layers:
-            name = f"dpfm {layers_name(layers)}"
-            model = dpfm.DPFMClassifier(layers, n_jobs=threads, **arguments.settings)
-            report(share, name, model.fit(train, np.where(kept, y, np.nan)), test)
-        if share < 1:
-            report(share, f"{name}, labelled rows alone", model.fit(train[kept], y[kept]), test)
-        else:
-            report(share, f'{name}, decision="shares"', model.set_params(decision="shares"), test)
+            model = dpfm.DPFMClassifier(layers, n_jobs=arguments.threads, **arguments.settings)
+            for ending, fitted in own_fits(model, corpus, kept, arguments):
+                report(share, f"dpfm {layers_name(layers)}{ending}", fitted, corpus.test)

@@ -12,6 +12,8 @@ from scipy.sparse import csr_array
 import dpfm
 from dpfm._counts import as_counts, split_tokens
 
+_LABEL_COLUMNS = {"covariates.csv": "rating", "cells.csv": "subpop"}
+
 
 @dataclass
 class Corpus:
@@ -47,11 +49,17 @@ def read_corpus(path: Path, sample: int | None = None, test_last: int | None = N
     if (path / "train.npz").exists():
         return _read_split_folder(path)
     matrix = _read_matrix(path)
-    if sample:
-        matrix = matrix[np.sort(np.random.default_rng(0).permutation(matrix.shape[0])[:sample])]
+    rows = np.sort(np.random.default_rng(0).permutation(matrix.shape[0])[: sample or None])
+    matrix = matrix[rows]
     n_rows = matrix.shape[0]
     is_test = np.arange(n_rows) >= n_rows - test_last if test_last else _pick(n_rows, 0.1, seed=0)
-    return Corpus(path.name, matrix[~is_test], *split_tokens(matrix[is_test], 0.2, seed=0))
+    labels = _read_labels(path)
+    return Corpus(
+        path.name,
+        matrix[~is_test],
+        *split_tokens(matrix[is_test], 0.2, seed=0),
+        *((None, None) if labels is None else (labels[rows][~is_test], labels[rows][is_test])),
+    )
 
 
 def validation_part(corpus: Corpus) -> Corpus:
@@ -93,6 +101,14 @@ def _read_split_folder(path: Path) -> Corpus:
     files = path / "train_labels.txt", path / "test_labels.txt"
     labels = (np.loadtxt(file, dtype=int) if file.exists() else None for file in files)
     return Corpus(path.name, _read_npz(path / "train.npz"), *parts, *labels)
+
+
+def _read_labels(path: Path) -> np.ndarray | None:
+    """The classes in a table beside the counts, numbered from 0."""
+    for name, column in _LABEL_COLUMNS.items():
+        if (path / name).exists() and column in (table := pd.read_csv(path / name)):
+            return pd.factorize(table[column], sort=True)[0]
+    return None
 
 
 def _read_matrix(path: Path) -> csr_array:

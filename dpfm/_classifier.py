@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,19 @@ from sklearn.utils import Tags
 
 from dpfm._base import BaseDPFM
 from dpfm._data.inputs import for_rows
-from dpfm._data.labels import encode_labels, own_labels, split_labels
+from dpfm._data.labels import Labels, class_block, encode_labels, find_classes, own_labels, split_labels
 from dpfm._data.sources import Source
 from dpfm._evidence import EvidenceRule, topic_evidence
+from dpfm._fit import online
+from dpfm._fit.decision.learner import Learner, teach
+from dpfm._fit.decision.tuning import fit_learners
+from dpfm._fit.svi import SviChain
 from dpfm._fit.run import Run
+from dpfm._model import Block
 from dpfm._results import decisions
 from dpfm._settings import ClassifierSettings
 from dpfm._utils.native import Array
+from dpfm._utils.notes import listed
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -29,7 +35,7 @@ class _LabelArguments:
     label_weight: int = 50
     label_form: str = "exact"
     decision: str = "evidence"
-    decision_penalty: float = 20
+    decision_penalty: float | str = "auto"
     unlabelled: Any = None
 
 
@@ -44,10 +50,11 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     label_form : {"exact", "poisson"}, default="exact"
         Whether labels are draws from the row's shares, as in the paper, or further counts.
     decision : {"evidence", "shares"}, default="evidence"
-        "evidence" is a softmax on the row's evidence for each topic, fitted to the labels.
+        "evidence" is a softmax on the row's evidence for each topic, and on its columns.
         "shares" is the paper's rule: the topics' classes, weighted by the row's shares.
-    decision_penalty : float, default=20
-        The L2 penalty of that softmax.
+    decision_penalty : "auto" or float, default="auto"
+        "auto" chooses that softmax's L2 penalties and its temperature by cross-fitting. A number
+        is the penalty of a softmax on the topics alone, without a temperature.
     unlabelled : label, default=None
         A label that means "unknown", such as -1. None and NaN always do.
     layers, inference, link, likelihood, max_iter, burn_in, n_chains, n_draws, b, kernel, batch_size
@@ -72,7 +79,59 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     merge_duplicates: bool = False
 
     _saved_as = "DPFMClassifier"
-    _rules = ()  # type: Sequence[EvidenceRule]  # one for each chain, once a fit has returned
+    _learners = ()  # type: Sequence[Learner]  # one for each chain, once a fit has returned
+    _rules = ()  # type: Sequence[EvidenceRule]  # made from them when first needed
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        *,
+        total_samples: int | None = None,
+        feature_names: Sequence[str] | None = None,
+    ) -> Self:
+        """Update the topics by SVI, and the decision along with them, in one pass over these rows.
+
+        It goes on from an earlier fit by either method, or starts a new one.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes. It is held in memory whole.
+        y : array-like, optional
+            A label for each row; by default those that `read` found in ``X``. All may be missing.
+        classes : array-like, optional
+            Every label that will occur. The call that starts a model needs it.
+        total_samples : int, optional
+            The rows in the whole corpus; it overrides the setting of that name. Without either,
+            the rows seen so far are counted, and every row is taken to be new.
+        feature_names : sequence of str, optional
+            The columns' names, if ``X`` does not carry them.
+
+        Returns
+        -------
+        self
+        """
+        settings, fit = self._check(), self._online_so_far()
+        source = online.open_batch(fit, X, feature_names)
+        block = self._block_for(fit, classes)
+        y = own_labels(X) if y is None else y
+        found = split_labels(y, self.unlabelled, source.n_rows, may_lack=True)
+        source.side = labels = encode_labels(*found, block)
+        fit = fit or online.OnlineFit.blank(settings, source)
+        n_rows = fit.corpus_size(settings, total_samples, source.n_rows)
+        sizes = fit.kept.structure.widths[0], source.columns.size, block.size
+        learners = self._learners or [
+            Learner.blank(*sizes, settings.decision_penalty) for _ in fit.kept.chains
+        ]
+
+        def watch(chains: Sequence[SviChain], rows: Array) -> None:
+            teach(learners, chains, source.matrix[rows], labels.codes[rows])
+            self._learners, self._rules = learners, ()
+
+        fit.learn(source, settings, n_rows, self._follow_online, watch)
+        return self
 
     @property
     def classes_(self) -> Array:
@@ -88,6 +147,11 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     def coef_(self) -> Array:
         """Of shape (classes, topics): the weights by which the decision rule combines topics."""
         return decisions.weights(self._posterior, self._rules_in_use())
+
+    @property
+    def direct_coef_(self) -> Array:
+        """Of shape (classes, columns): what the decision rule adds for columns, beside topics."""
+        return decisions.direct_weights(self._posterior, self._rules_in_use())
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each class.
@@ -180,8 +244,10 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         -------
         DataFrame
             A line for each row and topic, with the topic's ``contribution`` and a list of
-            (feature, contribution) pairs. Contributions add up to the class's logit, less its
-            intercept; with ``decision="shares"``, to about its probability.
+            (feature, contribution) pairs. ``direct`` and ``direct_features`` are the same for
+            what the row's columns add beside the topics. All topics' contributions and ``direct``
+            add up to the class's logit, less its intercept; with ``decision="shares"``, to about
+            its probability.
         """
         predictor, rules = self._predictor("predict_sweeps"), self._rules_in_use()
         return decisions.explain(predictor, rules, X, label, (n_topics, n_features))
@@ -193,29 +259,55 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
     def _rules_in_use(self) -> list[EvidenceRule]:
         """None for the paper's rule, which also stands in until a fit has returned."""
-        return list(self._rules) if ClassifierSettings.one(self, "decision") == "evidence" else []
+        if ClassifierSettings.one(self, "decision") != "evidence":
+            return []
+        self._rules = self._rules or [
+            learner.rule(topic_evidence(self._posterior, chain))
+            for chain, learner in enumerate(self._learners)
+        ]
+        return list(self._rules)
 
     def _check(self) -> ClassifierSettings:
         return ClassifierSettings.of(self)
 
+    def _block_for(self, fit: online.OnlineFit | None, classes: Any) -> Block:
+        if classes is None and fit is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if classes is not None:
+            if np.ndim(classes) != 1 or not len(classes):
+                raise ValueError(f"classes must be a list of labels; got {classes!r}.")
+            given = split_labels(classes, self.unlabelled, len(classes))[1]
+            classes = find_classes(given, "classes")
+        if fit is None:
+            return class_block(classes, self.label_form, int(self.label_weight))
+        block = fit.kept.structure.blocks[-1]
+        if classes is not None and classes.tolist() != np.asarray(block.names).tolist():
+            raise ValueError(
+                f"classes has {listed(classes, 10)}, but the model's are "
+                f"{listed(block.names, 10)}. Start a new one."
+            )
+        return block
+
     def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
-        y, form = own_labels(X) if y is None else y, self.label_form
-        source.side = encode_labels(y, self.unlabelled, source.n_rows, form, int(self.label_weight))
+        y = own_labels(X) if y is None else y
+        known, labels = split_labels(y, self.unlabelled, source.n_rows)
+        block = class_block(find_classes(labels), self.label_form, int(self.label_weight))
+        withholds = self.decision == "evidence" and self.decision_penalty == "auto"
+        source.side = encode_labels(known, labels, block, withholds)
 
     def _follow(self, run: Run) -> None:
         super()._follow(run)
-        self._rules = ()
+        self._learners = self._rules = ()
 
     def _finish(self, run: Run) -> None:
-        self._rules = decisions.fit_rules(self._posterior, run.source, self.decision_penalty)
+        penalty = ClassifierSettings.one(self, "decision_penalty")
+        self._learners = fit_learners(self._posterior, run.source, penalty, self._threads())
+        self._rules = ()
 
     def _fitted_tree(self) -> dict[str, Any]:
-        rules = [{"weights": rule.weights, "intercepts": rule.intercepts} for rule in self._rules]
-        return super()._fitted_tree() | {"rules": rules}
+        return super()._fitted_tree() | {"rules": self._learners}
 
     def _restore(self, tree: dict[str, Any]) -> None:
         super()._restore(tree)
-        self._rules = [
-            EvidenceRule(topic_evidence(self._posterior, chain), own["weights"], own["intercepts"])
-            for chain, own in enumerate(tree["rules"] or [])
-        ]
+        sizes = self._columns.size, self._posterior.n_rows
+        self._learners = [Learner.from_tree(own, *sizes) for own in tree["rules"] or []]

@@ -1,15 +1,13 @@
-"""The default decision rule: a softmax on a row's evidence for each topic."""
+"""The default decision rule: a softmax on a row's evidence for each topic, and on its columns."""
 
-import warnings
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Self
+from functools import cache
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from dpfm._posterior import Posterior
 from dpfm._utils.native import Array
@@ -17,24 +15,51 @@ from dpfm._utils.native import Array
 _TOPIC_ODDS = 0.1
 
 
-def topic_evidence(posterior: Posterior, chain: int) -> Array:
-    """What a token of column m says for topic k, as columns by topics.
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
-    It is log(1 + 0.1 Psi_mk / p_m), less its mean over the corpus p: up to a constant, the log
-    Bayes factor of "one token in eleven comes from topic k" against "all come from p".
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """It keeps a rule the same on every size of machine."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def log_factors(psi: Array, prevalence: Array) -> Array:
+    """log(1 + 0.1 Psi_mk / p_m) for some columns by topics, where p is the corpus's distribution.
+
+    Up to a constant, it is the log Bayes factor of "one token in eleven comes from topic k" against
+    "all come from p".
     """
+    return np.log1p(psi * (_TOPIC_ODDS / np.einsum("mk,k->m", psi, prevalence))[:, None])
+
+
+def evidence_centres(psi: Array, prevalence: Array, factors: Array | None = None) -> Array:
+    """Each topic's mean of `log_factors` under p."""
+    corpus = np.einsum("mk,k->m", psi, prevalence)
+    factors = log_factors(psi, prevalence) if factors is None else factors
+    return np.einsum("mk,m->k", factors, corpus / corpus.sum())
+
+
+def evidence_table(psi: Array, prevalence: Array, active: Array) -> Array:
+    """What a token of column m says for topic k, as columns by topics."""
+    factors = log_factors(psi, prevalence)
+    factors -= evidence_centres(psi, prevalence, factors)
+    factors *= active
+    return np.ascontiguousarray(factors)
+
+
+def topic_evidence(posterior: Posterior, chain: int) -> Array:
     topics = (posterior.summarise(chain) if chain else posterior.layers)[0]
-    corpus = np.einsum("k,km->m", topics.prevalence, topics.components)
-    evidence = np.log1p(_TOPIC_ODDS * topics.components / corpus)
-    evidence -= np.einsum("km,m->k", evidence, corpus)[:, None]
-    return np.ascontiguousarray(evidence.T * topics.active)
+    return evidence_table(topics.components.T, topics.prevalence, topics.active)
 
 
-def token_weights(matrix: csr_array) -> csr_array:
+def token_weights(matrix: csr_array, idf: Array | None) -> csr_array:
     """Repeats of a feature add little evidence, and neither does a row's length."""
-    damped = matrix.astype(float)
-    damped.data = 1 + np.log(damped.data)
-    return normalize(damped, copy=False)
+    weights = (1 + np.log(matrix.data, dtype=float)) * (1 if idf is None else idf[matrix.indices])
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
+    return csr_array((weights, matrix.indices, matrix.indptr), matrix.shape)
 
 
 @dataclass
@@ -42,21 +67,13 @@ class EvidenceRule:
     evidence: Array
     weights: Array  # classes by topics; each topic's sum to 0
     intercepts: Array
+    idf: Array | None = None
+    direct: Array | None = None  # columns by classes
 
     def probabilities(self, matrix: csr_array) -> Array:
+        tokens = token_weights(matrix, self.idf)
         # einsum, unlike BLAS, gives a row the same bits in any batch.
-        logits = np.einsum("nk,ck->nc", token_weights(matrix) @ self.evidence, self.weights)
+        logits = np.einsum("nk,ck->nc", tokens @ self.evidence, self.weights)
+        if self.direct is not None:
+            logits += tokens @ self.direct
         return softmax(logits + self.intercepts, axis=1)
-
-    @classmethod
-    def fit(cls, evidence: Array, features: Array, codes: Array, penalty: float) -> Self:
-        centre = features.mean(axis=0)
-        scale = np.sqrt(features.var(axis=0).sum() / 128) + 1e-12
-        fitted = LogisticRegression(C=1 / penalty, max_iter=300)
-        # One BLAS thread keeps the result the same on every machine size.
-        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-            fitted.fit((features - centre) / scale, codes)
-        weights, intercepts = fitted.coef_ / scale, fitted.intercept_
-        if len(weights) == 1:
-            weights, intercepts = (np.concatenate([-own, own]) / 2 for own in (weights, intercepts))
-        return cls(evidence, weights, intercepts - np.einsum("ck,k->c", weights, centre))

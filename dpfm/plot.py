@@ -3,20 +3,22 @@
 They need matplotlib, which comes with the ``plot`` extra.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dpfm._data.inputs import all_rows
+from dpfm._results import covariates
 from dpfm._results.factors import ranking, top
-from dpfm._show import canvas, effect_figures
+from dpfm._show import canvas, effect_figures, structure_figure
 from dpfm._show.canvas import BLUE, GREY, PALE
 from dpfm._show.exports import percent
 from dpfm._show.hierarchy import Factor, build_hierarchy, kind
 from dpfm._utils.checks import one_of, whole_number
 
-__all__ = ["classes", "effects", "expected_shares", "graph", "top_features", "trace", "weights"]
+__all__ = ["classes", "effects", "expected_shares", "graph", "structure", "top_features", "trace", "weights"]
 
 
 def _meta_topics(model: Any, layer: int, n_features: int) -> list[Factor]:
@@ -302,6 +304,62 @@ def classes(model: Any, n_topics: int = 30, *, n_features: int = 4, ax: Any = No
     canvas.set_ticks(ax.xaxis, model.classes_, 26, rotation=90)
     ax.figure.colorbar(image, ax=ax, label="Share of the topic's labels", shrink=0.6)
     return ax
+
+
+def structure(
+    model: Any,
+    X: Any,
+    by: Any = None,
+    *,
+    layer: int = 0,
+    n_topics: int = 12,
+    n_features: int = 3,
+    n_rows: int = 2000,
+    ax: Any = None,
+) -> Any:
+    """A stacked bar of shares for each row, such as a cell, with the rows in groups.
+
+    Within a group, rows are ordered by their largest factor, and then by its share. A group is as
+    wide as it is large, but a rare one is widened until it can be seen.
+
+    Parameters
+    ----------
+    model : DPFM or DPFMClassifier
+        A fitted model.
+    X : counts
+        Anything that its ``transform`` takes.
+    by : str or array-like, optional
+        Each row's group, in order; or the name of a column of an AnnData's ``obs``, or of the
+        metadata or labels of ``X``. By default all rows are one group.
+    layer : int, default=0
+        0 for topics, 1 for meta-topics, and so on.
+    n_topics : int, default=12
+        The most factors to give a colour, up to 12. Those that are largest in some group get one.
+    n_features : int, default=3
+        Columns to call each factor by.
+    n_rows : int, default=2000
+        Of more rows, a fixed sample of about this many is drawn, and only their shares are inferred.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    posterior = model._posterior
+    layer, n_rows = posterior.layer_number(layer), whole_number("n_rows", n_rows, 1)
+    n_topics = whole_number("n_topics", n_topics, 1, len(structure_figure.COLOURS))
+    level, counts = build_hierarchy(posterior, n_features)[layer], all_rows(posterior.columns, X)
+    if isinstance(by, str):
+        by = covariates.gather(counts if isinstance(X, Iterator) else X, None, [by])[by]
+    groups = structure_figure.as_groups([""] * len(counts) if by is None else by, len(counts))
+    chosen = structure_figure.choose_rows(groups, n_rows)
+    predictor = model._predictor("transform_sweeps")
+    shares = predictor.describe(counts.matrix[np.concatenate(chosen)], layer)
+    parts = np.split(shares, np.cumsum([len(rows) for rows in chosen])[:-1])
+    shown = structure_figure.leading(parts, posterior.layers[layer].active, n_topics)
+    captions = {number: _caption(_find(level, number), n_features) for number in shown}
+    return structure_figure.draw(parts, groups, captions, ax)
 
 
 def _level_of(model: Any, table: pd.DataFrame, layer: int | None, n_features: int) -> list[Factor]:

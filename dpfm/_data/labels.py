@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,17 @@ from dpfm._data.shards import Shards
 from dpfm._data.sources import SideData
 from dpfm._model import Block
 from dpfm._utils.native import Array
+from dpfm._utils.notes import listed
 
 _HEAD_START = 100
+_MOST_WITHHELD, _FEWEST_WITHHELD = 1500, 30
+_WITHHELD_EVERY = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels(SideData):
+    codes: Array  # each row's place among the classes, or -1
+    withheld: Array  # whether a row's label is kept from the topics
 
 
 def own_labels(X: Any) -> Array | None:
@@ -29,8 +39,8 @@ def own_labels(X: Any) -> Array | None:
     return np.concatenate(known) if len(known) == len(parts) else None
 
 
-def split_labels(y: Any, unlabelled: Any, n_rows: int) -> tuple[Array, Array]:
-    """Which rows have a label, and those labels."""
+def split_labels(y: Any, unlabelled: Any, n_rows: int, may_lack: bool = False) -> tuple[Array, Array]:
+    """Which rows have a label, and those labels. With ``may_lack``, there need be none."""
     if y is None:
         raise ValueError("The classifier requires y to be passed, but the target y is None.")
     if isinstance(y, np.ndarray):
@@ -44,6 +54,8 @@ def split_labels(y: Any, unlabelled: Any, n_rows: int) -> tuple[Array, Array]:
     known = ~pd.isna(values)
     if unlabelled is not None:
         known[known] = values[known].astype(object) != unlabelled
+    if not known.any() and may_lack:
+        return known, values[known]
     if not known.any():
         raise ValueError("Input y contains NaN or other missing labels only.")
     labels = values[known]
@@ -62,15 +74,50 @@ def split_labels(y: Any, unlabelled: Any, n_rows: int) -> tuple[Array, Array]:
     return known, labels
 
 
-def encode_labels(y: Any, unlabelled: Any, n_rows: int, form: str, weight: int) -> SideData:
-    """A block with an input for each class, in order, and ``weight`` tokens for each label."""
-    known, labels = split_labels(y, unlabelled, n_rows)
-    codes = np.full(n_rows, -1, np.int32)
-    classes, codes[known] = np.unique(labels, return_inverse=True)
-    if (size := len(classes)) < 2:
-        raise ValueError(f"y has only one class, {classes[0]}; a classifier needs at least two.")
+def find_classes(labels: Array, name: str = "y") -> Array:
+    if len(classes := np.unique(labels)) < 2:
+        raise ValueError(f"{name} has only one class, {classes[0]}; a classifier needs at least two.")
+    return classes
+
+
+def class_block(classes: Array, form: str, weight: int) -> Block:
+    """It has an input for each class, in order, and ``weight`` tokens for each label."""
     likelihood = "multinomial" if form == "exact" else form
-    block = Block(size, likelihood, 1 / size, weight, False, _HEAD_START, classes)
-    entries = np.full(len(labels), weight), codes[known], np.append(0, known.cumsum())
-    digest = hashlib.sha256(codes.data).hexdigest()
-    return SideData((block,), csr_array(entries, shape=(n_rows, size)), f" {digest}")
+    return Block(len(classes), likelihood, 1 / len(classes), weight, False, _HEAD_START, classes)
+
+
+def places_in_class(codes: Array) -> Array:
+    """How many earlier rows have each row's class."""
+    order, places = np.argsort(codes, kind="stable"), np.zeros(len(codes), np.int64)
+    places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return places
+
+
+def _to_withhold(codes: Array) -> Array:
+    """Where most rows lack a label, the topics grow around those that have one.
+
+    Taking such a row's own counts out does not undo that, since other rows have followed it. So
+    only labels that the topics never saw can tell how sure the decision should be.
+    """
+    labelled, withheld = np.flatnonzero(codes >= 0), np.zeros(len(codes), bool)
+    if 2 * len(labelled) < len(codes):
+        every = max(_WITHHELD_EVERY, len(labelled) // _MOST_WITHHELD)
+        withheld[labelled] = places_in_class(codes[labelled]) % every == 1
+    return withheld & (withheld.sum() >= _FEWEST_WITHHELD)
+
+
+def encode_labels(known: Array, labels: Array, block: Block, withholds: bool = False) -> Labels:
+    """Takes what `split_labels` gave."""
+    codes = np.full(len(known), -1, np.int32)
+    codes[known] = pd.Index(block.names).get_indexer(labels)
+    if (strange := codes[known] < 0).any():
+        raise ValueError(
+            f"y has {listed(pd.unique(labels[strange]))}, but the classes are "
+            f"{listed(block.names, 10)}."
+        )
+    withheld = _to_withhold(codes) & withholds
+    shown = known & ~withheld
+    entries = np.full(shown.sum(), block.weight), codes[shown], np.append(0, shown.cumsum())
+    digest = f" {hashlib.sha256(codes.data).hexdigest()}" + " withheld" * bool(withheld.any())
+    tokens = csr_array(entries, shape=(len(codes), block.size))
+    return Labels((block,), tokens, digest, codes=codes, withheld=withheld)

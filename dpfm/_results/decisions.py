@@ -1,4 +1,4 @@
-"""A classifier's decisions: fitting its rules, and the parts that add up to each decision."""
+"""A classifier's decisions: the parts that add up to each one."""
 
 from itertools import pairwise
 from typing import Any
@@ -8,44 +8,13 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._data.inputs import all_rows
-from dpfm._data.sources import Source
-from dpfm._evidence import EvidenceRule, token_weights, topic_evidence
+from dpfm._evidence import EvidenceRule, token_weights
 from dpfm._model import as_shares
 from dpfm._posterior import Posterior
 from dpfm._results.factors import top_features
 from dpfm._results.prediction import Predictor
 from dpfm._utils.checks import whole_number
-from dpfm._utils.native import Array, stream_key
-
-_MOST_ROWS = 200_000  # that a rule is fitted to
-
-
-def _training_rows(codes: Array, seed: int) -> Array:
-    """Whether each row is used: all labelled ones, or a sample that has every class."""
-    labelled = np.flatnonzero(codes >= 0)
-    np.random.default_rng(stream_key(seed, "decision")).shuffle(labelled)
-    used = np.zeros(len(codes), bool)
-    used[labelled[:_MOST_ROWS]] = True
-    used[labelled[np.unique(codes[labelled], return_index=True)[1]]] = True
-    return used
-
-
-def fit_rules(posterior: Posterior, source: Source, penalty: float) -> list[EvidenceRule]:
-    """One for each chain."""
-    labels, codes = source.side.tokens.tocoo(), np.full(source.n_rows, -1)
-    codes[labels.row] = labels.col
-    used, rules = _training_rows(codes, posterior.seed), []
-    for chain in range(len(posterior.chains)):
-        evidence, parts, targets = topic_evidence(posterior, chain), [], []
-        for matrix, rows in (batch for window in source.windows(None) for batch in window):
-            if used[rows].any():
-                parts.append(token_weights(matrix[used[rows]]) @ evidence)
-                targets.append(codes[rows][used[rows]])
-        target = np.concatenate(targets)
-        if len(target) < used.sum():
-            raise ValueError(f"y has {len(codes):,} labels, but X has fewer rows.")
-        rules.append(EvidenceRule.fit(evidence, np.vstack(parts), target, penalty))
-    return rules
+from dpfm._utils.native import Array
 
 
 def classes(posterior: Posterior) -> Array:
@@ -62,6 +31,12 @@ def class_topic_weights(posterior: Posterior) -> Array:
 def weights(posterior: Posterior, rules: list[EvidenceRule]) -> Array:
     """Here and below, no rules stand for the paper's rule."""
     return rules[0].weights if rules else class_topic_weights(posterior)
+
+
+def direct_weights(posterior: Posterior, rules: list[EvidenceRule]) -> Array:
+    if rules and rules[0].direct is not None:
+        return rules[0].direct.T
+    return np.zeros((len(classes(posterior)), posterior.columns.size), np.float32)
 
 
 def probabilities(predictor: Predictor, rules: list[EvidenceRule], matrix: csr_array) -> Array:
@@ -99,9 +74,14 @@ def explain(
     if label is not None and label not in list(known):
         raise ValueError(f"{label!r} is not one of the model's classes.")
     chances, names = probabilities(predictor, rules, counts.matrix), posterior.column_names()
-    matrix = token_weights(counts.matrix) if rules else counts.matrix
+    matrix = token_weights(counts.matrix, rules[0].idf) if rules else counts.matrix
     shares, coef = None if rules else predictor.describe(matrix, 0), weights(posterior, rules)
-    lines = []
+    direct, lines = direct_weights(posterior, rules), []
+
+    def leading(parts: Array, columns: Array) -> list[tuple[str, float]]:
+        places = _strongest(parts, n_features, parts != 0)
+        return [(names[columns[at]], float(parts[at])) for at in places]
+
     for row, (start, stop) in enumerate(pairwise(matrix.indptr)):
         chosen = chances[row].argmax() if label is None else list(known).index(label)
         columns, amounts = matrix.indices[start:stop], matrix.data[start:stop, None]
@@ -111,12 +91,9 @@ def explain(
             held = amounts * as_shares(topics.components[:, columns].T * shares[row])
             parts = held / held.sum(axis=0) * shares[row] * coef[chosen]
         name, totals = row if counts.row_names is None else counts.row_names[row], parts.sum(axis=0)
+        own = amounts[:, 0] * direct[chosen, columns]
+        head, tail = (name, known[chosen], chances[row, chosen]), (own.sum(), leading(own, columns))
         for topic in _strongest(totals, n_topics, topics.active):
-            own = parts[:, topic]
-            best = [
-                (names[columns[at]], float(own[at])) for at in _strongest(own, n_features, own != 0)
-            ]
-            lines.append((name, known[chosen], chances[row, chosen], topic, totals[topic], best))
-    return pd.DataFrame(
-        lines, columns=["row", "label", "probability", "topic", "contribution", "features"]
-    )
+            lines.append((*head, topic, totals[topic], leading(parts[:, topic], columns), *tail))
+    titles = "row label probability topic contribution features direct direct_features"
+    return pd.DataFrame(lines, columns=titles.split())

@@ -1,0 +1,66 @@
+"""Training rows' evidence under topics that have not seen them, without fitting those again."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import digamma
+
+from dpfm._evidence import evidence_centres, log_factors
+from dpfm._posterior import Layer, Posterior
+from dpfm._sweep import Rows, Sweep
+from dpfm._utils.native import Array, factor_table, stream_key
+
+_SWEEPS = 2, 4, 3  # ungated, exact and recorded
+_BATCH_ROWS = 4096
+
+
+def _rates(posterior: Posterior, chain: int, topics: Layer, joined: csr_array, threads: int) -> Array:
+    """Theta of rows with their labels, which is about what it was during the fit."""
+    structure, last = posterior.structure, posterior.chains[chain][-1]
+    width, n_columns = topics.components.shape
+    table = factor_table(structure.ends[-1], width)
+    table[:n_columns, :width], table[n_columns:] = topics.components.T, last.loadings[-1].mean()
+    loadings = [table, *(own.mean() for own in last.loadings[1 : structure.depth])]
+    sweep = Sweep(last.parameters, loadings, stream_key(posterior.seed, "left out"), *_SWEEPS)
+    parts = []
+    for start in range(0, joined.shape[0], _BATCH_ROWS):
+        batch = joined[start : start + _BATCH_ROWS]
+        size = batch.shape[0]
+        out = factor_table(size, width), factor_table(size, width), np.zeros((size, 1))
+        Rows(structure, batch, start + np.arange(size)).average(sweep, 0, out, True, threads)
+        parts.append(out[0][:, :width] / sweep.recorded)
+    return np.vstack(parts)
+
+
+def left_out_evidence(
+    posterior: Posterior, chain: int, joined: csr_array, weights: csr_array, threads: int
+) -> Array:
+    """Rows by topics, each from a Psi without the counts that the row is expected to have given it.
+
+    ``joined`` has the rows' counts and then their labels' tokens, and ``weights`` the counts' t.
+    """
+    topics, draws = posterior.summarise(chain)[0], posterior.chains[chain]
+    counts = sum(draw.loadings[0].counts() for draw in draws).toarray() / np.float32(len(draws))
+    prior, prevalence = np.float32(topics.eta), topics.prevalence.astype(np.float32)
+    # What one count adds to each cell of Psi.
+    units = np.ascontiguousarray(topics.components.T / (counts + prior), np.float32)
+    token_sizes = np.ones(len(counts), np.float32)
+    matrix, rates = joined[:, : len(counts)], _rates(posterior, chain, topics, joined, threads)
+    evidence = np.zeros(rates.shape)
+    for row, (start, stop) in enumerate(pairwise(matrix.indptr)):
+        columns = matrix.indices[start:stop]
+        held, unit = counts[columns], units[columns]
+        tokens = matrix.data[start:stop] * token_sizes[columns]
+        own = (held + prior) * unit * rates[row]
+        total = own.sum(axis=1, dtype=float) + 1e-30
+        if posterior.structure.has_repeats:  # only tables reach the topics
+            tokens = np.minimum(total * (digamma(total + tokens) - digamma(total)), tokens)
+        own *= np.float32(tokens / total)[:, None]
+        left = np.maximum(held - own, 0)
+        # However the tokens were split, a column loses them all: one of a single row keeps nothing.
+        left *= np.float32((held.sum(axis=1) - tokens).clip(0) / (left.sum(axis=1) + 1e-9))[:, None]
+        psi = (left + prior) * unit
+        evidence[row] = np.float32(weights.data[start:stop]) @ log_factors(psi, prevalence)
+    evidence -= np.outer(weights.sum(axis=1), evidence_centres(topics.components.T, prevalence))
+    return evidence * topics.active
