@@ -90,6 +90,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         *,
         total_samples: int | None = None,
         feature_names: Sequence[str] | None = None,
+        feature_groups: Sequence[str] | None = None,
     ) -> Self:
         """Update the topics by SVI, and the decision along with them, in one pass over these rows.
 
@@ -106,15 +107,15 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         total_samples : int, optional
             The rows in the whole corpus; it overrides the setting of that name. Without either,
             the rows seen so far are counted, and every row is taken to be new.
-        feature_names : sequence of str, optional
-            The columns' names, if ``X`` does not carry them.
+        feature_names, feature_groups : sequence of str, optional
+            The columns' names and kinds, if ``X`` does not carry them.
 
         Returns
         -------
         self
         """
         settings, fit = self._check(), self._online_so_far()
-        source = online.open_batch(fit, X, feature_names)
+        source = online.open_batch(fit, X, feature_names, feature_groups)
         block = self._block_for(fit, classes)
         y = own_labels(X) if y is None else y
         found = split_labels(y, self.unlabelled, source.n_rows, may_lack=True)

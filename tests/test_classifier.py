@@ -17,7 +17,8 @@ GROUPS, TEST_GROUPS = CORPUS.row_groups[:600], CORPUS.row_groups[600:]
 
 
 def make(**settings):
-    return DPFMClassifier(**{"layers": (15, 4), "max_iter": 80, "n_draws": 5} | settings)
+    usual = {"layers": (15, 4), "max_iter": 80, "n_draws": 5, "likelihood": "poisson"}
+    return DPFMClassifier(**usual | settings)
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +119,9 @@ def test_explanations_add_up_to_the_decision(fitted):
     for line in lines.itertuples():
         assert sum(part for _, part in line.features) == pytest.approx(line.contribution)
         assert {name for name, _ in line.features} <= {f"x{at}" for at in rows[[line.row]].indices}
-    a, b = (fitted.explain(rows, c, **everything).groupby("row").contribution.sum() for c in "ab")
+        assert sum(part for _, part in line.direct_features) == pytest.approx(line.direct)
+    by_row = (fitted.explain(rows, label, **everything).groupby("row") for label in "ab")
+    a, b = (own.contribution.sum() + own.direct.first() for own in by_row)
     chances = fitted.predict_proba(rows)
     assert np.ptp(np.log(chances[:, 0] / chances[:, 1]) - (a - b)) < 1e-9  # the intercepts
 

@@ -25,7 +25,7 @@ def rounded(X, **options):
     [
         DPFM((4, 2), max_iter=20, n_draws=3),
         DPFM((4, 2), inference="svi", max_iter=20, n_draws=3),
-        DPFMClassifier((6, 2), max_iter=40, n_draws=3),
+        DPFMClassifier((6, 2), max_iter=40, n_draws=3, likelihood="poisson"),
     ]
 )
 def test_estimator_checks(estimator, check, monkeypatch):

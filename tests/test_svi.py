@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dpfm import DPFM, _core, load
+from dpfm._fit.svi import SviChain
 from dpfm._utils.native import factor_table
 from tests.corpora import assert_same_model, cosines, interrupt_at, planted
 
@@ -108,8 +110,39 @@ def test_partial_fit_goes_on_alike_after_saving(X, tmp_path, inference):
     before = model.components_
     model.partial_fit(X[50:], total_samples=500)
     assert not np.array_equal(before, model.components_)
-    for copy in copies:
-        assert_same_model(model, copy.partial_fit(X[50:], total_samples=500), X)
+    for own in copies:
+        assert_same_model(model, own.partial_fit(X[50:], total_samples=500), X)
+
+
+def test_partial_fit_builds_its_chain_once_and_draws_when_asked(X, monkeypatch):
+    calls = []
+    for name in ("__init__", "draw"):
+
+        def noted(*arguments, name=name, method=getattr(SviChain, name)):
+            calls.append(name)
+            return method(*arguments)
+
+        monkeypatch.setattr(SviChain, name, noted)
+    looked_at, model = make(likelihood="poisson"), make(likelihood="poisson")
+    for _ in range(3):
+        model.partial_fit(X)
+    assert calls == ["__init__"]
+    for _ in range(3):
+        looked_at.partial_fit(X).name_factors({0: "first"})
+    assert_same_model(model, looked_at, X)
+    assert looked_at.partial_fit(X).get_feature_names_out()[0] == "first"
+    assert_same_model(model.fit(X), make(likelihood="poisson").fit(X), X)
+
+
+def test_copies_go_on_alike_across_the_end_of_burn_in(X):
+    model = make(likelihood="poisson", batch_size=6, local_sweeps=1, n_chains=2)
+    for _ in range(15):
+        model.partial_fit(X)
+    twin = model
+    for rows in (114, 6, 12, 120):  # steps 319, 320, 322 and 342; draws are due at 320 and 340
+        twin = copy.copy(twin)
+        assert_same_model(model.partial_fit(X[:rows]), twin.partial_fit(X[:rows]), X)
+    assert len(model._posterior.chains[0]) == 3
 
 
 def test_a_refused_batch_changes_nothing(X):

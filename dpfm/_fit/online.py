@@ -143,9 +143,11 @@ class _Batch(InMemory):
         self.matrix, self.n_rows, self.n_entries = counts.matrix, len(counts), counts.matrix.nnz
 
 
-def open_batch(fit: OnlineFit | None, X: Any, names: Any) -> InMemory:
+def open_batch(fit: OnlineFit | None, X: Any, names: Any, groups: Any) -> InMemory:
     """The rows of one call, in the columns of the fit if there is one."""
     counts = all_rows(fit.kept.columns if fit else None, X)
     source = _Batch(counts) if fit else InMemory(counts)
-    source.columns = named(fit.kept.columns if fit else source.columns, names)
+    source.columns = named(fit.kept.columns if fit else source.columns, names, groups)
+    if fit and not np.array_equal(*(np.asarray(own.columns.groups) for own in (source, fit.kept))):
+        raise ValueError("feature_groups differ from the fitted model's. Start a new one.")
     return source

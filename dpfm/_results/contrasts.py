@@ -76,7 +76,7 @@ def _log_ratios(posterior: Posterior, topics: Array, against: int | str) -> tupl
     for draw in draws:
         counts = draw.loadings[0].counts().toarray().astype(float)
         sizes = np.zeros_like(counts)
-        for kind in [slice(None)]:
+        for kind in posterior.kind_columns().values():
             sizes[kind] = counts[kind].sum(axis=0)
         own, own_size = counts[:, topics], sizes[:, topics]
         if rivals is None:

@@ -1,9 +1,12 @@
 from itertools import combinations
 
+import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from dpfm import DPFM, plot
+from dpfm._results.prediction import Predictor
 
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("agg")
@@ -52,6 +55,47 @@ def test_figures_show_the_models_numbers(named):
     assert_allclose(
         [stem[1, 1] for stem in stems], named.layers_[1].components[meta_topic], rtol=1e-9
     )
+
+
+def heights(band, places):
+    """Of one band of a structure plot."""
+    levels, path = np.linspace(0.0005, 0.9995, 1000), band.get_paths()[0]
+    return np.array([path.contains_points(np.c_[0 * levels + x, levels]).mean() for x in places])
+
+
+def test_a_structure_plot_stacks_each_groups_shares(named, corpus):
+    rows, by = corpus.matrix[:9], ["z", None, "z", "$a{$", "z", "$a{$", "z", "z", "z"]
+    ax = plot.structure(named, rows, by, n_topics=3)
+    ax.figure.draw_without_rendering()
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["$a{$", "z", "(missing)"]
+    *captions, others = (label.get_text() for label in ax.get_legend().get_texts()[::-1])
+    assert others == "others"
+    shares = named.transform(rows[[0, 2, 4, 6, 7, 8]])
+    shares = shares[np.lexsort((-shares.max(axis=1), -shares.sum(axis=0)[shares.argmax(axis=1)]))]
+    expected = shares[:, [int(caption.split()[0]) for caption in captions]].cumsum(axis=1)
+    places = ax.get_xticks()[1] + (np.arange(6) - 2.5) / 9
+    drawn = np.array([heights(band, places) for band in ax.collections[:3]])
+    assert_allclose(drawn.T, expected, atol=0.001)
+
+
+def test_a_structure_plot_infers_only_a_sample_and_keeps_rare_groups(named, corpus, monkeypatch):
+    sizes, describe = [], Predictor.describe
+    monkeypatch.setattr(
+        Predictor, "describe", lambda *given: sizes.append(given[1].shape[0]) or describe(*given)
+    )
+    by = pd.Categorical(["rare"] + ["common"] * 99_999, ["rare", "absent", "common"])
+    ax = plot.structure(named, corpus.matrix[np.arange(100_000) % 400], by, n_rows=100)
+    assert 80 < sum(sizes) <= 102
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["rare", "common"]
+    assert ax.get_xticks()[0] > 0.05
+
+
+def test_a_structure_plot_finds_groups_by_name(named, corpus):
+    ax = plot.structure(named, corpus, "label", layer=1, n_rows=30)
+    assert [label.get_text() for label in ax.get_xticklabels()] == list(named.classes_)
+    for by, cause in [("tissue", "no covariate"), ([1, 2], "400 rows"), (range(400), "60 groups")]:
+        with pytest.raises(ValueError, match=cause):
+            plot.structure(named, corpus, by)
 
 
 def test_what_cannot_be_drawn_is_named(named, X):

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from scipy.special import digamma
 
 from dpfm._evidence import evidence_centres, log_factors
+from dpfm._model import WITH_REPEATS
 from dpfm._posterior import Layer, Posterior
 from dpfm._sweep import Rows, Sweep
 from dpfm._utils.native import Array, factor_table, stream_key
@@ -45,7 +46,10 @@ def left_out_evidence(
     prior, prevalence = np.float32(topics.eta), topics.prevalence.astype(np.float32)
     # What one count adds to each cell of Psi.
     units = np.ascontiguousarray(topics.components.T / (counts + prior), np.float32)
-    token_sizes = np.ones(len(counts), np.float32)
+    structure = posterior.structure
+    kinds = structure.input_parts()[: len(counts)]
+    token_sizes = structure.kinds.weights[kinds] if structure.kinds else np.ones(len(counts))
+    repeats = np.isin(structure.likelihoods, list(WITH_REPEATS))[kinds]
     matrix, rates = joined[:, : len(counts)], _rates(posterior, chain, topics, joined, threads)
     evidence = np.zeros(rates.shape)
     for row, (start, stop) in enumerate(pairwise(matrix.indptr)):
@@ -54,8 +58,9 @@ def left_out_evidence(
         tokens = matrix.data[start:stop] * token_sizes[columns]
         own = (held + prior) * unit * rates[row]
         total = own.sum(axis=1, dtype=float) + 1e-30
-        if posterior.structure.has_repeats:  # only tables reach the topics
-            tokens = np.minimum(total * (digamma(total + tokens) - digamma(total)), tokens)
+        if (has_repeats := repeats[columns]).any():  # then only tables reach the topics
+            tables = total * (digamma(total + tokens) - digamma(total))
+            tokens = np.where(has_repeats, tables, tokens)
         own *= np.float32(tokens / total)[:, None]
         left = np.maximum(held - own, 0)
         # However the tokens were split, a column loses them all: one of a single row keeps nothing.

@@ -1,0 +1,185 @@
+"""The evidence rule: its softmax, its cross-fitting, and learning it from a stream."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from dpfm import DPFMClassifier, load
+from dpfm._data.labels import encode_labels
+from dpfm._data.sources import RowBatch
+from dpfm._evidence import token_weights, topic_evidence
+from dpfm._fit.decision import softmax as solver
+from dpfm._fit.decision import tuning
+from dpfm._fit.decision.left_out import left_out_evidence
+from tests import test_released_files as released
+from tests.corpora import planted
+from tests.test_sources import parts_of
+
+CORPUS = planted(n_rows=900, n_columns=150, length=40)
+X, GROUPS = CORPUS.matrix, CORPUS.row_groups
+
+
+def make(layers=12, **settings):
+    usual = {"max_iter": 40, "n_draws": 5, "likelihood": "poisson", "n_jobs": 1}
+    return DPFMClassifier(layers, **usual | settings)
+
+
+def weak_classes(n_rows, n_classes=4, n_columns=1000):
+    """Classes that differ a little in many columns, so that topics can learn rows by heart."""
+    rng = np.random.default_rng(0)
+    classes = rng.dirichlet(np.full(n_columns, 2), n_classes)
+    y = rng.integers(n_classes, size=n_rows)
+    return sparse.csr_array(rng.multinomial(25, classes[y])), y
+
+
+def overconfidence(model, X, y, n_scored):
+    """In standard errors, which include that of a temperature from ``n_scored`` rows."""
+    gaps = model.predict_proba(X).max(axis=1) - (model.predict(X) == y)
+    return gaps.mean() / gaps.std() / np.sqrt(1 / len(y) + 1 / n_scored)
+
+
+def test_the_softmax_is_scikit_learns(monkeypatch):
+    monkeypatch.setattr(solver, "_LEAST_GAIN", 0)
+    rng = np.random.default_rng(0)
+    dense, columns = rng.normal(3, 1, (200, 4)), token_weights(X[:200], None).astype(np.float32)
+    rows = solver.Examples(np.c_[dense, np.ones(200)], columns, GROUPS[:200])
+    zero = solver.Weights(np.zeros((5, 3)), np.zeros((150, 3), np.float32))
+    prior = solver.Precision(np.diag([8, 8, 8, 8, 1e-9]), np.full((1, 1), 2, np.float32))
+    ours = softmax(solver.fit_softmax(rows, zero, prior, zero).logits(rows), axis=1)
+    joined = np.c_[dense / 2, columns.toarray()]
+    theirs = LogisticRegression(C=1 / 2, tol=1e-10, max_iter=999).fit(joined, rows.codes)
+    assert_allclose(ours, theirs.predict_proba(joined), atol=1e-3)
+
+
+def test_a_planted_temperature_is_found():
+    rng, base = np.random.default_rng(0), np.array([1.0, 0, -1])
+    logits = rng.normal(0, 2, (4000, 3))
+    codes = (base + 0.4 * (logits - base) + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    found = solver.calibrate(logits, codes, base, solver.Calibration(1, 0))
+    assert abs(np.log(found.sharpness / 0.4)) < 4 / np.sqrt(found.certainty) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("settings", "kinds"),
+    [
+        ({}, None),
+        ({"likelihood": "negative_binomial"}, None),
+        ({}, ["short"] * 300 + ["long"] * 3700),
+    ],
+)
+def test_a_rows_own_counts_are_taken_out(settings, kinds):
+    """With labels that mean nothing, all that a row says for its class's topics is its own echo."""
+    rng = np.random.default_rng(0)
+    matrix = sparse.csr_array(rng.multinomial(20, np.full(4000, 1 / 4000), 200) * 2)
+    y = np.arange(200) % 2
+    model = make(4, **settings).fit(matrix, y, feature_groups=kinds)
+    posterior, tokens = model._posterior, token_weights(matrix, None)
+    labels = encode_labels(np.ones(200, bool), y, posterior.structure.blocks[-1])
+    joined = labels.join(RowBatch(matrix, np.arange(200))).matrix
+
+    def echo(evidence):
+        leaning = evidence @ (model.class_topic_weights_[1] - model.class_topic_weights_[0])
+        return leaning[y == 1].mean() - leaning[y == 0].mean()
+
+    left_out = echo(left_out_evidence(posterior, 0, joined, tokens, 1))
+    assert abs(left_out) < 0.1 * echo(tokens @ topic_evidence(posterior, 0))
+
+
+@pytest.mark.parametrize(("n_labelled", "n_scored"), [(1200, 1000), (400, 200)])
+def test_probabilities_are_calibrated(n_labelled, n_scored):
+    matrix, y = weak_classes(3200)
+    given, new = np.where(np.arange(1200) < n_labelled, y[:1200], np.nan), (matrix[1200:], y[1200:])
+    assert abs(overconfidence(make().fit(matrix[:1200], given), *new, n_scored)) < 3
+    untuned = make(decision_penalty=1).fit(matrix[:1200], given)
+    assert overconfidence(untuned, *new, n_scored) > 3
+
+
+def test_labels_are_withheld_only_where_most_rows_have_none():
+    block = make(max_iter=1).fit(X[:30], GROUPS[:30])._posterior.structure.blocks[-1]
+    for n_labelled, share in [(900, 0), (450, 0), (300, 0.5), (40, 0)]:
+        labels = encode_labels(np.arange(900) < n_labelled, GROUPS[:n_labelled], block, True)
+        assert labels.withheld.sum() == pytest.approx(share * n_labelled, abs=1.5)
+        assert_array_equal(labels.tokens.sum(axis=1) > 0, (labels.codes >= 0) & ~labels.withheld)
+
+
+def test_a_column_that_topics_cannot_hold_reaches_the_decision():
+    y = np.arange(900) % 2
+    matrix = sparse.hstack([X, sparse.csr_array(y[:, None])], format="csr")
+    model = make(3, label_weight=1).fit(matrix[:600], y[:600])
+    assert model.score(matrix[600:], y[600:]) > 0.97
+    assert model.direct_coef_[1].argmax() == 150
+    assert model.explain(matrix[[601]]).direct_features[0][0][0] == "x150"
+
+
+def test_a_given_penalty_is_obeyed():
+    fits = [make(max_iter=10, decision_penalty=own).fit(X, GROUPS) for own in (1e6, 1e8)]
+    assert_allclose(fits[0].coef_, 100 * fits[1].coef_, atol=0.05 * abs(fits[0].coef_).max())
+    assert not fits[0].direct_coef_.any()
+    with pytest.raises(ValueError, match="decision_penalty, if not a number, must be 'auto'"):
+        make(decision_penalty="cv").fit(X, GROUPS)
+
+
+def test_a_large_corpus_is_sampled_with_every_class(monkeypatch):
+    monkeypatch.setattr(tuning, "_MOST_ENTRIES", X.nnz // 4)
+    y = np.append(GROUPS[:-1], 3)
+    model = make(inference="svi", max_iter=10).fit(parts_of(X, 9), y)
+    class_rows = model._learners[0].class_rows
+    assert class_rows[3] == 1
+    assert 900 / 6 < class_rows.sum() < 900 / 3.5
+    assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("penalty", ["auto", 20])
+def test_partial_fit_learns_from_nothing(penalty):
+    model, names = make(decision_penalty=penalty, batch_size=50), np.array(["b", "c", "a"])
+    model.partial_fit(X[:50], [None] * 50, classes=names)
+    assert_allclose(model.predict_proba(X[:5]), 1 / 3, rtol=1e-9)
+    for start in range(0, 600, 100):
+        model.partial_fit(X[start : start + 100], names[GROUPS[start : start + 100]])
+    assert list(model.classes_) == ["a", "b", "c"]
+    assert model.score(X[600:], names[GROUPS[600:]]) > 0.95
+
+
+def test_a_stream_is_calibrated():
+    matrix, y = weak_classes(4000)
+    model = make(local_sweeps=2).partial_fit(matrix[:2000], y[:2000], range(4))
+    assert model.score(matrix[2000:], y[2000:]) > 0.6
+    assert abs(overconfidence(model, matrix[2000:], y[2000:], 1000)) < 3
+
+
+def test_partial_fit_goes_on_alike_after_saving_and_on_any_threads(tmp_path):
+    model = make(n_chains=2).fit(X[:300], GROUPS[:300]).partial_fit(X[300:400], GROUPS[300:400])
+    model.save(tmp_path / "model.dpfm")
+    copies = load(tmp_path / "model.dpfm"), pickle.loads(pickle.dumps(model)).set_params(n_jobs=3)
+    before = model.predict_proba(X[600:])
+    after = model.partial_fit(X[400:600], GROUPS[400:600], total_samples=450).predict_proba(X[600:])
+    assert not np.array_equal(before, after)
+    assert model.score(X[600:], GROUPS[600:]) > 0.97
+    for own in copies:
+        own.partial_fit(X[400:600], GROUPS[400:600], total_samples=450)
+        assert_array_equal(own.predict_proba(X[600:]), after)
+
+
+def test_a_released_classifier_goes_on_without_forgetting():
+    model = load(Path(released.FILES) / "v2" / "classifier.dpfm")
+    model.partial_fit(released.X[:1], released.Y[:1])
+    assert list(model.predict(released.X)) == released.Y
+
+
+def test_bad_classes_are_named_and_change_nothing():
+    model = make()
+    for classes, cause in [(None, "first call"), ([1], "only one class"), ("abc", "list of")]:
+        with pytest.raises(ValueError, match=cause):
+            model.partial_fit(X, GROUPS, classes)
+    before = model.partial_fit(X[:50], GROUPS[:50], [0, 1, 2]).predict_proba(X)
+    with pytest.raises(ValueError, match="y has 3, but the classes are 0, 1"):
+        model.partial_fit(X, GROUPS + 1)
+    with pytest.raises(ValueError, match="but the model's are"):
+        model.partial_fit(X, GROUPS, [0, 1, 2, 3])
+    assert_array_equal(model.predict_proba(X), before)
