@@ -10,6 +10,7 @@ COMMANDS = [
     "svi",
     "stream",
     "classify",
+    "cells",
     "quality",
     "hierarchy",
     "race",

@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
             topic: f"{own.idxmax()} {own.max()}/{own.sum()}" for topic, own in cells.iterrows()
         }
         if arguments.markers:
-            markers = model.fold_changes(n=arguments.markers, against="highest")
+            markers = model.fold_changes(X, n=arguments.markers, against="highest")
             for topic, own in markers[markers.topic.isin(homes)].groupby("topic"):
                 homes[topic] += f" ({' '.join(symbols[own.feature.str[1:].astype(int)])})"
         table.add(seed, f"{scores[-1]:.1%}", f"{seconds:.0f}", "; ".join(homes.values()))

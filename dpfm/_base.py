@@ -19,9 +19,11 @@ from dpfm._data.inputs import named, open_source
 from dpfm._data.sources import Source
 from dpfm._fit.keywords import report_unsupported
 from dpfm._fit.loop import Callback, FitOptions, train
+from dpfm._fit.online import OnlineFit
 from dpfm._fit.run import Run
 from dpfm._posterior import Layer, Posterior
 from dpfm._read import read
+from dpfm._results import contrasts
 from dpfm._results import convergence, effects, factors, intervals, rows, simulation, stability
 from dpfm._results.prediction import Predictor
 from dpfm._settings import UNSAVED, LearningRate, Settings
@@ -69,6 +71,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     _saved_as = "DPFM"
     _stored = None  # type: Posterior | None
     _run = None  # type: Run | None  # only during a fit, and after one that was cut short
+    _online = None  # type: OnlineFit | None  # if `partial_fit` came last
 
     def fit(
         self,
@@ -423,6 +426,47 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         """
         return intervals.feature_intervals(self._posterior, topic, n, level, columns)
 
+    def fold_changes(
+        self,
+        X: Any,
+        topic: int | None = None,
+        n: int = 10,
+        *,
+        against: int | str = "rest",
+        level: float = 0.9,
+        columns: Any = None,
+    ) -> pd.DataFrame:
+        """The columns that set a topic apart, as log fold changes with intervals.
+
+        A topic stands for its own rows: those with its largest shares, as many as half of what its
+        shares add up to. If even those hold much of other topics, changes are smaller than between
+        the topics themselves.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes; usually the rows that the model was fitted to.
+        topic : int, optional
+            Its number; by default each active topic in turn.
+        n : int, default=10
+            Columns for each topic: those whose intervals have the highest lower ends.
+        against : "rest", "highest" or int, default="rest"
+            What a column's frequency is divided by: that in all other active topics' rows, in
+            those of the one that has most of it, or in those of the topic with this number.
+        level : float, default=0.9
+            The probability within each interval.
+        columns : positions, names or a mask, optional
+            These columns in place of the ``n``.
+
+        Returns
+        -------
+        DataFrame
+            A line for each ``topic``, with its ``name``, and each ``feature``: its ``frequency`` in
+            the topic's rows, the ``log2_fold_change``, and that one's ``lower`` and ``upper``.
+        """
+        predictor = self._predictor("transform_sweeps")
+        return contrasts.fold_changes(predictor, X, topic, n, against, level, columns)
+
     def share_intervals(
         self, X: Any, layer: int = 0, *, level: float = 0.9
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -732,12 +776,12 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._stored is not None or self._run is not None
+        return any(own is not None for own in (self._stored, self._run, self._online))
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds what a model file does, and so is upgraded in the same way."""
         state = dict(super().__getstate__())
-        for name in ("_stored", "_run", "_rules"):
+        for name in ("_stored", "_run", "_online", "_rules", "_learners"):
             state.pop(name, None)
         if self.__sklearn_is_fitted__():
             state["_saved"] = as_tree(self._fitted_tree()) | {"format_version": FORMAT_VERSION}
@@ -762,8 +806,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     @property
     def _posterior(self) -> Posterior:
-        if self._stored is None and self._run is not None:
-            self._stored = self._run.posterior()
+        if self._stored is None and (fit := self._run or self._online):
+            self._stored = fit.posterior()
         check_is_fitted(self)
         assert self._stored is not None
         return self._stored
@@ -789,7 +833,18 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def _follow(self, run: Run) -> None:
         """Speak for the run's current state, in place of any earlier one."""
-        self._run, self._stored = run, None
+        self._run, self._stored, self._online = run, None, None
+
+    def _online_so_far(self) -> OnlineFit | None:
+        """What `partial_fit` goes on from, if the model is fitted."""
+        if self._online is None:
+            return OnlineFit.after(self._posterior) if self.__sklearn_is_fitted__() else None
+        if self._stored is not None:
+            self._online.kept.given_names = self._stored.given_names
+        return self._online
+
+    def _follow_online(self, fit: OnlineFit) -> None:
+        self._run, self._stored, self._online = None, None, fit
 
     def _finish(self, run: Run) -> None:
         """A fit's last step, after its iterations."""
@@ -805,7 +860,10 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return {"class": self._saved_as, "settings": settings} | self._fitted_tree()
 
     def _fitted_tree(self) -> dict[str, Any]:
-        return {"posterior": self._posterior}
+        states = self._online.saved_states() if self._online else ()
+        return {"posterior": self._posterior, "online": states}
 
     def _restore(self, tree: dict[str, Any]) -> None:
         self._stored = Posterior.from_tree(tree["posterior"])
+        if tree.get("online"):
+            self._online = OnlineFit.after(self._stored, tree["online"])

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm._base import BaseDPFM
-from dpfm._data.inputs import all_rows, named
 from dpfm._fit import online
 from dpfm._fit.keywords import report_without_company
 
@@ -141,20 +140,13 @@ class DPFM(BaseDPFM):
         -------
         self
         """
-        earlier = self._posterior if self.__sklearn_is_fitted__() else None
-        settings = self._check()
-        if earlier is None:
-            X = all_rows(None, X)
-            columns = named(X._columns, feature_names, feature_groups)
-            X = X._with(X.matrix, columns.names, columns.groups)
-        elif feature_groups is not None:
-            given: Any = named(earlier.columns, None, feature_groups).groups
-            if not np.array_equal(given, np.asarray(earlier.columns.groups)):
-                raise ValueError("feature_groups differ from the fitted model's. Start a new one.")
-        self._stored = online.update(earlier, settings, X, feature_names, total_samples)
-        self._run = None
-        if earlier is None:
-            report_without_company(self._stored.structure)
+        settings, fit = self._check(), self._online_so_far()
+        source = online.open_batch(fit, X, feature_names, feature_groups)
+        is_first, fit = fit is None, fit or online.OnlineFit.blank(settings, source)
+        n_rows = fit.corpus_size(settings, total_samples, source.n_rows)
+        fit.learn(source, settings, n_rows, self._follow_online)
+        if is_first:
+            report_without_company(fit.kept.structure)
         return self
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -103,6 +103,12 @@ def _group_weights(name: str, given: Any) -> tuple[tuple[str, int], ...]:
     return tuple(sorted(pairs))
 
 
+def _penalty(name: str, penalty: Any) -> float | str:
+    if isinstance(penalty, str):
+        return one_of(f"{name}, if not a number,", penalty, "auto")
+    return real_number(name, penalty, 1e-6, 1e9)
+
+
 def _n_jobs(name: str, n_jobs: Any) -> int:
     if whole_number(name, n_jobs, -1024, 1024) == 0:
         raise ValueError("n_jobs cannot be 0; use None for every core.")
@@ -216,5 +222,5 @@ class ClassifierSettings(Settings):
     label_weight: int = _setting(whole_number, 1, 10_000)
     label_form: str = _setting(one_of, "exact", "poisson")
     decision: str = _setting(one_of, "evidence", "shares", free=True)
-    decision_penalty: float = _setting(real_number, 1e-6, 1e9, free=True)
+    decision_penalty: float | str = _setting(_penalty, free=True)
     unlabelled: Any = _setting(_anything)

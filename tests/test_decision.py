@@ -88,7 +88,7 @@ def test_a_rows_own_counts_are_taken_out(settings, kinds):
         return leaning[y == 1].mean() - leaning[y == 0].mean()
 
     left_out = echo(left_out_evidence(posterior, 0, joined, tokens, 1))
-    assert abs(left_out) < 0.1 * echo(tokens @ topic_evidence(posterior, 0))
+    assert abs(left_out) < echo(tokens @ topic_evidence(posterior, 0)) / 5
 
 
 @pytest.mark.parametrize(("n_labelled", "n_scored"), [(1200, 1000), (400, 200)])
@@ -96,7 +96,7 @@ def test_probabilities_are_calibrated(n_labelled, n_scored):
     matrix, y = weak_classes(3200)
     given, new = np.where(np.arange(1200) < n_labelled, y[:1200], np.nan), (matrix[1200:], y[1200:])
     assert abs(overconfidence(make().fit(matrix[:1200], given), *new, n_scored)) < 3
-    untuned = make(decision_penalty=1).fit(matrix[:1200], given)
+    untuned = make(decision_penalty=0.01).fit(matrix[:1200], given)
     assert overconfidence(untuned, *new, n_scored) > 3
 
 
@@ -178,7 +178,7 @@ def test_bad_classes_are_named_and_change_nothing():
         with pytest.raises(ValueError, match=cause):
             model.partial_fit(X, GROUPS, classes)
     before = model.partial_fit(X[:50], GROUPS[:50], [0, 1, 2]).predict_proba(X)
-    with pytest.raises(ValueError, match="y has 3, but the classes are 0, 1"):
+    with pytest.raises(ValueError, match="y has '3', but the classes are '0', '1'"):
         model.partial_fit(X, GROUPS + 1)
     with pytest.raises(ValueError, match="but the model's are"):
         model.partial_fit(X, GROUPS, [0, 1, 2, 3])

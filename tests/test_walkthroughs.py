@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from dpfm import load
 from dpfm._cli import main
@@ -43,6 +44,20 @@ def test_texts(tmp_path, monkeypatch):
     always_commonest = subjects.value_counts(normalize=True).max()
     error = (always_commonest * (1 - always_commonest) / len(labels)) ** 0.5
     assert (labels.label == subjects).mean() > always_commonest + 5 * error
+
+
+def test_cells(tmp_path, monkeypatch):
+    anndata = pytest.importorskip("anndata")
+    pytest.importorskip("matplotlib").use("agg")
+    monkeypatch.chdir(tmp_path)
+    follow("walkthrough-cells.md")
+    pytest.importorskip("matplotlib.pyplot").close("all")
+    cells, markers = anndata.read_h5ad("cells_with_topics.h5ad"), pd.read_csv("markers.csv")
+    largest = cells.obsm["X_dpfm"].argmax(axis=1)
+    homes = pd.crosstab(largest, cells.obs.subpop.to_numpy()).idxmax()
+    assert (homes[cells.obs.subpop].to_numpy() == largest).mean() > 0.95
+    assert set(markers.feature[markers.topic == homes["NK cell"]]) == {"GNLY", "NKG7", "GZMB"}
+    assert Path("structure.png").stat().st_size
 
 
 def patients_in(path):

@@ -1,92 +1,118 @@
-"""Log fold changes: how much more of a column one topic has than others do."""
+"""Log fold changes: how much more of a column a topic's own rows have than other topics' rows.
 
-from typing import Any
+They are measured on rows, and not read off Psi. The counts say little of how far beyond its purest
+rows a topic lies, and a ratio of weights depends on that far more than the draws show.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import ndtri
 
-from dpfm._posterior import Posterior
+from dpfm._counts import split_tokens
+from dpfm._data.inputs import all_rows
 from dpfm._results.factors import column_positions, top
+from dpfm._results.prediction import Predictor
 from dpfm._utils.checks import one_of, real_number, whole_number
 from dpfm._utils.native import Array
 
-_HALF_COUNT = 0.5  # in place of the model's prior, under which no count means almost no weight
+_OWN_PART = 0.5  # of the rows that a topic's shares add up to
+_FEWEST_ROWS = 5
+_HALF_COUNT = 0.5  # added to each count, so that none gives an infinite ratio
+
+
+class _Tally(NamedTuple):
+    """Of topics' own rows, each as topics by columns."""
+
+    counts: Array
+    variances: Array  # of the counts, given the lengths
+    lengths: Array  # the tokens of the column's kind
+
+    def log_frequencies(self) -> tuple[Array, Array]:
+        """And their variances, to first order."""
+        counts = self.counts + _HALF_COUNT
+        return np.log(counts / (self.lengths + 1)), (self.variances + _HALF_COUNT) / counts**2
 
 
 def fold_changes(
-    posterior: Posterior, topic: int | None, n: int, against: Any, level: float, columns: Any
+    predictor: Predictor, X: Any, topic: Any, n: int, against: Any, level: float, columns: Any
 ) -> pd.DataFrame:
-    layer, n = posterior.layers[0], whole_number("n", n, 1)
+    posterior, n = predictor.posterior, whole_number("n", n, 1)
     reach = ndtri((1 + real_number("level", level, 0, 1 - 1e-12)) / 2)
-    active = np.flatnonzero(layer.active)
+    active = np.flatnonzero(posterior.layers[0].active)
     if len(active) < 2:
         raise ValueError("The model has one active topic, so there is none to compare it with.")
+    places = range(len(active)) if topic is None else [_place("topic", topic, active)]
     if isinstance(against, str):
         one_of("against, if not a topic's number,", against, "rest", "highest")
-    elif _active_topic("against", against, active) == topic:
-        raise ValueError(f"Topic {topic} cannot be compared with itself.")
-    topics = active if topic is None else np.array([_active_topic("topic", topic, active)])
-    topics = topics if isinstance(against, str) else topics[topics != against]
+    else:
+        against = _place("against", against, active)
+        if not (places := [at for at in places if at != against]):
+            raise ValueError(f"Topic {topic} cannot be compared with itself.")
     wanted = None if columns is None else column_positions(posterior, columns)
-    changes, errors = _log_ratios(posterior, topics, against)
+    tally = _tally(predictor, all_rows(posterior.columns, X).matrix, active)
+    logs, variances = tally.log_frequencies()
+    other_logs, other_variances = _others(tally, against).log_frequencies()
+    changes, reaches = logs - other_logs, reach * np.sqrt(variances + other_variances)
+    bits = np.array([changes, changes - reaches, changes + reaches]) / np.log(2)
     features, names, parts = posterior.column_names(), posterior.factor_names(0), []
-    for number, change, error in zip(topics, changes.T, errors.T, strict=True):
-        lower, upper = change - reach * error, change + reach * error
-        chosen = top(lower, n) if wanted is None else wanted
-        part = {
-            "topic": number,
-            "name": names[number],
-            "feature": features[chosen],
-            "weight": layer.components[number, chosen],
-            "log2_fold_change": change[chosen],
-            "lower": lower[chosen],
-            "upper": upper[chosen],
-        }
+    for at in places:
+        chosen = top(bits[1, at], n) if wanted is None else wanted
+        part = {"topic": active[at], "name": names[active[at]], "feature": features[chosen]}
+        part["frequency"] = tally.counts[at, chosen] / tally.lengths[at, chosen].clip(1)
+        part["log2_fold_change"], part["lower"], part["upper"] = bits[:, at, chosen]
         parts.append(pd.DataFrame(part))
     return pd.concat(parts, ignore_index=True)
 
 
-def _active_topic(name: str, number: Any, active: Array) -> int:
+def _place(name: str, number: Any, active: Array) -> int:
     if whole_number(name, number, 0) not in active:
         raise ValueError(f"There is no active topic {number}; there are {active.tolist()}.")
-    return int(number)
+    return int(np.searchsorted(active, number))
 
 
-def _rivals(posterior: Posterior, topics: Array, against: int | str) -> Array:
-    """For each column and each of ``topics``, the topic that it is compared with."""
-    layer = posterior.layers[0]
-    if against != "highest":
-        return np.full((1, len(topics)), against)
-    second, first = np.argpartition(layer.components.T * layer.active, -2, axis=1)[:, -2:].T
-    return np.where(first[:, None] == topics, second[:, None], first[:, None])
+def _own_rows(predictor: Predictor, matrix: csr_array, topics: Array) -> Array:
+    """Topics by rows: whether the row is among those with the largest shares of the topic."""
+    filled = np.flatnonzero(np.diff(matrix.indptr))
+    if len(filled) < 2 * _FEWEST_ROWS:
+        raise ValueError(f"X has too few rows with counts; {2 * _FEWEST_ROWS} is the very least.")
+    chosen = np.zeros((len(topics), matrix.shape[0]), bool)
+    for own, shares in zip(chosen, predictor.describe(matrix[filled], 0).T[topics], strict=True):
+        own[filled[top(shares, max(_FEWEST_ROWS, round(_OWN_PART * shares.sum())))]] = True
+    return chosen
 
 
-def _log_ratios(posterior: Posterior, topics: Array, against: int | str) -> tuple[Array, Array]:
-    """Means and standard errors in bits, as columns by ``topics``.
+def _tally(predictor: Predictor, matrix: csr_array, topics: Array) -> _Tally:
+    """Each half of the tokens chooses the rows in which the other half is counted.
 
-    Given a draw's counts a and b of a column, out of A and B, the log ratio is about normal, with
-    mean log(a / A) - log(b / B) and variance 1 / a + 1 / b (Haldane 1956). The variance among the
-    draws adds the doubt about which topic each token belongs to.
+    Tokens that had chosen their own rows would confirm the choice. The variance is the one that is
+    seen among the rows, or the Poisson one if that is larger.
     """
-    draws, rivals = posterior.chains[0], None
-    if against != "rest":
-        rivals = _rivals(posterior, topics, against)
-    means, squares, variances = np.zeros((3, posterior.columns.size, len(topics)))
-    for draw in draws:
-        counts = draw.loadings[0].counts().toarray().astype(float)
-        sizes = np.zeros_like(counts)
-        for kind in posterior.kind_columns().values():
-            sizes[kind] = counts[kind].sum(axis=0)
-        own, own_size = counts[:, topics], sizes[:, topics]
-        if rivals is None:
-            other = counts.sum(axis=1, keepdims=True) - own
-            other_size = sizes.sum(axis=1, keepdims=True) - own_size
-        else:
-            other, other_size = (np.take_along_axis(table, rivals, 1) for table in (counts, sizes))
-        own, other = own + _HALF_COUNT, other + _HALF_COUNT
-        ratios = np.log(own / other * (other_size + _HALF_COUNT) / (own_size + _HALF_COUNT))
-        means += ratios / len(draws)
-        squares += ratios**2 / len(draws)
-        variances += (1 / own + 1 / other) / len(draws)
-    return means / np.log(2), np.sqrt(variances + (squares - means**2).clip(0)) / np.log(2)
+    halves = split_tokens(matrix, 0.5, 0)
+    first, second = (_own_rows(predictor, half, topics) for half in halves)
+    tally = _Tally(*np.zeros((3, len(topics), matrix.shape[1])))
+    for at, rows in enumerate(map(np.flatnonzero, first | second)):
+        counted = halves[0][rows] * second[at, rows, None] + halves[1][rows] * first[at, rows, None]
+        for kind in predictor.posterior.kind_columns().values():
+            own = csr_array(counted, dtype=float)[:, kind]
+            counts, lengths = own.sum(axis=0), own.sum(axis=1)
+            means = counts / max(lengths.sum(), 1)
+            squares = own.power(2).sum(axis=0) - 2 * means * (own.T @ lengths)
+            squares += means**2 * np.square(lengths).sum()
+            tally.counts[at, kind], tally.lengths[at, kind] = counts, lengths.sum()
+            tally.variances[at, kind] = np.maximum(squares * len(rows) / (len(rows) - 1), counts)
+    return tally
+
+
+def _others(tally: _Tally, against: int | str) -> _Tally:
+    """What each topic is compared with."""
+    if against == "rest":
+        return _Tally(*(own.sum(axis=0) - own for own in tally))
+    if against != "highest":
+        return _Tally(*(own[[against]] for own in tally))
+    frequencies = tally.counts / tally.lengths.clip(1)
+    second, first = np.argsort(frequencies, axis=0, kind="stable")[-2:]
+    rivals = np.where(first == np.arange(len(frequencies))[:, None], second, first)
+    return _Tally(*(np.take_along_axis(own, rivals, 0) for own in tally))

@@ -20,7 +20,7 @@ _MISSING = "(missing)"
 _MOST_GROUPS = 60
 _LONGEST_NAME, _LONGEST_CAPTION = 24, 40
 _GAP = 0.008  # between groups, as a share of the plot
-_LEAST_WIDTH = 0.25  # of an even share of the plot, so that a rare group can be seen
+_LEAST_WIDTH = 0.03  # so that a rare group can be seen, and named
 
 
 def as_groups(values: Any, n_rows: int) -> pd.Categorical:
@@ -53,7 +53,7 @@ def choose_rows(groups: pd.Categorical, n_rows: int) -> list[Array]:
 
 def widths(groups: pd.Categorical) -> Array:
     sizes = np.bincount(groups.codes) / len(groups)
-    sizes = np.maximum(sizes, _LEAST_WIDTH / len(sizes))
+    sizes = np.maximum(sizes, min(_LEAST_WIDTH, 1 / len(sizes)))
     return sizes / sizes.sum()
 
 
@@ -88,7 +88,8 @@ def draw(parts: Sequence[Array], groups: pd.Categorical, captions: dict[int, str
     bands = list(zip(tops, COLOURS, captions.values(), strict=False))
     if tops[-1][is_row].min() < 0.99:
         bands.append((is_row, _OTHERS, "others"))
-    ax, handles = canvas.axes(ax, 10, 3.6), []
+    is_own = ax is None
+    ax, handles = canvas.axes(ax, max(10, 3 + 0.22 * len(parts)), 3.6), []
     for at, (heights, colour, _) in enumerate(bands):
         # Each band reaches down behind those below it, which leaves no seams between them.
         style = {"color": colour, "linewidth": 0, "zorder": 1 - at / len(bands)}
@@ -98,16 +99,20 @@ def draw(parts: Sequence[Array], groups: pd.Categorical, captions: dict[int, str
     legend = ax.legend(handles[::-1], ["topic"] * len(bands), handlelength=1, **place)
     for label, (*_, caption) in zip(legend.get_texts(), bands[::-1], strict=True):
         label.set(text=_plain(caption, _LONGEST_CAPTION), fontsize=9, **canvas.plain())
-    _name_groups(ax, starts + spans / 2, groups.categories)
+    height = _name_groups(ax, starts + spans / 2, groups.categories)
+    if is_own:
+        ax.figure.set_figheight(ax.figure.get_figheight() + height)
     return ax
 
 
-def _name_groups(ax: Any, middles: Array, names: Sequence[object]) -> None:
-    """Upright if they would touch; the legend is yet to take up to a third of the width."""
+def _name_groups(ax: Any, middles: Array, names: Sequence[object]) -> float:
+    """Upright if they would touch. Returns the inches of height that this takes."""
     texts = [_plain(name, _LONGEST_NAME) for name in names]
     ax.set_xticks(middles, texts, fontsize=9, **canvas.plain())
     ax.tick_params("x", length=0)
     sizes = np.array([label.get_window_extent().width for label in ax.get_xticklabels()])
-    room = np.diff(middles) / ax.get_xlim()[1] * ax.bbox.width * 2 / 3
+    room = np.diff(middles) / ax.get_xlim()[1] * ax.bbox.width * 2 / 3  # the legend takes the rest
     if (sizes[1:] + sizes[:-1] > 2 * room).any():
         ax.tick_params("x", labelrotation=90)
+        return sizes.max() / ax.figure.dpi
+    return 0

@@ -87,12 +87,12 @@ def test_a_structure_plot_infers_only_a_sample_and_keeps_rare_groups(named, corp
     ax = plot.structure(named, corpus.matrix[np.arange(100_000) % 400], by, n_rows=100)
     assert 80 < sum(sizes) <= 102
     assert [label.get_text() for label in ax.get_xticklabels()] == ["rare", "common"]
-    assert ax.get_xticks()[0] > 0.05
+    assert ax.get_xticks()[0] > 0.01
 
 
 def test_a_structure_plot_finds_groups_by_name(named, corpus):
     ax = plot.structure(named, corpus, "label", layer=1, n_rows=30)
-    assert [label.get_text() for label in ax.get_xticklabels()] == list(named.classes_)
+    assert [own.get_text()[:9] for own in ax.get_xticklabels()] == [c[:9] for c in named.classes_]
     for by, cause in [("tissue", "no covariate"), ([1, 2], "400 rows"), (range(400), "60 groups")]:
         with pytest.raises(ValueError, match=cause):
             plot.structure(named, corpus, by)

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from dpfm._utils.native import Array
 
 _MOST_STEPS, _REMEMBERED_STEPS, _MOST_RETREATS = 300, 6, 20
-_LEAST_GAIN = 1e-4  # of the objective, in one step
+_LEAST_GAIN = 2e-4  # of the objective, in two steps
 _USUAL_DOUBT = 0.3  # a row's sum of p (1 - p) over the classes; only the speed depends on it
 _LOG_SHARPNESS = -5, 3
 
@@ -97,6 +97,7 @@ def fit_softmax(rows: Examples, centre: Weights, prior: Precision, start: Weight
 def _descend(objective: Callable[[Array], tuple[float, Array]], point: Array) -> Array:
     """L-BFGS (Nocedal 1980) in float32. SciPy's, in float64, would cost more than the objective."""
     value, gradient = objective(point)
+    earlier = np.inf
     memory: deque[tuple[Array, Array, float]] = deque(maxlen=_REMEMBERED_STEPS)
     for _ in range(_MOST_STEPS):
         step, amounts = -gradient, []
@@ -115,11 +116,11 @@ def _descend(objective: Callable[[Array], tuple[float, Array]], point: Array) ->
         else:
             break
         point, turned = point + step, new_gradient - gradient
-        if value - new_value <= _LEAST_GAIN * new_value:
+        if earlier - new_value <= _LEAST_GAIN * new_value:
             break
         if (product := float(np.vdot(step, turned))) > 0:
             memory.append((step, turned, product))
-        value, gradient = new_value, new_gradient
+        earlier, value, gradient = value, new_value, new_gradient
     return point
 
 
