@@ -12,7 +12,6 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
-from sklearn.pipeline import make_pipeline
 from sklearn.naive_bayes import MultinomialNB
 
 import dpfm
@@ -35,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         choices=CASES,
         default=CASES[:-1],
-        help='"shares" is the paper\'s decision on the fit of "dpfm", "alone" leaves out unlabelled '
-        'rows, and "stream" is partial_fit',
+        help='"shares" is the paper\'s decision on the fit of "dpfm", "alone" leaves out '
+        'unlabelled rows, and "stream" is partial_fit',
     )
     parser.add_argument("--passes", type=int, default=5, help="of partial_fit")
 

@@ -37,6 +37,10 @@ inline const Ziggurat kZiggurat;
 
 }  // namespace detail
 
+// The library's log1p and expm1 take twice as long, and are needed only near 0.
+inline double log_one_plus(double x) { return x > 1e-3 ? std::log(1 + x) : std::log1p(x); }
+inline double exp_less_one(double x) { return x > 1e-3 ? std::exp(x) - 1 : std::expm1(x); }
+
 inline double draw_normal(Stream& stream) {
   const auto& table = detail::kZiggurat;
   for (;;) {
@@ -132,7 +136,7 @@ inline std::int64_t draw_positive_poisson(Stream& stream, double mean) {
   double left = stream.uniform();
   if (left < 1 - 0.5 * mean) return 1;  // P(1) = mean / expm1(mean) is at least this
   if (mean > 24) return 1 + draw_poisson(stream, mean + std::log1p(left * std::expm1(-mean)));
-  double mass = mean / std::expm1(mean);
+  double mass = mean / exp_less_one(mean);
   std::int64_t events = 1;
   while ((left -= mass) > 0 && mass > 1e-20) mass *= mean / ++events;
   return events;

@@ -27,9 +27,14 @@ float sum_padded(const float* values, int stride) {
 
 }  // namespace
 
-Globals::Globals(Link link, std::span<const double> top_rates, double concentration)
-    : link(link), top_rates(padded_weights(top_rates)), concentration(concentration) {
-  require(concentration >= 1e-15 && concentration <= 1e15, "the concentration is out of range");
+Globals::Globals(Link link, std::span<const double> top_rates, double concentration,
+                 double rate_prior)
+    : link(link),
+      top_rates(padded_weights(top_rates)),
+      concentration(concentration),
+      rate_prior(rate_prior) {
+  for (const double rate : {concentration, rate_prior})
+    require(rate >= 1e-15 && rate <= 1e15, "a prior's rate is out of range");
 }
 
 void Globals::add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
@@ -39,25 +44,29 @@ void Globals::add_layer(Matrix<const float> loadings, std::span<const double> di
   layer.dispersion = padded_weights(dispersion);
   layer.start_weight = padded_weights(start_weight);
   if (!background.empty()) layer.background = padded_weights(background);
-  layer.width = static_cast<int>(dispersion.size());
+  layer.width = layer.n_factors = static_cast<int>(dispersion.size());
+  while (!layers.empty() && layer.width > 1 && dispersion[layer.width - 1] == 0) --layer.width;
+  layer.is_idle = layer.width == 1 && dispersion[0] == 0;
   layer.stride = padded(layer.width);
   layer.loadings = loadings;
   layer.fixed_rate = fixed_rate;
-  require(start_weight.size() == dispersion.size() && loadings.columns == layer.stride,
+  require(start_weight.size() == dispersion.size() && loadings.columns == padded(layer.n_factors),
           "a layer's arrays differ in width");
   require(background.empty() || background.size() == dispersion.size(),
           "a layer's arrays differ in width");
   require(fixed_rate >= 0 && fixed_rate <= 1e15, "a layer's rate is out of range");
+  for (auto* weights : {&layer.dispersion, &layer.start_weight, &layer.background})
+    if (!weights->empty()) std::fill(weights->begin() + layer.width, weights->end(), 0);
   if (layers.empty()) {
-    layer.input_sums.resize(loadings.rows);
-    for_blocks(loadings.rows, 1 + (1 << 15) / layer.stride, threads,
+    layer.input_sums.resize(layer.stride > kNarrowLayer ? loadings.rows : 0);
+    for_blocks(std::ssize(layer.input_sums), 1 + (1 << 15) / layer.stride, threads,
                [&](std::int64_t begin, std::int64_t end) {
                  for (auto input = begin; input < end; ++input)
                    layer.input_sums[input] = sum_padded(loadings[input], layer.stride);
                });
   } else {
     const Layer& below = layers.back();
-    require(loadings.rows == below.width, "a layer's inputs must be the factors below it");
+    require(loadings.rows == below.n_factors, "a layer's inputs must be the factors below it");
     require(link == Link::gamma || fixed_rate > 0, "gated upper layers need a fixed rate");
     layer.by_factor = Table(layer.width, below.stride);
     for_blocks(layer.width, 64, threads, [&](std::int64_t begin, std::int64_t end) {

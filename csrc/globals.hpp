@@ -13,6 +13,8 @@ inline constexpr float kLoadingFloor = 1e-15f;
 inline constexpr float kWeightFloor = 1e-20f;
 inline constexpr double kRateFloor = 1e-15;
 
+inline constexpr int kNarrowLayer = 128;  // up to this width, a token weighs every unit
+
 enum class Link { bernoulli, gamma };
 
 // Zeroed rows that start on cache lines, an odd number of lines apart, which spreads them over the
@@ -30,10 +32,12 @@ class Table {
 };
 
 struct Layer {
-  int width = 0;
+  int n_factors = 0;
+  int width = 0;  // the same, but above layer 0 it leaves out the retired factors at the end
   int stride = 0;
-  Matrix<const float> loadings;     // Psi: inputs x stride
-  std::vector<float> input_sums;    // of each row of Psi, in the first layer
+  bool is_idle = false;          // all its factors have an r of 0, and ungated sweeps stop below it
+  Matrix<const float> loadings;  // Psi: inputs x padded factors
+  std::vector<float> input_sums;    // of each row of Psi, in a wide first layer
   Table by_factor;                  // Psi transposed, in the layers above the first
   std::vector<float> dispersion;    // r
   std::vector<float> start_weight;  // prior weight of each factor in an ungated sweep
@@ -43,7 +47,7 @@ struct Layer {
 
 class Globals {
  public:
-  Globals(Link link, std::span<const double> top_rates, double concentration);
+  Globals(Link link, std::span<const double> top_rates, double concentration, double rate_prior);
 
   // Layers are added from the data upward.
   void add_layer(Matrix<const float> loadings, std::span<const double> dispersion,
@@ -53,7 +57,8 @@ class Globals {
   Link link;
   std::vector<Layer> layers;
   std::vector<float> top_rates;  // lambda above the top layer, under the Bernoulli link
-  double concentration;  // the rate of the exponential prior of layer 0's c, and of a drawn E
+  double concentration;          // the rate of the exponential prior of a negative binomial's E
+  double rate_prior;             // and of layer 0's c
 };
 
 }  // namespace dpfm

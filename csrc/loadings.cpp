@@ -18,6 +18,12 @@ void require_table(std::int64_t inputs, std::int64_t width, double prior, Matrix
   require(prior >= 1e-10 && prior <= 1e10, "the Dirichlet prior is out of range");
 }
 
+// In halves, because baseline x86-64 has no vector conversion from 64 bits.
+float as_float(std::int64_t count) {
+  return static_cast<std::int32_t>(count >> 24) * 0x1p24f +
+         static_cast<std::int32_t>(count & 0xffffff);
+}
+
 // Inputs per task. It follows from the shape alone, as the streams and the sums' order do from it.
 std::int64_t block_size(Matrix<float> table) {
   return std::max<std::int64_t>({4096 / table.columns, table.rows / 256, 16});
@@ -92,6 +98,20 @@ void draw_loadings(Matrix<const std::int64_t> counts, double prior, std::uint64_
   normalise(out, totals, threads);
 }
 
+void smooth_loadings(Matrix<const std::int64_t> counts, double prior, double discount,
+                     Matrix<float> out, int threads) {
+  require_table(counts.rows, counts.columns, prior, out);
+  require(discount >= 0 && discount <= 1, "the discount is out of range");
+  const int width = static_cast<int>(counts.columns);
+  const float least = prior, shift = prior - discount;
+  const auto totals = fill_table(out, width, threads, [=](std::int64_t begin, std::int64_t end) {
+    for (auto input = begin; input < end; ++input)
+      for (int unit = 0; unit < width; ++unit)
+        out[input][unit] = std::max(as_float(counts[input][unit]) + shift, least);
+  });
+  normalise(out, totals, threads);
+}
+
 std::int64_t sum_tables(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
                         std::span<std::int64_t> totals, int threads) {
   require(std::ssize(totals) == counts.columns && counts.columns > 0, "each factor needs a total");
@@ -136,10 +156,7 @@ void blend_loadings(Matrix<float> average, Matrix<const std::int64_t> counts, do
       float *mean = average[input], *row = out[input];
       const std::int64_t* added = counts[input];
       for (int unit = 0; unit < width; ++unit) {
-        // In halves, because baseline x86-64 has no vector conversion from 64 bits.
-        const float count = static_cast<std::int32_t>(added[unit] >> 24) * 0x1p24f +
-                            static_cast<std::int32_t>(added[unit] & 0xffffff);
-        mean[unit] = std::max(old * mean[unit] + fresh * count, 1e-20f);
+        mean[unit] = std::max(old * mean[unit] + fresh * as_float(added[unit]), 1e-20f);
         row[unit] = smoothing + mean[unit];
       }
     }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "matrix.hpp"
+#include "rows.hpp"
 
 namespace dpfm {
 
@@ -21,7 +22,8 @@ enum Sum {
   kShare,            // x / sum(x), in fixed point like those below
   kExposure,         // h log(1 + E / c)
   kUngatedExposure,  // log(1 + E / c)
-  kScale,            // in layer 0, those of c and E that have the concentration's prior
+  kScale,            // in layer 0, the E of a negative binomial
+  kRate,             // in layer 0, c
   kSums
 };
 
@@ -52,6 +54,15 @@ class SharedCounts {
   bool private_bytes;  // whether each thread counts in a table of its own, with a byte a cell
 };
 
+// Where a token will be counted, so that the cell can be fetched ahead. By default, nowhere.
+struct TallyHint {
+  std::uintptr_t bytes = 0;
+  std::int64_t width = 0;
+  [[gnu::always_inline]] void prefetch(std::int64_t input, int unit) const {
+    if (bytes) __builtin_prefetch(reinterpret_cast<const void*>(bytes + input * width + unit));
+  }
+};
+
 // One thread's additions to SharedCounts. A small table is counted in private bytes, which stay in
 // cache and pass on their overflow. For a large one, additions wait until a shard's worth is due.
 class Tally {
@@ -73,19 +84,27 @@ class Tally {
       shared_->add(cell, 256);
   }
 
+  // A repeat adds 0 to some cell, since a branch on it could not be foreseen.
+  template <bool kRepeats>
   void add_tokens(const std::int32_t* inputs, const std::uint16_t* units, std::int64_t size) {
     const std::int64_t width = shared_->table.columns;
-    std::uint8_t* bytes = bytes_.data();
-    if (bytes_.empty())
-      for (std::int64_t token = 0; token < size; ++token)
-        hold(inputs[token] * width + units[token]);
-    else
-      for (std::int64_t token = 0; token < size; ++token)
-        if (const auto cell = inputs[token] * width + units[token]; !++bytes[cell])
-          shared_->add(cell, 256);
+    std::uint8_t* bytes = bytes_.empty() ? nullptr : bytes_.data();
+    for (std::int64_t token = 0; token < size; ++token) {
+      const int one = !kRepeats || units[token] != kRepeat;
+      const std::int64_t cell = inputs[token] * width + (units[token] & -one);
+      if (!bytes) {
+        hold(cell, one);
+      } else {
+        const int sum = bytes[cell] + one;
+        bytes[cell] = static_cast<std::uint8_t>(sum);
+        if (sum == 256) shared_->add(cell, 256);
+      }
+    }
   }
 
-  const std::uint8_t* bytes() const { return bytes_.empty() ? nullptr : bytes_.data(); }
+  TallyHint hint() const {
+    return {reinterpret_cast<std::uintptr_t>(bytes_.data()), shared_->table.columns};
+  }
 
   void flush() {
     for (std::size_t shard = 0; shard < filled_.size(); ++shard) flush(shard);
@@ -95,11 +114,11 @@ class Tally {
   static constexpr int kCapacity = 1024;
   static constexpr int kSpacing = kCapacity + 16;  // keeps the buffers in different cache sets
 
-  void hold(std::int64_t cell) {
+  void hold(std::int64_t cell, int one = 1) {
     const std::int64_t shard = cell >> shared_->shift;
     pending_[shard * kSpacing + filled_[shard]] =
         static_cast<std::uint32_t>(cell - (shard << shared_->shift));
-    if (++filled_[shard] == kCapacity) flush(shard);
+    if ((filled_[shard] += one) == kCapacity) flush(shard);
   }
 
   void flush(std::int64_t shard) {

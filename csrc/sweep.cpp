@@ -11,9 +11,9 @@ namespace {
 void require_match(const Globals& globals, const Rows& rows, const Plan& plan) {
   require(globals.layers.size() == rows.widths.size(), "the rows have another depth");
   for (int level = 0; level < rows.depth(); ++level)
-    require(globals.layers[level].width == rows.widths[level], "the rows have other widths");
+    require(globals.layers[level].n_factors == rows.widths[level], "the rows have other widths");
   require(globals.layers[0].loadings.rows == rows.n_columns(), "the rows have other columns");
-  require(std::ssize(globals.top_rates) == globals.layers.back().stride,
+  require(std::ssize(globals.top_rates) == globals.layers.back().loadings.columns,
           "each top factor needs a rate");
   require(plan.ungated >= 0 && plan.exact >= 0 && plan.recorded >= 0 &&
               plan.recorded - plan.exact <= plan.ungated,
@@ -48,8 +48,8 @@ std::int64_t collect_statistics(const Globals& globals, Rows& rows, const Plan& 
   statistics.sums = sums;
   for (int level = 0; level < rows.depth(); ++level) {
     const Layer& layer = globals.layers[level];
-    require(counts[level].has_shape(layer.loadings.rows, layer.width) &&
-                sums[level].has_shape(kSums, layer.width),
+    require(counts[level].has_shape(layer.loadings.rows, layer.n_factors) &&
+                sums[level].has_shape(kSums, layer.n_factors),
             "the statistics have the wrong shape");
     clear(counts[level], threads);
     clear(sums[level], 1);
@@ -64,7 +64,7 @@ void collect_averages(const Globals& globals, Rows& rows, const Plan& plan,
                       const RowAverages& averages, int threads) {
   require_match(globals, rows, plan);
   require(averages.layer >= 0 && averages.layer < rows.depth(), "there is no such layer");
-  const int stride = globals.layers[averages.layer].stride;
+  const auto stride = globals.layers[averages.layer].loadings.columns;
   require(averages.rates.has_shape(rows.size(), stride) &&
               averages.presence.has_shape(rows.size(), stride) &&
               averages.totals.has_shape(rows.size(), 1),

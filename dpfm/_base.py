@@ -23,8 +23,16 @@ from dpfm._fit.online import OnlineFit
 from dpfm._fit.run import Run
 from dpfm._posterior import Layer, Posterior
 from dpfm._read import read
-from dpfm._results import contrasts
-from dpfm._results import convergence, effects, factors, intervals, rows, simulation, stability
+from dpfm._results import (
+    contrasts,
+    convergence,
+    effects,
+    factors,
+    intervals,
+    rows,
+    simulation,
+    stability,
+)
 from dpfm._results.prediction import Predictor
 from dpfm._settings import UNSAVED, LearningRate, Settings
 from dpfm._show import comparisons, exports, interop, report

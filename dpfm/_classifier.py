@@ -13,14 +13,20 @@ from sklearn.utils import Tags
 
 from dpfm._base import BaseDPFM
 from dpfm._data.inputs import for_rows
-from dpfm._data.labels import Labels, class_block, encode_labels, find_classes, own_labels, split_labels
+from dpfm._data.labels import (
+    class_block,
+    encode_labels,
+    find_classes,
+    own_labels,
+    split_labels,
+)
 from dpfm._data.sources import Source
 from dpfm._evidence import EvidenceRule, topic_evidence
 from dpfm._fit import online
 from dpfm._fit.decision.learner import Learner, teach
 from dpfm._fit.decision.tuning import fit_learners
-from dpfm._fit.svi import SviChain
 from dpfm._fit.run import Run
+from dpfm._fit.svi import SviChain
 from dpfm._model import Block
 from dpfm._results import decisions
 from dpfm._settings import ClassifierSettings
@@ -80,7 +86,6 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
     _saved_as = "DPFMClassifier"
     _learners = ()  # type: Sequence[Learner]  # one for each chain, once a fit has returned
-    _rules = ()  # type: Sequence[EvidenceRule]  # made from them when first needed
 
     def partial_fit(
         self,
@@ -129,7 +134,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
         def watch(chains: Sequence[SviChain], rows: Array) -> None:
             teach(learners, chains, source.matrix[rows], labels.codes[rows])
-            self._learners, self._rules = learners, ()
+            self._take(learners)
 
         fit.learn(source, settings, n_rows, self._follow_online, watch)
         return self
@@ -260,9 +265,9 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
     def _rules_in_use(self) -> list[EvidenceRule]:
         """None for the paper's rule, which also stands in until a fit has returned."""
-        if ClassifierSettings.one(self, "decision") != "evidence":
+        if ClassifierSettings.one(self, "decision") != "evidence" or not self._learners:
             return []
-        self._rules = self._rules or [
+        self._rules[:] = self._rules or [  # in place, since predicting may not set an attribute
             learner.rule(topic_evidence(self._posterior, chain))
             for chain, learner in enumerate(self._learners)
         ]
@@ -298,12 +303,14 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
     def _follow(self, run: Run) -> None:
         super()._follow(run)
-        self._learners = self._rules = ()
+        self._take(())
 
     def _finish(self, run: Run) -> None:
         penalty = ClassifierSettings.one(self, "decision_penalty")
-        self._learners = fit_learners(self._posterior, run.source, penalty, self._threads())
-        self._rules = ()
+        self._take(fit_learners(self._posterior, run.source, penalty, self._threads()))
+
+    def _take(self, learners: Sequence[Learner]) -> None:
+        self._learners, self._rules = learners, list[EvidenceRule]()
 
     def _fitted_tree(self) -> dict[str, Any]:
         return super()._fitted_tree() | {"rules": self._learners}
@@ -311,4 +318,4 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     def _restore(self, tree: dict[str, Any]) -> None:
         super()._restore(tree)
         sizes = self._columns.size, self._posterior.n_rows
-        self._learners = [Learner.from_tree(own, *sizes) for own in tree["rules"] or []]
+        self._take([Learner.from_tree(own, *sizes) for own in tree["rules"] or []])

@@ -36,6 +36,9 @@ def draw_loadings(
     counts: _Longs, prior: float, key: int, out: _Floats, threads: int, /
 ) -> None: ...
 def sum_tables(counts: _Longs, prior: float, key: int, totals: _Longs, threads: int, /) -> int: ...
+def smooth_loadings(
+    counts: _Longs, prior: float, discount: float, out: _Floats, threads: int, /
+) -> None: ...
 def blend_loadings(
     average: _Floats,
     counts: _Longs,
@@ -80,6 +83,7 @@ class Globals:
         fixed_rates: Sequence[float],
         top_rates: _Doubles,
         concentration: float,
+        rate_prior: float,
         threads: int,
         /,
     ) -> None: ...

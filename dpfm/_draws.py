@@ -1,6 +1,9 @@
 """Stored posterior draws. Psi is kept as the sparse counts behind it."""
 
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +12,14 @@ from scipy.sparse import csr_array
 from dpfm import _core
 from dpfm._model import Parameters, Structure, Sum, as_shares
 from dpfm._utils.native import Array, factor_table
+
+
+def _mean(parts: Sequence[Any], name: str) -> Any:
+    """Of a field that is a number, an array, or a list of an array for each layer."""
+    values = [getattr(own, name) for own in parts]
+    if isinstance(values[0], list):
+        return [np.mean(layer, axis=0) for layer in zip(*values, strict=True)]
+    return np.mean(values, axis=0)
 
 
 @dataclass
@@ -34,6 +45,14 @@ class SparseLoadings:
         offsets = np.searchsorted(inputs, np.arange(n_inputs + 1)).astype(np.int64)
         totals = np.bincount(units, values, width).astype(np.float64)
         return cls(offsets, units.astype(np.uint16), values, totals, float(prior), kinds)
+
+    @classmethod
+    def average(cls, parts: Sequence[Self]) -> Self:
+        counts = reduce(operator.add, (own.counts() for own in parts))
+        values = counts.data / np.float32(len(parts))
+        entries = counts.indptr.astype(np.int64), counts.indices.astype(np.uint16), values
+        totals, prior = _mean(parts, "totals"), float(_mean(parts, "prior"))
+        return cls(*entries, totals, prior, parts[0].kinds)
 
     @property
     def n_inputs(self) -> int:
@@ -91,6 +110,16 @@ class Draw:
             if not all(np.isfinite(array).all() and (array >= 0).all() for array in numbers):
                 raise ValueError("a draw holds impossible numbers")
         return draw
+
+    @classmethod
+    def average(cls, draws: Sequence[Self]) -> Self:
+        """Pooling the counts weighs a draw by how much it knows of a factor."""
+        loadings = zip(*(draw.loadings for draw in draws), strict=True)
+        each = [draw.parameters for draw in draws]
+        parameters = Parameters(**{name: _mean(each, name) for name in vars(each[0])})
+        return cls(
+            list(map(SparseLoadings.average, loadings)), parameters, _mean(draws, "row_means")
+        )
 
     def mean_shares(self, layer: int) -> Array:
         return as_shares(self.row_means[layer][Sum.SHARE])

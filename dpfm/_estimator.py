@@ -28,10 +28,10 @@ class DPFM(BaseDPFM):
         The negative binomial expects a column that a row has used to be used again. "auto" takes
         it if the counts have more repeats than topics explain, and is "poisson" if ``b`` is set.
     max_iter : int, default=None
-        Sweeps or minibatches in all. None is 300 to 2,000 sweeps, by the corpus's size and the
-        link; or 2,000 minibatches, and at least one pass.
+        Sweeps or minibatches in all. With None, sweeps go on until the fit has settled, which
+        takes 275 to 1,000; and there are 2,000 minibatches, and at least one pass.
     burn_in : int, default=None
-        Iterations before the first stored draw. None is two fifths of ``max_iter``.
+        Iterations before the first stored draw. None is two fifths of a given ``max_iter``.
     n_chains : int, default=1
         Independent chains. Predictions pool them; components and shares come from the first.
     n_draws : int, default=30
@@ -66,9 +66,9 @@ class DPFM(BaseDPFM):
     n_iter_no_change : int or None, default=3
         Stop after this many such scores without a gain. None never stops.
     transform_sweeps : int, default=1
-        Sweeps of a new row at each stored draw, for shares and activations.
+        A multiple of the sweeps that a new row makes for its shares and activations.
     predict_sweeps : int, default=8
-        The same for predictions and perplexity. More are slower and more precise.
+        Sweeps of a new row at each stored draw, for predictions and perplexity.
     output_layer : int, default=0
         The layer that `transform` and `get_feature_names_out` speak of.
     n_jobs : int, default=None

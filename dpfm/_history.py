@@ -49,6 +49,10 @@ class History:
     def seconds(self) -> float:
         return self.values[self.columns.index("seconds") - len(self.columns)] if self.values else 0
 
+    def first_chain(self, column: str) -> Array:
+        values = np.array(self.values).reshape(-1, len(self.columns))
+        return values[values[:, self.columns.index("chain")] == 0, self.columns.index(column)]
+
     def frame(self) -> pd.DataFrame:
         values = np.array(self.values).reshape(-1, len(self.columns))
         whole = {name: int for name in self.columns if name.startswith(_WHOLE_COLUMNS)}

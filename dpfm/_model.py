@@ -113,7 +113,7 @@ class Structure:
     link: str = "bernoulli"
     kernel: str = "auto"
     learns_eta: bool = False  # then `eta` is only where it starts
-    adapts: bool = False  # whether it has backgrounds, and burn-in may take factors out of it
+    adapts: bool = False  # it has backgrounds, learns c's prior, and may lose factors in burn-in
     knowledge: Knowledge | None = None  # until a fit has put it into the first block
 
     @classmethod
@@ -200,6 +200,7 @@ class Sum(IntEnum):
     EXPOSURE = 5
     UNGATED_EXPOSURE = 6
     SCALE = 7
+    RATE = 8
 
 
 @dataclass
@@ -212,6 +213,7 @@ class Parameters:
     concentration: float = 1.0  # under the negative binomial; the larger, the fewer repeats
     backgrounds: list[Array] = field(default_factory=list)  # drives of their own, below the top
     links: list[Array] = field(default_factory=list)  # the upper Psi's cells that may be above 0
+    rate_prior: float = 1.0  # the rate of the exponential prior of layer 0's c
 
     def without(self, retired: list[Array]) -> Self:
         """A factor that has left the model has an r of 0, and no weight anywhere."""

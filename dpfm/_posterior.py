@@ -68,7 +68,8 @@ class Posterior:
             self.given_names = names
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "layers"}
+        cached = "layers", "mean_draw"
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
@@ -109,29 +110,30 @@ class Posterior:
         return {None: np.arange(self.columns.size)}
 
     @cached_property
+    def mean_draw(self) -> Draw:
+        """Of the first chain, since each numbers its factors in its own way."""
+        return Draw.average(self.chains[0])
+
+    @cached_property
     def layers(self) -> list[Layer]:
         return self.summarise(0)
 
     def summarise(self, chain: int) -> list[Layer]:
-        draws = self.chains[chain]
+        draw = Draw.average(self.chains[chain]) if chain else self.mean_draw
         layers: list[Layer] = []
-        for level, width in enumerate(self.structure.widths):
-            # Pooling the counts weighs a draw by how much it knows of the factor.
-            pooled = np.zeros((draws[0].loadings[level].n_inputs, width))
-            for draw in draws:
-                counts = draw.loadings[level].counts().tocoo()
-                pooled[counts.row, counts.col] += counts.data
+        for level, means in enumerate(draw.row_means):
+            loadings = draw.loadings[level]
+            pooled = loadings.counts().astype(float).toarray()
             if layers:  # switching on a factor that explains nothing means nothing
                 pooled[~layers[-1].active] = 0
-            pooled += sum(draw.loadings[level].prior for draw in draws)
+            pooled += loadings.prior
             scale_within(pooled, None if level else self.structure.kinds)
-            means = np.mean([draw.row_means[level] for draw in draws], axis=0)
             layer = Layer(
                 components=np.ascontiguousarray(pooled.T),
                 prevalence=as_shares(means[Sum.ASSIGNED]),
-                dispersion=np.mean([draw.parameters.dispersions[level] for draw in draws], axis=0),
+                dispersion=draw.parameters.dispersions[level].copy(),
                 active=is_active(means),
-                eta=float(np.mean([draw.loadings[level].prior for draw in draws])),
+                eta=loadings.prior,
             )
             layers.append(layer)
         return layers

@@ -109,6 +109,7 @@ class Rows:
             self.structure.fixed_rates,
             parameters.top_rates,
             parameters.concentration,
+            parameters.rate_prior,
             threads,
         )
         return native, _core.Plan(*sweep[2:])

@@ -20,8 +20,8 @@ _FITTED_IN_0_2 = {
 }
 
 
-def _with_scale(sums: list[Array]) -> list[Array]:
-    return [np.vstack([own, np.zeros_like(own[:1])]) for own in sums]
+def _with_scales(sums: list[Array]) -> list[Array]:
+    return [np.vstack([own, np.zeros_like(own[:2])]) for own in sums]
 
 
 def _to_format_3(tree: Tree) -> None:
@@ -37,14 +37,14 @@ def _to_format_3(tree: Tree) -> None:
     structure["blocks"] = as_tree(blocks)
     for draw in (draw for chain in posterior["chains"] for draw in chain):
         draw["loadings"] += filter(None, [draw.pop("labels")])
-        draw["row_means"] = _with_scale(draw["row_means"])
+        draw["row_means"] = _with_scales(draw["row_means"])
     tree["settings"]["likelihood"] = "poisson"
     if "run" in tree:
         tree["run"]["identity"]["likelihood"] = "poisson"
         # On a cluster, SVI's fingerprint ended with the partitions, which the workers then decided.
         tree["run"]["identity"]["data"] = tree["run"]["identity"]["data"].partition(" in ")[0]
         for chain in tree["run"]["chains"]:
-            chain["sums"] = _with_scale(chain["sums"])
+            chain["sums"] = _with_scales(chain["sums"])
     # Format 1 has neither a recipe nor names for factors.
     posterior["columns"] = {"names": tree["feature_names"], "recipe": tree.get("recipe", {})}
     posterior["given_names"] = tree.get("factor_names", ())

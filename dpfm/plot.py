@@ -18,7 +18,16 @@ from dpfm._show.exports import percent
 from dpfm._show.hierarchy import Factor, build_hierarchy, kind
 from dpfm._utils.checks import one_of, whole_number
 
-__all__ = ["classes", "effects", "expected_shares", "graph", "structure", "top_features", "trace", "weights"]
+__all__ = [
+    "classes",
+    "effects",
+    "expected_shares",
+    "graph",
+    "structure",
+    "top_features",
+    "trace",
+    "weights",
+]
 
 
 def _meta_topics(model: Any, layer: int, n_features: int) -> list[Factor]:
@@ -338,7 +347,7 @@ def structure(
     n_features : int, default=3
         Columns to call each factor by.
     n_rows : int, default=2000
-        Of more rows, a fixed sample of about this many is drawn, and only their shares are inferred.
+        Of more rows, only a fixed sample of about this many is inferred and drawn.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 

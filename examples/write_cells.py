@@ -26,4 +26,6 @@ cells = pd.DataFrame(
     {"subpop": pd.Categorical.from_codes(types, list(MARKERS))},
     [f"cell{at}" for at in range(len(types))],
 )
-anndata.AnnData(sparse.csr_matrix(counts), cells, pd.DataFrame(index=genes)).write_h5ad("cells.h5ad")
+anndata.AnnData(sparse.csr_matrix(counts), cells, pd.DataFrame(index=genes)).write_h5ad(
+    "cells.h5ad"
+)

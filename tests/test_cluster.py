@@ -229,7 +229,7 @@ def test_a_cluster_without_workers_stops_with_a_checkpoint(client, X, tmp_path, 
 
 @pytest.mark.filterwarnings("ignore:The (data do not|keywords of)")
 def test_keywords_and_kinds_give_the_local_model(cluster_client, X):
-    counts = Counts(X, [f"w{at}" for at in range(60)], feature_groups=["a", "a", "b"] * 20)
+    counts = Counts(X, [f"w{at}" for at in range(6)], feature_groups=["a", "a", "b"] * 2)
     common = counts.feature_names[np.argsort(-X.sum(axis=0))[:2]]
     settings = SETTINGS | {"keywords": {"first": common}, "group_weights": {"b": 2}}
     settings |= {"likelihood": "negative_binomial"}

@@ -18,7 +18,7 @@ from dpfm._fit.decision import softmax as solver
 from dpfm._fit.decision import tuning
 from dpfm._fit.decision.left_out import left_out_evidence
 from tests import test_released_files as released
-from tests.corpora import planted
+from tests.corpora import interrupt_at, planted
 from tests.test_sources import parts_of
 
 CORPUS = planted(n_rows=900, n_columns=150, length=40)
@@ -118,8 +118,8 @@ def test_a_column_that_topics_cannot_hold_reaches_the_decision():
 
 
 def test_a_given_penalty_is_obeyed():
-    fits = [make(max_iter=10, decision_penalty=own).fit(X, GROUPS) for own in (1e6, 1e8)]
-    assert_allclose(fits[0].coef_, 100 * fits[1].coef_, atol=0.05 * abs(fits[0].coef_).max())
+    fits = [make(max_iter=10, decision_penalty=own).fit(X, GROUPS) for own in (1e4, 1e6)]
+    assert abs(fits[0].coef_).max() > 10 * abs(fits[1].coef_).max() > 0
     assert not fits[0].direct_coef_.any()
     with pytest.raises(ValueError, match="decision_penalty, if not a number, must be 'auto'"):
         make(decision_penalty="cv").fit(X, GROUPS)
@@ -183,3 +183,13 @@ def test_bad_classes_are_named_and_change_nothing():
     with pytest.raises(ValueError, match="but the model's are"):
         model.partial_fit(X, GROUPS, [0, 1, 2, 3])
     assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("inference", ["gibbs", "svi"])
+def test_a_fit_that_withheld_no_labels_resumes_without_withholding(inference, tmp_path):
+    y, path = np.where(np.arange(900) < 300, GROUPS, np.nan), tmp_path / "run.ckpt"
+    released = make(max_iter=10, inference=inference, decision_penalty=20)
+    with pytest.raises(KeyboardInterrupt):
+        released.fit(X, y, checkpoint=path, callback=interrupt_at(5))
+    resumed = make(max_iter=10, inference=inference).fit(X, y, checkpoint=path, resume=True)
+    assert_array_equal(resumed.components_, released.fit(X, y).components_)

@@ -23,7 +23,7 @@ def sorted_cells(mass=None, seed=0):
 @pytest.fixture(scope="module")
 def fitted():
     X, topics = sorted_cells()
-    model = DPFM(3, max_iter=60, n_draws=3, likelihood="poisson", n_jobs=1).fit(X[:150])
+    model = DPFM(3, max_iter=150, n_draws=3, likelihood="poisson", n_jobs=1).fit(X[:150])
     return model, X, topics[cosines(model.components_, topics).argmax(axis=1)]
 
 

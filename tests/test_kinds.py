@@ -55,7 +55,7 @@ def test_svi_recovers_them_with_a_larger_weight(corpus):
         inference="svi",
         link="gamma",
         likelihood="poisson",
-        max_iter=300,
+        max_iter=600,
         batch_size=20,
         n_draws=3,
     )

@@ -117,8 +117,9 @@ def test_partial_fit_goes_on_alike_after_saving(X, tmp_path, inference):
 def test_partial_fit_builds_its_chain_once_and_draws_when_asked(X, monkeypatch):
     calls = []
     for name in ("__init__", "draw"):
+        method = getattr(SviChain, name)
 
-        def noted(*arguments, name=name, method=getattr(SviChain, name)):
+        def noted(*arguments, name=name, method=method):
             calls.append(name)
             return method(*arguments)
 

@@ -19,14 +19,14 @@ struct HeldGlobals {
 HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays dispersions,
                          Arrays start_weights, Arrays backgrounds,
                          const std::vector<double>& fixed_rates, Array top_rates,
-                         double concentration, int threads) {
+                         double concentration, double rate_prior, int threads) {
   require(link == "bernoulli" || link == "gamma", "there is no such link");
   const std::size_t depth = loadings.size();
   require(
       dispersions.size() == depth && start_weights.size() == depth && fixed_rates.size() == depth,
       "each layer needs all its parameters");
   Globals globals(link == "gamma" ? Link::gamma : Link::bernoulli, as_span<const double>(top_rates),
-                  concentration);
+                  concentration, rate_prior);
   for (std::size_t level = 0; level < depth; ++level)
     globals.add_layer(as_matrix<const float>(loadings[level]),
                       as_span<const double>(dispersions[level]),

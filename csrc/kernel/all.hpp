@@ -10,11 +10,14 @@
 #include "layer_state.hpp"
 #include "categorical.hpp"
 #include "collapsed.hpp"
+#include "repeats.hpp"
+#include "narrow_collapsed.hpp"
 #include "sparse_collapsed.hpp"
 #include "blocked.hpp"
 #include "links.hpp"
 #include "scale.hpp"
 #include "recorder.hpp"
+#include "averages.hpp"
 #include "row_sampler.hpp"
 // clang-format on
 

@@ -9,7 +9,7 @@ inline void draw_unit_theta(LayerState& state, Stream& stream, int unit) {
 // theta ~ Gamma(shape + x, c + E) for the units that are switched on, and 0 for the others.
 inline void draw_open_theta(LayerState& state, Streams& streams) {
   for (const int unit : state.drawn) state.theta[unit] = 0;
-  state.drawn = state.units;
+  state.drawn.assign(state.units);
   for (const int unit : state.drawn) draw_unit_theta(state, streams.scalar, unit);
 }
 
@@ -30,15 +30,15 @@ inline void draw_all_theta(LayerState& state, Streams& streams) {
   }
   for (const int unit : state.units)
     if (state.count[unit]) draw_unit_theta(state, streams.scalar, unit);
-  if (std::ssize(state.drawn) == width) return;
+  if (state.drawn.size() == width) return;
   state.drawn.resize(width);
-  for (int unit = 0; unit < width; ++unit) state.drawn[unit] = unit;
+  std::iota(state.drawn.begin(), state.drawn.begin() + width, 0);
 }
 
 // Fills `cumulative` with running sums of loadings[k] theta[k] over the units with a theta.
 inline void accumulate_weights(LayerState& state, const float* loadings) {
   double total = 0;
-  for (std::size_t index = 0; index < state.drawn.size(); ++index)
+  for (int index = 0; index < state.drawn.size(); ++index)
     state.cumulative[index] = total +=
         loadings[state.drawn[index]] * state.theta[state.drawn[index]];
 }
@@ -52,7 +52,7 @@ inline int choose_accumulated(const LayerState& state, Stream& stream, int last)
 }
 
 inline bool has_many_thetas(const LayerState& state) {
-  return std::ssize(state.drawn) * kLanes > 2 * state.layer.stride;
+  return state.drawn.size() * kLanes > 2 * state.layer.stride;
 }
 
 inline int choose_by_theta(LayerState& state, Stream& stream, const float* loadings) {
@@ -60,43 +60,40 @@ inline int choose_by_theta(LayerState& state, Stream& stream, const float* loadi
     return choose_unit(loadings, state.theta, state.scratch, state.layer.width, state.layer.stride,
                        stream.bits());
   accumulate_weights(state, loadings);
-  return choose_accumulated(state, stream, static_cast<int>(state.drawn.size()) - 1);
+  return choose_accumulated(state, stream, state.drawn.size() - 1);
 }
 
 inline void start_split(LayerState& state) {
   state.clear_counts();
-  if (state.drawn.empty()) state.drawn.push_back(0);  // only an empty row, or a damaged file
+  if (state.drawn.size()) return;
+  state.drawn.resize(1);  // only an empty row, or a damaged file
+  *state.drawn.begin() = 0;
 }
 
 // Splits the inputs token by token. Binomials would leave the tokens grouped by factor, and a
 // collapsed pass over them would then not be exact.
-inline void split_tokens(LayerState& state, Stream& stream) {
+inline void split_tokens(LayerState& state, Streams& streams) {
+  constexpr int kFew = 3 * kLanes;
   start_split(state);
-  const int size = static_cast<int>(state.drawn.size());
-  const bool few = size <= 2 * kLanes;  // then their weights fit in two vectors
-  int units[2 * kLanes] = {};
-  std::copy_n(state.drawn.data(), few ? size : 0, units);
-  const Floats low = lane_numbers() < size ? gather(state.theta, units) : Floats{};
-  const Floats high =
-      kLanes + lane_numbers() < size ? gather(state.theta, units + kLanes) : Floats{};
-  // Their rows of Psi's transpose are still in cache, from setting the drive.
-  std::int64_t rows[2 * kLanes];
-  for (int at = 0; at < 2 * kLanes; ++at) rows[at] = units[at] * state.layer.by_factor.spacing();
-  for (std::int64_t token = 0; token < state.inputs.total; ++token) {
-    const std::int32_t input = state.token_columns[token];
-    int unit;
-    if (few) {
-      const float* loadings = state.layer.by_factor[0] + input;
-      Floats low_total, high_total{}, above{};
-      const Floats below = running_sums(low * gather(loadings, rows), low_total);
-      if (size > kLanes) above = running_sums(high * gather(loadings, rows + kLanes), high_total);
-      const Floats cut = (low_total + high_total) * static_cast<float>(stream.uniform());
-      const int passed = count_lanes(below <= cut) + count_lanes(above + low_total <= cut);
-      unit = units[std::min(passed, size - 1)];
-    } else {
-      unit = choose_by_theta(state, stream, state.layer.loadings[input]);
+  const int size = state.drawn.size(), n_tokens = static_cast<int>(state.inputs.total);
+  const std::int32_t* inputs = state.token_columns;
+  for (int token = 0; token < n_tokens && size > kFew; ++token)
+    state.tokens[token] = static_cast<std::uint16_t>(
+        choose_by_theta(state, streams.scalar, state.layer.loadings[inputs[token]]));
+  // A token to a lane. These rows of Psi's transpose are still in cache, from setting the drive.
+  for (int token = 0; token < n_tokens && size <= kFew; token += kLanes) {
+    Floats ends[kFew], total{};
+    for (int index = 0; index < size; ++index) {
+      const int unit = state.drawn[index];
+      ends[index] = total +=
+          state.theta[unit] * gather(state.layer.by_factor[unit], inputs + token);
     }
-    state.tokens[token] = static_cast<std::uint16_t>(unit);
+    const Floats cut = total * streams.vector.uniform();
+    Ints units = state.drawn[0] + Ints{};
+    for (int index = 1; index < size; ++index)
+      units = ends[index - 1] <= cut ? state.drawn[index] : units;
+    const auto narrow = __builtin_convertvector(units, Shorts);
+    std::memcpy(state.tokens + token, &narrow, sizeof narrow);
   }
   state.count_tokens();
   state.marked.list(state.units);
@@ -142,7 +139,7 @@ void split_counts(LayerState& state, const Rows& rows, Stream& stream, bool whol
       for (; amount; --amount) take(choose_by_theta(state, stream, loadings), 1);
     } else {
       accumulate_weights(state, loadings);
-      int last = static_cast<int>(state.drawn.size()) - 1;
+      int last = state.drawn.size() - 1;
       for (; last > 0 && amount > 2 * last + 8; --last) {
         const int unit = state.drawn[last];
         const double chance = loadings[unit] * state.theta[unit] / state.cumulative[last];

@@ -18,6 +18,7 @@ void move_tokens(LayerState& state, Stream& shared_stream) {
   for (std::int64_t token = 0; token < state.inputs.total; ++token) {
     if (!kPlaced && state.has_repeats && state.places[token] > 0) {
       state.tokens[token] = kRepeat;
+      state.likelihoods[token] = 1;
       continue;
     }
     if constexpr (kPlaced) {

@@ -1,34 +1,66 @@
 // One row's variables in one layer, unpacked for the sweeps of one call.
 
-// A set of units, visited in increasing order.
+// A list of units, with room for all.
+class Units {
+ public:
+  explicit Units(int stride) : units_(stride + kLanes) {}
+  int* begin() { return units_.data(); }
+  const int* begin() const { return units_.data(); }
+  const int* end() const { return begin() + size_; }
+  int operator[](int index) const { return units_[index]; }
+  int size() const { return size_; }
+  void resize(int size) { size_ = size; }
+
+  void assign(const Units& other) {
+    size_ = other.size_;
+    for (int at = 0; at < size_; at += kLanes)
+      std::memcpy(begin() + at, other.begin() + at, sizeof(Ints));
+  }
+
+ private:
+  std::vector<int> units_;
+  int size_ = 0;
+};
+
+// A set of units, listed in increasing order.
 class UnitSet {
  public:
-  explicit UnitSet(int stride) : words_((stride + 63) / 64), listed_(stride + 4) {}
-  void clear() { std::fill(words_.begin(), words_.end(), 0); }
+  explicit UnitSet(int stride) : stride_(stride), words_((stride + 63) / 64) {}
+  void clear() {
+    if (words_.size() <= 2)
+      words_.front() = words_.back() = 0;
+    else
+      std::fill(words_.begin(), words_.end(), 0);
+  }
   void insert(unsigned unit) { words_[unit / 64] |= std::uint64_t{1} << unit % 64; }
   void insert_lanes(unsigned first, std::uint64_t bits) {
     words_[first / 64] |= bits << first % 64;
   }
 
-  // Most words of a wide set have few bits, so four are written without asking.
-  void list(std::vector<int>& units) const {
-    constexpr std::uint64_t kLastBit = std::uint64_t{1} << 63;
-    int* next = listed_.data();
-    for (int word = 0, size = static_cast<int>(words_.size()); word < size; ++word) {
-      std::uint64_t bits = words_[word];
-      int* const end = next + __builtin_popcountll(bits);
-      do {
-        for (int step = 0; step < 4; ++step, bits &= bits - 1)
-          *next++ = word * 64 + __builtin_ctzll(bits | kLastBit);
-      } while (bits);
-      next = end;
+  void list(Units& units) const {
+    int* next = units.begin();
+    if (stride_ <= 8 * kLanes) {
+      for (int at = 0; at < stride_; at += kLanes)
+        next += store_chosen(next, at + lane_numbers(),
+                             words_[at / 64] >> at % 64 & ((1u << kLanes) - 1));
+    } else {  // most words of a wide set have few bits, so four are written without asking
+      constexpr std::uint64_t kLastBit = std::uint64_t{1} << 63;
+      for (int word = 0, size = static_cast<int>(words_.size()); word < size; ++word) {
+        std::uint64_t bits = words_[word];
+        int* const end = next + __builtin_popcountll(bits);
+        do {
+          for (int step = 0; step < 4; ++step, bits &= bits - 1)
+            *next++ = word * 64 + __builtin_ctzll(bits | kLastBit);
+        } while (bits);
+        next = end;
+      }
     }
-    units.assign(listed_.data(), next);
+    units.resize(static_cast<int>(next - units.begin()));
   }
 
  private:
+  int stride_;
   std::vector<std::uint64_t> words_;
-  mutable std::vector<int> listed_;
 };
 
 // The counts that a layer explains: the data in layer 0, what the layer below sent in the others.
@@ -47,12 +79,15 @@ struct LayerState {
         count(layer.stride + 1),
         flagged(layer.stride + 1),
         marked(layer.stride),
+        units(layer.stride),
+        drawn(layer.stride),
         theta(layer.stride),
         drive(layer.stride),
         open_chance(layer.stride),
         empty_weight(layer.stride),
         weight(layer.stride),
         floor(layer.stride),
+        sent_counts(layer.stride),
         cumulative(layer.stride),
         scratch(layer.stride) {
     std::fill_n(&floor[0], layer.width, kWeightFloor);
@@ -60,7 +95,7 @@ struct LayerState {
 
   void clear_counts() {
     for (const int unit : units) count[unit] = 0;
-    units.clear();
+    units.resize(0);
     marked.clear();
   }
 
@@ -92,9 +127,9 @@ struct LayerState {
   // Makes room for an upper layer's tokens, and writes out each one's column.
   void list_tokens() {
     constexpr int kAhead = 4;  // written whatever the count, which is mostly less
-    if (std::ssize(column_storage) < inputs.total + kAhead) {
-      column_storage.resize(inputs.total + kAhead);
-      token_storage.resize(inputs.total + kAhead);
+    if (std::ssize(column_storage) < inputs.total + kLanes) {
+      column_storage.resize(inputs.total + kLanes);
+      token_storage.resize(inputs.total + kLanes);
     }
     tokens = token_storage.data();
     token_columns = column_storage.data();
@@ -131,13 +166,13 @@ struct LayerState {
 
   std::vector<std::int64_t> count;  // x
   std::vector<std::uint8_t> flagged;
-  UnitSet marked;          // `units`, while it is being gathered
-  std::vector<int> units;  // those with x > 0, and those whose gate is open
-  std::vector<int> drawn;  // those with theta > 0
+  UnitSet marked;  // `units`, while it is being gathered
+  Units units;     // those with x > 0, and those whose gate is open
+  Units drawn;     // those with theta > 0
   Buffer theta;
-  double rate = 1;       // c
-  double exposure = 1;   // E: x ~ Poisson(theta E)
-  double scale_sum = 0;  // see kScale
+  double rate = 1;      // c
+  double exposure = 1;  // E: x ~ Poisson(theta E)
+  double scale = 0;     // see kScale
 
   Buffer drive;                  // lambda, from the layer above
   const float* shape = nullptr;  // of theta's prior
@@ -146,10 +181,10 @@ struct LayerState {
   Buffer weight;
   Buffer floor;  // of weights; 0 in the padding
 
-  std::vector<std::int64_t> sent_counts;
+  std::vector<std::int64_t> sent_counts;  // by each of `units`
   std::vector<std::uint16_t> token_storage;
   std::vector<std::int32_t> column_storage;
-  std::vector<float> likelihoods;  // in layer 0, each token's Psi[m][k], with a vector to spare
+  std::vector<float> likelihoods;  // in layer 0, each token's Psi[m][k], or 1 for a repeat
   std::vector<double> cumulative;
   Buffer scratch;
 };

@@ -20,7 +20,7 @@ struct BernoulliLink {
   // P(h = 1 | x = 0) = g / (g + exp(r log(1 + E / c) - lambda)), with g = 1 - exp(-lambda).
   static void set_prior(LayerState& state) {
     state.shape = state.layer.dispersion.data();
-    const auto exposure = static_cast<float>(std::log1p(state.exposure / state.rate));
+    const auto exposure = static_cast<float>(log_one_plus(state.exposure / state.rate));
     const int stride = state.layer.stride;
     const float *drive = state.drive, *shape = state.shape, *floor = state.floor;
     float *open_chance = state.open_chance, *empty_weight = state.empty_weight;
@@ -89,6 +89,6 @@ struct GammaLink {
   }
 
   static double exposure_above(const LayerState& state) {
-    return std::max(std::log1p(state.exposure / state.rate), kRateFloor);
+    return std::max(log_one_plus(state.exposure / state.rate), kRateFloor);
   }
 };

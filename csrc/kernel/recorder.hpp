@@ -10,7 +10,7 @@ class StatisticsRecorder {
     }
   }
 
-  const std::uint8_t* token_bytes() const { return tallies_[0].bytes(); }
+  TallyHint hint() const { return tallies_[0].hint(); }
 
   // A part of a count, under the blocked kernel.
   void add_part(int level, const LayerState& state, std::int32_t column, int unit,
@@ -23,11 +23,14 @@ class StatisticsRecorder {
   void add_layer(int level, const LayerState& state, bool gated, Streams& streams) {
     if (state.tokens) add_tokens(level, state);
     const auto exposure =
-        static_cast<std::int64_t>(0.5 + kFixedPoint * std::log1p(state.exposure / state.rate));
+        static_cast<std::int64_t>(0.5 + kFixedPoint * log_one_plus(state.exposure / state.rate));
     const double share = kFixedPoint / std::max<std::int64_t>(state.assigned(), 1);
     ungated_exposure_[level] += exposure;
-    scale_sum_ += static_cast<std::int64_t>(0.5 + kFixedPoint * std::min(state.scale_sum, 1e3));
-    for (std::size_t index = 0; index < state.units.size(); ++index) {
+    if (level == 0) {
+      scale_sum_ += static_cast<std::int64_t>(0.5 + kFixedPoint * std::min(state.scale, 1e3));
+      rate_sum_ += static_cast<std::int64_t>(0.5 + kFixedPoint * std::min(state.rate, 1e4));
+    }
+    for (int index = 0; index < state.units.size(); ++index) {
       const int unit = state.units[index];
       const std::int64_t count = state.count[unit], sent = state.sent_counts[index];
       std::int64_t* sums = &sums_[level][unit * kSums];
@@ -49,6 +52,7 @@ class StatisticsRecorder {
         std::int64_t* sums = &sums_[level][unit * kSums];
         sums[kUngatedExposure] = ungated_exposure_[level];
         sums[kScale] = level ? 0 : scale_sum_;
+        sums[kRate] = level ? 0 : rate_sum_;
         if (!gated) sums[kExposure] = ungated_exposure_[level];
         for (int sum = 0; sum < kSums; ++sum) shared_.sums[level][sum][unit] += sums[sum];
       }
@@ -56,27 +60,12 @@ class StatisticsRecorder {
 
  private:
   void add_tokens(int level, const LayerState& state) {
-    const auto n_tokens = static_cast<int>(state.inputs.total);
-    if (!state.has_repeats)
-      return add_tables(level, state.token_columns, state.tokens, state.likelihoods.data(),
-                        n_tokens);
-    if (std::ssize(table_units_) < n_tokens) {
-      table_columns_.resize(n_tokens);
-      table_units_.resize(n_tokens);
-      table_likelihoods_.resize(n_tokens + kLanes, 1);
-    }
-    int size = 0;
-    for (int token = 0; token < n_tokens; size += state.tokens[token++] != kRepeat) {
-      table_columns_[size] = state.token_columns[token];
-      table_units_[size] = state.tokens[token];
-      table_likelihoods_[size] = state.likelihoods[token];
-    }
-    add_tables(level, table_columns_.data(), table_units_.data(), table_likelihoods_.data(), size);
-  }
-
-  void add_tables(int level, const std::int32_t* columns, const std::uint16_t* units,
-                  const float* likelihoods, int size) {
-    tallies_[level].add_tokens(columns, units, size);
+    const auto size = static_cast<int>(state.inputs.total);
+    const float* likelihoods = state.likelihoods.data();
+    if (state.has_repeats)
+      tallies_[level].add_tokens<true>(state.token_columns, state.tokens, size);
+    else
+      tallies_[level].add_tokens<false>(state.token_columns, state.tokens, size);
     if (level > 0) return;
     Floats total{};
     for (int at = 0; at < size; at += kLanes)
@@ -93,24 +82,6 @@ class StatisticsRecorder {
   std::vector<Tally> tallies_;
   std::vector<std::vector<std::int64_t>> sums_;  // per layer: width x kSums
   std::vector<std::int64_t> ungated_exposure_;
-  std::int64_t scale_sum_ = 0;
+  std::int64_t scale_sum_ = 0, rate_sum_ = 0;
   std::uint64_t log_likelihood_ = 0;  // negated
-  std::vector<std::int32_t> table_columns_;
-  std::vector<std::uint16_t> table_units_;
-  std::vector<float> table_likelihoods_;
 };
-
-// Adds expectations given the counts, which vary less than draws would.
-inline void add_averages(const RowAverages& averages, std::int64_t row, LayerState& state,
-                         bool gated) {
-  state.set_weights();
-  float *rates = averages.rates[row], *presence = averages.presence[row];
-  const auto scale = static_cast<float>(averages.scaled ? 1 / (state.rate + state.exposure) : 1);
-  for (int at = 0; at < state.layer.stride; at += kLanes) {
-    store(rates + at, load(rates + at) + load(state.weight + at) * scale);
-    if (gated) store(presence + at, load(presence + at) + load(state.open_chance + at));
-  }
-  for (const int unit : state.units)
-    if (state.count[unit]) presence[unit] += gated ? 1 - state.open_chance[unit] : 1;
-  *averages.totals[row] += static_cast<double>(state.inputs.total);
-}

@@ -5,12 +5,16 @@ template <class Link>
 class RowSampler {
  public:
   explicit RowSampler(const SweepJob& job)
-      : job_(job), depth_(job.rows.depth()), sparse_(job.globals.layers[0]), scale_(job) {
+      : job_(job),
+        depth_(job.rows.depth()),
+        sparse_(job.globals.layers[0]),
+        scale_(job),
+        averager_(job.globals.layers[0]) {
     states_.reserve(depth_);
     for (const Layer& layer : job.globals.layers) states_.emplace_back(layer);
     states_[0].has_repeats = job.rows.has_repeats;
     LayerState& top = states_.back();
-    std::copy_n(Link::top_drive(job.globals), top.layer.stride, &top.drive[0]);
+    std::copy_n(Link::top_drive(job.globals), top.layer.width, &top.drive[0]);
     if (depth_ > 1) Link::set_prior(fixed_rate(top));  // the same for every row
     if (job.statistics) recorder_.emplace(*job.statistics);
   }
@@ -72,7 +76,13 @@ class RowSampler {
   }
 
   void move_data_tokens(Streams& streams) {
-    sparse_.move_tokens(states_[0], streams, counting() ? recorder_->token_bytes() : nullptr);
+    LayerState& first = states_[0];
+    if (first.has_repeats && counting()) std::fill_n(&first.likelihoods[0], first.inputs.total, 1);
+    const TallyHint tally = counting() ? recorder_->hint() : TallyHint{};
+    if (first.layer.stride <= kNarrowLayer)
+      narrow_.move_tokens(first, streams, tally);
+    else
+      sparse_.move_tokens(first, streams, tally);
   }
 
   void assign(int level, Streams& streams) {
@@ -83,7 +93,7 @@ class RowSampler {
     } else if (level == 0) {
       move_data_tokens(streams);
     } else {
-      split_tokens(state, streams.scalar);
+      split_tokens(state, streams);
       if (!Link::kGated || !is_settled() || streams.scalar.bits() % kSettledPassEvery == 0)
         move_tokens<true>(state, streams.scalar);
     }
@@ -116,20 +126,19 @@ class RowSampler {
       }
       assign(level, streams);
       if (recording_ && job_.averages && job_.averages->layer == level)
-        add_averages(*job_.averages, row, state, Link::kGated);
+        averager_.add(*job_.averages, row, state, Link::kGated);
 
       Link::draw_gates(state, streams);
       if (level == 0) scale_.draw(state, streams.scalar, Link::prior_mass(state));
-      state.sent_counts.clear();
-      for (const int unit : state.units)
-        state.sent_counts.push_back(Link::draw_sent(state, streams, unit));
+      std::int64_t* sent = state.sent_counts.data();
+      for (const int unit : state.units) *sent++ = Link::draw_sent(state, streams, unit);
       if (counting()) recorder_->add_layer(level, state, Link::kGated, streams);
     }
   }
 
   // lambda = background + Psi' theta'. Memory streams best a few long rows at a time.
   static void set_drive(LayerState& state, const LayerState& above) {
-    const int stride = state.layer.stride, size = static_cast<int>(above.drawn.size());
+    const int stride = state.layer.stride, size = above.drawn.size();
     float* drive = state.drive;
     if (state.layer.background.empty())
       std::fill_n(drive, stride, 0);
@@ -158,7 +167,7 @@ class RowSampler {
   // Takes the background's part out of what a layer sends up.
   static void keep_background(LayerState& state, Stream& stream) {
     if (state.layer.background.empty()) return;
-    for (std::size_t index = 0; index < state.units.size(); ++index) {
+    for (int index = 0; index < state.units.size(); ++index) {
       const int unit = state.units[index];
       const float own = state.layer.background[unit], drive = state.drive[unit];
       std::int64_t& sent = state.sent_counts[index];
@@ -170,9 +179,9 @@ class RowSampler {
   // Makes what the layer below sent this layer's inputs.
   void receive(int level) {
     LayerState &state = states_[level], &below = states_[level - 1];
-    std::int64_t total = 0;
-    for (const std::int64_t sent : below.sent_counts) total += sent;
-    state.inputs = {below.units.data(), below.sent_counts.data(), std::ssize(below.units), total};
+    const std::int64_t *sent = below.sent_counts.data(), size = below.units.size();
+    const std::int64_t total = std::accumulate(sent, sent + size, std::int64_t{0});
+    state.inputs = {below.units.begin(), sent, size, total};
     state.exposure = Link::exposure_above(below);
     state.tokens = nullptr;
     if (total <= kMaxUpperTokens) state.list_tokens();
@@ -201,13 +210,14 @@ class RowSampler {
     for (int level = 0; level < depth_; ++level) {
       LayerState& state = states_[level];
       if (level > 0) {
+        if (state.layer.is_idle && !job_.plan.exact) break;
         receive(level);
         for (int pass = 0; pass < kUpperStartPasses; ++pass)
           pass_ungated(level, streams, pass == 0, pass == kUpperStartPasses - 1 && counting());
       }
-      state.sent_counts.clear();
+      std::int64_t* sent = state.sent_counts.data();
       for (const int unit : state.units)
-        state.sent_counts.push_back(Link::kGated ? 1 : Link::draw_sent(state, streams, unit));
+        *sent++ = Link::kGated ? 1 : Link::draw_sent(state, streams, unit);
       if (Link::kGated) state.shape = state.layer.dispersion.data();
       if (level == 0)
         scale_.guess(state, Link::prior_mass(state));
@@ -246,7 +256,8 @@ class RowSampler {
     if (fresh) return;
     if (n_tokens) first.count_tokens();
     for (const Holding& held : rows.holdings[row])
-      states_[held.layer].add_count(held.unit, held.count);
+      if (held.unit < states_[held.layer].layer.width)
+        states_[held.layer].add_count(held.unit, held.count);
     for (LayerState& state : states_) state.marked.list(state.units);
   }
 
@@ -255,12 +266,16 @@ class RowSampler {
     if (std::ssize(first.places) < first.inputs.total + kLanes)
       first.places.resize(first.inputs.total + kLanes);
     float* next = first.places.data();
-    for (std::int64_t entry = 0; entry < first.inputs.size; next += first.inputs.counts[entry++]) {
-      const int step = job_.rows.may_repeat(first.inputs.columns[entry]);
-      int at = 0;
-      do store(next + at, to_floats(at + lane_numbers()) * static_cast<float>(step));
-      while ((at += kLanes) < first.inputs.counts[entry]);
+    const Inputs inputs = first.inputs;
+    for (std::int64_t entry = 0; entry < inputs.size; next += inputs.counts[entry++]) {
+      constexpr float kFirst[] = {0, 1, 2, 3};
+      std::memcpy(next, kFirst, sizeof kFirst);
+      for (int at = std::size(kFirst); at < inputs.counts[entry]; at += kLanes)
+        store(next + at, to_floats(at + lane_numbers()));
     }
+    if (job_.rows.likelihoods.size() > 1)
+      for (std::int64_t token = 0; token < inputs.total; ++token)
+        first.places[token] *= job_.rows.may_repeat(first.token_columns[token]);
   }
 
   // Inlined by force: GCC drops a call that has no effect but to prefetch.
@@ -294,8 +309,10 @@ class RowSampler {
 
   const SweepJob& job_;
   int depth_;
+  NarrowCollapsed narrow_;
   SparseCollapsed sparse_;
   RowScale scale_;
+  RowAverager averager_;
   std::vector<LayerState> states_;
   std::optional<StatisticsRecorder> recorder_;
   std::int64_t task_end_ = 0;  // later rows may be in another thread's hands

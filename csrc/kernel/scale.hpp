@@ -15,16 +15,17 @@ class RowScale {
  public:
   explicit RowScale(const SweepJob& job)
       : concentration_(job.globals.concentration),
+        rate_prior_(job.globals.rate_prior),
         likelihoods_(job.rows.likelihoods),
         has_repeats_(job.rows.has_repeats) {}
 
   void load(const std::int64_t* totals) { totals_ = totals; }
 
   void start(LayerState& state) const {
-    state.rate = 1 / concentration_;
+    state.rate = 1 / rate_prior_;
     state.exposure = has_repeats_ ? 2 / concentration_ : 1;
     if (has_repeats_ && !is_first(Likelihood::negative_binomial))
-      state.exposure = typical_exposure(2 * concentration_);
+      state.exposure = typical_exposure(2 * rate_prior_);
   }
 
   void draw(LayerState& state, Stream& stream, double mass) {
@@ -32,9 +33,8 @@ class RowScale {
     if (!learns_rate && is_first(Likelihood::poisson) && !tokens(Likelihood::multinomial)) return;
     const double total =
         draw_gamma(stream, mass + state.assigned()) / (state.rate + state.exposure);
-    if (learns_rate) draw_rate(state, stream, mass, total, concentration_);
+    if (learns_rate) draw_rate(state, stream, mass, total, rate_prior_);
     state.exposure = is_first(Likelihood::poisson);
-    state.scale_sum = has_repeats_ && learns_rate ? state.rate : 0;
     if (is_first(Likelihood::negative_binomial)) {
       const double successes = draw_gamma(stream, 1 + totals_[0]);
       set_odds(state, successes / std::max(draw_gamma(stream, concentration_ + total), 1e-300));
@@ -50,15 +50,13 @@ class RowScale {
   // Values near the conditional means, for sweeps that need not be exact.
   void guess(LayerState& state, double mass) {
     const double total = state.assigned() / state.exposure;
-    const bool learns_rate = state.layer.fixed_rate == 0;
-    if (learns_rate) state.rate = (1 + mass) / (concentration_ + total);
+    if (state.layer.fixed_rate == 0) state.rate = (1 + mass) / (rate_prior_ + total);
     if (is_first(Likelihood::negative_binomial)) {
       const double others = tokens(Likelihood::poisson) + tokens(Likelihood::multinomial);
       const double own = std::max(total - others / state.exposure, 0.0);
       set_odds(state, (1 + totals_[0]) / (concentration_ + own));
     } else if (has_repeats_) {
       state.exposure = typical_exposure(std::max(total, 1.0));
-      state.scale_sum = learns_rate ? state.rate : 0;
     }
   }
 
@@ -93,11 +91,10 @@ class RowScale {
   }
 
   static void set_odds(LayerState& state, double odds) {
-    state.exposure = std::max(std::log1p(odds), kLeastExposure);
-    state.scale_sum = state.exposure + (state.layer.fixed_rate == 0 ? state.rate : 0);
+    state.exposure = state.scale = std::max(std::log1p(odds), kLeastExposure);
   }
 
-  double concentration_;
+  double concentration_, rate_prior_;
   std::span<const Likelihood> likelihoods_;
   bool has_repeats_;
   const std::int64_t* totals_ = nullptr;  // the row's tokens in each block

@@ -1,12 +1,9 @@
-// The collapsed kernel for the data's tokens, at a cost that follows the units that a row uses.
+// The collapsed kernel for the data's tokens in a wide layer. Its cost follows a row's own units.
 //
 // A few units sit in slots: those that hold tokens, and those with a large empty weight. Each token
 // weighs these exactly. All other units together weigh at most
 //     bound = max(empty_weight over them) * sum_k Psi[m][k],
 // and are looked at only if a draw lands in that bound. The result is the exact Gibbs draw.
-//
-// Under the negative binomial, the token in place i of its entry is a repeat with weight i (c + E).
-// A repeat that stays one changes no weight, so a run of them is passed over a vector at a time.
 
 class SparseCollapsed {
  public:
@@ -22,15 +19,14 @@ class SparseCollapsed {
     slot_of_.back() = -1;  // of a repeat
   }
 
-  // `tally` is the table that the tokens are counted in next, if it is one of bytes.
-  void move_tokens(LayerState& state, Streams& streams, const std::uint8_t* tally) {
+  void move_tokens(LayerState& state, Streams& streams, TallyHint tally) {
     const auto n_tokens = static_cast<int>(state.inputs.total);
     if (std::ssize(uniforms_) < n_tokens + kLanes) uniforms_.resize(n_tokens + kLanes);
-    for (int at = 0; at < n_tokens; at += kLanes) store(&uniforms_[at], streams.vector.uniform());
+    streams.vector.fill(uniforms_.data(), n_tokens);
     fill_slots(state);
     tally_ = tally;
     if (state.has_repeats) {
-      set_limits(state);
+      runs_.set_limits(state, uniforms_.data());
       move_all<true>(state, streams.scalar);
     } else {
       move_all<false>(state, streams.scalar);
@@ -59,21 +55,6 @@ class SparseCollapsed {
       token = (this->*kMovers[vectors < kMovers.size() ? vectors : 0])(state, token);
       if (token < n_tokens) settle_in_bound(state, stream, token++);
     }
-  }
-
-  // Given its uniform u, a repeat of weight w stays one if the units weigh at most w u / (1 - u).
-  void set_limits(const LayerState& state) {
-    const auto n_tokens = static_cast<int>(state.inputs.total);
-    repeat_weight_ = static_cast<float>(state.rate + state.exposure);
-    limits_.resize(uniforms_.size());
-    for (int at = 0; at < n_tokens; at += kLanes) {
-      const Floats uniform = load(&uniforms_[at]);
-      store(&limits_[at], load(&state.places[at]) * repeat_weight_ * uniform / (1.0f - uniform));
-    }
-    float* limits = limits_.data();
-    const std::uint16_t* tokens = state.tokens;
-    for (int at = 0; at < n_tokens; ++at) limits[at] *= tokens[at] == kRepeat;
-    store(limits + n_tokens, Floats{});
   }
 
   void add_slot(const LayerState& state, int unit, float count) {
@@ -127,12 +108,11 @@ class SparseCollapsed {
     const float *shape = shape_, *empty = empty_, largest_rest = largest_rest_;
     const int *unit = unit_.data(), *slot_of = slot_of_.data();
     const std::int32_t* columns = state.token_columns;
-    const std::uint8_t* tally = tally_;
-    const std::int64_t width = state.layer.width;
     std::uint16_t* tokens = state.tokens;
     float* likelihoods = state.likelihoods.data();
-    const float *places = state.places.data(), *limits = limits_.data();
-    const float repeat_weight = repeat_weight_;
+    const float* places = state.places.data();
+    const float repeat_weight = runs_.weight;
+    const TallyHint tally = tally_;
     const int no_unit = state.layer.stride;
 
     Floats held_counts[kVectors + 1], held_running[kVectors + 1], held_loadings[kVectors + 1] = {};
@@ -147,10 +127,7 @@ class SparseCollapsed {
         for (int part = 0; part < vectors; ++part)
           loading[part] = gather(row, unit + part * kLanes);
       const float* ahead = loadings[columns[std::min(token + kLookAhead, n_tokens - 1)]];
-      if (loadings.columns <= 128)
-        for (int at = 0; at < loadings.columns; at += kPadding) __builtin_prefetch(ahead + at);
-      else
-        for (int at = 0; at < size; ++at) __builtin_prefetch(ahead + unit[at]);
+      for (int at = 0; at < size; ++at) __builtin_prefetch(ahead + unit[at]);
 
       const int old = slot_of[kRepeats ? std::min<int>(tokens[token], no_unit) : tokens[token]];
       for (int part = 0, at = 0; part < vectors; ++part, at += kLanes) {
@@ -164,7 +141,7 @@ class SparseCollapsed {
       const float repeat = kRepeats ? places[token] * repeat_weight : 0;
       const Floats cut =
           total * uniforms[token] + (kRepeats ? bound + repeat : bound) * uniforms[token];
-      const int lane = count_lanes(lane_ends <= cut);
+      const int lane = count_at_most(lane_ends, cut);
       const Floats within = cut - (lane_ends - running[vectors - 1]);
       Ints slots = lane_numbers();  // in each lane, the slot that the cut would fall on
       for (int part = 0; part < vectors - 1; ++part) slots += (running[part] <= within) & kLanes;
@@ -177,13 +154,10 @@ class SparseCollapsed {
         count[part] +=
             ones_where(kVectors == 1 ? chosen : chosen & (slots == part * kLanes + lane_numbers()));
       tokens[token] = static_cast<std::uint16_t>(unit[slot] | -int{repeats});
-      likelihoods[token] = row[unit[slot]];
-      if (tally) __builtin_prefetch(tally + column * width + unit[slot]);
-      if (kRepeats && limits[token + 1] > 0) {
-        const float most = total[0] + bound + row[unit[slot]] * (1 + shape[slot]);
-        for (int staying = kLanes; staying == kLanes; token += staying)
-          staying = __builtin_ctz(~mask_bits(load(limits + token + 1) > std::max(0.0f, most)));
-      }
+      likelihoods[token] = std::max<float>(row[unit[slot]], repeats);
+      tally.prefetch(column, unit[slot]);
+      if (kRepeats && runs_.follow(token))
+        token = runs_.last_staying(token, total[0] + bound + row[unit[slot]] * (1 + shape[slot]));
     }
     for (int part = 0; part < kVectors; ++part) store(count_ + part * kLanes, count[part]);
     return token;
@@ -209,7 +183,7 @@ class SparseCollapsed {
     const Layer& layer = state.layer;
     const std::int32_t column = state.token_columns[token];
     const float* row = layer.loadings[column];
-    const double repeat = state.has_repeats ? state.places[token] * repeat_weight_ : 0;
+    const double repeat = state.has_repeats ? state.places[token] * runs_.weight : 0;
     const double slots = sum_slots(row) + repeat, rest = dot(row, rest_, layer.stride);
     const double bound = largest_rest_ * layer.input_sums[column];
     int slot = 0;
@@ -240,7 +214,7 @@ class SparseCollapsed {
   Buffer loading_;  // of the current token's column
   Buffer rest_;     // empty weights of the units without a slot
   float largest_rest_ = 0;
-  float repeat_weight_ = 0;  // c + E
-  std::vector<float> uniforms_, limits_;
-  const std::uint8_t* tally_ = nullptr;
+  std::vector<float> uniforms_;
+  RepeatRuns runs_;
+  TallyHint tally_;
 };

@@ -4,6 +4,7 @@ constexpr int kLanes = DPFM_LANES;
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
 using Words = std::uint32_t __attribute__((vector_size(4 * kLanes)));
+using Shorts = std::uint16_t __attribute__((vector_size(2 * kLanes)));
 // A typedef, since Clang drops the alignment from an alias.
 typedef float LooseFloats __attribute__((vector_size(4 * kLanes), aligned(4)));
 
@@ -21,8 +22,7 @@ inline Floats larger(Floats left, Floats right) { return _mm256_max_ps(left, rig
 inline Floats smaller(Floats left, Floats right) { return _mm256_min_ps(left, right); }
 
 // By plain loads: the gather instruction is slower on AMD, and on Intel since its microcode fix.
-template <class Index>
-[[gnu::always_inline]] inline Floats gather(const float* from, const Index* at) {
+[[gnu::always_inline]] inline Floats gather(const float* from, const int* at) {
   return Floats{from[at[0]], from[at[1]], from[at[2]], from[at[3]],
                 from[at[4]], from[at[5]], from[at[6]], from[at[7]]};
 }
@@ -73,8 +73,7 @@ inline unsigned mask_bits(Ints mask) {
 inline int count_lanes(Ints mask) { return 0x4332322132212110ULL >> 4 * mask_bits(mask) & 7; }
 inline Floats larger(Floats left, Floats right) { return left > right ? left : right; }
 inline Floats smaller(Floats left, Floats right) { return left < right ? left : right; }
-template <class Index>
-[[gnu::always_inline]] inline Floats gather(const float* from, const Index* at) {
+[[gnu::always_inline]] inline Floats gather(const float* from, const int* at) {
   return Floats{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
 }
 
@@ -99,6 +98,17 @@ inline Floats running_sums(Floats value, Floats& total) {
   return value;
 }
 #endif
+
+inline int count_at_most(Floats left, Floats right) { return count_lanes(left <= right); }
+
+inline Floats one_in_lane(unsigned lane) {
+  alignas(64) static constexpr auto kOnes = [] {
+    std::array<float, kLanes * kLanes> ones{};
+    for (int at = 0; at < kLanes; ++at) ones[at * (kLanes + 1)] = 1;
+    return ones;
+  }();
+  return load(&kOnes[lane * kLanes]);
+}
 
 inline float sum_lanes(Floats value) {
   Floats total;

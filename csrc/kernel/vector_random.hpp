@@ -3,10 +3,16 @@
 // One xoshiro128++ generator (Blackman and Vigna 2021) in each lane.
 class VectorStream {
  public:
+  // Each word is a keyed hash of the lane's number, by MurmurHash3's finaliser.
   explicit VectorStream(Stream& seeds) {
-    std::uint64_t words[2 * kLanes];
-    for (auto& word : words) word = seeds.bits();
-    std::memcpy(state_, words, sizeof state_);
+    for (Words& word : state_) {
+      const std::uint64_t key = seeds.bits();
+      word = (Words)lane_numbers() * static_cast<std::uint32_t>(key >> 32 | 1) +
+             static_cast<std::uint32_t>(key);
+      word = (word ^ word >> 16) * 0x85ebca6bu;
+      word = (word ^ word >> 13) * 0xc2b2ae35u;
+      word ^= word >> 16;
+    }
   }
 
   // Strictly between 0 and 1, and finest near 0.
@@ -20,6 +26,12 @@ class VectorStream {
     state_[2] ^= shifted;
     state_[3] = rotate(state_[3], 11);
     return smaller(to_floats((Ints)(bits >> 1 | 1)) * 0x1p-31f, broadcast(1 - 0x1p-24f));
+  }
+
+  void fill(float* out, int size) {
+    VectorStream own = *this;  // a local copy stays in registers
+    for (int at = 0; at < size; at += kLanes) store(out + at, own.uniform());
+    *this = own;
   }
 
  private:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,9 @@ def own_labels(X: Any) -> Array | None:
     return np.concatenate(known) if len(known) == len(parts) else None
 
 
-def split_labels(y: Any, unlabelled: Any, n_rows: int, may_lack: bool = False) -> tuple[Array, Array]:
+def split_labels(
+    y: Any, unlabelled: Any, n_rows: int, may_lack: bool = False
+) -> tuple[Array, Array]:
     """Which rows have a label, and those labels. With ``may_lack``, there need be none."""
     if y is None:
         raise ValueError("The classifier requires y to be passed, but the target y is None.")
@@ -76,7 +78,9 @@ def split_labels(y: Any, unlabelled: Any, n_rows: int, may_lack: bool = False) -
 
 def find_classes(labels: Array, name: str = "y") -> Array:
     if len(classes := np.unique(labels)) < 2:
-        raise ValueError(f"{name} has only one class, {classes[0]}; a classifier needs at least two.")
+        raise ValueError(
+            f"{name} has only one class, {classes[0]}; a classifier needs at least two."
+        )
     return classes
 
 
@@ -120,4 +124,5 @@ def encode_labels(known: Array, labels: Array, block: Block, withholds: bool = F
     entries = np.full(shown.sum(), block.weight), codes[shown], np.append(0, shown.cumsum())
     digest = f" {hashlib.sha256(codes.data).hexdigest()}" + " withheld" * bool(withheld.any())
     tokens = csr_array(entries, shape=(len(codes), block.size))
-    return Labels((block,), tokens, digest, codes=codes, withheld=withheld)
+    whole = encode_labels(known, labels, block) if withheld.any() else None
+    return Labels((block,), tokens, digest, whole, codes=codes, withheld=withheld)

@@ -40,6 +40,7 @@ class SideData:
     blocks: tuple[Block, ...] = ()
     tokens: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.int64))
     digest: str = ""  # the end of the data's fingerprint
+    whole: "SideData | None" = None  # if this holds some tokens back
 
     def join(self, batch: RowBatch) -> RowBatch:
         if not self.blocks:

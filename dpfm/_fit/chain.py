@@ -58,17 +58,24 @@ class Chain(ABC):
         return keywords.counts(keywords.n_rows)
 
     @contextmanager
-    def with_keywords(self, counts: Array) -> Iterator[None]:
-        """Meanwhile, layer 0's ``counts`` include the keywords' prior weight."""
+    def with_keywords(self, counts: Array, heat: float = 0) -> Iterator[None]:
+        """Meanwhile, layer 0's ``counts`` include the keywords' prior weight.
+
+        By ``heat`` they include their company's, or a blurred topic would drift to another theme.
+        """
         if (keywords := self.structure.keywords) is None:
             yield
             return
-        own = counts[*keywords.cells]
-        counts[*keywords.cells] = own + self.keyword_counts(keywords)
+        pulls = self.keyword_counts(keywords)
+        sizes = np.bincount(keywords.cells[1], pulls, len(keywords.names))[keywords.start_cells[1]]
+        company = (heat * sizes * keywords.start_shares).round().astype(np.int64)
+        cells = np.hstack([keywords.cells, keywords.start_cells])
+        own = counts[*cells]
+        np.add.at(counts, tuple(cells), np.append(pulls, company))
         try:
             yield
         finally:
-            counts[*keywords.cells] = own
+            counts[*cells] = own
 
     def update_parameters(
         self,
@@ -82,7 +89,8 @@ class Chain(ABC):
         r              Gamma(1 + tables, 1 + exposure)
         lambda on top  Gamma(1 + sum z, 1 + N)
         background     Gamma(1 + its part of sum z, 1 + the exposure of the layer above)
-        concentration  Gamma(1 + the number of the rows' E and c, 1 + their sum)
+        concentration  Gamma(1 + N, 1 + sum E)
+        c's prior      Gamma(1 + N, 1 + sum c)
         """
         structure, n_rows = self.structure, self.n_rows
         dispersions = [
@@ -91,10 +99,11 @@ class Chain(ABC):
         ]
         top_rates = gamma(1 + sums[-1][Sum.SENT], "top") / (1 + n_rows)
         new = Parameters(dispersions, [start_weights(own) for own in sums], top_rates)
-        if structure.has_repeats:
-            n_scales = (not structure.fixed_rates[0]) + (not structure.kinds)  # c and E
-            shape = np.array([1.0 + n_rows * n_scales])
-            new.concentration = float(gamma(shape, "scale")[0] / (1 + sums[0][Sum.SCALE, 0]))
+        shape, totals = np.array([1.0 + n_rows]), 1 + sums[0][:, 0]
+        if "negative_binomial" in structure.likelihoods:
+            new.concentration = float(gamma(shape, "scale")[0] / totals[Sum.SCALE])
+        if structure.adapts:
+            new.rate_prior = float(gamma(shape, "rate")[0] / totals[Sum.RATE])
         for at, own in enumerate(sums[:-1] if structure.adapts else []):
             kept = np.maximum(own[Sum.SENT] - counts[at + 1].sum(axis=1), 0)
             if self.restarts(iteration):

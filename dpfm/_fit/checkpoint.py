@@ -49,6 +49,10 @@ def resume(run: Run, earlier: Run | PathLike, threads: int) -> None:
 
 def _require_same_fit(earlier: dict[str, Any], run: Run, origin: PathLike) -> None:
     """Settings that the earlier version did not have are not compared."""
+    side = run.source.side
+    if side.whole and earlier["data"].endswith(side.whole.digest):  # 0.2.0 withheld no labels
+        run.fingerprint = run.fingerprint.removesuffix(side.digest) + side.whole.digest
+        run.source.side = side.whole
     identity = _identity(run)
     for name, value in earlier.items():
         now = identity.get(name)

@@ -1,6 +1,7 @@
 """Gibbs sampling as a run: how long it is, and where its chains get their rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +12,14 @@ from dpfm._fit.schedule import SamplingSchedule
 from dpfm._model import Structure
 from dpfm._settings import Settings
 
-_WARM_UP_SWEEPS = 50
-_MERGE_EVERY = 10
+_MERGE_EVERY = 5
+_LONGEST_WARM_UP = 300
+
+# The sweeps of a fit that stops by itself. A small corpus, whose sweeps are cheap, has a multiple.
+_WARM_UP, _REGROUPING, _FIRST_CHECK, _SAMPLING = 130, 155, 175, 90
+_AFTER_MERGES = 10  # from the check that ends the burn-in to its end
+_WINDOW = 10  # between checks, which compare the last such mean with that of three checks before
+_SETTLED = 0.1  # a gain in log likelihood per token, times the root of the mean row's length
 
 
 def local_chains(
@@ -36,17 +43,47 @@ class Gibbs(Run):
         self.row_lengths = summary.length_quantiles()
         # Unlike the source's own, this fingerprint is the same on a cluster and off it.
         self.fingerprint = summary.fingerprint + source.side.digest
-        # A sweep of a large corpus teaches more, so fewer are needed. On a small one, the gamma
-        # link's predictions go on improving for longer than the Bernoulli link's.
         side = source.side.tokens
         work = min(summary.n_tokens + side.sum(), 4 * (summary.n_entries + side.nnz))
-        most = 2000 if settings.link == "gamma" and work <= 1e6 else 1000
-        usual = int(np.clip(round(1e10 / work, -2), 300, most))
-        self.max_iter = settings.max_iter or max(usual, 2 * (settings.burn_in or 0))
+        self.pace = int(np.clip(5e5 // work, 1, 3))
+        self.least_gain = _SETTLED / np.sqrt(summary.n_tokens / source.n_rows)
+        # A sweep of a large corpus teaches more, so fewer are needed.
+        most = int(np.clip(round(1e10 / work, -2), 300, 1000))
+        self.max_iter = settings.max_iter or max(most, 2 * (settings.burn_in or 0))
 
     def plan(self, rolling: bool) -> SamplingSchedule:
-        spacing = _WARM_UP_SWEEPS, _MERGE_EVERY
-        return SamplingSchedule.spread(self.max_iter, self.settings, *spacing, rolling)
+        settings, pace = self.settings, self.pace
+        if rolling or settings.max_iter or settings.burn_in is not None:
+            schedule = SamplingSchedule.spread(self.max_iter, settings, _MERGE_EVERY, rolling)
+            warm_up = min(_LONGEST_WARM_UP, 3 * schedule.burn_in // 5)
+            schedule = schedule.staged(warm_up, 0, (warm_up + schedule.merge_until) / 2)
+            return replace(schedule, is_hot=True)
+        check, thinning = pace * _FIRST_CHECK, max(1, pace * _SAMPLING // settings.n_draws)
+        return SamplingSchedule(
+            warm_up=pace * _WARM_UP,
+            merge_until=check * settings.merge_duplicates,
+            merge_every=_MERGE_EVERY,
+            burn_in=check + _AFTER_MERGES,
+            thinning=thinning,
+            n_draws=settings.n_draws,
+            regrouping=pace * _REGROUPING,
+            is_hot=True,
+            longest_burn_in=self.max_iter - pace * _SAMPLING,
+        )
+
+    def follow(self, schedule: SamplingSchedule) -> None:
+        super().follow(schedule)
+        if schedule.longest_burn_in and not self.settings.max_iter:
+            self.max_iter = schedule.last_draw
+
+    def step(self, threads: int, waited: float = 0) -> dict[str, float]:
+        record, schedule = super().step(threads, waited), self.schedule
+        if schedule.longest_burn_in and self.iteration == schedule.burn_in - _AFTER_MERGES:
+            trace = self.history.first_chain("log_likelihood")
+            gain = trace[-_WINDOW:].mean() - trace[-4 * _WINDOW : -3 * _WINDOW].mean()
+            if gain > self.least_gain:
+                self.follow(schedule.prolonged(_WINDOW))
+        return record
 
     def advance(self, iteration: int, threads: int) -> list[list[float]]:
         return [chain.step(iteration, threads) for chain in self.chains]

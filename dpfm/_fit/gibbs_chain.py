@@ -13,10 +13,14 @@ from dpfm._fit.chain import Chain, starting_counts
 from dpfm._fit.pruning import prune
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import summarise
-from dpfm._model import Dirichlet, Parameters, Structure, scale_within
+from dpfm._model import Dirichlet, Parameters, Structure, Sum, scale_within
 from dpfm._settings import ETA_RANGE
 from dpfm._sweep import Rows, Sweep
 from dpfm._utils.native import Array, factor_table, stream_key
+
+_BLUR = 0.12  # of the mean cell's count: what the hottest sweep adds to each cell
+_DISCOUNT = 0.3  # from each count, or a token would hold on to its topic by its own weight
+_UPPER_HEAT = 0.25  # at which the upper layers join the warm-up
 
 
 def draw_gamma(key: int, shapes: Array, name: str) -> Array:
@@ -109,7 +113,11 @@ class LocalChain(GibbsChain):
 
     def sweep(self, iteration: int, threads: int) -> None:
         warming, key = self.restarts(iteration), stream_key(self.seed, "rows", iteration)
-        sweep = Sweep(self.parameters, self.loadings, key, int(warming), int(not warming))
+        parameters = self.parameters
+        if self.schedule.heat(iteration) > _UPPER_HEAT:
+            first, *upper = parameters.retired
+            parameters = parameters.without([first, *map(np.ones_like, upper)])
+        sweep = Sweep(parameters, self.loadings, key, int(warming), int(not warming))
         self.rows.collect(sweep, self.statistics, threads)
 
     def relabel(self, merges: list[Array]) -> None:
@@ -117,12 +125,24 @@ class LocalChain(GibbsChain):
             self.rows.native.relabel(layer, targets)
 
     def draw_loadings(self, iteration: int, threads: int) -> None:
-        with self.with_keywords(self.statistics.counts[0]):
+        heat = self.schedule.heat(iteration)
+        with self.with_keywords(self.statistics.counts[0], heat):
             for at, own in enumerate(self.structure.dirichlets(self.eta)):
                 key = stream_key(self.seed, "loadings", iteration, at)
                 counts, out = self.statistics.counts[own.layer], self.loadings[own.layer]
-                draw_dirichlet(own, counts, key, out, threads)
+                if at == 0 and heat:
+                    self._blur(own, heat, threads)
+                else:
+                    draw_dirichlet(own, counts, key, out, threads)
         self.cut_links()
+
+    def _blur(self, own: Dirichlet, heat: float, threads: int) -> None:
+        """Blurred topics trade columns freely, and sharpen into a better arrangement."""
+        counts, out = self.statistics.counts[0][own.inputs], self.loadings[0][own.inputs]
+        mean_cell = self.statistics.raw_sums[0][Sum.ASSIGNED].mean() / len(counts)
+        _core.smooth_loadings(counts, own.prior + _BLUR * heat * mean_cell, _DISCOUNT, out, threads)
+        if own.kinds:
+            scale_within(out[:, : counts.shape[1]], own.kinds)
 
     def state(self) -> dict[str, Any]:
         return {"rows": self.rows.native.state()} | self.globals_state()

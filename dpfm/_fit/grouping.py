@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from dpfm._draws import Draw
 from dpfm._fit.signal import most_factors
-from dpfm._model import Parameters, Structure, as_shares, is_active
+from dpfm._model import Structure, as_shares, is_active
 from dpfm._sweep import Rows, Sweep, used_columns
 from dpfm._utils.native import Array, factor_table
 
-_START_SWEEPS, _SWEEPS = 15, 8
+_START_SWEEPS, _SWEEPS = 8, 6
 _MARGIN = 1.05
 
 
@@ -30,7 +30,13 @@ def topic_counts(
     width, weights = structure.widths[0], draw.parameters.start_weights[:1]
     flat = replace(structure, widths=(width,), fixed_rates=(0.0,), link="gamma")
     used, narrow = used_columns(sample[np.diff(sample.indptr) > 0])
-    parameters = Parameters(weights, weights, weights[0], draw.parameters.concentration)
+    parameters = replace(
+        draw.parameters,
+        dispersions=weights,
+        start_weights=weights,
+        top_rates=weights[0],
+        backgrounds=[],
+    )
     sweep = Sweep(
         parameters, [draw.loadings[0].mean(used, threads)], key, _START_SWEEPS, _SWEEPS, _SWEEPS
     )
@@ -63,8 +69,8 @@ def groups(counts: Array, widths: tuple[int, ...]) -> list[Array]:
         for width in widths[1:]:
             uses = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9))
             size = min(width, n_groups(uses), len(uses))
-            factors = NMF(size, init="nndsvda", max_iter=100, random_state=0)
-            weights, parts = factors.fit_transform(uses + 1e-12), factors.components_
+            factors = NMF(size, init="nndsvda", max_iter=50, random_state=0)
+            weights, parts = factors.fit_transform(np.float32(uses + 1e-12)), factors.components_
             padding = (0, 0), (0, width - size)
             layers.append(np.pad(as_shares(parts.T * weights.sum(axis=0)), padding))
             counts = np.pad(np.square(weights * np.linalg.norm(parts, axis=1)), padding)

@@ -118,6 +118,7 @@ def _iterate(model: Model, run: Run, options: FitOptions, bar: Any, threads: int
                 record["validation_perplexity"] = score = options.validate(run.posterior())
                 run.history.validation.append([run.iteration, score])
         bar.set_postfix_str(f"log likelihood {record['log_likelihood']:.3f}", refresh=False)
+        bar.total = run.max_iter  # it grows while the fit has not settled
         bar.update()
         answer = options.callback(model, record) if options.callback is not None else None
         if answer is True or answer is np.True_:

@@ -24,12 +24,14 @@ from dpfm._utils.interrupts import uninterrupted
 from dpfm._utils.native import Array, stream_key, thread_count
 
 # The number of calls is not known, so these are fixed.
-_WARM_UP, _BURN_IN, _THINNING = 100, 300, 20
+_WARM_UP, _UPPER_MERGES, _BURN_IN, _THINNING = 100, 180, 300, 20
 
 
 def _schedule(settings: Settings) -> SamplingSchedule:
     merge_until, n_draws = _BURN_IN * settings.merge_duplicates, settings.n_draws
-    return SamplingSchedule(_WARM_UP, merge_until, MERGE_EVERY, _BURN_IN, _THINNING, n_draws)
+    return SamplingSchedule(
+        _WARM_UP, merge_until, MERGE_EVERY, _BURN_IN, _THINNING, n_draws, regrouping=_UPPER_MERGES
+    )
 
 
 def _is_kept(step: int) -> bool:

@@ -77,6 +77,7 @@ class Run(ABC):
         threads = thread_count(self.settings.n_jobs)
         self.structure = with_likelihood(self.structure, self.source, threads)
         self.chains = self.new_chains(chain_seeds(seed, self.settings.n_chains))
+        self.follow(schedule)
         if schedule.merge_until and self.structure.adapts:
             self.signal = signal_by_kind(self.source, self.structure.kinds)
             n_rows = _SAMPLE_CELLS // max(128, *self.structure.widths)
@@ -85,6 +86,11 @@ class Run(ABC):
             for chain in self.chains:
                 chain.signal, chain.sample = self.signal, sample
         self.draws: list[deque[Draw]] = [deque(maxlen=schedule.n_draws) for _ in self.chains]
+
+    def follow(self, schedule: SamplingSchedule) -> None:
+        self.schedule = schedule
+        for chain in self.chains:
+            chain.schedule = schedule
 
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
         """Make one iteration, and return the first chain's line of the history."""

@@ -21,6 +21,7 @@ _MOST_DIRECTIONS = 45  # so many leave room for more topics than anyone sets by 
 _SHUFFLES = 3
 _MARGIN = 1.08  # over chance; shuffled copies differ from each other by 1 to 3%
 _STRONG = 3
+_TOLERANCE = 3e-3  # of the solver's residuals; the variances' error is about its square
 _REGULARISER = 0.5  # of a mean total; without it, a rare column in a short row outweighs a topic
 
 
@@ -92,6 +93,6 @@ def _spectrum(matrix: csr_array, size: int) -> tuple[Array, Array]:
             LinearOperator((width, width), covariance, dtype=float),
             np.random.default_rng(0).random(width),
         )
-        variances, vectors = eigsh(operator, size, v0=start, tol=1e-6)
+        variances, vectors = eigsh(operator, size, v0=start, tol=_TOLERANCE)
         variances -= 1
     return variances[-size:], vectors[:, -size:] * by_column[:, None]

@@ -27,10 +27,7 @@ _WARM_UP_STEPS = 200
 _LAST_MERGE = 720  # merged topics do not come back, so a longer fit must not merge for longer
 _START_SWEEPS = 3  # ungated, since a row comes to each step without a state
 _WARM_SWEEPS = 2  # further ungated ones, which a step of the warm-up learns from
-_LOCAL_SWEEPS = (
-    6,
-    14,
-)  # with fewer, gates stay near their start; more cost time
+_LOCAL_SWEEPS = 6, 14  # with fewer, gates stay near their start; more cost time
 _SWEEPS_OF_ONE_TOKEN = 100  # over the root of a row's length: many tokens settle its factors soon
 _RECORDED_SHARE = 0.4  # of the local sweeps; the earlier ones still remember their start
 _SMOOTHING_PER_TOKEN = 0.03  # enough for an emptied cell to be drawn again within some steps
@@ -168,9 +165,10 @@ class Svi(Run):
         self.max_iter = settings.max_iter or usual
 
     def plan(self, rolling: bool) -> SamplingSchedule:
-        spacing = _WARM_UP_STEPS, MERGE_EVERY
-        schedule = SamplingSchedule.spread(self.max_iter, self.settings, *spacing, rolling)
-        return replace(schedule, merge_until=min(schedule.merge_until, _LAST_MERGE))
+        schedule = SamplingSchedule.spread(self.max_iter, self.settings, MERGE_EVERY, rolling)
+        until, warm_up = min(schedule.merge_until, _LAST_MERGE), schedule.burn_in // 4
+        stages = min(warm_up, _WARM_UP_STEPS), until // 4, 3 * until / 5
+        return replace(schedule, merge_until=until).staged(*stages)
 
     def new_chains(self, seeds: list[int]) -> list[SviChain]:
         shared = self.source.n_rows, self.settings

@@ -76,7 +76,7 @@ def _share_ends(predictor: Predictor, layer: int, level: float, matrix: csr_arra
     step = max(1, _HELD_CELLS // (n_draws * width))
     for start in range(0, matrix.shape[0], step):
         batch = matrix[start : start + step]
-        visited = predictor.visit(batch, 0, pooled=False, last_weights=True)
+        visited = predictor.visit(batch, 0, predictor.posterior.chains[:1], last_weights=True)
         states = np.array(
             [(sums.rates[:, :width].copy(), sums.presence[:, :width].copy()) for sums in visited]
         )

@@ -1,7 +1,7 @@
 """Inference for new rows: the row kernel, run over the stored draws."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 
@@ -19,7 +19,7 @@ from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array, factor_table, row_hashes, sparse_arrays, stream_key
 
 START_SWEEPS = 3
-SETTLING_SWEEPS = 10
+_SHARE_RUNS, _SHARE_SWEEPS = 3, 7
 
 _BATCH_CELLS = 1 << 20  # of rows x factors
 _BATCH_ENTRIES = 1 << 20
@@ -40,6 +40,7 @@ class Predictor:
     posterior: Posterior
     sweeps: int
     threads: int
+    settling: int = 10  # sweeps at a chain's first draw that do not count
 
     def batches(self, matrix: csr_array) -> Iterator[slice]:
         """Ranges of rows that bound the memory in use, and the wait for a Ctrl-C."""
@@ -55,11 +56,11 @@ class Predictor:
         self,
         batch: csr_array,
         layer: int,
-        pooled: bool,
+        chains: list[list[Draw]],
         last_weights: bool = False,
         has_scale: bool = False,
     ) -> Iterator[RowSums]:
-        """Move the rows from draw to draw, of the first chain or of all. Arrays are reused.
+        """Move the rows from draw to draw of each chain. Arrays are reused.
 
         With ``last_weights``, only a draw's last sweep counts, and rates are multiplied by c + E.
         So they are with kinds, unless ``has_scale``: no total then holds theta's scale in place.
@@ -71,14 +72,14 @@ class Predictor:
         width, empty = posterior.structure.widths[layer], np.flatnonzero(np.diff(batch.indptr) == 0)
         out = factor_table(n_rows, width), factor_table(n_rows, width), np.zeros((n_rows, 1))
         (rates, presence, totals), recorded = out, 1 if last_weights else self.sweeps
-        for chain, draws in enumerate(posterior.chains if pooled else posterior.chains[:1]):
+        for chain, draws in enumerate(chains):
             for index, draw in enumerate(draws):
                 loadings = [
                     draw.loadings[level].mean(None if level else used, self.threads)
                     for level in range(posterior.structure.depth)
                 ]
                 key, first = stream_key(posterior.seed, "predict", chain, index), index == 0
-                sweeps = START_SWEEPS * first, self.sweeps + SETTLING_SWEEPS * first, recorded
+                sweeps = START_SWEEPS * first, self.sweeps + self.settling * first, recorded
                 sweep = Sweep(draw.parameters, loadings, key, *sweeps, restart=first)
                 rows.average(sweep, layer, out, scaled, self.threads)
                 if len(empty):
@@ -96,8 +97,7 @@ class Predictor:
             if what == "activations":
                 result[rows] = self._mean(matrix[rows], layer, "presence")[:, :width].clip(0, 1)
                 continue
-            rates = self._mean(matrix[rows], 0, "rates")[:, : self.posterior.structure.widths[0]]
-            result[rows] = ascend(self.posterior, as_shares(rates), layer)
+            result[rows] = ascend(self.posterior, self._topic_shares(matrix[rows]), layer)
             if what == "counts":
                 batch = matrix[rows]
                 result[rows] *= (
@@ -107,8 +107,16 @@ class Predictor:
 
     def _mean(self, batch: csr_array, layer: int, name: str) -> Array:
         """One of `RowSums`, over the first chain's sweeps."""
-        parts = (getattr(own, name).astype(float) for own in self.visit(batch, layer, pooled=False))
-        return reduce(np.add, parts) / (self.sweeps * len(self.posterior.chains[0]))
+        chains = self.posterior.chains[:1]
+        parts = (getattr(own, name).astype(float) for own in self.visit(batch, layer, chains))
+        return reduce(np.add, parts) / (self.sweeps * len(chains[0]))
+
+    def _topic_shares(self, batch: csr_array) -> Array:
+        """Under the mean of the globals. Gates mix slowly, so a few short runs beat a long one."""
+        short = replace(self, sweeps=self.sweeps * _SHARE_SWEEPS, settling=1)
+        runs, width = [[self.posterior.mean_draw]] * _SHARE_RUNS, self.posterior.structure.widths[0]
+        parts = (own.rates[:, :width].astype(float) for own in short.visit(batch, 0, runs))
+        return as_shares(reduce(np.add, parts))
 
     def distribution(self, matrix: csr_array, columns: Array) -> Array:
         """The chance of each of ``columns`` being each row's next token."""
@@ -136,7 +144,7 @@ class Predictor:
         """The last block's B theta / sum(theta), averaged over the draws, without its tokens."""
         result = np.zeros((matrix.shape[0], self.posterior.structure.blocks[-1].size))
         for rows in self.batches(matrix):
-            for sums in self.visit(matrix[rows], 0, pooled=True):
+            for sums in self.visit(matrix[rows], 0, self.posterior.chains):
                 sums.rates /= sums.rates.sum(axis=1, keepdims=True)
                 loadings = sums.draw.loadings[-1].mean()
                 _core.add_dense_rates(sums.rates, loadings, result[rows], self.threads)
@@ -195,7 +203,8 @@ class Mixture:
     def __iter__(self) -> Iterator[tuple[Draw, Array]]:
         """Under the negative binomial, a draw gives (x_m + rate_m) / (sum x + sum rate)."""
         lengths = self.own.sum(axis=1)
-        for sums in self.predictor.visit(self.batch, 0, pooled=True, has_scale=self.has_repeats):
+        chains = self.predictor.posterior.chains
+        for sums in self.predictor.visit(self.batch, 0, chains, has_scale=self.has_repeats):
             total = sums.rates.sum(axis=1, dtype=np.float64)
             if self.has_repeats:
                 scale = 1 / (total + self.predictor.sweeps * lengths)

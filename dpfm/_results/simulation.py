@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 
 from dpfm import _core
 from dpfm._draws import Draw
@@ -17,6 +17,7 @@ from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array
 
 _ATTEMPTS = 100
+_CANDIDATES = 64
 _BATCH_CELLS = 1 << 22
 
 
@@ -36,6 +37,8 @@ def _draw_theta(structure: Structure, draw: Draw, n_rows: int, rng: np.random.Ge
             loadings = draw.loadings[level].mean()[:, : structure.widths[level]]
             rate = structure.fixed_rates[level] or rng.gamma(1, size=(n_rows, 1))
             drive = theta / rate @ loadings.T
+            if draw.parameters.backgrounds:
+                drive += draw.parameters.backgrounds[level - 1]
     return theta
 
 
@@ -51,17 +54,24 @@ def _draw_used_theta(
     return theta
 
 
-def _with_repeats(
-    structure: Structure, draw: Draw, shares: Array, lengths: Array, rng: np.random.Generator
+def _draw_totals(
+    structure: Structure, draw: Draw, theta: Array, size: int, rng: np.random.Generator
 ) -> Array:
-    """A row's own rates are Gamma(T shares), and its expected length is T (exp(E) - 1).
+    """For each row, ``size`` draws of T = sum(theta) / c."""
+    rates = rng.exponential(1 / draw.parameters.rate_prior, (len(theta), size))
+    rates[:] = structure.fixed_rates[0] or rates
+    return (theta.sum(axis=1, keepdims=True) / rates).clip(1e-9, 1e12)
 
-    Given the length, E is close to c + E, which has a shape of 2 where c is drawn too.
+
+def _totals_given(lengths: Array, totals: Array, draw: Draw, rng: np.random.Generator) -> Array:
+    """Pick one of each row's T by how well it explains the row's length L.
+
+    With p integrated out, that is Gamma(L + T) Gamma(a + T) / Gamma(T) / Gamma(1 + L + a + T).
     """
-    shape = 1 if structure.fixed_rates[0] else 2
-    exposure = rng.gamma(shape, 1 / draw.parameters.concentration, len(lengths))
-    shapes = shares * ((1 + lengths) / np.expm1(exposure.clip(1e-9, 50)))[:, None]
-    return _draw_dirichlet(shapes, rng)
+    grown, prior = lengths[:, None] + totals, draw.parameters.concentration
+    logs = gammaln(grown) - gammaln(1 + prior + grown) + gammaln(prior + totals) - gammaln(totals)
+    picked = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1, keepdims=True)
+    return np.take_along_axis(totals, picked, 1)
 
 
 def _draw_dirichlet(shapes: Array, rng: np.random.Generator) -> Array:
@@ -80,17 +90,13 @@ def _by_kind(
 ) -> Array:
     """The model takes a row's total in each kind as given, so kinds get their usual shares."""
     assert structure.kinds is not None
-    rate = structure.fixed_rates[0] or rng.gamma(
-        1, 1 / draw.parameters.concentration, (len(theta), 1)
-    )
+    sizes = _draw_totals(structure, draw, theta, 1, rng)
     counts = np.zeros((len(theta), structure.n_features), np.int64)
     totals = rng.multinomial(lengths, structure.kinds.shares)
     for kind, own in enumerate(structure.kinds.members()):
         chances = as_shares(theta @ topics[:, own])
         if structure.likelihoods[kind] in WITH_REPEATS:
-            chances = _draw_dirichlet(
-                chances * (theta.sum(axis=1, keepdims=True) / rate).clip(1e-9), rng
-            )
+            chances = _draw_dirichlet(chances * sizes, rng)
         counts[:, own] = rng.multinomial(totals[:, kind], chances)
     return counts
 
@@ -116,7 +122,7 @@ def _draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -
     draws = [draw for chain in posterior.chains for draw in chain]
     picked = rng.integers(len(draws), size=len(lengths))
     order = np.argsort(picked, kind="stable")
-    batch_size = max(1, _BATCH_CELLS // max(structure.n_features, *structure.widths))
+    batch_size = max(1, _BATCH_CELLS // max(_CANDIDATES, structure.n_features, *structure.widths))
     parts = []
     for index in np.unique(picked):
         topics = draws[index].loadings[0].mean()[:, : structure.widths[0]].T
@@ -130,6 +136,9 @@ def _draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -
                 continue
             rates = as_shares(theta) @ topics
             if structure.has_repeats:
-                rates = _with_repeats(structure, draws[index], rates, batch, rng)
+                totals = _draw_totals(structure, draws[index], theta, _CANDIDATES, rng)
+                rates = _draw_dirichlet(
+                    rates * _totals_given(batch, totals, draws[index], rng), rng
+                )
             parts.append(csr_array(rng.multinomial(batch, as_shares(rates))))
     return sparse.vstack(parts, format="csr")[np.argsort(order)]

@@ -92,11 +92,13 @@ def draw_globals(structure, rng):
             scale_within(loadings[0][inputs], kinds)
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
     top_rates = rng.gamma(1.0, size=structure.widths[-1])
-    concentration = rng.gamma(1.0) if structure.has_repeats else 1.0
+    concentration = rng.gamma(1.0) if "negative_binomial" in structure.likelihoods else 1.0
     backgrounds = [
         rng.gamma(1.0, size=width) for width in structure.widths[:-1] if structure.adapts
     ]
-    return loadings, Parameters(dispersions, dispersions, top_rates, concentration, backgrounds)
+    parameters = Parameters(dispersions, dispersions, top_rates, concentration, backgrounds)
+    parameters.rate_prior = rng.gamma(1.0) if structure.adapts else 1.0
+    return loadings, parameters
 
 
 def background(parameters, level):
@@ -108,7 +110,7 @@ def draw_locals(structure, loadings, parameters, n_rows, rng):
     scales = np.zeros((n_rows, depth + 1))
     for level, fixed in enumerate(structure.fixed_rates):
         scales[:, level] = fixed or rng.gamma(
-            1.0, 1 if level else 1 / parameters.concentration, n_rows
+            1.0, 1 if level else 1 / parameters.rate_prior, n_rows
         )
     exposure = np.ones(n_rows)
     if structure.has_repeats:

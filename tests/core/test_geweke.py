@@ -68,7 +68,7 @@ def row_changes(structure, n_rows=20_000, n_sweeps=3, boost=1):
     loadings, parameters = joint.draw_globals(structure, rng)
     parameters.dispersions[-1] *= boost
     if structure.has_repeats:
-        parameters.concentration = 2.5
+        parameters.concentration, parameters.rate_prior = 2.5, 1.7
     state, data = joint.draw_rows(structure, loadings, parameters, n_rows, rng)
     tables = joint.as_tables(loadings)
 
@@ -99,6 +99,7 @@ def all_summaries(structure, loadings, parameters, state, data):
     for level, own in enumerate(parameters.backgrounds):
         result[f"background {level}"] = np.log1p(own).sum()
     result["concentration"] = np.log(parameters.concentration)
+    result["prior of c"] = np.log(parameters.rate_prior)
     return result
 
 
@@ -162,7 +163,7 @@ def test_rows_with_repeats_keep_their_law(instruction_set, widths, fixed, kernel
 @pytest.mark.parametrize(("link", "fixed"), [("bernoulli", False), ("gamma", True)])
 def test_a_whole_sweep_with_repeats_keeps_the_joint_law(kernel, link, fixed):
     structure = joint.with_repeats(make_structure((3, 3), kernel, fixed, link))
-    score, name = largest_drift(chain_changes(structure))
+    score, name = largest_drift(chain_changes(replace(structure, adapts=not fixed)))
     assert score < Z_LIMIT, name
 
 
@@ -326,12 +327,13 @@ def test_a_wrong_law_of_repeats_is_caught(monkeypatch, kernel):
     assert largest_drift(row_changes(structure, n_sweeps=1))[0] > Z_LIMIT
 
 
-def test_a_concentration_that_forgets_c_is_caught(monkeypatch):
+@pytest.mark.parametrize("step", ["scale", "rate"])
+def test_a_prior_that_counts_half_the_rows_is_caught(monkeypatch, step):
     correct = gibbs.draw_gamma
 
     def planted(key, shapes, name):
-        return correct(key, (shapes + 1) / 2 if name == "scale" else shapes, name)
+        return correct(key, (shapes + 1) / 2 if name == step else shapes, name)
 
     monkeypatch.setattr(gibbs, "draw_gamma", planted)
-    structure = joint.with_repeats(make_structure((3, 3), "collapsed"))
+    structure = replace(joint.with_repeats(make_structure((3, 3), "collapsed")), adapts=True)
     assert largest_drift(chain_changes(structure, n_chains=300, n_sweeps=1))[0] > Z_LIMIT

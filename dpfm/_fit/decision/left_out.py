@@ -16,7 +16,9 @@ _SWEEPS = 2, 4, 3  # ungated, exact and recorded
 _BATCH_ROWS = 4096
 
 
-def _rates(posterior: Posterior, chain: int, topics: Layer, joined: csr_array, threads: int) -> Array:
+def _rates(
+    posterior: Posterior, chain: int, topics: Layer, joined: csr_array, threads: int
+) -> Array:
     """Theta of rows with their labels, which is about what it was during the fit."""
     structure, last = posterior.structure, posterior.chains[chain][-1]
     width, n_columns = topics.components.shape

@@ -1,4 +1,4 @@
-"""The evidence rule of a whole corpus, with its penalties and temperature chosen by cross-fitting."""
+"""The evidence rule of a whole corpus, whose penalties and temperature are cross-fitted."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +10,14 @@ from scipy.sparse import csr_array
 from dpfm._data.labels import Labels, places_in_class
 from dpfm._data.sources import RowBatch, Source
 from dpfm._evidence import one_blas_thread, token_weights, topic_evidence
-from dpfm._fit.decision.learner import USUAL_CALIBRATION, Learner, Penalties, spread_of, topic_prior, with_ones
+from dpfm._fit.decision.learner import (
+    USUAL_CALIBRATION,
+    Learner,
+    Penalties,
+    spread_of,
+    topic_prior,
+    with_ones,
+)
 from dpfm._fit.decision.left_out import left_out_evidence
 from dpfm._fit.decision.softmax import (
     Calibration,
