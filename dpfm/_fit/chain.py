@@ -36,7 +36,7 @@ class Chain(ABC):
         self.loadings = [factor_table(*shape) for shape in structure.shapes]
         self.parameters = Parameters(
             dispersions=[np.full(width, 1.0 if at else 0.1) for at, width in enumerate(widths)],
-            start_weights=[np.full(width, min(0.1, 10 / width)) for width in widths],
+            start_weights=[np.full(width, first_weight(width)) for width in widths],
             top_rates=np.full(widths[-1], 0.5),
         )
         if keywords := structure.keywords:  # a name without a column would be given to anything
@@ -147,6 +147,10 @@ class Chain(ABC):
         return Draw(
             loadings, replace(self.parameters, links=[]), [own / self.n_rows for own in sums]
         )
+
+
+def first_weight(width: int) -> float:
+    return min(0.1, 10 / width)
 
 
 def starting_counts(structure: Structure) -> list[Array]:

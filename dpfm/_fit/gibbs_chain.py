@@ -9,7 +9,7 @@ import numpy as np
 from dpfm import _core
 from dpfm._data.sources import RowBatch
 from dpfm._draws import Draw
-from dpfm._fit.chain import Chain, starting_counts
+from dpfm._fit.chain import Chain, first_weight, starting_counts
 from dpfm._fit.pruning import prune
 from dpfm._fit.schedule import SamplingSchedule
 from dpfm._history import summarise
@@ -20,6 +20,7 @@ from dpfm._utils.native import Array, factor_table, stream_key
 
 _BLUR = 0.12  # of the mean cell's count: what the hottest sweep adds to each cell
 _DISCOUNT = 0.3  # from each count, or a token would hold on to its topic by its own weight
+_SPREAD, _WIDEST = 0.3, 0.6  # a hot row's prior weight: of a topic's mean count, and at most
 _UPPER_HEAT = 0.25  # at which the upper layers join the warm-up
 
 
@@ -82,6 +83,10 @@ class GibbsChain(Chain):
         if not self.schedule.warms(iteration + 1):
             key = stream_key(self.seed, "parameters", iteration)
             self.update_parameters(counts, sums, partial(draw_gamma, key), iteration)
+        elif self.schedule.is_hot:  # under a small weight, a long row keeps its first few topics
+            weights, mean_count = self.parameters.start_weights[0], sums[0][Sum.ASSIGNED].mean()
+            spread = min(_SPREAD * mean_count / self.n_rows, _WIDEST)
+            weights[weights > 0] = max(first_weight(len(weights)), spread)
         return summarise(self.statistics.mean_log_likelihood(), sums, self.n_rows)
 
     def draw(self) -> Draw:
