@@ -287,10 +287,11 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         if fit is None:
             return class_block(classes, self.label_form, int(self.label_weight))
         block = fit.kept.structure.blocks[-1]
-        if classes is not None and classes.tolist() != np.asarray(block.names).tolist():
+        names = np.asarray(block.names)
+        if classes is not None and classes.tolist() != names.tolist():
             raise ValueError(
                 f"classes has {listed(classes, 10)}, but the model's are "
-                f"{listed(block.names, 10)}. Start a new one."
+                f"{listed(names, 10)}. Start a new one."
             )
         return block
 

@@ -147,6 +147,20 @@ def test_checkpoints_move_between_a_cluster_and_one_machine(client, X, tmp_path)
     assert_same_model(DPFM(**SETTINGS).fit(X, **resuming), DPFM(**SETTINGS).fit(X), X)
 
 
+def test_a_fit_stops_by_itself_where_it_does_on_one_machine(client, X, monkeypatch):
+    for name, sweeps in {
+        "_WARM_UP": 5,
+        "_REGROUPING": 8,
+        "_FIRST_CHECK": 15,
+        "_SAMPLING": 2,
+    }.items():
+        monkeypatch.setattr(f"dpfm._fit.gibbs.{name}", sweeps)
+    settings = SETTINGS | {"max_iter": None, "burn_in": None}
+    assert_same_model(
+        DPFM(**settings).fit(blocks(X, 45), client=client), DPFM(**settings).fit(X), X
+    )
+
+
 def test_the_task_graph_does_not_grow(client, X, monkeypatch):
     monkeypatch.setattr(gibbs, "SNAPSHOT_EVERY", 0)
     sizes = []
@@ -228,12 +242,12 @@ def test_a_cluster_without_workers_stops_with_a_checkpoint(client, X, tmp_path, 
 
 
 @pytest.mark.filterwarnings("ignore:The (data do not|keywords of)")
-def test_keywords_and_kinds_give_the_local_model(cluster_client, X):
+def test_keywords_and_kinds_give_the_local_model(client, X):
     counts = Counts(X, [f"w{at}" for at in range(6)], feature_groups=["a", "a", "b"] * 2)
     common = counts.feature_names[np.argsort(-X.sum(axis=0))[:2]]
     settings = SETTINGS | {"keywords": {"first": common}, "group_weights": {"b": 2}}
     settings |= {"likelihood": "negative_binomial"}
-    there = DPFM(**settings).fit(counts, client=cluster_client)
+    there = DPFM(**settings).fit(counts, client=client)
     assert_same_model(DPFM(**settings).fit(counts), there, counts)
-    there = DPFM(**settings, inference="svi").fit(counts, client=cluster_client)
+    there = DPFM(**settings, inference="svi").fit(counts, client=client)
     assert (there.get_feature_names_out()[0], there.group_weights_["b"]) == ("first", 2)

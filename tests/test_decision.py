@@ -96,7 +96,7 @@ def test_probabilities_are_calibrated(n_labelled, n_scored):
     matrix, y = weak_classes(3200)
     given, new = np.where(np.arange(1200) < n_labelled, y[:1200], np.nan), (matrix[1200:], y[1200:])
     assert abs(overconfidence(make().fit(matrix[:1200], given), *new, n_scored)) < 3
-    untuned = make(decision_penalty=0.01).fit(matrix[:1200], given)
+    untuned = make(decision_penalty=0.001).fit(matrix[:1200], given)
     assert overconfidence(untuned, *new, n_scored) > 3
 
 

@@ -91,11 +91,13 @@ def test_the_topics_uncertainty_is_that_of_solving_again_for_each_draw(study):
     shapes = [draw.loadings[0].counts().toarray().T + draw.loadings[0].prior for draw in draws]
     topics = rng.gamma(np.tile(shapes, (n_draws // len(draws), 1, 1)))
     topics /= topics.sum(axis=2, keepdims=True)
+    # The formula is of first order, so the topics are moved a tenth of the way.
+    topics = 0.9 * topics.mean(axis=0) + 0.1 * topics
     solved = [np.linalg.solve(own * weights @ own.T, own * weights @ difference) for own in topics]
     # An error of the variance of so many draws, and the 1 / 10 between the two ways of dividing.
     tolerance = 4 * np.sqrt(2 / n_draws) + 1 / len(draws)
     found = unmixing.covariances(difference[None]).ravel()
-    assert_allclose(found, np.var(solved, axis=0), rtol=tolerance)
+    assert_allclose(found, 100 * np.var(solved, axis=0), rtol=tolerance)
 
 
 def test_less_certain_topics_give_wider_intervals(study):

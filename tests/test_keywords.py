@@ -7,6 +7,9 @@ from scipy import sparse
 
 from dpfm import DPFM, Counts, load, read
 from dpfm._cli import main
+from dpfm._fit import pruning
+from dpfm._fit.merging import Merger
+from dpfm._model import Keywords, Sum
 from dpfm._read.keywords import read_keywords
 from tests.corpora import assert_same_model, cosines, interrupt_at, planted
 
@@ -186,3 +189,13 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert not main(["topics", "m", "-n", "4"])
     line = next(own for own in capsys.readouterr().out.splitlines() if 'topic 0 "money"' in own)
     assert "funds" in line
+
+
+def test_a_name_moves_to_the_topic_that_holds_its_keywords():
+    counts, sums = np.array([[1, 0, 9], [0, 2, 8], [30, 5, 1]]), np.tile([1, 2, 3], (len(Sum), 1))
+    cells, merger = np.array([[0, 1], [0, 0]]), Merger([counts], [sums], 0)
+    for _ in range(2):
+        pruning._follow_keywords(merger, Keywords(["a"], cells, np.ones(2), 1, cells, np.ones(2)))
+        assert counts[:, 0].tolist() == [9, 8, 1]
+        assert merger.targets.tolist() == [2, 1, 0]
+        assert sums[Sum.ASSIGNED].tolist() == [3, 2, 1]

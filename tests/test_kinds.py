@@ -49,17 +49,8 @@ def test_topics_that_differ_only_in_a_small_kind_are_recovered(corpus, fitted):
     assert_recovered(corpus, fitted)
 
 
-def test_svi_recovers_them_with_a_larger_weight(corpus):
-    model = DPFM(
-        12,
-        inference="svi",
-        link="gamma",
-        likelihood="poisson",
-        max_iter=600,
-        batch_size=20,
-        n_draws=3,
-    )
-    model.set_params(group_weights={"<code>": 30})
+def test_svi_recovers_them_too(corpus):
+    model = DPFM(8, inference="svi", likelihood="poisson", max_iter=600, batch_size=20, n_draws=3)
     assert_recovered(corpus, model.fit(corpus.counts))
 
 

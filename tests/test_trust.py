@@ -44,12 +44,12 @@ def test_r_hat_and_ess_of_known_chains():
 def test_chains_are_pooled_and_compared():
     corpus = planted(n_rows=700)
     train, test = corpus.matrix[:600], corpus.matrix[600:]
-    one, three = (DPFM((24, 5), max_iter=300, n_chains=n).fit(train) for n in (1, 3))
+    one, three = (DPFM((24, 5), n_chains=n).fit(train) for n in (1, 3))
     assert_array_equal(one.transform(test), three.transform(test))
     assert not np.array_equal(
         one.predictive_distribution(test), three.predictive_distribution(test)
     )
-    assert len(three.history_) == 900
+    assert len(three.history_) == 3 * one.n_iter_
     assert np.isfinite(three.diagnostics()).all(axis=None)
     real = cosines(corpus.topics, three.components_).argmax(axis=1)
     assert three.stability().iloc[real].min() > 0.9

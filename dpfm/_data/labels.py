@@ -117,7 +117,7 @@ def encode_labels(known: Array, labels: Array, block: Block, withholds: bool = F
     if (strange := codes[known] < 0).any():
         raise ValueError(
             f"y has {listed(pd.unique(labels[strange]))}, but the classes are "
-            f"{listed(block.names, 10)}."
+            f"{listed(np.asarray(block.names), 10)}."
         )
     withheld = _to_withhold(codes) & withholds
     shown = known & ~withheld

@@ -45,30 +45,33 @@ class Gibbs(Run):
         self.fingerprint = summary.fingerprint + source.side.digest
         side = source.side.tokens
         work = min(summary.n_tokens + side.sum(), 4 * (summary.n_entries + side.nnz))
-        self.pace = int(np.clip(5e5 // work, 1, 3))
+        self.pace = float(np.clip(1e6 / work, 1, 3))
         self.least_gain = _SETTLED / np.sqrt(summary.n_tokens / source.n_rows)
         # A sweep of a large corpus teaches more, so fewer are needed.
         most = int(np.clip(round(1e10 / work, -2), 300, 1000))
         self.max_iter = settings.max_iter or max(most, 2 * (settings.burn_in or 0))
 
     def plan(self, rolling: bool) -> SamplingSchedule:
-        settings, pace = self.settings, self.pace
+        settings = self.settings
         if rolling or settings.max_iter or settings.burn_in is not None:
             schedule = SamplingSchedule.spread(self.max_iter, settings, _MERGE_EVERY, rolling)
             warm_up = min(_LONGEST_WARM_UP, 3 * schedule.burn_in // 5)
             schedule = schedule.staged(warm_up, 0, (warm_up + schedule.merge_until) / 2)
             return replace(schedule, is_hot=True)
-        check, thinning = pace * _FIRST_CHECK, max(1, pace * _SAMPLING // settings.n_draws)
+        warm_up, regrouping, check, sampling = (
+            _MERGE_EVERY * round(self.pace * sweeps / _MERGE_EVERY)
+            for sweeps in (_WARM_UP, _REGROUPING, _FIRST_CHECK, _SAMPLING)
+        )
         return SamplingSchedule(
-            warm_up=pace * _WARM_UP,
+            warm_up=warm_up,
             merge_until=check * settings.merge_duplicates,
             merge_every=_MERGE_EVERY,
             burn_in=check + _AFTER_MERGES,
-            thinning=thinning,
+            thinning=max(1, round(sampling / settings.n_draws)),
             n_draws=settings.n_draws,
-            regrouping=pace * _REGROUPING,
+            regrouping=regrouping,
             is_hot=True,
-            longest_burn_in=self.max_iter - pace * _SAMPLING,
+            longest_burn_in=self.max_iter - sampling,
         )
 
     def follow(self, schedule: SamplingSchedule) -> None:

@@ -83,7 +83,9 @@ class GibbsChain(Chain):
         if not self.schedule.warms(iteration + 1):
             key = stream_key(self.seed, "parameters", iteration)
             self.update_parameters(counts, sums, partial(draw_gamma, key), iteration)
-        elif self.schedule.is_hot:  # under a small weight, a long row keeps its first few topics
+        elif self.schedule.is_hot and not self.structure.kinds:
+            # Under a small weight, a long row keeps its first few topics. With kinds it should:
+            # nothing else ties a short kind's columns to each other.
             weights, mean_count = self.parameters.start_weights[0], sums[0][Sum.ASSIGNED].mean()
             spread = min(_SPREAD * mean_count / self.n_rows, _WIDEST)
             weights[weights > 0] = max(first_weight(len(weights)), spread)

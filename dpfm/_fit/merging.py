@@ -22,11 +22,9 @@ class Merger:
     """Merges factors of one layer in the statistics, in place."""
 
     def __init__(self, counts: list[Array], sums: list[Array], layer: int) -> None:
-        self.counts, self.sums, self.above = (
-            counts[layer],
-            sums[layer],
-            counts[layer + 1 : layer + 2],
-        )
+        self.counts, self.sums = counts[layer], sums[layer]
+        self.above = counts[layer + 1 : layer + 2]
+        self.by_factor = self.counts.T, self.sums[: Sum.UNGATED_EXPOSURE].T, *self.above
         self.targets = np.arange(self.sums.shape[1])  # the factor that has taken each one over
 
     def join(self, pairs: Pairs, most: float = np.inf) -> list[int]:
@@ -38,10 +36,16 @@ class Merger:
                 touched.update((kept, copy))
                 emptied.append(copy)
                 self.targets[self.targets == copy] = kept
-                for values in (self.counts.T, self.sums[: Sum.UNGATED_EXPOSURE].T, *self.above):
+                for values in self.by_factor:
                     values[kept] += values[copy]
                     values[copy] = 0
         return emptied
+
+    def swap(self, pair: list[int]) -> None:
+        for values in self.by_factor:
+            values[pair] = values[pair[::-1]]
+        moved = np.isin(self.targets, pair)
+        self.targets[moved] = sum(pair) - self.targets[moved]
 
     def close_hollow(self) -> None:
         """An unused factor can stay switched on, with r near 0, and clutter the layer above."""

@@ -150,6 +150,7 @@ def open_batch(fit: OnlineFit | None, X: Any, names: Any, groups: Any) -> InMemo
     counts = all_rows(fit.kept.columns if fit else None, X)
     source = _Batch(counts) if fit else InMemory(counts)
     source.columns = named(fit.kept.columns if fit else source.columns, names, groups)
-    if fit and not np.array_equal(*(np.asarray(own.columns.groups) for own in (source, fit.kept))):
+    kinds = np.asarray(source.columns.groups)
+    if fit and not np.array_equal(kinds, np.asarray(fit.kept.columns.groups)):
         raise ValueError("feature_groups differ from the fitted model's. Start a new one.")
     return source

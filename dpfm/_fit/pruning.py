@@ -7,11 +7,21 @@ import numpy as np
 from dpfm._fit import grouping
 from dpfm._fit.chain import FIRST_BACKGROUND, Chain
 from dpfm._fit.merging import Merger, copies, nearest
-from dpfm._model import Sum, as_shares
+from dpfm._model import Keywords, Sum, as_shares
 from dpfm._utils.native import Array, stream_key
 
 _LEAST_LINK = 0.08  # of a factor's use; with all links open, meta-topics drift into twins
 _RETIRED_AT_ONCE = 0.25  # of the surplus, so that the other topics can settle in between
+
+
+def _follow_keywords(merger: Merger, keywords: Keywords) -> None:
+    """A name that has settled on a neighbouring theme moves to the topic with most of its words."""
+    (inputs, topics), n_named = keywords.cells, len(keywords.names)
+    for topic in np.flatnonzero(keywords.has_company):
+        own = merger.counts[inputs[topics == topic]]
+        shares = (own / own.sum(axis=1, keepdims=True).clip(1e-9)).mean(axis=0)
+        if shares.max() > 0.5 and shares.argmax() >= n_named:
+            merger.swap([int(topic), int(shares.argmax())])
 
 
 def _prune_topics(chain: Chain, merger: Merger, retired: Array, iteration: int) -> None:
@@ -19,6 +29,8 @@ def _prune_topics(chain: Chain, merger: Merger, retired: Array, iteration: int) 
     counts, schedule, keywords = merger.counts, chain.schedule, chain.structure.keywords
     n_named, may_merge = len(keywords.names) if keywords else 0, ~retired
     may_merge[:n_named] = keywords.has_company if keywords else True
+    if keywords:
+        _follow_keywords(merger, keywords)
     pairs = copies(counts, merger.sums[Sum.OPEN], chain.eta[0])
     merger.join(
         (kept, copy)

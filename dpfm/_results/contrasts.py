@@ -111,7 +111,7 @@ def _others(tally: _Tally, against: int | str) -> _Tally:
     if against == "rest":
         return _Tally(*(own.sum(axis=0) - own for own in tally))
     if against != "highest":
-        return _Tally(*(own[[against]] for own in tally))
+        return _Tally(*(own[[int(against)]] for own in tally))
     frequencies = tally.counts / tally.lengths.clip(1)
     second, first = np.argsort(frequencies, axis=0, kind="stable")[-2:]
     rivals = np.where(first == np.arange(len(frequencies))[:, None], second, first)

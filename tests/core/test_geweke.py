@@ -224,7 +224,7 @@ def test_keywords_and_kinds_keep_the_joint_law(kernel, link, has_kinds):
 
 
 def test_forgotten_keywords_are_caught(monkeypatch):
-    monkeypatch.setattr(gibbs.LocalChain, "keyword_counts", lambda *_: 0)
+    monkeypatch.setattr(gibbs.LocalChain, "keyword_counts", lambda _, own: own.counts(0))
     structure = joint.with_keywords(make_structure((3,), "collapsed"))
     assert largest_drift(chain_changes(structure, n_chains=100, n_sweeps=1))[0] > Z_LIMIT
 

@@ -44,7 +44,8 @@ def left_out_evidence(
     ``joined`` has the rows' counts and then their labels' tokens, and ``weights`` the counts' t.
     """
     topics, draws = posterior.summarise(chain)[0], posterior.chains[chain]
-    counts = sum(draw.loadings[0].counts() for draw in draws).toarray() / np.float32(len(draws))
+    first, *others = (draw.loadings[0].counts() for draw in draws)
+    counts = sum(others, first).toarray() / np.float32(len(draws))
     prior, prevalence = np.float32(topics.eta), topics.prevalence.astype(np.float32)
     # What one count adds to each cell of Psi.
     units = np.ascontiguousarray(topics.components.T / (counts + prior), np.float32)
@@ -63,10 +64,11 @@ def left_out_evidence(
         if (has_repeats := repeats[columns]).any():  # then only tables reach the topics
             tables = total * (digamma(total + tokens) - digamma(total))
             tokens = np.where(has_repeats, tables, tokens)
-        own *= np.float32(tokens / total)[:, None]
+        own *= (tokens / total).astype(np.float32)[:, None]
         left = np.maximum(held - own, 0)
         # However the tokens were split, a column loses them all: one of a single row keeps nothing.
-        left *= np.float32((held.sum(axis=1) - tokens).clip(0) / (left.sum(axis=1) + 1e-9))[:, None]
+        scale = (held.sum(axis=1) - tokens).clip(0) / (left.sum(axis=1) + 1e-9)
+        left *= scale.astype(np.float32)[:, None]
         psi = (left + prior) * unit
         evidence[row] = np.float32(weights.data[start:stop]) @ log_factors(psi, prevalence)
     evidence -= np.outer(weights.sum(axis=1), evidence_centres(topics.components.T, prevalence))

@@ -53,7 +53,7 @@ def fit_learners(
     learner.class_rows = np.bincount(codes)
     tokens = token_weights(batch.matrix, learner.idf())
     uses = np.bincount(tokens.indices, minlength=tokens.shape[1])
-    n_used = min(np.count_nonzero(uses), _MOST_CELLS // len(learner.class_rows))
+    n_used = min(int(np.count_nonzero(uses)), _MOST_CELLS // len(learner.class_rows))
     used = np.sort(np.argsort(-uses, kind="stable")[: n_used * learner.has_columns])
     columns, learners = tokens[:, used].astype(np.float32), []
     with one_blas_thread():

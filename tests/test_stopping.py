@@ -1,0 +1,65 @@
+"""A fit without max_iter, which ends its burn-in when it has settled."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from dpfm import DPFM, _core
+from dpfm._fit import gibbs
+from dpfm._utils.native import factor_table
+from tests.corpora import assert_same_model, interrupt_at, planted
+
+SETTINGS = {"layers": (16, 4), "likelihood": "poisson", "n_draws": 5}
+
+
+@pytest.fixture(scope="module")
+def X():
+    return planted(n_rows=150, length=30).matrix
+
+
+@pytest.fixture
+def unsettled_until_600(monkeypatch):
+    """Adds a steady gain to the log likelihood of the first 600 sweeps."""
+    advance = gibbs.Gibbs.advance
+
+    def drifting(self, iteration, threads):
+        lines = advance(self, iteration, threads)
+        return [[first + 0.01 * min(iteration, 600), *rest] for first, *rest in lines]
+
+    monkeypatch.setattr(gibbs.Gibbs, "advance", drifting)
+
+
+def test_a_settled_fit_stops_before_the_limit_with_all_its_draws(X):
+    model = DPFM(**SETTINGS).fit(X)
+    assert model._posterior.burn_in < 600
+    assert len(model.history_) == model.n_iter_ < 1000
+    assert len(model._posterior.chains[0]) == 5
+
+
+def test_burn_in_goes_on_while_the_fit_gains(X, unsettled_until_600):
+    assert 630 < DPFM(**SETTINGS).fit(X)._posterior.burn_in < 700
+
+
+def test_a_fit_that_never_settles_ends_at_the_limit(X, monkeypatch):
+    monkeypatch.setattr(gibbs, "_SETTLED", -np.inf)
+    assert DPFM(**SETTINGS).fit(X).n_iter_ == 1000
+
+
+def test_a_given_length_is_obeyed(X, unsettled_until_600):
+    assert DPFM(**SETTINGS, max_iter=57).fit(X).n_iter_ == 57
+
+
+@pytest.mark.parametrize("stop", [300, 575, 700])
+def test_threads_and_resuming_do_not_move_the_end(X, unsettled_until_600, stop, tmp_path):
+    path = tmp_path / "run.ckpt"
+    with pytest.raises(KeyboardInterrupt):
+        DPFM(**SETTINGS, n_jobs=2).fit(X, checkpoint=path, callback=interrupt_at(stop))
+    resumed = DPFM(**SETTINGS, n_jobs=1).fit(X, checkpoint=path, resume=True)
+    assert_same_model(DPFM(**SETTINGS, n_jobs=1).fit(X), resumed, X)
+
+
+def test_the_warm_up_discounts_counts_and_adds_the_prior():
+    counts, out = np.random.default_rng(0).poisson(0.7, (50, 3)), factor_table(50, 3)
+    _core.smooth_loadings(counts, 0.2, 0.3, out, 2)
+    expected = np.maximum(counts - 0.3, 0) + 0.2
+    assert_allclose(out[:, :3], expected / expected.sum(axis=0), rtol=1e-5)
