@@ -16,16 +16,27 @@ from benchmarks.scoring import lda_predictor, perplexity
 from dpfm._utils.files import replacing
 
 TOPICS = 128
-OURS = ["dpfm-bernoulli", "dpfm-gamma"]
+OURS = {
+    "dpfm": {"likelihood": "poisson"},
+    "dpfm-pooled": {"likelihood": "poisson"},
+    "dpfm-gamma": {"likelihood": "poisson", "link": "gamma"},
+    "dpfm-auto": {},
+}
+# Short chains, whose draws are pooled. These lengths were chosen on validation rows.
+POOLS = [
+    {"n_chains": 3, "max_iter": 115, "burn_in": 85, "n_draws": 10},
+    {"n_chains": 2, "max_iter": 180, "burn_in": 110},
+    {"n_chains": 3, "max_iter": 180, "burn_in": 110},
+]
 SAMPLERS = ["tomotopy", "topica-sparse", "topica-warp"]
 VARIATIONAL = ["scikit-learn", "gensim"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_arguments(parser)
-    methods = SAMPLERS + VARIATIONAL + OURS
+    methods = [*SAMPLERS, *OURS, *VARIATIONAL]
     parser.add_argument("--methods", nargs="*", choices=methods, default=methods)
-    parser.add_argument("--sweeps", type=int, nargs="+", default=[100, 200, 400, 1000])
+    parser.add_argument("--sweeps", type=int, nargs="+", default=[400, 1000])
     parser.add_argument("--lda-eta", type=float, default=0.05)
     for peer in VARIATIONAL:
         parser.add_argument(f"--{peer}", type=json.loads, default={}, help="its settings, as JSON")
@@ -33,20 +44,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def measure(method: str, corpus: Corpus, arguments: argparse.Namespace, results: dict) -> Iterator:
-    """Sweeps, seconds and a predictor at each of the method's budgets."""
+    """Sweeps of all chains, seconds and a predictor at each of the method's budgets."""
     train, threads, budgets = corpus.train, arguments.threads, sorted(arguments.sweeps)
     eta = arguments.lda_eta
     if method in OURS:
-        for sweeps in budgets:
-            model = dpfm.DPFM(
-                link=method.removeprefix("dpfm-"),
-                likelihood="poisson",
-                max_iter=sweeps,
-                n_jobs=threads,
-            )
+        longer = [{"max_iter": sweeps} for sweeps in budgets]
+        for budget in {"dpfm": [{}, *longer], "dpfm-pooled": POOLS}.get(method, [{}]):
+            model = dpfm.DPFM(n_jobs=threads, **OURS[method], **budget)
             started = time.perf_counter()
             model.fit(train)
-            yield sweeps, time.perf_counter() - started, model._predictor("predict_sweeps")
+            seconds = time.perf_counter() - started
+            yield model.n_iter_ * model.n_chains, seconds, model._predictor("predict_sweeps")
     elif method == "tomotopy":
         trace = gibbs_peers.tomotopy_states(train, TOPICS, budgets, threads, eta)
         for sweeps, (seconds, states) in zip(budgets, trace, strict=True):
@@ -86,7 +94,7 @@ def summarise(results: dict) -> None:
             p["seconds"] for p in results[method] if p["perplexity"] <= peers[best]["perplexity"]
         ]
         if reached:
-            share = reached[0] / peers[best]["seconds"]
+            share = min(reached) / peers[best]["seconds"]
             print(f"{method} reached {best}'s perplexity in {share:.2f} of its time.")
         else:
             print(f"{method} did not reach {best}'s perplexity.")
@@ -96,7 +104,7 @@ def plot(results: dict, title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     axes = Figure(figsize=(7, 4.5), layout="constrained").subplots()
-    for (method, points), marker in zip(results.items(), "os^vDPX", strict=False):
+    for (method, points), marker in zip(results.items(), "os^vDPX*h", strict=False):
         series = ([point[name] for point in points] for name in ("seconds", "perplexity"))
         axes.plot(*series, marker=marker, label=method, linestyle="-" if method in OURS else "--")
     axes.set(xscale="log", xlabel="Seconds of training", ylabel="Held-out perplexity")
