@@ -9,6 +9,6 @@ from playwright.sync_api import sync_playwright
 report, picture = sys.argv[1:]
 with sync_playwright() as driver:
     browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1280, "height": 740})
+    page = browser.new_page(viewport={"width": 1280, "height": 945})
     page.goto(Path(report).resolve().as_uri())
     page.screenshot(path=picture)

@@ -20,7 +20,7 @@ function box({ child, weight }) {
       "--fill": `${100 * relativeSize(child)}%`,
     },
     html("span", { class: "quiet clipped" }, `${percent(weight)} · `, title(child)),
-    html("span", { class: "clipped" }, listed(leadingFeatures(child, 8))),
+    html("span", { class: "clipped" }, listed(leadingFeatures(child, 6))),
   );
 }
 
@@ -56,7 +56,7 @@ function metaTopicCard(factor) {
       { class: "clipped", href: address(factor) },
       html("strong", {}, title(factor)),
       html("span", { class: "quiet" }, ` · ${percent(factor.prevalence)}`),
-      html("span", { class: "quiet clipped" }, listed(leadingFeatures(factor, 6))),
+      html("span", { class: "quiet clipped" }, listed(leadingFeatures(factor, 5))),
     ),
     tree,
   );
