@@ -14,13 +14,12 @@ from sklearn.decomposition import NMF
 from threadpoolctl import threadpool_limits
 
 from dpfm._draws import Draw
-from dpfm._fit.signal import most_factors
 from dpfm._model import Structure, as_shares, is_active
 from dpfm._sweep import Rows, Sweep, used_columns
 from dpfm._utils.native import Array, factor_table
 
 _START_SWEEPS, _SWEEPS = 8, 6
-_MARGIN = 1.05
+_MARGIN, _STRONG = 1.05, 3  # multiples of chance
 
 
 def topic_counts(
@@ -50,7 +49,8 @@ def n_groups(uses: Array) -> int:
     """From the number of eigenvalues of the columns' correlations that stand out from chance.
 
     For K independent shares and N rows, they end at (1 + sqrt(K / N))^2 K / (K - 1) (Marchenko and
-    Pastur 1967).
+    Pastur 1967). Many weak ones mean further groups that are too small to show, and whose topics
+    would else end up in one large remainder. Those may add up to one group for every ten columns.
     """
     varying = uses[:, uses.std(axis=0) > 1e-9]
     n_rows, size = varying.shape
@@ -58,7 +58,9 @@ def n_groups(uses: Array) -> int:
         return 1
     edge = (1 + np.sqrt(size / n_rows)) ** 2 * size / (size - 1)
     strengths = np.linalg.eigvalsh(np.corrcoef(varying.T)) / edge
-    return most_factors(strengths[strengths > _MARGIN])
+    strengths = strengths[strengths > _MARGIN]
+    hidden = min(int((strengths < _STRONG).sum()) ** 2 // 6, size // 10)
+    return len(strengths) + 2 + hidden if len(strengths) else 1
 
 
 def groups(counts: Array, widths: tuple[int, ...]) -> list[Array]:

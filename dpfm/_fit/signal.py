@@ -32,7 +32,7 @@ class Signal:
     most_topics: int
 
 
-def most_factors(strengths: Array) -> int:
+def _most_topics(strengths: Array) -> int:
     """From the eigenvalues that stand out, as multiples of chance.
 
     The more of them are weak, the more factors will be too weak to show as one.
@@ -69,7 +69,7 @@ def find_signal(source: Source) -> Signal | None:
     strengths = variances / (max(chance, 0) + 1e-9)
     if (is_real := strengths > _MARGIN).sum() >= _MOST_DIRECTIONS:
         return None
-    return Signal(columns, directions[:, is_real], most_factors(strengths[is_real]))
+    return Signal(columns, directions[:, is_real], _most_topics(strengths[is_real]))
 
 
 def _spectrum(matrix: csr_array, size: int) -> tuple[Array, Array]:
