@@ -50,7 +50,11 @@ class Merger:
     def close_hollow(self) -> None:
         """An unused factor can stay switched on, with r near 0, and clutter the layer above."""
         hollow = ~is_active(self.sums) & (10 * self.sums[Sum.TABLES] < self.sums[Sum.OPEN])
-        for values in (self.sums[Sum.SENT], self.sums[Sum.EXPOSURE], *self.above):
+        # Tables without their exposure would give an r that grows with the number of rows.
+        for values in (
+            *(self.sums[at] for at in (Sum.SENT, Sum.TABLES, Sum.EXPOSURE)),
+            *self.above,
+        ):
             values[hollow] = 0
 
 
