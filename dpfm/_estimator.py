@@ -84,7 +84,7 @@ class DPFM(BaseDPFM):
         Multiplies the pull of the keywords, which also grows with the corpus.
     group_weights : mapping of str to int, default=None
         The tokens that one observation counts for, in some kinds of columns. The others get the
-        root of how many times shorter they are than the longest kind.
+        cube root of how many times shorter they are than the longest kind; SVI, the square root.
 
     Attributes
     ----------

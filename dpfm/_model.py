@@ -65,6 +65,7 @@ class Knowledge(NamedTuple):
     codebook: Sequence[tuple[str, Sequence[str]]]
     keyword_weight: float
     kind_weights: Sequence[tuple[str, int]]
+    is_variational: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -202,7 +202,8 @@ class Settings:
             n_features, "poisson" if self.likelihood == "auto" and not adapts else self.likelihood
         )
         blocks, eta = (data, *others), self._priors(n_features)
-        known = Knowledge(self.keywords or (), self.keyword_weight or 1, self.group_weights or ())
+        asked = self.keywords or (), self.keyword_weight or 1, self.group_weights or ()
+        known = Knowledge(*asked, is_variational=self.inference == "svi")
         return Structure(
             blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta, adapts, known
         )

@@ -1,7 +1,5 @@
 """Kinds of columns in a fit: their weights, and how many topics they can support together."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
@@ -10,7 +8,7 @@ from scipy.sparse import csr_array
 from dpfm._counts import Counts
 from dpfm._data.sources import InMemory, Source
 from dpfm._fit.signal import Signal, find_signal
-from dpfm._model import Kinds, as_shares, members
+from dpfm._model import Kinds, Knowledge, as_shares, members
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed
 
@@ -18,11 +16,13 @@ _MOST_KINDS = 64
 _MOST_ENTRIES = 500_000  # as for the signal of a corpus without kinds
 
 
-def find_kinds(groups: Array | None, sample: csr_array, given: Mapping[str, int]) -> Kinds | None:
-    """None for under two. Unless it is given, a weight is the root of how much shorter a kind is.
+def find_kinds(groups: Array | None, sample: csr_array, asked: Knowledge) -> Kinds | None:
+    """None for under two. A weight not given is a root of how much shorter its kind is.
 
-    The whole ratio would make each of a row's few observations as certain as a long text.
+    The copies of an observation keep together, so with many of them a long chain splits topics by
+    single columns. SVI sweeps a row only a few times, and needs more to notice the kind at all.
     """
+    given, root = dict(asked.kind_weights), np.sqrt if asked.is_variational else np.cbrt
     codes, names = pd.factorize(np.array([], object) if groups is None else groups)
     if unknown := [name for name in given if name not in names]:
         known = f"the kinds are {listed(names, 10)}" if len(names) else "the columns have no kinds"
@@ -36,7 +36,7 @@ def find_kinds(groups: Array | None, sample: csr_array, given: Mapping[str, int]
     lengths = np.array([sample[:, own].sum(axis=1) for own in members(codes)])
     totals = lengths.sum(axis=1)
     means = totals / np.count_nonzero(lengths, axis=1).clip(1)
-    usual = np.sqrt(means.max() / np.where(means, means, means.max())).astype(np.int64)
+    usual = root(means.max() / np.where(means, means, means.max())).astype(np.int64)
     weights = np.array([given.get(name, own) for name, own in zip(names, usual, strict=True)])
     return Kinds(list(names), codes.astype(np.uint8), weights, as_shares(totals))
 

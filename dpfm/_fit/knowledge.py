@@ -21,7 +21,7 @@ def with_knowledge(structure: Structure, source: Source) -> Structure:
     sample = source.spread(_SAMPLE_ROWS, _SAMPLE_ENTRIES)
     if not sample.nnz:
         sample = source.head(_SAMPLE_ENTRIES)
-    kinds, keywords = find_kinds(columns.groups, sample, dict(asked.kind_weights)), None
+    kinds, keywords = find_kinds(columns.groups, sample, asked), None
     if structure.learns_eta and (kinds or asked.codebook):
         raise ValueError(
             'eta="learn" does not go with keywords or kinds of columns; give a number.'

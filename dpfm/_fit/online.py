@@ -51,7 +51,9 @@ class OnlineFit:
 
     @classmethod
     def blank(cls, settings: Settings, source: InMemory) -> Self:
-        structure = settings.structure(source.columns.size, *source.side.blocks)
+        structure = replace(settings, inference="svi").structure(
+            source.columns.size, *source.side.blocks
+        )
         require_room(structure, settings.n_chains)
         structure = with_likelihood(structure, source, thread_count(settings.n_jobs))
         history, lengths = History.for_depth(structure.depth), source.summary.length_quantiles()
