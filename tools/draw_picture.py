@@ -9,6 +9,8 @@ from playwright.sync_api import sync_playwright
 report, picture = sys.argv[1:]
 with sync_playwright() as driver:
     browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1280, "height": 945})
+    page = browser.new_page(viewport={"width": 1500, "height": 1200})
     page.goto(Path(report).resolve().as_uri())
-    page.screenshot(path=picture)
+    sixth = page.locator(".cards > *").nth(5).bounding_box()
+    two_rows = {"x": 0, "y": 0, "width": 1500, "height": sixth["y"] + sixth["height"] + 8}
+    page.screenshot(path=picture, clip=two_rows)
