@@ -56,7 +56,7 @@ function metaTopicCard(factor) {
       { class: "clipped", href: address(factor) },
       html("strong", {}, title(factor)),
       html("span", { class: "quiet" }, ` · ${percent(factor.prevalence)}`),
-      html("span", { class: "quiet clipped" }, listed(leadingFeatures(factor, 5))),
+      html("span", { class: "quiet words" }, listed(leadingFeatures(factor, 5))),
     ),
     tree,
   );
