@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -127,3 +129,23 @@ def test_a_generator_serves_for_one_pass_only(X):
     assert make(total_samples=120, max_iter=4).fit(generator()).n_iter_ == 4
     with pytest.raises(ValueError, match="batch 1 has 50 columns"):
         make().fit([X, X[:, :50]])
+
+
+def test_a_look_at_the_head_neither_loses_batches_nor_holds_them(X):
+    made = []
+
+    def generator():
+        for part in range(40):
+            batch = X[3 * part : 3 * part + 3]
+            made.append(weakref.ref(batch))
+            yield batch
+
+    source = sources.Batches(generator(), total_samples=120)
+    for n_rows in (20, 5, 30):
+        assert_array_equal(source.head(X[:n_rows].nnz).toarray(), X[:n_rows].toarray())
+    rows = []
+    for window in source.windows(None):
+        for matrix, _ in window:
+            rows.append(matrix.toarray())
+            assert all(batch() is None for batch in made[1 : len(rows)][:-2])
+    assert_array_equal(np.vstack(rows), X.toarray())

@@ -5,6 +5,7 @@ import itertools
 import os
 import zipfile
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -209,8 +210,16 @@ class Batches(Source):
 
     def head(self, n_entries: int) -> csr_array:
         """It leaves those rows for the fit, also if they can be read only once."""
-        self.first_pass, spare = itertools.tee(self.first_pass or self.batches)
-        head, self.first_pass = super().head(n_entries), spare
+        # Not itertools.tee, which goes on holding dozens of batches that both sides have passed.
+        rest, kept = iter(self.first_pass or self.batches), deque[Any]()
+
+        def keep(batch: Any) -> Any:
+            kept.append(batch)
+            return batch
+
+        self.first_pass = map(keep, rest)
+        head = super().head(n_entries)
+        self.first_pass = itertools.chain((kept.popleft() for _ in range(len(kept))), rest)
         return head
 
     def spread(self, n_rows: int, n_entries: int) -> csr_array:
