@@ -18,6 +18,7 @@ from dpfm import DPFM, Counts, DPFMClassifier, convert, load
 from dpfm._cli import main
 from dpfm._data.row_summary import RowSummary
 from dpfm._fit.dask import gibbs, pool, svi, worker
+from tests import test_released_files as released
 from tests.core.joint import structure_of
 from tests.corpora import assert_same_model, interrupt_at, planted
 from tests.processes import dpfm
@@ -190,6 +191,17 @@ def test_a_killed_worker_changes_nothing(client, X, monkeypatch, snapshot_every,
 def test_svi_on_whole_batches_equals_one_machine(client, X):
     settings = SETTINGS | {"inference": "svi", "shuffle": False}
     assert_same_model(DPFM(**settings).fit(blocks(X, 20, 70)), DPFM(**settings).fit(X), X)
+
+
+def test_svi_resumes_a_cluster_checkpoint_of_format_2(client, tmp_path):
+    path = tmp_path / "run.ckpt"
+    path.write_bytes((released.FILES / "v2" / "cluster_svi.ckpt").read_bytes())
+    saved, model = load(path), DPFM((8, 2), inference="svi", max_iter=40, n_draws=2)
+    with pytest.raises(ValueError, match="other data"):
+        model.fit(released.X[::-1], client=client, checkpoint=path, resume=True)
+    model.fit(released.X, client=client, checkpoint=path, resume=True)
+    assert (saved.n_iter_, model.n_iter_) == (30, 40)
+    assert model.history_[:30].equals(saved.history_)
 
 
 def test_an_epoch_of_minibatches_has_every_row_once():
