@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+from itertools import product
 
 from threadpoolctl import threadpool_limits
 
@@ -25,17 +26,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     corpus, threads = corpus_from(arguments), arguments.threads
-    table = Table("Method", "Settings", "Seconds", "Perplexity")
+    table = Table("Method", "Settings", "Seconds", "Perplexity", "On unseen columns")
+
+    def report(name: str, settings: object, seconds: float, predictor) -> None:
+        scores = (f"{perplexity(predictor, corpus, unseen):.1f}" for unseen in (False, True))
+        table.add(name, settings, f"{seconds:.0f}", *scores)
+
     for peer in (variational_peers.scikit_learn, variational_peers.gensim):
         for settings in getattr(arguments, peer.__name__):
             with threadpool_limits(1, "blas"):  # both spread rows over processes
                 trace = peer(corpus.train, 128, arguments.seconds, threads, **settings)
             for seconds, state in trace[-2:]:
-                score = perplexity(lda_predictor([state], threads), corpus)
-                table.add(peer.__name__, settings or "", f"{seconds:.0f}", f"{score:.1f}")
-    for steps in arguments.steps:
+                report(peer.__name__, settings or "", seconds, lda_predictor([state], threads))
+    for steps, likelihood in product(arguments.steps, ("poisson", "auto")):
+        model = dpfm.DPFM(inference="svi", max_iter=steps, likelihood=likelihood, n_jobs=threads)
         started = time.perf_counter()
-        model = dpfm.DPFM(inference="svi", max_iter=steps, n_jobs=threads).fit(corpus.train)
+        model.fit(corpus.train)
         seconds = time.perf_counter() - started
-        score = perplexity(model._predictor("predict_sweeps"), corpus)
-        table.add("dpfm 128-64", f"{steps} steps", f"{seconds:.0f}", f"{score:.1f}")
+        settings = f"{steps} steps, {model.likelihood_}"
+        report("dpfm 128-64", settings, seconds, model._predictor("predict_sweeps"))
