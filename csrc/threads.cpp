@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <exception>
 #include <fstream>
+#include <future>
 #include <mutex>
 #include <sstream>
 #include <string>
-#include <thread>
+#include <vector>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -50,8 +51,7 @@ void run_workers(std::int64_t tasks, [[maybe_unused]] int threads,
   if (threads > 1 && tasks > 1) {
     std::exception_ptr failure;
     std::mutex lock;
-    const auto in_parallel = [&] {
-#pragma omp parallel num_threads(static_cast<int>(std::min<std::int64_t>({threads, tasks, 1024})))
+    const auto work = [&] {
       try {
         worker(queue);
       } catch (...) {
@@ -59,12 +59,17 @@ void run_workers(std::int64_t tasks, [[maybe_unused]] int threads,
         failure = std::current_exception();
       }
     };
-    // libgomp keeps a team for each thread that has used it, for us or for another library. After
-    // a fork that team is gone, and its thread would wait for ever. A new thread gets a new team.
-    if (forked || loaded_after_fork)
-      std::thread(in_parallel).join();
-    else
-      in_parallel();
+    const int team = static_cast<int>(std::min<std::int64_t>({threads, tasks, 1024}));
+    if (forked || loaded_after_fork) {
+      // Plain threads, since OpenMP can hang here: libgomp waits for a team that the fork has
+      // lost, and LLVM's runtime deadlocks if each call starts its team from a new thread.
+      std::vector<std::future<void>> others(team - 1);  // their destructors wait
+      for (auto& other : others) other = std::async(std::launch::async, work);
+      work();
+    } else {
+#pragma omp parallel num_threads(team)
+      work();
+    }
     if (failure) std::rethrow_exception(failure);
     return;
   }
