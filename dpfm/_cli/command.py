@@ -24,7 +24,9 @@ def argument(names: str, text: str | None, metavar: str | None = None, **more: A
     """One with a default is of that default's type, and its help gives it."""
     if "default" in more:
         text, more["type"] = f"{text} (default: %(default)s)", type(more["default"])
-    return lambda parser: parser.add_argument(*names.split(), help=text, metavar=metavar, **more)
+    if metavar:  # some actions refuse even None
+        more["metavar"] = metavar
+    return lambda parser: parser.add_argument(*names.split(), help=text, **more)
 
 
 def switch(name: str, text: str) -> Declaration:

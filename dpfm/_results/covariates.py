@@ -57,7 +57,7 @@ def _narrowed(frame: pd.DataFrame, wanted: Collection[str] | None) -> pd.DataFra
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()]
         raise ValueError(f"Two covariates are named {quoted(twice[0])}. Rename one.")
-    for name in frame.select_dtypes(object):  # equal cells then share one string
+    for name in frame.select_dtypes([object, "string"]):  # equal cells then share one string
         frame[name] = frame[name].map(as_text).astype("category").astype(object)
     return frame
 
