@@ -162,7 +162,7 @@ def test_text_enters_as_numbers_unless_wrapped(study):
     table = study.model.effects(study.X, "C(arm) + center(`the day`)", text)
     assert list(table.term[:2]) == ["C(arm)[T.1]", "center(`the day`)"]
     assert_allclose(table.estimate, study.model.effects(study.X, "arm + day").estimate)
-    assert text.arm.dtype == object
+    assert set(text.arm) == {"0", "1"}
 
 
 def test_dates_can_be_groups_and_values_must_be_known(study):

@@ -131,6 +131,8 @@ class Design:
     def _plain(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A date is the number of days since the first. A group is called 1, and not 1.0."""
         frame = frame.reset_index(drop=True)
+        for name in frame.select_dtypes("category"):  # pandas objects to any that the fit lacked
+            frame[name] = frame[name].cat.remove_unused_categories()
         for name in frame.select_dtypes(["datetime", float]):
             if name in self._wrapped:
                 frame[name] = frame[name].astype("category").map(_group_name).astype(object)
