@@ -90,9 +90,8 @@ class Design:
 
     def __init__(self, formula: str, frame: pd.DataFrame) -> None:
         """``frame`` is typed, and has no missing cell."""
-        self.formula, self.frame = formula, frame.copy(deep=False)
+        self.formula, self.frame = formula, frame
         for name in frame.select_dtypes("category"):
-            self.frame[name] = frame[name].cat.remove_unused_categories()
             if (n_groups := frame[name].nunique()) > _MOST_TERMS:
                 raise ValueError(
                     f"The covariate {quoted(name)} has {n_groups:,} groups, and the limit is "
