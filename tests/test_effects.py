@@ -159,10 +159,12 @@ def test_a_group_s_curve_stays_within_its_rows(study):
 
 def test_text_enters_as_numbers_unless_wrapped(study):
     text = study.X.metadata.astype(str).rename(columns={"day": "the day"})
+    before = text.copy()
     table = study.model.effects(study.X, "C(arm) + center(`the day`)", text)
     assert list(table.term[:2]) == ["C(arm)[T.1]", "center(`the day`)"]
     assert_allclose(table.estimate, study.model.effects(study.X, "arm + day").estimate)
     assert set(text.arm) == {"0", "1"}
+    pd.testing.assert_frame_equal(text, before)
 
 
 def test_dates_can_be_groups_and_values_must_be_known(study):
