@@ -22,6 +22,5 @@ for requirement in sum(extras, project["dependencies"]):
     print(f"{requirement.replace('>=', '==')}.*" if os.environ.get("OLDEST") else requirement)
 END
 "$python" -m pip install --quiet --requirement "$work/requirements.txt" pytest .
-rm -r dpfm # so that the tests import the installed one
 ${EMULATOR:-} "$python" -m dpfm --version
 ${EMULATOR:-} "$python" -m pytest "$@"
