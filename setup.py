@@ -56,7 +56,8 @@ setup(
             extra_compile_args=["-O3", "-fno-math-errno", "-fno-wrapv", "-Wall", "-Wextra"],
         ),
         *cythonize(
-            Extension("dpfm._read._parsers", ["src/dpfm/_read/_parsers.pyx"]), build_dir="build/cython"
+            Extension("dpfm._read._parsers", ["src/dpfm/_read/_parsers.pyx"]),
+            build_dir="build/cython",
         ),
     ],
 )

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from dpfm import DPFMClassifier, load
-from dpfm._data.labels import encode_labels
+from dpfm._data.label_block import encode_labels
 from dpfm._data.sources import RowBatch
 from dpfm._evidence import token_weights, topic_evidence
 from dpfm._fit.decision import softmax as solver

@@ -37,7 +37,7 @@ from dpfm._results.prediction import Predictor
 from dpfm._settings import UNSAVED, LearningRate, Settings
 from dpfm._show import comparisons, exports, interop, report
 from dpfm._show.hierarchy import as_frame, build_hierarchy
-from dpfm._upgrade import upgraded, upgraded_pickle
+from dpfm._upgrade.models import upgraded, upgraded_pickle
 from dpfm._utils.files import PathLike
 from dpfm._utils.native import Array, thread_count
 from dpfm._utils.notes import note

@@ -13,13 +13,8 @@ from sklearn.utils import Tags
 
 from dpfm._base import BaseDPFM
 from dpfm._data.inputs import for_rows
-from dpfm._data.labels import (
-    class_block,
-    encode_labels,
-    find_classes,
-    own_labels,
-    split_labels,
-)
+from dpfm._data.label_block import class_block, encode_labels
+from dpfm._data.labels import find_classes, given_labels, split_labels
 from dpfm._data.sources import Source
 from dpfm._evidence import EvidenceRule, topic_evidence
 from dpfm._fit import online
@@ -122,7 +117,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         settings, fit = self._check(), self._online_so_far()
         source = online.open_batch(fit, X, feature_names, feature_groups)
         block = self._block_for(fit, classes)
-        y = own_labels(X) if y is None else y
+        y = given_labels(X, y)
         found = split_labels(y, self.unlabelled, source.n_rows, may_lack=True)
         source.side = labels = encode_labels(*found, block)
         fit = fit or online.OnlineFit.blank(settings, source)
@@ -206,7 +201,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         float
         """
         predicted = self.predict(X)
-        y = own_labels(X) if y is None else y
+        y = given_labels(X, y)
         known, labels = split_labels(y, self.unlabelled, len(predicted))
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(accuracy_score(labels, predicted[known], sample_weight=weights))
@@ -296,7 +291,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         return block
 
     def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
-        y = own_labels(X) if y is None else y
+        y = given_labels(X, y)
         known, labels = split_labels(y, self.unlabelled, source.n_rows)
         block = class_block(find_classes(labels), self.label_form, int(self.label_weight))
         withholds = self.decision == "evidence" and self.decision_penalty == "auto"

@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 
 from dpfm import _core
 from dpfm._recipe import Recipe
+from dpfm._upgrade.reading import upgraded_counts
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array, stream_key
 
@@ -107,9 +108,7 @@ class Counts:
         return Columns(self.shape[1], self.feature_names, self._recipe, self.feature_groups)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"feature_groups": None} | state)
-        if isinstance(self._recipe, dict):  # as 0.2.0 pickled it
-            self._recipe = Recipe.from_tree(self._recipe)
+        vars(self).update(upgraded_counts(state))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -138,12 +137,11 @@ class Counts:
         sizes = f"{self.shape[0]:,} rows x {self.shape[1]:,} columns, {self.matrix.sum():,} tokens"
         return f"Counts({sizes}{', labelled' * (self.labels is not None)})"
 
-    def _with(
-        self, matrix: csr_array, names: Array | None, groups: Array | None = None
-    ) -> "Counts":
+    def _with(self, matrix: csr_array, columns: Columns) -> "Counts":
         """The same rows, in other columns."""
-        other = Counts(matrix, names, self.row_names, self.labels, self._metadata, groups)
-        other._recipe = self._recipe
+        rows = self.row_names, self.labels, self._metadata
+        other = Counts(matrix, columns.names, *rows, columns.groups)
+        other._recipe = columns.recipe
         return other
 
 
@@ -172,7 +170,7 @@ def as_pandas(X: Any) -> Any:
 def as_table(X: Any, name: str = "X") -> Counts:
     """Check and copy ``X``, so that its entries are sorted, distinct, positive and int64."""
     if isinstance(X, Counts):
-        return X._with(as_counts(X.matrix, name), X.feature_names, X.feature_groups)
+        return X._with(as_counts(X.matrix, name), X._columns)
     if isinstance(X := as_pandas(X), pd.DataFrame):
         named = not isinstance(X.columns, pd.RangeIndex)
         return Counts(as_counts(X, name), X.columns if named else None, X.index)

@@ -6,7 +6,7 @@ from dpfm._archive import read_archive
 from dpfm._classifier import DPFMClassifier
 from dpfm._estimator import DPFM
 from dpfm._model import with_tuples
-from dpfm._upgrade import upgraded
+from dpfm._upgrade.models import upgraded
 from dpfm._utils.files import PathLike, reporting_damage
 
 _CLASSES = {"DPFM": DPFM, "DPFMClassifier": DPFMClassifier}

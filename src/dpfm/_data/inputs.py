@@ -80,9 +80,7 @@ def all_rows(columns: Columns | None, X: Any, name: str = "X") -> Counts:
     matrix = sparse.vstack([part.matrix for part in parts], format="csr")
     metadata = pd.concat([part.metadata for part in parts])
     names = _joined([part.row_names for part in parts])
-    whole = Counts(matrix, first.feature_names, names, None, metadata, first.feature_groups)
-    whole._recipe = first._recipe
-    return whole
+    return Counts(matrix, None, names, None, metadata)._with(matrix, first._columns)
 
 
 def _joined(names: list[pd.Index | None]) -> pd.Index | None:

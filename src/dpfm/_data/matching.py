@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -106,4 +107,5 @@ def in_columns(table: Counts, name: str, wanted: Columns) -> Counts:
         return table
     places, kind = match_columns(given, wanted), table._recipe.kind or "columns"
     report_mismatch(name, given.names, wanted.names, places, table.matrix.sum(axis=0), kind)
-    return table._with(move_columns(table.matrix, places, wanted.size), wanted.names, wanted.groups)
+    moved = move_columns(table.matrix, places, wanted.size)
+    return table._with(moved, replace(wanted, recipe=given.recipe))

@@ -4,7 +4,7 @@ import os
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
@@ -18,7 +18,6 @@ from dpfm._counts import Columns, Counts, as_counts, as_table
 from dpfm._data.row_summary import RowSummary
 from dpfm._data.shards import Shards, require_width
 from dpfm._data.sources import RowBatch, Source, is_dask_array, is_streamed
-from dpfm._recipe import Recipe
 from dpfm._utils.extras import require
 from dpfm._utils.notes import note
 
@@ -87,36 +86,25 @@ class Partitions:
     client: Any
     parts: list[Any]
     names: list[str]  # for messages
-    feature_names: Any = None
-    recipe: Recipe = field(default_factory=Recipe)
-    feature_groups: Any = None
+    columns: Columns  # without a size, if only the parts know it
 
     @classmethod
     def of(cls, X: Any, client: Any) -> Self:
         client = find_client(client)
         if is_dask_array(X):
             blocks = delayed_blocks(X)
-            return cls(client, list(blocks.values()), list(blocks))
+            return cls(client, list(blocks.values()), list(blocks), Columns(0))
         if isinstance(X, str | os.PathLike):
             shards = Shards.open(Path(X).resolve())
             parts = list(map(dask.delayed(_read_shard), shards.paths))
-            return cls(
-                client,
-                parts,
-                list(map(str, shards.paths)),
-                shards.feature_names,
-                shards.recipe,
-                shards.feature_groups,
-            )
+            return cls(client, parts, list(map(str, shards.paths)), shards.columns)
         if is_streamed(X):
             raise ValueError("A cluster takes a Dask array, a folder of shards or one matrix.")
         counts = as_table(X)
         size = min(len(counts), max(_FEWEST_PARTITIONS, counts.matrix.nnz // _PARTITION_SIZE))
         cuts = np.linspace(0, len(counts), size + 1).astype(int)
         parts = [counts[start:stop] for start, stop in pairwise(cuts)]
-        return cls(
-            client, parts, ["X"] * size, counts.feature_names, counts._recipe, counts.feature_groups
-        )
+        return cls(client, parts, ["X"] * size, counts._columns)
 
     def load(self, indices: Iterable[int], worker: str | None = None) -> list[Any]:
         """Futures of these parts. Those in memory are sent to ``worker``, if they are to stay."""
@@ -162,9 +150,7 @@ class ClusterSource(Source):
         total.require_tokens()
         self.summary, self.n_rows, self.digest = total, total.n_rows, total.fingerprint
         self.n_entries = total.n_entries
-        self.columns = Columns(
-            total.n_columns, partitions.feature_names, partitions.recipe, partitions.feature_groups
-        )
+        self.columns = replace(partitions.columns, size=total.n_columns)
         self.starts = np.cumsum([0] + [size[0] for size in self.sizes])
 
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:

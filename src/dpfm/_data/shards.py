@@ -5,7 +5,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dpfm._counts import Counts, as_counts, as_names
+from dpfm._counts import Columns, Counts, as_counts, as_names
 from dpfm._recipe import Recipe
 from dpfm._utils.files import reporting_damage, require_writable
 from dpfm._utils.native import Array
@@ -43,9 +43,7 @@ def is_shard_folder(path: Path) -> bool:
 @dataclass
 class Shards:
     paths: list[Path]
-    feature_names: Array | None = None
-    recipe: Recipe = field(default_factory=Recipe)
-    feature_groups: Array | None = None
+    columns: Columns = Columns(0)  # noqa: RUF009, since it is frozen. Only an index names them.
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -66,16 +64,14 @@ class Shards:
         names, groups = (
             None if own is None else as_names(own) for own in (names, index.get("feature_groups"))
         )
-        return cls(paths, names, Recipe.from_tree(recipe), groups)
+        return cls(paths, Columns(index["columns"], names, Recipe.from_tree(recipe), groups))
 
     def read(self, index: int) -> Counts:
         path = self.paths[index]
         with reporting_damage(path), path.open("rb") as file:
             matrix = sparse.load_npz(file)
-        details = *self.row_details(index), self.feature_groups
-        counts = Counts(as_counts(matrix, str(path)), self.feature_names, *details)
-        counts._recipe = self.recipe
-        return counts
+        counts = Counts(as_counts(matrix, str(path)), None, *self.row_details(index))
+        return counts._with(counts.matrix, self.columns)
 
     def row_details(self, index: int) -> tuple[pd.Index | None, Array | None, pd.DataFrame | None]:
         """The names, labels and metadata of a shard's rows."""

@@ -7,7 +7,7 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -144,8 +144,7 @@ class ShardFolder(Source):
             digest.update(str(checksums).encode())
         self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
         self.n_rows, self.digest = int(self.starts[-1]), digest.hexdigest()
-        own = self.shards
-        self.columns = Columns(self.shapes[0][1], own.feature_names, own.recipe, own.feature_groups)
+        self.columns = replace(self.shards.columns, size=self.shapes[0][1])
         self.n_entries = sum(self.sizes)
         if not self.n_entries:
             raise ValueError(f"The shards in {folder} are all zeros, so there is nothing to fit.")

@@ -10,7 +10,7 @@ from dpfm._archive import read_archive
 from dpfm._fit.run import Run
 from dpfm._posterior import Posterior
 from dpfm._settings import USUAL_ETA
-from dpfm._upgrade import upgraded
+from dpfm._upgrade.models import upgraded
 from dpfm._utils.files import PathLike, reporting_damage
 from dpfm._utils.native import stream_key
 

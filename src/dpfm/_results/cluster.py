@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from dpfm._counts import Counts
+from dpfm._counts import Columns, Counts
 from dpfm._data.partitions import Partitions, dask, share
 from dpfm._data.sources import is_dask_array
 from dpfm._utils.native import aligned
 
 
-def _apply(part: Counts, function: Callable[[Counts], Any], names: Any, recipe: Any) -> Any:
-    part.feature_names, part._recipe = names, recipe
-    return aligned(function)(part) if len(part) else None
+def _apply(part: Counts, function: Callable[[Counts], Any], columns: Columns) -> Any:
+    return aligned(function)(part._with(part.matrix, columns)) if len(part) else None
 
 
 def _block(part: Counts, function: Callable[[Counts], Any], width: int) -> Any:
@@ -26,7 +25,7 @@ def _block(part: Counts, function: Callable[[Counts], Any], width: int) -> Any:
 def map_parts(X: Any, client: Any, function: Callable[[Counts], Any]) -> Iterator[Any]:
     """``function(part)`` for each partition of ``X`` that has rows, in order."""
     parts = Partitions.of(X, client)
-    results = parts.map(_apply, share(parts.client, function), parts.feature_names, parts.recipe)
+    results = parts.map(_apply, share(parts.client, function), parts.columns)
     return (own for own in results if own is not None)
 
 

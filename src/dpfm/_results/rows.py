@@ -47,7 +47,7 @@ def distribution(predictor: Predictor, X: Any, columns: Any) -> Array:
         places = np.arange(posterior.columns.size)
         places[chosen] = -1
         X = (
-            part._with(move_columns(part.matrix, places, len(places)), None)
+            part._with(move_columns(part.matrix, places, len(places)), posterior.columns)
             for part in new_parts(posterior.columns, X)
         )
     return for_rows(posterior.columns, X, partial(predictor.distribution, columns=chosen))[0]

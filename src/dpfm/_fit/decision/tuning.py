@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._data.labels import Labels, places_in_class
+from dpfm._data.label_block import Labels, places_in_class
 from dpfm._data.sources import RowBatch, Source
 from dpfm._evidence import one_blas_thread, token_weights, topic_evidence
 from dpfm._fit.decision.learner import (

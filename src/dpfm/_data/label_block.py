@@ -1,0 +1,67 @@
+"""How labels join a row: as tokens in extra columns, one column for each class."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from dpfm._data.sources import SideData
+from dpfm._model import Block
+from dpfm._utils.native import Array
+from dpfm._utils.notes import listed
+
+_HEAD_START = 100
+_MOST_WITHHELD, _FEWEST_WITHHELD = 1500, 30
+_WITHHELD_EVERY = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels(SideData):
+    codes: Array  # each row's place among the classes, or -1
+    withheld: Array  # whether a row's label is kept from the topics
+
+
+def class_block(classes: Array, form: str, weight: int) -> Block:
+    """It has an input for each class, in order, and ``weight`` tokens for each label."""
+    likelihood = "multinomial" if form == "exact" else form
+    return Block(len(classes), likelihood, 1 / len(classes), weight, False, _HEAD_START, classes)
+
+
+def places_in_class(codes: Array) -> Array:
+    """How many earlier rows have each row's class."""
+    order, places = np.argsort(codes, kind="stable"), np.zeros(len(codes), np.int64)
+    places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return places
+
+
+def _to_withhold(codes: Array) -> Array:
+    """Where most rows lack a label, the topics grow around those that have one.
+
+    Taking such a row's own counts out does not undo that, since other rows have followed it. So
+    only labels that the topics never saw can tell how sure the decision should be.
+    """
+    labelled, withheld = np.flatnonzero(codes >= 0), np.zeros(len(codes), bool)
+    if 2 * len(labelled) < len(codes):
+        every = max(_WITHHELD_EVERY, len(labelled) // _MOST_WITHHELD)
+        withheld[labelled] = places_in_class(codes[labelled]) % every == 1
+    return withheld & (withheld.sum() >= _FEWEST_WITHHELD)
+
+
+def encode_labels(known: Array, labels: Array, block: Block, withholds: bool = False) -> Labels:
+    """Takes what `split_labels` gave."""
+    codes = np.full(len(known), -1, np.int32)
+    codes[known] = pd.Index(block.names).get_indexer(labels)
+    if (strange := codes[known] < 0).any():
+        raise ValueError(
+            f"y has {listed(pd.unique(labels[strange]))}, but the classes are "
+            f"{listed(np.asarray(block.names), 10)}."
+        )
+    withheld = _to_withhold(codes) & withholds
+    shown = known & ~withheld
+    entries = np.full(shown.sum(), block.weight), codes[shown], np.append(0, shown.cumsum())
+    digest = f" {hashlib.sha256(codes.data).hexdigest()}" + " withheld" * bool(withheld.any())
+    tokens = csr_array(entries, shape=(len(codes), block.size))
+    whole = encode_labels(known, labels, block) if withheld.any() else None
+    return Labels((block,), tokens, digest, whole, codes=codes, withheld=withheld)

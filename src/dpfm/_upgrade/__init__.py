@@ -1,0 +1,1 @@
+"""Bringing what earlier releases saved up to the current format."""
