@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def start_fit(X, n_sweeps: int, **arguments):
     """The fit's run, after this many sweeps."""
     model = dpfm.DPFM(max_iter=100, n_jobs=arguments.pop("n_jobs", None))
-    return model.fit(X, callback=lambda _, line: line["iteration"] == n_sweeps, **arguments)._run
+    return model.fit(X, callback=lambda _, line: line["iteration"] == n_sweeps, **arguments)._fitted
 
 
 def repeated(folder: Path, times: int) -> Path:
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
                 started = time.perf_counter()
                 fit.step(threads, 0)
                 seconds[at] += (time.perf_counter() - started) / arguments.timed
-        sent = len(pickle.dumps(remote.chains[0].globals_state()))
+        sent = len(pickle.dumps(remote.chains[0].statistics.tree()))
         table = Table(
             "Rows", "Tokens", "Threads, ms", "Workers, ms", "Relative speed", "MB of statistics"
         )

@@ -19,14 +19,14 @@ def lda_state(counts: np.ndarray, eta: float, alpha: np.ndarray) -> Draw:
     alpha = np.resize(alpha, len(counts)).astype(float)
     means = np.tile(alpha / alpha.sum(), (len(Sum), 1))
     loadings = SparseLoadings.from_counts(counts.T, eta, smallest=1e-3 * eta)
-    return Draw([loadings], Parameters([alpha], [alpha], alpha), [means])
+    return Draw([loadings], Parameters([alpha], [alpha], alpha), [means], [alpha > 0], [])
 
 
 def lda_predictor(states: list[Draw], threads: int) -> Predictor:
     """One layer without gates and with a fixed scale is LDA, so this is its collapsed fold-in."""
     first = states[0].loadings[0]
     structure = Structure(
-        (Block(first.n_inputs),), (len(first.totals),), (first.prior,), (1.0,), "gamma"
+        (Block(np.arange(first.n_inputs)),), (len(first.totals),), (first.prior,), (1.0,), "gamma"
     )
     of_no_fit = History.for_depth(1), 0, 0, 0, 0, np.ones(1)
     posterior = Posterior(structure, Columns(first.n_inputs), 0, [states], *of_no_fit)

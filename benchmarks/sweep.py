@@ -14,7 +14,7 @@ import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
 from benchmarks.gibbs_peers import new_tomotopy, topica_sweep, train_tomotopy
 from benchmarks.reporting import Table, layers_name, widths
-from dpfm import _core
+from dpfm import _core, _native
 
 PEERS = ["tomotopy", "topica-sparse", "topica-warp"]
 TURN = 5  # timed sweeps
@@ -22,7 +22,7 @@ TURN = 5  # timed sweeps
 # The calls that run on all threads. The rest of a sweep is serial.
 PHASES = {
     "rows": (_core.Rows, "collect_statistics"),
-    "Psi": (_core, "draw_loadings"),
+    "Psi": (_native, "draw_loadings"),
     "layout": (_core, "Globals"),
 }
 
@@ -47,7 +47,7 @@ def settled(
     last = arguments.settling
     settings = {"link": arguments.link, "likelihood": likelihood, "n_jobs": arguments.threads}
     model = dpfm.DPFM(layers, max_iter=last + 1, burn_in=last, **settings)
-    return model.fit(matrix, callback=lambda _, line: line["iteration"] == last)._run
+    return model.fit(matrix, callback=lambda _, line: line["iteration"] == last)._fitted
 
 
 def dpfm_sweeps(matrix: csr_array, arguments: argparse.Namespace) -> dict[tuple, Counter]:

@@ -64,9 +64,11 @@ def test_svi_on_a_matrix_does_not_depend_on_the_workers(X):
 
 def test_retiring_workers_hand_on_the_snapshot(X, monkeypatch):
     monkeypatch.setattr(gibbs, "SNAPSHOT_EVERY", 0)
-    sweeps, sweep = [], gibbs.ClusterChain.sweep
+    sweeps, sweep = [], gibbs.ClusterChain.collect
     monkeypatch.setattr(
-        gibbs.ClusterChain, "sweep", lambda *given: sweeps.append(given[1]) or sweep(*given)
+        gibbs.ClusterChain,
+        "collect",
+        lambda *given: sweeps.append(given[1].iteration) or sweep(*given),
     )
 
     def retire(model, record):

@@ -17,7 +17,9 @@ from scipy import sparse
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load
 from dpfm._cli import main
 from dpfm._data.row_summary import RowSummary
+from dpfm._fit import run
 from dpfm._fit.dask import gibbs, pool, svi, worker
+from dpfm._fit.phases import Phase
 from tests import test_released_files as released
 from tests.core.joint import structure_of
 from tests.corpora import assert_same_model, interrupt_at, planted
@@ -27,6 +29,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*emp
 
 # Short, but with a warm-up, merges and draws.
 SETTINGS = {"layers": (12, 3), "max_iter": 16, "burn_in": 12, "n_draws": 2}
+SELF_STOPPING = (
+    Phase("start", 15, is_hot=True),
+    Phase("settle", 25, edits="all", every=5, longest=55),
+    Phase("sample", 2, n_draws=2),
+)
 LOCAL = {
     "host": "127.0.0.1",
     "dashboard_address": None,
@@ -149,13 +156,8 @@ def test_checkpoints_move_between_a_cluster_and_one_machine(client, X, tmp_path)
 
 
 def test_a_fit_stops_by_itself_where_it_does_on_one_machine(client, X, monkeypatch):
-    for name, sweeps in {
-        "_WARM_UP": 5,
-        "_REGROUPING": 8,
-        "_FIRST_CHECK": 15,
-        "_SAMPLING": 2,
-    }.items():
-        monkeypatch.setattr(f"dpfm._fit.gibbs.{name}", sweeps)
+    monkeypatch.setattr(run, "plan", lambda *_: list(SELF_STOPPING))
+    monkeypatch.setattr("dpfm._fit.gibbs._SETTLED", -0.05)
     settings = SETTINGS | {"max_iter": None, "burn_in": None}
     assert_same_model(
         DPFM(**settings).fit(blocks(X, 45), client=client), DPFM(**settings).fit(X), X

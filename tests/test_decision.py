@@ -104,8 +104,9 @@ def test_labels_are_withheld_only_where_most_rows_have_none():
     block = make(max_iter=1).fit(X[:30], GROUPS[:30])._posterior.structure.blocks[-1]
     for n_labelled, share in [(900, 0), (450, 0), (300, 0.5), (40, 0)]:
         labels = encode_labels(np.arange(900) < n_labelled, GROUPS[:n_labelled], block, True)
-        assert labels.withheld.sum() == pytest.approx(share * n_labelled, abs=1.5)
-        assert_array_equal(labels.tokens.sum(axis=1) > 0, (labels.codes >= 0) & ~labels.withheld)
+        assert len(labels.withheld) == pytest.approx(share * n_labelled, abs=1.5)
+        shown = np.flatnonzero(labels.shown(np.arange(900)).sum(axis=1))
+        assert_array_equal(shown, np.setdiff1d(range(n_labelled), labels.withheld))
 
 
 def test_a_column_that_topics_cannot_hold_reaches_the_decision():

@@ -63,7 +63,7 @@ def test_a_signal_inside_a_sweep_waits_for_its_end(X, tmp_path, monkeypatch, nam
         patch.setattr(
             gibbs_chain,
             "draw_gamma",
-            lambda *given: (model._run and signal.raise_signal(number)) or draw_gamma(*given),
+            lambda *given: (model._fitted and signal.raise_signal(number)) or draw_gamma(*given),
         )
         with pytest.raises(SystemExit if status else KeyboardInterrupt) as stop:
             model.fit(X, checkpoint=path)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from dpfm import DPFM, Counts, load
 from dpfm._cli import main
-from dpfm._fit.merging import copies
+from dpfm._fit.burn_in.merging import copies
 from tests.corpora import (
     assert_same_model,
     cosines,
@@ -87,9 +87,9 @@ def test_noise_is_called_noise(noise, settings, tmp_path):
 
 def test_the_paper_s_model_loses_no_factor(noise):
     posterior = DPFM(**SHORT, b=0.5, eta="1/K").fit(noise)._posterior
-    parameters = posterior.chains[0][-1].parameters
-    assert not np.concatenate(parameters.retired).any()
-    assert not parameters.backgrounds
+    draw = posterior.chains[0][-1]
+    assert np.concatenate(draw.alive).all()
+    assert not draw.parameters.backgrounds
 
 
 def test_stability_tells_topics_from_noise(model, noise):
@@ -103,8 +103,9 @@ def test_stability_tells_topics_from_noise(model, noise):
 def test_a_resume_at_the_regrouping_changes_nothing(inference, tmp_path):
     X, settings = CORPUS.matrix[:200], SHORT | {"inference": inference, "max_iter": 130}
     whole = DPFM(**settings).fit(X, callback=lambda _, line: line["iteration"] == 129)
-    at, resuming = whole._run.schedule.regrouping, {"checkpoint": tmp_path / "run", "resume": True}
-    assert whole._run.chains[0].regroups(at)
+    phases, resuming = whole._fitted.phases, {"checkpoint": tmp_path / "run", "resume": True}
+    at = phases[0].length + phases[1].length
+    assert phases[1].edits == "topics"
     for stop in (at - 1, at):
         with pytest.raises(KeyboardInterrupt):
             DPFM(**settings).fit(X, **resuming, callback=interrupt_at(stop))

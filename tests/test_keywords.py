@@ -7,9 +7,9 @@ from scipy import sparse
 
 from dpfm import DPFM, Counts, load, read
 from dpfm._cli import main
-from dpfm._fit import pruning
-from dpfm._fit.merging import Merger
-from dpfm._model import Keywords, Sum
+from dpfm._fit.burn_in import pruning
+from dpfm._fit.burn_in.start import blank_state
+from dpfm._model import Block, Cells, Structure, Sum
 from dpfm._read.keywords import read_keywords
 from tests.corpora import assert_same_model, cosines, interrupt_at, planted
 
@@ -89,9 +89,9 @@ def test_partial_fit_keeps_one_pull_however_often_it_is_called(corpus):
             corpus.counts.matrix, feature_names=corpus.counts.feature_names, total_samples=400
         )
     assert_found(corpus, model)
-    draw, keywords = model._posterior.chains[0][-1], model._posterior.structure.keywords
+    draw, pulls = model._posterior.chains[0][-1], model._posterior.structure.pulls(400)
     extra = draw.loadings[0].totals.sum() - 400 * draw.row_means[0][0].sum()
-    assert extra == pytest.approx(keywords.counts(400).sum(), rel=0.25)
+    assert extra == pytest.approx(pulls.amounts.sum(), rel=0.25)
 
 
 @pytest.mark.filterwarnings("ignore:The (data do not|keywords of)")
@@ -119,7 +119,7 @@ def test_keywords_pass_through_the_word_rules():
     with pytest.warns(UserWarning, match="1 keyword: 'the'"):
         model.fit(counts)
     assert (
-        model._posterior.structure.keywords.cells[0].tolist() == counts.matrix[[0]].indices.tolist()
+        model._posterior.structure.pulls(1).inputs.tolist() == counts.matrix[[0]].indices.tolist()
     )
 
 
@@ -192,10 +192,13 @@ def test_the_command(tmp_path, monkeypatch, capsys):
 
 
 def test_a_name_moves_to_the_topic_that_holds_its_keywords():
-    counts, sums = np.array([[1, 0, 9], [0, 2, 8], [30, 5, 1]]), np.tile([1, 2, 3], (len(Sum), 1))
-    cells, merger = np.array([[0, 1], [0, 0]]), Merger([counts], [sums], 0)
-    for _ in range(2):
-        pruning._follow_keywords(merger, Keywords(["a"], cells, np.ones(2), 1, cells, np.ones(2)))
-        assert counts[:, 0].tolist() == [9, 8, 1]
-        assert merger.targets.tolist() == [2, 1, 0]
-        assert sums[Sum.ASSIGNED].tolist() == [3, 2, 1]
+    cells = Cells(np.array([0, 1]), np.array([0, 0]), np.ones(2))
+    block = Block(np.arange(3), pulls=cells, start=cells)
+    structure = Structure((block,), (3,), (0.05,), (0.0,), named=("a",))
+    state = blank_state(structure, 1)
+    state.counts[0][:], state.sums[0][:] = [[1, 0, 9], [0, 2, 8], [30, 5, 1]], [1, 2, 3]
+    edit = next(pruning._topic_edits(state, structure, None, None))
+    edit.apply(state)
+    assert state.counts[0][:, 0].tolist() == [9, 8, 1]
+    assert edit.targets.tolist() == [2, 1, 0]
+    assert state.sums[0][Sum.ASSIGNED].tolist() == [3, 2, 1]

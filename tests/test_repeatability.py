@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 from dpfm import DPFM, _core
+from dpfm._native import thread_count
 from dpfm._results import prediction as _prediction
-from dpfm._utils.native import thread_count
 from tests.corpora import assert_same_model, planted
 
 

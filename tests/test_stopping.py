@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 
 from dpfm import DPFM, _core
 from dpfm._fit import gibbs
-from dpfm._utils.native import factor_table
+from dpfm._history import History
+from dpfm._native import factor_table
 from tests.corpora import assert_same_model, interrupt_at, planted
 
 SETTINGS = {"layers": (16, 4), "likelihood": "poisson", "n_draws": 5}
@@ -20,13 +21,12 @@ def X():
 @pytest.fixture
 def unsettled_until_600(monkeypatch):
     """Adds a steady gain to the log likelihood of the first 600 sweeps."""
-    advance = gibbs.Gibbs.advance
+    trace = History.first_chain
 
-    def drifting(self, iteration, threads):
-        lines = advance(self, iteration, threads)
-        return [[first + 0.01 * min(iteration, 600), *rest] for first, *rest in lines]
+    def drifting(history, column):
+        return trace(history, column) + 0.01 * trace(history, "iteration").clip(max=600)
 
-    monkeypatch.setattr(gibbs.Gibbs, "advance", drifting)
+    monkeypatch.setattr(History, "first_chain", drifting)
 
 
 def test_a_settled_fit_stops_before_the_limit_with_all_its_draws(X):

@@ -1,15 +1,16 @@
 import copy
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dpfm import DPFM, _core, load
-from dpfm._fit.merging import Merger
-from dpfm._fit.svi import SviChain
+from dpfm._fit.burn_in.pruning import close_hollow
+from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum
-from dpfm._utils.native import factor_table
+from dpfm._native import factor_table
 from tests.corpora import assert_same_model, cosines, interrupt_at, planted
 
 
@@ -170,6 +171,6 @@ def test_empty_minibatches_and_huge_counts(X):
 def test_a_closed_factor_goes_back_to_its_prior_on_any_number_of_rows(n_rows):
     sums = np.full((len(Sum), 2), float(n_rows))
     sums[[Sum.ASSIGNED, Sum.SHARE, Sum.TABLES], 1] /= 100  # it is open, but explains nothing
-    Merger([np.ones((3, 2))], [sums], 0).close_hollow()
+    close_hollow(SimpleNamespace(counts=[np.ones((3, 2))], sums=[sums]), 0)
     assert list(sums[Sum.SENT]) == [n_rows, 0]
     assert_allclose((1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]), 1)

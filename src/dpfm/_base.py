@@ -16,19 +16,21 @@ from sklearn.utils.validation import check_is_fitted
 from dpfm._archive import FORMAT_VERSION, as_tree, write_archive
 from dpfm._counts import Columns, as_names
 from dpfm._data.inputs import named, open_source
-from dpfm._data.sources import Source
-from dpfm._fit.keywords import report_unsupported
-from dpfm._fit.loop import Callback, FitOptions, train
-from dpfm._fit.online import OnlineFit
+from dpfm._data.sources import InMemory, Source
+from dpfm._fit.loop import Callback, FitOptions, drive, train
 from dpfm._fit.run import Run
+from dpfm._fit.stream import Stream, Watcher, open_batch
+from dpfm._native import thread_count
 from dpfm._posterior import Layer, Posterior
 from dpfm._read import read
+from dpfm._read.keyword_columns import keyword_columns
 from dpfm._results import (
     contrasts,
     convergence,
     effects,
     factors,
     intervals,
+    named_topics,
     rows,
     simulation,
     stability,
@@ -37,10 +39,14 @@ from dpfm._results.prediction import Predictor
 from dpfm._settings import UNSAVED, LearningRate, Settings
 from dpfm._show import comparisons, exports, interop, report
 from dpfm._show.hierarchy import as_frame, build_hierarchy
-from dpfm._upgrade.models import upgraded, upgraded_pickle
+from dpfm._upgrade.models import upgraded_pickle
 from dpfm._utils.files import PathLike
-from dpfm._utils.native import Array, thread_count
+from dpfm._utils.native import Array
 from dpfm._utils.notes import note
+
+
+def _keywords(settings: Settings, columns: Columns) -> list[Array]:
+    return keyword_columns(settings.keywords, columns) if settings.keywords else []
 
 
 @dataclass(eq=False, repr=False)
@@ -77,9 +83,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     verbose: bool | int | str = "auto"
 
     _saved_as = "DPFM"
-    _stored = None  # type: Posterior | None
-    _run = None  # type: Run | None  # only during a fit, and after one that was cut short
-    _online = None  # type: OnlineFit | None  # if `partial_fit` came last
+    # A run while it can be continued: during a fit, after one that was cut short, and in a stream.
+    _fitted = None  # type: Run | Posterior | None
 
     def fit(
         self,
@@ -145,18 +150,19 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         settings = self._check()
         source = open_source(X, settings.total_samples, client)
         source.columns = named(source.columns, feature_names, feature_groups)
+        source.keywords = _keywords(settings, source.columns)
         self._add_side_data(source, X, y)
         if validation is not None:
             options.validate = rows.validator(source.columns, validation, self._threads())
         if train(self, settings, source, options):
-            self._stored, self._run = self._posterior, None
-            report_unsupported(self._stored)
-            if not self._stored.has_structure:
+            self._fitted = posterior = self._posterior
+            named_topics.report_unsupported(posterior)
+            if not posterior.has_structure:
                 note(
                     "The fit found no structure beyond chance: the rows differ no more than those "
                     "of a shuffled copy. To keep several topics anyway, set merge_duplicates=False."
                 )
-            elif reason := convergence.unsettled_reason(self._stored):
+            elif reason := convergence.unsettled_reason(posterior):
                 message = f"The fit has not settled: {reason}. Raise max_iter."
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
@@ -206,8 +212,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     @property
     def group_weights_(self) -> dict[str, int]:
         """The tokens that one observation of each kind counts for; empty without kinds."""
-        kinds = self._posterior.structure.kinds
-        return dict(zip(kinds.names, kinds.weights.tolist(), strict=True)) if kinds else {}
+        return {str(block.name): block.weight for block in self._posterior.structure.kinds}
 
     def transform(self, X: Any, *, client: Any = None) -> Array:
         """Each row's shares of the factors of ``output_layer``.
@@ -611,7 +616,11 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        self._stored = factors.renamed(self._posterior, names, layer)
+        renamed = factors.renamed(self._posterior, names, layer)
+        if isinstance(self._fitted, Run):
+            self._fitted.given_names = renamed.given_names
+        else:
+            self._fitted = renamed
         return self
 
     def hierarchy(self, n_features: int = 8, min_weight: float = 0.05) -> pd.DataFrame:
@@ -784,12 +793,12 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return any(own is not None for own in (self._stored, self._run, self._online))
+        return self._fitted is not None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds what a model file does, and so is upgraded in the same way."""
         state = dict(super().__getstate__())
-        for name in ("_stored", "_run", "_online", "_rules", "_learners"):
+        for name in ("_fitted", "_rules", "_learners"):
             state.pop(name, None)
         if self.__sklearn_is_fitted__():
             state["_saved"] = as_tree(self._fitted_tree()) | {"format_version": FORMAT_VERSION}
@@ -800,7 +809,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         saved = state.pop("_saved", None)
         super().__setstate__(state)
         if saved:
-            self._restore(upgraded(saved))
+            self._restore(saved)
 
     def _repr_html_inner(self) -> str:
         """scikit-learn calls this in notebooks, unless its display is set to text."""
@@ -814,15 +823,15 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     @property
     def _posterior(self) -> Posterior:
-        if self._stored is None and (fit := self._run or self._online):
-            self._stored = fit.posterior()
         check_is_fitted(self)
-        assert self._stored is not None
-        return self._stored
+        assert self._fitted is not None
+        return self._fitted.posterior() if isinstance(self._fitted, Run) else self._fitted
 
     @property
     def _columns(self) -> Columns:
-        return self._posterior.columns
+        check_is_fitted(self)
+        assert self._fitted is not None
+        return self._fitted.columns
 
     def _check(self) -> Settings:
         return Settings.of(self)
@@ -841,18 +850,26 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def _follow(self, run: Run) -> None:
         """Speak for the run's current state, in place of any earlier one."""
-        self._run, self._stored, self._online = run, None, None
+        self._fitted = run
 
-    def _online_so_far(self) -> OnlineFit | None:
-        """What `partial_fit` goes on from, if the model is fitted."""
-        if self._online is None:
-            return OnlineFit.after(self._posterior) if self.__sklearn_is_fitted__() else None
-        if self._stored is not None:
-            self._online.kept.given_names = self._stored.given_names
-        return self._online
+    def _open_batch(self, X: Any, names: Any, groups: Any) -> InMemory:
+        return open_batch(self._fitted.columns if self._fitted else None, X, names, groups)
 
-    def _follow_online(self, fit: OnlineFit) -> None:
-        self._run, self._stored, self._online = None, None, fit
+    def _learn(self, source: InMemory, total_samples: int | None, watch: Watcher | None) -> Self:
+        """One pass of `partial_fit`. Ctrl-C leaves the steps that were made."""
+        settings, stream, is_first = self._check(), self._fitted, self._fitted is None
+        if is_first:
+            source.keywords = _keywords(settings, source.columns)
+            (stream := Stream(settings, source)).begin(False, self._threads())
+        elif not isinstance(stream, Stream):
+            stream = Stream.after(self._posterior, settings, source, self._threads())
+        assert isinstance(stream, Stream)
+        stream.feed(settings, source, total_samples)
+        stream.watch = watch
+        drive(self, stream, FitOptions())
+        if is_first:
+            named_topics.report_without_company(stream.structure)
+        return self
 
     def _finish(self, run: Run) -> None:
         """A fit's last step, after its iterations."""
@@ -868,10 +885,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return {"class": self._saved_as, "settings": settings} | self._fitted_tree()
 
     def _fitted_tree(self) -> dict[str, Any]:
-        states = self._online.saved_states() if self._online else ()
-        return {"posterior": self._posterior, "online": states}
+        return {"posterior": self._posterior}
 
     def _restore(self, tree: dict[str, Any]) -> None:
-        self._stored = Posterior.from_tree(tree["posterior"])
-        if tree.get("online"):
-            self._online = OnlineFit.after(self._stored, tree["online"])
+        self._fitted = Posterior.from_tree(tree["posterior"])

@@ -17,11 +17,11 @@ from dpfm._data.label_block import class_block, encode_labels
 from dpfm._data.labels import find_classes, given_labels, split_labels
 from dpfm._data.sources import Source
 from dpfm._evidence import EvidenceRule, topic_evidence
-from dpfm._fit import online
 from dpfm._fit.decision.learner import Learner, teach
 from dpfm._fit.decision.tuning import fit_learners
 from dpfm._fit.run import Run
-from dpfm._fit.svi import SviChain
+from dpfm._fit.stream import Stream
+from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Block
 from dpfm._results import decisions
 from dpfm._settings import ClassifierSettings
@@ -114,25 +114,22 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         -------
         self
         """
-        settings, fit = self._check(), self._online_so_far()
-        source = online.open_batch(fit, X, feature_names, feature_groups)
-        block = self._block_for(fit, classes)
+        settings, source = self._check(), self._open_batch(X, feature_names, feature_groups)
+        block = self._block_for(classes, source)
         y = given_labels(X, y)
         found = split_labels(y, self.unlabelled, source.n_rows, may_lack=True)
         source.side = labels = encode_labels(*found, block)
-        fit = fit or online.OnlineFit.blank(settings, source)
-        n_rows = fit.corpus_size(settings, total_samples, source.n_rows)
-        sizes = fit.kept.structure.widths[0], source.columns.size, block.size
+        n_topics = self._fitted.structure.widths[0] if self._fitted else settings.layers[0]
+        sizes = n_topics, source.columns.size, block.size
         learners = self._learners or [
-            Learner.blank(*sizes, settings.decision_penalty) for _ in fit.kept.chains
+            Learner.blank(*sizes, settings.decision_penalty) for _ in range(settings.n_chains)
         ]
 
         def watch(chains: Sequence[SviChain], rows: Array) -> None:
             teach(learners, chains, source.matrix[rows], labels.codes[rows])
             self._take(learners)
 
-        fit.learn(source, settings, n_rows, self._follow_online, watch)
-        return self
+        return self._learn(source, total_samples, watch)
 
     @property
     def classes_(self) -> Array:
@@ -271,18 +268,18 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     def _check(self) -> ClassifierSettings:
         return ClassifierSettings.of(self)
 
-    def _block_for(self, fit: online.OnlineFit | None, classes: Any) -> Block:
-        if classes is None and fit is None:
+    def _block_for(self, classes: Any, source: Source) -> Block:
+        if classes is None and self._fitted is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if classes is not None:
             if np.ndim(classes) != 1 or not len(classes):
                 raise ValueError(f"classes must be a list of labels; got {classes!r}.")
             given = split_labels(classes, self.unlabelled, len(classes))[1]
             classes = find_classes(given, "classes")
-        if fit is None:
-            return class_block(classes, self.label_form, int(self.label_weight))
-        block = fit.kept.structure.blocks[-1]
-        names = np.asarray(block.names)
+        if self._fitted is None:
+            return self._new_block(classes, source)
+        block = self._fitted.structure.blocks[-1]
+        names = np.asarray(block.labels)
         if classes is not None and classes.tolist() != names.tolist():
             raise ValueError(
                 f"classes has {listed(classes, 10)}, but the model's are "
@@ -290,18 +287,25 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
             )
         return block
 
+    def _new_block(self, classes: Array, source: Source) -> Block:
+        settings = self._check()
+        shape = source.columns.size, settings.layers[0]
+        return class_block(classes, settings.label_form, settings.label_weight, shape)
+
     def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
         y = given_labels(X, y)
         known, labels = split_labels(y, self.unlabelled, source.n_rows)
-        block = class_block(find_classes(labels), self.label_form, int(self.label_weight))
+        block = self._new_block(find_classes(labels), source)
         withholds = self.decision == "evidence" and self.decision_penalty == "auto"
         source.side = encode_labels(known, labels, block, withholds)
 
     def _follow(self, run: Run) -> None:
         super()._follow(run)
-        self._take(())
+        self._take(self._learners if isinstance(run, Stream) else ())
 
     def _finish(self, run: Run) -> None:
+        if isinstance(run, Stream):
+            return
         penalty = ClassifierSettings.one(self, "decision_penalty")
         self._take(fit_learners(self._posterior, run.source, penalty, self._threads()))
 
@@ -313,5 +317,4 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
     def _restore(self, tree: dict[str, Any]) -> None:
         super()._restore(tree)
-        sizes = self._columns.size, self._posterior.n_rows
-        self._take([Learner.from_tree(own, *sizes) for own in tree["rules"] or []])
+        self._take(list(map(Learner.from_tree, tree["rules"])))

@@ -2,16 +2,18 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm import _core
-from dpfm._model import Parameters, Structure, Sum, as_shares
-from dpfm._utils.native import Array, factor_table
+from dpfm._model import Dirichlet, Parameters, Structure, Sum, as_shares
+from dpfm._native import expand_loadings, factor_table
+from dpfm._state import Edit, State
+from dpfm._utils.native import Array
 
 
 def _mean(parts: Sequence[Any], name: str) -> Any:
@@ -20,6 +22,10 @@ def _mean(parts: Sequence[Any], name: str) -> Any:
     if isinstance(values[0], list):
         return [np.mean(layer, axis=0) for layer in zip(*values, strict=True)]
     return np.mean(values, axis=0)
+
+
+def _kinds(structure: Structure, dirichlet: Dirichlet) -> Array | None:
+    return structure.block_numbers()[dirichlet.inputs] if dirichlet.parts else None
 
 
 @dataclass
@@ -67,7 +73,7 @@ class SparseLoadings:
         if inputs is None:
             inputs = np.arange(self.n_inputs, dtype=np.int32)
         table = factor_table(len(inputs), len(self.totals))
-        _core.expand_loadings(
+        expand_loadings(
             self.offsets, self.units, self.values, self.totals, self.prior, inputs, table, threads
         )
         if self.kinds is not None:
@@ -87,26 +93,62 @@ class SparseLoadings:
 
 @dataclass
 class Draw:
-    """One state of the globals, and the statistics that it came from."""
+    """A `State`, packed for storage. Its counts include the blocks' pulls."""
 
     loadings: list[SparseLoadings]  # in the order of `Structure.dirichlets`
     parameters: Parameters
-    row_means: list[Array]  # per layer, indexed by `Sum` and factor
+    row_means: list[Array]  # the state's sums, divided by the number of rows
+    alive: list[Array]
+    links: list[Array]
+
+    @classmethod
+    def of(cls, state: State, structure: Structure, smallest: float = 0) -> Self:
+        """Keep the counts above ``smallest`` times their prior, or times 1 if that is less."""
+        with structure.pulls(state.n_rows).added_to(state.counts[0]):
+            loadings = [
+                SparseLoadings.from_counts(
+                    state.counts[own.layer][own.inputs],
+                    own.prior,
+                    smallest * min(own.prior, 1),
+                    _kinds(structure, own),
+                )
+                for own in structure.dirichlets(state.eta)
+            ]
+        means = [own / state.n_rows for own in state.sums]
+        alive, links = deepcopy((state.alive, state.links))
+        return cls(loadings, state.parameters.within(alive), means, alive, links)
+
+    def state(self, structure: Structure, n_rows: int) -> State:
+        """Unpack it. ``n_rows`` is the size of the corpus that it was drawn from."""
+        eta = [own.prior for own in self.loadings[: structure.depth]]
+        counts = [np.zeros(shape, np.float32) for shape in structure.shapes]
+        for own, stored in zip(structure.dirichlets(eta), self.loadings, strict=True):
+            counts[own.layer][own.inputs] = stored.counts().toarray()
+        inputs, topics, pulls = structure.pulls(n_rows)
+        counts[0][inputs, topics] = (counts[0][inputs, topics] - pulls).clip(0)
+        sums = [means * n_rows for means in self.row_means]
+        alive, links = deepcopy((self.alive, self.links))
+        return State(counts, sums, self.parameters.within(alive), eta, n_rows, alive, links)
+
+    def edited(self, edit: Edit, structure: Structure, n_rows: int) -> Self:
+        edit.apply(state := self.state(structure, n_rows))
+        return self.of(state, structure)
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], structure: Structure) -> Self:
         """Rebuild a stored draw, and check that it fits the structure."""
         loadings = [SparseLoadings(**layer) for layer in tree["loadings"]]
-        draw = cls(loadings, Parameters(**tree["parameters"]), tree["row_means"])
-        pairs = zip(loadings, structure.dirichlets(structure.eta), strict=True)
-        for stored, (layer, inputs, _, kinds) in pairs:
-            counts, means, width = stored.counts(), draw.row_means[layer], structure.widths[layer]
+        parameters = Parameters(**tree["parameters"])
+        draw = cls(loadings, parameters, tree["row_means"], tree["alive"], tree["links"])
+        for stored, own in zip(loadings, structure.dirichlets(structure.eta), strict=True):
+            counts, means = stored.counts(), draw.row_means[own.layer]
             counts.check_format(full_check=True)
-            numbers, size = (stored.values, stored.totals, means), inputs.stop - (inputs.start or 0)
+            size, width = own.inputs.stop - (own.inputs.start or 0), structure.widths[own.layer]
             if counts.shape != (size, width) or means.shape != (len(Sum), width):
                 raise ValueError("a draw has the wrong shape")
-            if not np.array_equal(stored.kinds, kinds and kinds.codes):  # type: ignore[arg-type]
+            if not np.array_equal(stored.kinds, _kinds(structure, own)):  # type: ignore[arg-type]
                 raise ValueError("a draw has other kinds of columns")
+            numbers = stored.values, stored.totals, means
             if not all(np.isfinite(array).all() and (array >= 0).all() for array in numbers):
                 raise ValueError("a draw holds impossible numbers")
         return draw
@@ -117,9 +159,8 @@ class Draw:
         loadings = zip(*(draw.loadings for draw in draws), strict=True)
         each = [draw.parameters for draw in draws]
         parameters = Parameters(**{name: _mean(each, name) for name in vars(each[0])})
-        return cls(
-            list(map(SparseLoadings.average, loadings)), parameters, _mean(draws, "row_means")
-        )
+        pooled, means = list(map(SparseLoadings.average, loadings)), _mean(draws, "row_means")
+        return replace(draws[-1], loadings=pooled, parameters=parameters, row_means=means)
 
     def mean_shares(self, layer: int) -> Array:
         return as_shares(self.row_means[layer][Sum.SHARE])

@@ -7,8 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm._base import BaseDPFM
-from dpfm._fit import online
-from dpfm._fit.keywords import report_without_company
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -140,14 +138,7 @@ class DPFM(BaseDPFM):
         -------
         self
         """
-        settings, fit = self._check(), self._online_so_far()
-        source = online.open_batch(fit, X, feature_names, feature_groups)
-        is_first, fit = fit is None, fit or online.OnlineFit.blank(settings, source)
-        n_rows = fit.corpus_size(settings, total_samples, source.n_rows)
-        fit.learn(source, settings, n_rows, self._follow_online)
-        if is_first:
-            report_without_company(fit.kept.structure)
-        return self
+        return self._learn(self._open_batch(X, feature_names, feature_groups), total_samples, None)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the logarithm of ``perplexity(X)``.

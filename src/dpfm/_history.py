@@ -28,6 +28,7 @@ class History:
     validation: list[list[float]] = field(default_factory=list)  # iteration and perplexity
 
     def __post_init__(self) -> None:
+        self.validation = list(self.validation)
         self.values = array.array("d", np.asarray(self.values, float).tobytes())
 
     @classmethod

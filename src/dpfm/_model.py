@@ -1,113 +1,92 @@
 """The model's structure and priors, and its parameters other than Psi."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from dpfm._utils.native import Array
 
-WITH_REPEATS = frozenset(["negative_binomial", "dirichlet_multinomial"])
 
+class Cells(NamedTuple):
+    """An amount for each of some cells of layer 0's table of inputs by topics."""
 
-@dataclass(frozen=True, eq=False)
-class Kinds:
-    """A division of a block's inputs. Each topic has a distribution over each kind.
+    inputs: Array = np.zeros(0, np.int64)
+    topics: Array = np.zeros(0, np.int64)
+    amounts: Array = np.zeros(0)
 
-    A row's total in a kind is given, so a kind that it lacks was not measured.
-    """
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    names: Sequence[str]
-    codes: Array  # each input's kind
-    weights: Array  # the tokens that one observation of each kind counts for
-    shares: Array  # of the corpus's observations
+    def among(self, inputs: Array) -> Self:
+        kept = np.isin(self.inputs, inputs)
+        return type(self)(*(own[kept] for own in self))
 
-    def members(self) -> list[Array]:
-        return members(self.codes)
-
-    def likelihoods(self, of_block: str) -> list[str]:
-        """A weight repeats tokens, which would pass for repeats. So those kinds allow none."""
-        repeats = (self.weights == 1) & (of_block == "negative_binomial")
-        return ["dirichlet_multinomial" if own else "multinomial" for own in repeats]
-
-
-def members(codes: Array) -> list[Array]:
-    """The inputs of each kind."""
-    return [np.flatnonzero(codes == kind) for kind in range(int(codes.max()) + 1)]
-
-
-@dataclass(frozen=True, eq=False)
-class Keywords:
-    """Extra prior weight on some cells of Psi, in the first topics."""
-
-    names: Sequence[str]  # of those topics
-    cells: Array  # a line of inputs, and one of their topics
-    pulls: Array  # each cell's weight, for each row of the corpus
-    n_rows: int  # that the corpus had when the fit began
-    start_cells: Array  # the inputs that go with each topic's keywords, if any do
-    start_shares: Array
-
-    def counts(self, n_rows: int) -> Array:
-        """Whole numbers, so that they can be added to the counts from which Psi is drawn."""
-        return np.ceil(self.pulls * n_rows).astype(np.int64)
-
-    @property
-    def has_company(self) -> Array:
-        return np.isin(np.arange(len(self.names)), self.start_cells[1])
-
-
-class Knowledge(NamedTuple):
-    """The settings from which a fit makes `Keywords` and `Kinds`, once it has the data."""
-
-    codebook: Sequence[tuple[str, Sequence[str]]]
-    keyword_weight: float
-    kind_weights: Sequence[tuple[str, int]]
-    is_variational: bool
+    @contextmanager
+    def added_to(self, table: Array) -> Iterator[None]:
+        """The table is restored afterwards. That spares a copy of it."""
+        before = table[self.inputs, self.topics]
+        np.add.at(table, (self.inputs, self.topics), self.amounts.astype(table.dtype))
+        try:
+            yield
+        finally:
+            table[self.inputs, self.topics] = before
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Consecutive inputs of layer 0, over which each topic has a distribution of its own."""
+    """A set of layer 0's inputs, over which each topic has a distribution of its own.
 
-    size: int
-    # Or "negative_binomial"; or "multinomial", if a row's total in the block is given.
+    The data's columns are one block, or one for each kind of column. Labels are another.
+    """
+
+    inputs: Array
+    # Or "negative_binomial". If a row's total in the block is given, these two become
+    # "multinomial" and "dirichlet_multinomial", and a row without any was not measured.
     likelihood: str = "poisson"
     prior: float | None = None  # of its Dirichlets; None is layer 0's eta
     weight: int = 1  # the tokens that one observation counts for
-    is_seen: bool = True  # in new rows too
-    head_start: int = 0  # the count with which inputs and topics are paired off when a fit starts
-    names: Array | None = None  # of its inputs, unless they are the data's columns
-    kinds: Kinds | None = None  # only the data's block has these two
-    keywords: Keywords | None = None
+    is_seen: bool = True  # whether new rows have it too
+    name: str | None = None  # of its kind of column
+    share: float = 1.0  # of the observations in the data's columns
+    labels: Array | None = None  # of its inputs, unless they are the data's columns
+    pulls: Cells = Cells()  # further prior weight, for each row of the corpus, as on keywords
+    start: Cells = Cells()  # the counts that a fit starts with
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
-        kinds, keywords = tree.get("kinds"), tree.get("keywords")
-        parts: dict[str, Any] = {
-            "names": as_array(tree["names"]),
-            "kinds": kinds and Kinds(**kinds),
-            "keywords": keywords and Keywords(**keywords),
-        }
-        return cls(**tree | parts)
+        cells: dict[str, Any] = {name: Cells(*tree[name]) for name in ("pulls", "start")}
+        cells["labels"] = as_array(tree["labels"])
+        return cls(**tree | cells)
+
+    @property
+    def size(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def has_repeats(self) -> bool:
+        return self.likelihood in ("negative_binomial", "dirichlet_multinomial")
 
 
 class Dirichlet(NamedTuple):
-    """The part of a layer's Psi in which each factor's weights sum to 1."""
+    """Consecutive inputs of a layer's Psi, over which each factor's weights sum to 1."""
 
     layer: int
     inputs: slice
     prior: float
-    kinds: Kinds | None = None  # then they do so within each kind
+    parts: Sequence[Array] = ()  # if there are several blocks in it, they do so within each
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
     """All that defines the model, with the settings' defaults resolved."""
 
-    blocks: tuple[Block, ...]  # the data's columns come first
+    blocks: tuple[Block, ...]  # those of the data's columns come first
     widths: tuple[int, ...]
     eta: tuple[float, ...]
     fixed_rates: tuple[float, ...]  # c of each layer, or 0 where each row learns its own
@@ -115,7 +94,7 @@ class Structure:
     kernel: str = "auto"
     learns_eta: bool = False  # then `eta` is only where it starts
     adapts: bool = False  # it has backgrounds, learns c's prior, and may lose factors in burn-in
-    knowledge: Knowledge | None = None  # until a fit has put it into the first block
+    named: tuple[str, ...] = ()  # the first topics, which keep their places
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
@@ -127,57 +106,58 @@ class Structure:
         return len(self.widths)
 
     @property
+    def seen(self) -> list[Block]:
+        """The blocks of the data's columns."""
+        return [block for block in self.blocks if block.is_seen]
+
+    @property
+    def kinds(self) -> list[Block]:
+        """The same, but none if the columns have no kinds."""
+        return [block for block in self.blocks if block.name is not None]
+
+    @property
     def n_features(self) -> int:
-        return sum(block.size for block in self.blocks if block.is_seen)
-
-    @property
-    def likelihood(self) -> str:
-        """The data's. It is "auto" until a fit has chosen."""
-        return self.blocks[0].likelihood
-
-    @property
-    def kinds(self) -> Kinds | None:
-        return self.blocks[0].kinds
-
-    @property
-    def keywords(self) -> Keywords | None:
-        return self.blocks[0].keywords
-
-    @property
-    def likelihoods(self) -> list[str]:
-        """That of each part of layer 0's inputs, which is a kind or else a block."""
-        first, *others = (block.likelihood for block in self.blocks)
-        return (self.kinds.likelihoods(first) if self.kinds else [first]) + others
-
-    def input_parts(self) -> Array:
-        """Each input's place among those."""
-        n_parts, sizes = len(self.likelihoods), [block.size for block in self.blocks]
-        parts = np.arange(n_parts - len(sizes), n_parts, dtype=np.uint8).repeat(sizes)
-        if self.kinds:
-            parts[: sizes[0]] = self.kinds.codes
-        return parts
+        return sum(block.size for block in self.seen)
 
     @property
     def has_repeats(self) -> bool:
-        return not WITH_REPEATS.isdisjoint(self.likelihoods)
-
-    @property
-    def ends(self) -> list[int]:
-        return list(accumulate(block.size for block in self.blocks))
+        return any(block.has_repeats for block in self.blocks)
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
         """Inputs and factors of each layer, with all blocks."""
-        return list(pairwise((self.ends[-1], *self.widths)))
+        return list(pairwise((sum(block.size for block in self.blocks), *self.widths)))
+
+    def block_numbers(self) -> Array:
+        """Of each input of layer 0."""
+        numbers = np.zeros(self.shapes[0][0], np.uint8)
+        for number, block in enumerate(self.blocks[1:], start=1):
+            numbers[block.inputs] = number
+        return numbers
+
+    def pulls(self, n_rows: int) -> Cells:
+        """As whole numbers, so that they can be added to the counts from which Psi is drawn."""
+        cells = Cells.joined([block.pulls for block in self.blocks])
+        return cells._replace(amounts=np.ceil(cells.amounts * n_rows))
+
+    @property
+    def likelihood(self) -> str:
+        """The data's, by the name that the setting gives it."""
+        return "negative_binomial" if self.has_repeats else "poisson"
+
+    def start(self) -> Cells:
+        return Cells.joined([block.start for block in self.blocks])
 
     def dirichlets(self, eta: Sequence[float]) -> list[Dirichlet]:
-        """One for each layer, and then one for each block after the first."""
-        first, *others = (
-            Dirichlet(0, slice(end - block.size, end), block.prior or eta[0], block.kinds)
-            for block, end in zip(self.blocks, self.ends, strict=True)
-        )
+        """One for the data's columns, one for each upper layer, and one for each other block."""
+        parts = [block.inputs for block in self.kinds]
         upper = (Dirichlet(at, slice(self.widths[at - 1]), eta[at]) for at in range(1, self.depth))
-        return [first, *upper, *others]
+        others = (
+            Dirichlet(0, slice(block.inputs[0], block.inputs[-1] + 1), block.prior or eta[0])
+            for block in self.blocks
+            if not block.is_seen
+        )
+        return [Dirichlet(0, slice(self.n_features), eta[0], parts), *upper, *others]
 
 
 def with_tuples(tree: dict[str, Any]) -> dict[str, Any]:
@@ -186,7 +166,7 @@ def with_tuples(tree: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_array(names: Any) -> Array | None:
-    """And arrays of text."""
+    """JSON gives arrays of text back as lists too."""
     return np.array(names, object) if isinstance(names, list) else names
 
 
@@ -213,26 +193,26 @@ class Parameters:
     top_rates: Array  # lambda above the top layer
     concentration: float = 1.0  # under the negative binomial; the larger, the fewer repeats
     backgrounds: list[Array] = field(default_factory=list)  # drives of their own, below the top
-    links: list[Array] = field(default_factory=list)  # the upper Psi's cells that may be above 0
     rate_prior: float = 1.0  # the rate of the exponential prior of layer 0's c
 
-    def without(self, retired: list[Array]) -> Self:
-        """A factor that has left the model has an r of 0, and no weight anywhere."""
+    def within(self, alive: list[Array]) -> Self:
+        """A copy in which the retired factors have no weight anywhere."""
 
-        def zeroed(layers: list[Array]) -> list[Array]:
-            return [np.where(gone, 0, own) for own, gone in zip(layers, retired, strict=False)]
+        def masked(layers: list[Array]) -> list[Array]:
+            return [np.where(kept, own, 0) for own, kept in zip(layers, alive, strict=False)]
 
         return replace(
             self,
-            dispersions=zeroed(self.dispersions),
-            start_weights=zeroed(self.start_weights),
-            top_rates=np.where(retired[-1], 0, self.top_rates),
-            backgrounds=zeroed(self.backgrounds),
+            dispersions=masked(self.dispersions),
+            start_weights=masked(self.start_weights),
+            top_rates=np.where(alive[-1], self.top_rates, 0),
+            backgrounds=masked(self.backgrounds),
         )
 
-    @property
-    def retired(self) -> list[Array]:
-        return [own == 0 for own in self.dispersions]
+
+def first_weight(width: int) -> float:
+    """The prior weight of each of a layer's factors in a row that knows nothing yet."""
+    return min(0.1, 10 / width)
 
 
 def as_shares(amounts: Array) -> Array:
@@ -241,9 +221,9 @@ def as_shares(amounts: Array) -> Array:
     return amounts / amounts.sum(axis=-1, keepdims=True)
 
 
-def scale_within(table: Array, kinds: Kinds | None) -> None:
-    """In place, make each factor of a table of inputs by factors sum to 1 within each kind."""
-    for own in kinds.members() if kinds else [slice(None)]:
+def scale_within(table: Array, parts: Sequence[Array]) -> None:
+    """In place, make each factor of a table of inputs by factors sum to 1, within each part."""
+    for own in parts or (slice(None),):
         table[own] /= table[own].sum(axis=0)
 
 

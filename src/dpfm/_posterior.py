@@ -54,17 +54,18 @@ class Posterior:
     chains: list[list[Draw]]
     history: History
     n_iter: int
-    n_steps: int  # the place in SVI's schedule from which partial_fit goes on
+    n_steps: int  # the count of SVI's steps from which partial_fit goes on
     burn_in: int
     n_rows: int
     row_lengths: Array  # evenly spaced quantiles
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
     has_structure: bool = True  # unless the rows were tested, and differ only by chance
+    stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
 
     def __post_init__(self) -> None:
-        if (keywords := self.structure.keywords) and not self.given_names:
+        if (named := self.structure.named) and not self.given_names:
             names: list[list[str | None]] = [[None] * width for width in self.structure.widths]
-            names[0][: len(keywords.names)] = keywords.names
+            names[0][: len(named)] = named
             self.given_names = names
 
     def __getstate__(self) -> dict[str, Any]:
@@ -105,9 +106,7 @@ class Posterior:
 
     def kind_columns(self) -> dict[str | None, Array]:
         """Each kind's columns; or all, under None."""
-        if kinds := self.structure.kinds:
-            return dict(zip(kinds.names, kinds.members(), strict=True))
-        return {None: np.arange(self.columns.size)}
+        return {block.name: block.inputs for block in self.structure.seen}
 
     @cached_property
     def mean_draw(self) -> Draw:
@@ -127,7 +126,7 @@ class Posterior:
             if layers:  # switching on a factor that explains nothing means nothing
                 pooled[~layers[-1].active] = 0
             pooled += loadings.prior
-            scale_within(pooled, None if level else self.structure.kinds)
+            scale_within(pooled, [] if level else [block.inputs for block in self.structure.kinds])
             layer = Layer(
                 components=np.ascontiguousarray(pooled.T),
                 prevalence=as_shares(means[Sum.ASSIGNED]),

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpfm import _core
-from dpfm._model import Block, Knowledge, Structure
+from dpfm._model import Block, Structure
+from dpfm._native import MAX_WIDTH
 from dpfm._utils.checks import one_of, real_number, whole_number
 
 MAX_DEPTH = 32
@@ -47,7 +47,7 @@ def _widths(name: str, layers: Any) -> tuple[int, ...]:
     widths = layers if _is_sequence(layers) else [layers]
     if not 1 <= len(widths) <= MAX_DEPTH:
         raise ValueError(f"{name} must give 1 to {MAX_DEPTH} widths, such as (128, 64).")
-    return tuple(whole_number(f"Each of {name}", width, 1, _core.MAX_WIDTH) for width in widths)
+    return tuple(whole_number(f"Each of {name}", width, 1, MAX_WIDTH) for width in widths)
 
 
 def _eta(name: str, eta: Any) -> str | float | tuple[float, ...]:
@@ -192,21 +192,16 @@ class Settings:
             return real_number(f"learning_rate({step})", rate(step), 0, 1)
         return (step + self.tau) ** -self.kappa if isinstance(rate, str) else rate
 
-    def structure(self, n_features: int, *others: Block) -> Structure:
+    def structure(self, blocks: Sequence[Block]) -> Structure:
         depth, learns_eta = len(self.layers), self.eta == "learn"
         rates = (0.0,) + (0.0 if self.link == "gamma" else 1.0,) * (depth - 1)
         if self.b is not None:
             rates = ((1 - self.b) / self.b,) * depth
         adapts = self.b is None  # the paper's model is left as it is
-        data = Block(
-            n_features, "poisson" if self.likelihood == "auto" and not adapts else self.likelihood
-        )
-        blocks, eta = (data, *others), self._priors(n_features)
-        asked = self.keywords or (), self.keyword_weight or 1, self.group_weights or ()
-        known = Knowledge(*asked, is_variational=self.inference == "svi")
-        return Structure(
-            blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta, adapts, known
-        )
+        eta = self._priors(sum(block.size for block in blocks if block.is_seen))
+        named = tuple(name for name, _ in self.keywords or ())
+        choices = self.link, self.kernel, learns_eta, adapts, named
+        return Structure(tuple(blocks), self.layers, eta, rates, *choices)
 
     def _priors(self, n_features: int) -> tuple[float, ...]:
         if self.eta == "1/K":

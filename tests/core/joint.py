@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dpfm._model import Block, Keywords, Kinds, Parameters, Structure, as_shares, scale_within
-from dpfm._utils.native import factor_table
+from dpfm._model import Block, Cells, Parameters, Structure, as_shares, scale_within
+from dpfm._native import factor_table
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400
@@ -15,43 +15,39 @@ REPEAT = 0xFFFF
 
 
 def structure_of(n_columns, *arguments, **keywords):
-    return Structure((Block(n_columns),), *arguments, **keywords)
+    return Structure((Block(np.arange(n_columns)),), *arguments, **keywords)
 
 
 def with_labels(structure, n_classes):
-    labels = Block(n_classes, "multinomial", 1 / n_classes, LABEL_WEIGHT, is_seen=False)
+    inputs = structure.n_features + np.arange(n_classes)
+    labels = Block(inputs, "multinomial", 1 / n_classes, LABEL_WEIGHT, is_seen=False)
     return replace(structure, blocks=(*structure.blocks, labels))
 
 
 def with_repeats(structure):
-    data, *others = structure.blocks
-    return replace(structure, blocks=(replace(data, likelihood="negative_binomial"), *others))
-
-
-class MixedKinds(Kinds):
-    """The second is multinomial, as a weighted kind is, but its tokens are drawn one by one."""
-
-    def likelihoods(self, of_block):
-        first, _, last = super().likelihoods(of_block)
-        return [first, "multinomial", last]
+    """The second kind stays multinomial, as a weighted one does."""
+    likelihoods = ["negative_binomial"]
+    if structure.kinds:
+        likelihoods = ["dirichlet_multinomial", "multinomial", "dirichlet_multinomial"]
+    pairs = zip(structure.seen, likelihoods, strict=True)
+    data = [replace(block, likelihood=own) for block, own in pairs]
+    return replace(structure, blocks=(*data, *structure.blocks[len(data) :]))
 
 
 def with_kinds(structure):
     """Three, of two columns each, and interleaved."""
-    kinds = MixedKinds("abc", np.arange(6, dtype=np.uint8) % 3, np.ones(3, int), np.ones(3) / 3)
-    data, *others = structure.blocks
-    return replace(structure, blocks=(replace(data, size=6, kinds=kinds), *others))
+    kinds = (Block(np.array([at, at + 3]), "multinomial", name="abc"[at]) for at in range(3))
+    return replace(structure, blocks=tuple(kinds))
 
 
 def with_keywords(structure):
-    cells, nothing = np.array([[0, 3, 3], [0, 0, 1]]), np.zeros((2, 0), int)
-    keywords = Keywords("ab", cells, np.array([0.4, 0.2, 0.6]), 10, nothing, np.zeros(0))
-    data, *others = structure.blocks
-    return replace(structure, blocks=(replace(data, keywords=keywords), *others))
+    pulls = Cells(np.array([0, 3, 3]), np.array([0, 0, 1]), np.array([1, 0.5, 1.5]))
+    blocks = (replace(block, pulls=pulls.among(block.inputs)) for block in structure.blocks)
+    return replace(structure, blocks=tuple(blocks))
 
 
 def has_labels(structure):
-    return len(structure.blocks) > 1
+    return not structure.blocks[-1].is_seen
 
 
 @dataclass
@@ -78,21 +74,21 @@ class Locals:
         return (self.counts[0].sum(axis=1) <= LONGEST) & np.isfinite(self.scales[:, -1])
 
 
-def draw_globals(structure, rng):
+def draw_globals(structure, rng, n_rows=1):
     loadings = [np.zeros(shape) for shape in structure.shapes]
     for layer, inputs, prior, kinds in structure.dirichlets(structure.eta):
         size, width = loadings[layer][inputs].shape
         loadings[layer][inputs] = rng.dirichlet(np.full(size, prior), width).T
-        if layer == 0 and inputs.start == 0 and (keywords := structure.keywords):
+        if layer == 0 and inputs.start == 0 and (pulls := structure.pulls(n_rows)).amounts.size:
             priors = np.full((size, width), prior)
-            priors[*keywords.cells] += keywords.counts(keywords.n_rows)
+            priors[pulls.inputs, pulls.topics] += pulls.amounts
             loadings[0][inputs] = rng.gamma(priors)
-            scale_within(loadings[0][inputs], None)
+            scale_within(loadings[0][inputs], [])
         if kinds:  # the parts of a Dirichlet, each scaled to sum to 1, are independent Dirichlets
             scale_within(loadings[0][inputs], kinds)
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
     top_rates = rng.gamma(1.0, size=structure.widths[-1])
-    concentration = rng.gamma(1.0) if "negative_binomial" in structure.likelihoods else 1.0
+    concentration = rng.gamma(1.0) if structure.blocks[0].likelihood == "negative_binomial" else 1.0
     backgrounds = [
         rng.gamma(1.0, size=width) for width in structure.widths[:-1] if structure.adapts
     ]
@@ -144,7 +140,7 @@ def draw_seats(structure, theta, scales, rng):
     if not structure.kinds:
         return None, 0
     total, places = theta.sum(axis=1, keepdims=True), np.arange(MOST_OF_A_KIND)
-    repeats = np.isin(structure.likelihoods[:3], "dirichlet_multinomial")
+    repeats = np.array([block.has_repeats for block in structure.kinds])
     lengths = rng.integers(-2, MOST_OF_A_KIND + 1, (len(theta), 3)).clip(0)
     tables = np.tile(places, (len(theta), 3, 1))
     for at in places[1:]:

@@ -14,15 +14,12 @@ from scipy.sparse import csr_array
 from dpfm import _core
 from dpfm._data.sources import RowBatch
 from dpfm._fit import gibbs_chain as gibbs
-from dpfm._fit.schedule import SamplingSchedule
-from dpfm._model import Sum
-from dpfm._sweep import Rows, Statistics, Sweep
+from dpfm._fit.burn_in.start import blank_state
+from dpfm._fit.chain import Visit
+from dpfm._model import Cells, Structure, Sum
+from dpfm._native import Rows, Statistics, Sweep
 from tests.core import joint
 from tests.core.laws import Z_LIMIT
-
-EXACT_FROM_THE_START = SamplingSchedule(
-    warm_up=0, merge_until=0, merge_every=1, burn_in=0, thinning=1, n_draws=1
-)
 
 each_link = pytest.mark.parametrize("link", ["bernoulli", "gamma"])
 each_kernel = pytest.mark.parametrize("kernel", ["collapsed", "blocked"])
@@ -74,9 +71,9 @@ def row_changes(structure, n_rows=20_000, n_sweeps=3, boost=1):
 
     def sweep(number, matrix, flat):
         rows = Rows(structure, matrix)
-        rows.native.restore(**flat)
+        rows.restore(flat)
         rows.collect(Sweep(parameters, tables, number, exact=2), Statistics(structure), 2)
-        return rows.native.state(), loadings
+        return rows.state(), loadings
 
     before = joint.row_summaries(structure, loadings, parameters, state, data)
     _, state, data = alternate(structure, loadings, state, data, sweep, n_sweeps, rng)
@@ -92,8 +89,7 @@ def all_summaries(structure, loadings, parameters, state, data):
             result[f"r {level}"] = np.log1p(r).sum()
             result[f"spread of r {level}"] = (np.log1p(r) ** 2).sum()
         result[f"Psi {level}"] = (loadings[level] ** 2).sum()
-    if structure.keywords:
-        result["keywords"] = loadings[0][*structure.keywords.cells].sum()
+    result["keywords"] = loadings[0][structure.blocks[0].pulls[:2]].sum()
     if structure.link == "bernoulli":  # the gamma link has none
         result["top rates"] = np.log1p(parameters.top_rates).sum()
     for level, own in enumerate(parameters.backgrounds):
@@ -103,25 +99,27 @@ def all_summaries(structure, loadings, parameters, state, data):
     return result
 
 
-def chain_changes(structure, n_chains=300, n_rows=4, n_sweeps=2):
+def chain_changes(structure, n_chains=300, n_rows=4, n_sweeps=2, **cuts):
     """The estimator's own sweep, globals included."""
     rng = np.random.default_rng(1)
     changes = []
 
     def sweep(number, matrix, flat):
         nonlocal loadings, parameters
-        chain = gibbs.LocalChain(
-            structure, EXACT_FROM_THE_START, len(changes), RowBatch(matrix, np.arange(n_rows))
-        )
-        chain.rows.native.restore(**flat)
-        chain.parameters, chain.loadings = parameters, joint.as_tables(loadings)
-        chain.step(number, 1)
-        parameters = chain.parameters
+        state = replace(blank_state(structure, n_rows), parameters=parameters, **cuts)
+        batch = RowBatch(matrix, np.arange(n_rows))
+        chain = gibbs.LocalChain(structure, state, len(changes), batch)
+        chain.rows.restore(flat)
+        chain.loadings = joint.as_tables(loadings)
+        chain.visit(Visit(number, set_loadings=lambda *_: None), 1)
+        chain.update(number, 1)
+        chain.draw_loadings(number, 1)  # as the next visit would
+        parameters = chain.state.parameters
         loadings = [t[:, :k] for t, k in zip(chain.loadings, structure.widths, strict=True)]
-        return chain.rows.native.state(), loadings
+        return chain.rows.state(), loadings
 
     while len(changes) < n_chains:
-        loadings, parameters = joint.draw_globals(structure, rng)
+        loadings, parameters = joint.draw_globals(structure, rng, n_rows)
         state, data = joint.draw_rows(structure, loadings, parameters, n_rows, rng)
         if len(data.counts) < n_rows or not data.counts.any():
             continue
@@ -185,19 +183,18 @@ def test_backgrounds_keep_the_joint_law(kernel, link):
 
 @each_link
 def test_retired_factors_and_cut_links_leave_the_model_of_the_rest(link, monkeypatch):
-    correct, retired = joint.draw_globals, [np.arange(4) == 1, np.arange(3) == 2]
+    correct, alive = joint.draw_globals, [np.arange(4) != 1, np.arange(3) != 2]
+    links = [~np.eye(4, 3, dtype=bool)]
 
-    def without_them(structure, rng):
-        loadings, parameters = correct(structure, rng)
-        parameters.links = [~np.eye(4, 3, dtype=bool)]
-        loadings[1][retired[0]] = 0
-        loadings[1] *= parameters.links[0]
+    def without_them(*arguments):
+        loadings, parameters = correct(*arguments)
+        loadings[1] *= links[0] * alive[0][:, None]
         loadings[1] /= loadings[1].sum(axis=0)
-        return loadings, parameters.without(retired)
+        return loadings, parameters.within(alive)
 
     monkeypatch.setattr(joint, "draw_globals", without_them)
     structure = replace(make_structure((4, 3), "collapsed", link=link), adapts=True)
-    score, name = largest_drift(chain_changes(structure))
+    score, name = largest_drift(chain_changes(structure, alive=alive, links=links))
     assert score < Z_LIMIT, name
 
 
@@ -217,14 +214,21 @@ def test_rows_with_kinds_keep_their_law(kernel, repeats, fixed, link):
     ("kernel", "link", "has_kinds"), [("collapsed", "bernoulli", False), ("blocked", "gamma", True)]
 )
 def test_keywords_and_kinds_keep_the_joint_law(kernel, link, has_kinds):
-    structure = joint.with_keywords(make_structure((3, 2), kernel, link=link))
+    structure = make_structure((3, 2), kernel, link=link)
     structure = joint.with_repeats(joint.with_kinds(structure)) if has_kinds else structure
-    score, name = largest_drift(chain_changes(structure, n_chains=200))
+    score, name = largest_drift(chain_changes(joint.with_keywords(structure), n_chains=200))
     assert score < Z_LIMIT, name
 
 
 def test_forgotten_keywords_are_caught(monkeypatch):
-    monkeypatch.setattr(gibbs.LocalChain, "keyword_counts", lambda _, own: own.counts(0))
+    correct = gibbs.LocalChain.draw_loadings
+
+    def planted(chain, *arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(Structure, "pulls", lambda *_: Cells())
+            correct(chain, *arguments)
+
+    monkeypatch.setattr(gibbs.LocalChain, "draw_loadings", planted)
     structure = joint.with_keywords(make_structure((3,), "collapsed"))
     assert largest_drift(chain_changes(structure, n_chains=100, n_sweeps=1))[0] > Z_LIMIT
 
@@ -261,11 +265,11 @@ def test_statistics_match_the_new_state(instruction_set, kernel):
     loadings, parameters = joint.draw_globals(structure, rng)
     state, data = joint.draw_rows(structure, loadings, parameters, 20_000, rng)
     rows = Rows(structure, csr_array(data.counts))
-    rows.native.restore(**joint.to_native(structure, state, data))
+    rows.restore(joint.to_native(structure, state, data))
     statistics = Statistics(structure)
     tables = joint.as_tables(loadings)
     rows.collect(Sweep(parameters, tables, 0), statistics, 2)
-    state = joint.from_native(structure, rows.native.state(), data)
+    state = joint.from_native(structure, rows.state(), data)
 
     assert (statistics.counts[0].sum(axis=1) == data.counts.sum(axis=0)).all()
     assert (statistics.counts[1].sum(axis=1) == statistics.sums()[0][Sum.SENT]).all()

@@ -9,8 +9,7 @@ from scipy.sparse import csr_array
 from dpfm import _core
 from dpfm._draws import SparseLoadings
 from dpfm._model import Parameters
-from dpfm._sweep import Rows, Statistics, Sweep
-from dpfm._utils.native import factor_table
+from dpfm._native import Rows, Statistics, Sweep, factor_table
 from tests.core.joint import as_tables, structure_of
 from tests.core.laws import FALSE_ALARM, assert_follows, whole_edges
 
@@ -67,12 +66,12 @@ def test_a_token_among_others_follows_its_weights(instruction_set, n_occupied):
         width, "collapsed", r, top_rates, column, n_rows, len(tokens)
     )
     no_holdings = np.zeros(n_rows + 1, np.int64), np.zeros(0, np.int64)
-    rows.native.restore(
+    rows._native.restore(
         np.tile(tokens, n_rows).astype(np.uint16), *no_holdings, np.tile([0.5, 0], n_rows)
     )
     statistics = Statistics(structure)
     rows.collect(sweep, statistics, 2)
-    moved = rows.native.state()["tokens"]
+    moved = rows.state()["tokens"]
 
     others, odds = np.bincount(tokens[1:], minlength=width), np.expm1(top_rates) * 3.0**-r
     weights = column * np.where(others, others + r, r * odds / (1 + odds))
@@ -95,10 +94,9 @@ def test_a_blocked_split_is_multinomial(instruction_set, count):
     )
     holdings = np.tile([[0, unit, 0] for unit in range(5)], (n_rows, 1)).ravel()
     scales = np.tile([0.5, 0], n_rows)
-    rows.native.restore(np.zeros(0, np.uint16), 5 * np.arange(n_rows + 1), holdings, scales)
-    rates, presence = factor_table(n_rows, 5), factor_table(n_rows, 5)
-    rows.average(sweep, 0, (rates, presence, np.zeros((n_rows, 1))), True, 2)
-    state = rows.native.state()
+    rows._native.restore(np.zeros(0, np.uint16), 5 * np.arange(n_rows + 1), holdings, scales)
+    rows.average(sweep, 0, True, 2)
+    state = rows.state()
     _, units, held = state["holdings"].reshape(-1, 3).T
     for unit in range(structure.widths[0]):
         parts = np.zeros(n_rows, int)
@@ -111,8 +109,7 @@ def test_gate_chances_hold_from_tiny_to_huge_drives(instruction_set):
     top_rates, r = (grid.ravel() for grid in np.meshgrid(np.logspace(-12, 4, 65), [1e-9, 0.5, 20]))
     width = len(r)
     _, sweep, rows = one_layer(width, "collapsed", r, top_rates, np.full(width, 0.5), 1, 0)
-    rates, presence = factor_table(1, width), factor_table(1, width)
-    rows.average(sweep._replace(ungated=1), 0, (rates, presence, np.zeros((1, 1))), True, 1)
+    presence = rows.average(sweep._replace(ungated=1), 0, True, 1).presence
     log_odds = top_rates + np.log(-np.expm1(-top_rates)) - r * np.log(3)
     assert_allclose(presence[0, :width], stats.logistic.cdf(log_odds), rtol=2e-5)
 
@@ -176,10 +173,10 @@ def test_mismatched_arrays_are_refused():
         Rows(structure_of(3, (5, 2), (), (0, 1)), matrix).collect(start, statistics, 1)
     rows.collect(start, statistics, 1)
     for name, value in [("tokens", 4), ("holdings", 9), ("scales", np.nan), ("holding_offsets", 1)]:
-        state = rows.native.state()
+        state = rows.state()
         state[name][:] = value
         with pytest.raises(ValueError, match=r"range|offsets"):
-            rows.native.restore(**state)
+            rows.restore(state)
 
 
 @pytest.mark.parametrize("kernel", ["collapsed", "blocked"])

@@ -7,14 +7,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from dpfm import _core
+from dpfm import _native
 
 from dpfm._cli import fitting, showing, applying, effects  # noqa: F401  # isort: skip
 from dpfm._cli.command import COMMANDS
 from dpfm._cli.flags import with_flag_names
 from dpfm._cli.output import drop_unwritable, say
+from dpfm._native import thread_count
 from dpfm._utils.interrupts import Terminated, on_termination
-from dpfm._utils.native import thread_count
 from dpfm._utils.notes import counted
 from dpfm._version import __version__
 
@@ -32,8 +32,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _version() -> str:
-    threads = counted(thread_count(None), "thread") if _core.has_openmp() else "1 thread, no OpenMP"
-    return f"dpfm {__version__} ({_core.instruction_set()}, {threads})"
+    threads = (
+        counted(thread_count(None), "thread") if _native.has_openmp() else "1 thread, no OpenMP"
+    )
+    return f"dpfm {__version__} ({_native.instruction_set()}, {threads})"
 
 
 def _parser() -> _Parser:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._data.sources import SideData
-from dpfm._model import Block
+from dpfm._model import Block, Cells
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed
 
@@ -20,13 +20,18 @@ _WITHHELD_EVERY = 2
 @dataclass(frozen=True, kw_only=True)
 class Labels(SideData):
     codes: Array  # each row's place among the classes, or -1
-    withheld: Array  # whether a row's label is kept from the topics
 
 
-def class_block(classes: Array, form: str, weight: int) -> Block:
-    """It has an input for each class, in order, and ``weight`` tokens for each label."""
-    likelihood = "multinomial" if form == "exact" else form
-    return Block(len(classes), likelihood, 1 / len(classes), weight, False, _HEAD_START, classes)
+def class_block(classes: Array, form: str, weight: int, shape: tuple[int, int]) -> Block:
+    """An input for each class, after the data's. ``shape`` has the numbers of columns and topics.
+
+    Classes and topics are paired off in turn at the start, so that each class has its own.
+    """
+    (n_columns, n_topics), size = shape, len(classes)
+    turns = np.arange(max(size, n_topics))
+    start = Cells(n_columns + turns % size, turns % n_topics, np.full(len(turns), _HEAD_START))
+    inputs, likelihood = n_columns + np.arange(size), "multinomial" if form == "exact" else form
+    return Block(inputs, likelihood, 1 / size, weight, is_seen=False, labels=classes, start=start)
 
 
 def places_in_class(codes: Array) -> Array:
@@ -46,22 +51,19 @@ def _to_withhold(codes: Array) -> Array:
     if 2 * len(labelled) < len(codes):
         every = max(_WITHHELD_EVERY, len(labelled) // _MOST_WITHHELD)
         withheld[labelled] = places_in_class(codes[labelled]) % every == 1
-    return withheld & (withheld.sum() >= _FEWEST_WITHHELD)
+    return np.flatnonzero(withheld & (withheld.sum() >= _FEWEST_WITHHELD))
 
 
 def encode_labels(known: Array, labels: Array, block: Block, withholds: bool = False) -> Labels:
     """Takes what `split_labels` gave."""
     codes = np.full(len(known), -1, np.int32)
-    codes[known] = pd.Index(block.names).get_indexer(labels)
+    codes[known] = pd.Index(block.labels).get_indexer(labels)
     if (strange := codes[known] < 0).any():
         raise ValueError(
             f"y has {listed(pd.unique(labels[strange]))}, but the classes are "
-            f"{listed(np.asarray(block.names), 10)}."
+            f"{listed(np.asarray(block.labels), 10)}."
         )
-    withheld = _to_withhold(codes) & withholds
-    shown = known & ~withheld
-    entries = np.full(shown.sum(), block.weight), codes[shown], np.append(0, shown.cumsum())
-    digest = f" {hashlib.sha256(codes.data).hexdigest()}" + " withheld" * bool(withheld.any())
-    tokens = csr_array(entries, shape=(len(codes), block.size))
-    whole = encode_labels(known, labels, block) if withheld.any() else None
-    return Labels((block,), tokens, digest, whole, codes=codes, withheld=withheld)
+    entries = np.ones(known.sum(), np.int64), codes[known], np.append(0, known.cumsum())
+    tokens, digest = csr_array(entries, (len(codes), block.size)), hashlib.sha256(codes.data)
+    withheld = _to_withhold(codes)[: None if withholds else 0]
+    return Labels((block,), tokens, digest.hexdigest(), withheld, codes=codes)

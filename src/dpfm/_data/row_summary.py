@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm import _core
-from dpfm._utils.native import Array, row_hashes
+from dpfm._native import MAX_TOTAL, row_hashes
+from dpfm._utils.native import Array
 
 _BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
 
@@ -51,8 +51,8 @@ class RowSummary:
     def require_tokens(self) -> None:
         if not self.n_tokens:
             raise ValueError("X is all zeros, so there is nothing to fit.")
-        if self.n_tokens > _core.MAX_TOTAL:
-            raise ValueError(f"The counts sum to more than the limit of {_core.MAX_TOTAL:.0e}.")
+        if self.n_tokens > MAX_TOTAL:
+            raise ValueError(f"The counts sum to more than the limit of {MAX_TOTAL:.0e}.")
 
     def length_quantiles(self) -> Array:
         if not len(self.lengths):

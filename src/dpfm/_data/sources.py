@@ -6,7 +6,7 @@ import os
 import zipfile
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,8 +19,9 @@ from dpfm._counts import Columns, Counts, as_table
 from dpfm._data import shards as _shards
 from dpfm._data.row_summary import RowSummary
 from dpfm._model import Block
+from dpfm._native import sparse_arrays
 from dpfm._utils.files import reporting_damage
-from dpfm._utils.native import Array, sparse_arrays
+from dpfm._utils.native import Array
 
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
 WINDOW = 1 << 22
@@ -40,15 +41,21 @@ class SideData:
 
     blocks: tuple[Block, ...] = ()
     tokens: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.int64))
-    digest: str = ""  # the end of the data's fingerprint
-    whole: "SideData | None" = None  # if this holds some tokens back
+    digest: str = ""  # tells it from other side data, in a checkpoint
+    # The rows whose tokens the topics are not shown.
+    withheld: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def shown(self, rows: Array) -> csr_array:
+        tokens = csr_array(self.tokens[rows] * ~np.isin(rows, self.withheld)[:, None])
+        tokens.eliminate_zeros()
+        return tokens
 
     def join(self, batch: RowBatch) -> RowBatch:
         if not self.blocks:
             return batch
         if batch.numbers.max(initial=0) >= self.tokens.shape[0]:
             raise ValueError(f"y has {self.tokens.shape[0]:,} labels, but X has more rows.")
-        parts = [batch.matrix, self.tokens[batch.numbers]]
+        parts = [batch.matrix, self.shown(batch.numbers)]
         return RowBatch(sparse.hstack(parts, format="csr"), batch.numbers)
 
 
@@ -58,12 +65,13 @@ class Source(ABC):
     columns: Columns
     digest: str
     side = SideData()
+    keywords: Sequence[Array] = ()  # the columns of each topic that the user has named
     summary: RowSummary | None = None  # known if the rows are at hand, here or on a cluster
     is_distributed = False
 
     def fingerprint(self) -> str:
         """What tells this corpus from another, in a checkpoint."""
-        return self.digest + self.side.digest
+        return self.digest
 
     @abstractmethod
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
@@ -120,7 +128,7 @@ class InMemory(Source):
         self.n_entries = counts.matrix.nnz
 
     def fingerprint(self) -> str:
-        return _digest(self.matrix) + self.side.digest
+        return _digest(self.matrix)
 
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
         order = np.arange(self.n_rows) if rng is None else rng.permutation(self.n_rows)

@@ -13,16 +13,18 @@ from tqdm.auto import tqdm
 
 from dpfm._archive import write_archive
 from dpfm._data.sources import Source
-from dpfm._fit.checkpoint import resume, run_state
+from dpfm._fit.checkpoint import resume, run_tree
 from dpfm._fit.gibbs import LocalGibbs
+from dpfm._fit.phases import burn_in
 from dpfm._fit.run import Run
+from dpfm._fit.stream import Stream
 from dpfm._fit.svi import LocalSvi
+from dpfm._native import thread_count
 from dpfm._posterior import Posterior
-from dpfm._settings import Settings, resolve_seed
+from dpfm._settings import Settings
 from dpfm._utils.checks import real_number
 from dpfm._utils.files import PathLike, remove_leftovers, require_writable
 from dpfm._utils.interrupts import on_termination, uninterrupted
-from dpfm._utils.native import thread_count
 from dpfm._utils.notes import note
 
 _LEAST_GAIN = 1e-3  # in validation perplexity, relative
@@ -31,7 +33,7 @@ Callback = Callable[[Any, dict[str, float]], object]
 
 
 class Model(Protocol):
-    _run: Run | None
+    _fitted: Run | Posterior | None
 
     def save(self, path: PathLike) -> None: ...
     def _follow(self, run: Run) -> None: ...
@@ -43,10 +45,10 @@ class Model(Protocol):
 class FitOptions:
     """The arguments of ``fit`` that concern the loop."""
 
-    checkpoint: PathLike | None
-    checkpoint_every: float
-    resume: bool
-    callback: Callback | None
+    checkpoint: PathLike | None = None
+    checkpoint_every: float = 300
+    resume: bool = False
+    callback: Callback | None = None
     validate: Callable[[Posterior], float] | None = None
     output: PathLike | None = None  # for the finished model
     keeps_checkpoint: bool = True  # once that is saved
@@ -70,23 +72,27 @@ def _new_run(settings: Settings, source: Source) -> Run:
 
 def train(model: Model, settings: Settings, source: Source, options: FitOptions) -> bool:
     """Return whether the fit came to its end. Its first iteration replaces the earlier fit."""
-    run, path, threads = (
-        _new_run(settings, source),
-        options.checkpoint,
-        thread_count(settings.n_jobs),
-    )
-    earlier = path if path is not None and Path(path).exists() else model._run
+    run, path = _new_run(settings, source), options.checkpoint
+    earlier = path if path is not None and Path(path).exists() else model._fitted
+    if isinstance(earlier, Posterior | Stream):
+        earlier = None
     if options.resume and earlier is not None:
-        resume(run, earlier, threads)
+        resume(run, earlier, thread_count(settings.n_jobs))
         model._follow(run)
     elif options.resume and path is None:
         raise ValueError("There is no interrupted fit to resume; pass its checkpoint.")
     else:
-        rolling = bool(options.validate and settings.n_iter_no_change)
-        run.start(run.plan(rolling), resolve_seed(settings.random_state))
+        is_rolling = bool(options.validate and settings.n_iter_no_change)
+        run.begin(is_rolling, thread_count(settings.n_jobs))
+    return drive(model, run, options)
 
+
+def drive(model: Model, run: Run, options: FitOptions) -> bool:
+    """Make the run's iterations, and return whether it came to its end."""
+    settings, path = run.settings, options.checkpoint
     hidden = None if settings.verbose == "auto" else not settings.verbose
-    total = max(run.max_iter, run.iteration)
+    hidden = hidden or isinstance(run, Stream) or hidden
+    total, threads = max(run.max_iter, run.iteration), thread_count(settings.n_jobs)
     write_checkpoint = partial(_write_checkpoint, model, run, options)
     with on_termination(write_checkpoint) if path is not None else nullcontext():
         try:
@@ -131,7 +137,7 @@ def _iterate(model: Model, run: Run, options: FitOptions, bar: Any, threads: int
 
 def _has_stalled(run: Run) -> bool:
     """Only scores after the burn-in count, since averaging over draws improves them again."""
-    scores = [score for at, score in run.history.validation if at > run.schedule.burn_in]
+    scores = [score for at, score in run.history.validation if at > burn_in(run.phases)]
     patience = run.settings.n_iter_no_change
     if patience is None or len(scores) <= patience:
         return False
@@ -151,11 +157,11 @@ def _save(model: Model, options: FitOptions) -> None:
 
 def _write_checkpoint(model: Model, run: Run, options: FitOptions) -> None:
     """A checkpoint is there to protect the fit, so its failure does not end it."""
-    if options.checkpoint is None or model._run is not run:
+    if options.checkpoint is None or model._fitted is not run:
         return
     with uninterrupted():
         try:
-            tree = model._tree() | {"run": run_state(run)}
+            tree = model._tree() | {"run": run_tree(run)}
             write_archive(options.checkpoint, tree, compress=False)
         except (OSError, MemoryError) as error:
             cause = getattr(error, "strerror", None) or str(error) or "There is not enough memory"

@@ -4,67 +4,68 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import asdict, replace
+from itertools import pairwise
 from typing import Any
 
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
-from dpfm._fit.chain import Chain
-from dpfm._fit.kinds import signal_by_kind
-from dpfm._fit.likelihood import with_likelihood
-from dpfm._fit.schedule import SamplingSchedule
-from dpfm._fit.signal import Signal
+from dpfm._fit import phases
+from dpfm._fit.burn_in import steps, survey
+from dpfm._fit.burn_in.pruning import Findings
+from dpfm._fit.burn_in.start import blank_state
+from dpfm._fit.chain import Chain, Visit
+from dpfm._fit.phases import Phase
+from dpfm._fit.plan import Workload, plan
 from dpfm._history import History
-from dpfm._model import Structure
 from dpfm._posterior import Posterior
-from dpfm._settings import Settings
+from dpfm._settings import Settings, resolve_seed
+from dpfm._state import State
 from dpfm._utils.limits import require_memory
-from dpfm._utils.native import Array, stream_key, thread_count
-
-# SVI that goes on from a Gibbs fit counts it as this many steps, and so starts with small ones.
-_STEPS_LIKE_GIBBS = 1000
-_SAMPLE_CELLS = 4_000_000  # of rows by topics
-_SAMPLE_ENTRIES = 500_000
+from dpfm._utils.native import Array, stream_key
 
 
-def chain_seeds(seed: int, n_chains: int) -> list[int]:
-    return [stream_key(seed, "chain", index) for index in range(n_chains)]
-
-
-def require_room(structure: Structure, n_chains: int, n_rows: int = 0, n_entries: int = 0) -> None:
+def require_room(shape: Sequence[int], n_chains: int, n_rows: int = 0, n_entries: int = 0) -> None:
+    """``shape`` has the number of inputs, and then each layer's width."""
     # A cell of Psi has a count (8 bytes) and a loading (4) per chain, and a summary (12).
-    cells = sum(n_inputs * (width + 8) for n_inputs, width in structure.shapes)
-    rows = (64 + 200 * structure.depth) * n_rows + 16 * n_entries
+    cells = sum(n_inputs * (width + 8) for n_inputs, width in pairwise(shape))
+    rows = (64 + 200 * len(shape[1:])) * n_rows + 16 * n_entries
     require_memory(
         n_chains * (12 * cells + rows) + 12 * cells,
-        f"Fitting layers={structure.widths} to {structure.n_features:,} columns",
+        f"Fitting layers={tuple(shape[1:])} to {shape[0]:,} columns",
         "Use fewer factors, columns or rows.",
     )
 
 
 class Run(ABC):
     unit: str
-    max_iter: int
-    fingerprint: str  # of the data
+    work: Workload
     row_lengths: Array
     chains: Sequence[Chain]
-    signal: Signal | None = None
+    findings = Findings()
+    given_names: Sequence[Sequence[str | None]] = ()
 
     def __init__(self, settings: Settings, source: Source) -> None:
-        self.settings, self.source = settings, source
-        self.structure = settings.structure(source.columns.size, *source.side.blocks)
-        require_room(self.structure, settings.n_chains)
-        self.history = History.for_depth(self.structure.depth)
-        self.iteration = 0
+        require_room((source.columns.size, *settings.layers), settings.n_chains)
+        self.settings, self.source, self.columns = settings, source, source.columns
+        self.history, self.iteration = History.for_depth(len(settings.layers)), 0
+        self._posterior: Posterior | None = None
+
+    @property
+    @abstractmethod
+    def n_steps(self) -> int:
+        """The count of SVI's steps from which `partial_fit` would go on."""
 
     @abstractmethod
-    def plan(self, rolling: bool) -> SamplingSchedule: ...
+    def fingerprints(self) -> dict[str, str]:
+        """What tells its corpus from another, in a checkpoint."""
 
     @abstractmethod
-    def new_chains(self, seeds: list[int]) -> Sequence[Chain]: ...
+    def new_chains(self, states: list[State], seeds: list[int]) -> Sequence[Chain]: ...
 
     @abstractmethod
-    def advance(self, iteration: int, threads: int) -> list[list[float]]:
-        """Advance every chain, and return each one's part of its line of the history."""
+    def visit(self, visits: list[Visit], threads: int) -> None:
+        """Make the first half of each chain's step."""
 
     def prepare(self) -> None:
         """Wait for the next iteration's data. Unlike `step`, it may be interrupted."""
@@ -72,62 +73,88 @@ class Run(ABC):
     def close(self) -> None:
         """Stop reading."""
 
-    def start(self, schedule: SamplingSchedule, seed: int) -> None:
-        self.schedule, self.seed = schedule, seed
-        threads = thread_count(self.settings.n_jobs)
-        self.structure = with_likelihood(self.structure, self.source, threads)
-        self.chains = self.new_chains(chain_seeds(seed, self.settings.n_chains))
-        self.follow(schedule)
-        if schedule.merge_until and self.structure.adapts:
-            self.signal = signal_by_kind(self.source, self.structure.kinds)
-            n_rows = _SAMPLE_CELLS // max(128, *self.structure.widths)
-            is_deep = self.structure.depth > 1
-            sample = self.source.spread(n_rows, _SAMPLE_ENTRIES) if is_deep else None
-            for chain in self.chains:
-                chain.signal, chain.sample = self.signal, sample
-        self.draws: list[deque[Draw]] = [deque(maxlen=schedule.n_draws) for _ in self.chains]
+    @property
+    def max_iter(self) -> int:
+        if self.settings.max_iter:
+            return self.settings.max_iter
+        planned = sum(phase.length for phase in self.phases)
+        stops_by_itself = any(phase.longest for phase in self.phases)
+        return planned if stops_by_itself else max(self.work.most, 2 * (self.settings.burn_in or 0))
 
-    def follow(self, schedule: SamplingSchedule) -> None:
-        self.schedule = schedule
+    def begin(self, is_rolling: bool, threads: int) -> None:
+        """Survey the rows, plan the phases, and make the chains."""
+        settings, source = self.settings, self.source
+        self.phases, self.seed = (
+            plan(settings, self.work, is_rolling),
+            resolve_seed(settings.random_state),
+        )
+        self.structure = survey.structure_for(
+            settings, source, self.work.method != "gibbs", threads
+        )
+        if self.work.method != "stream":
+            self.findings = survey.findings_for(self.structure, source, self.phases)
+        self._start([blank_state(self.structure, source.n_rows) for _ in range(settings.n_chains)])
+
+    def restore(self, tree: dict[str, Any], posterior: Posterior, threads: int) -> None:
+        """Go on from what `tree` and `posterior` gave."""
+        self.phases, self.seed = [Phase(**own) for own in tree["phases"]], posterior.seed
+        self.structure, self.given_names = posterior.structure, posterior.given_names
+        self.iteration, self.history = posterior.n_iter, replace(posterior.history)
+        if self.work.method != "stream":
+            self.findings = survey.findings_for(self.structure, self.source, self.phases)
+        self._start([State.from_tree(own["state"], self.structure) for own in tree["chains"]])
+        for at, chain in enumerate(self.chains):
+            chain.restore(tree["chains"][at], threads)
+            self.draws[at].extend(posterior.chains[at][: tree["n_kept"]])
+
+    def _start(self, states: list[State]) -> None:
+        seeds = [stream_key(self.seed, "chain", index) for index in range(len(states))]
+        self.chains = self.new_chains(states, seeds)
+        self.draws: list[deque[Draw]] = [deque(maxlen=self.phases[-1].n_draws) for _ in states]
+
+    def advance(self, iteration: int, threads: int) -> None:
+        """Make every chain's step, as the iteration's phase has it."""
+        place = phases.locate(self.phases, iteration)
+        self.visit([steps.visit_at(place, chain) for chain in self.chains], threads)
         for chain in self.chains:
-            chain.schedule = schedule
+            steps.conclude(place, chain, self.findings, threads)
 
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
         """Make one iteration, and return the first chain's line of the history."""
         started = time.perf_counter() - waited - self.history.seconds()
-        lines = self.advance(self.iteration + 1, threads)
-        self.iteration += 1
-        if self.schedule.keeps(self.iteration):
+        self.advance(self.iteration + 1, threads)
+        self.iteration, self._posterior = self.iteration + 1, None
+        if phases.locate(self.phases, self.iteration).is_kept:
             for draws, chain in zip(self.draws, self.chains, strict=True):
                 draws.append(chain.draw())
+        lines = [chain.summary() for chain in self.chains]
         return self.history.add(self.iteration, time.perf_counter() - started, lines)
 
     def posterior(self) -> Posterior:
+        if self._posterior is None or self._posterior.given_names is not self.given_names:
+            self._posterior = self._new_posterior()
+            self.given_names = self._posterior.given_names
+        return self._posterior
+
+    def _new_posterior(self) -> Posterior:
         """The draws so far; during burn-in, the current state stands in for them."""
         pairs = zip(self.draws, self.chains, strict=True)
         return Posterior(
             structure=self.structure,
-            columns=self.source.columns,
+            columns=self.columns,
             seed=self.seed,
             chains=[list(kept) or [chain.draw()] for kept, chain in pairs],
             history=self.history,
             n_iter=self.iteration,
-            n_steps=self.iteration if self.unit == "step" else _STEPS_LIKE_GIBBS,
-            burn_in=self.schedule.burn_in,
-            n_rows=self.source.n_rows,
+            n_steps=self.n_steps,
+            burn_in=phases.burn_in(self.phases),
+            n_rows=self.chains[0].state.n_rows,
             row_lengths=self.row_lengths,
-            has_structure=self.signal is None or self.signal.most_topics > 1,
+            given_names=self.given_names,
+            has_structure=self.findings.has_structure,
         )
 
-    def state(self) -> dict[str, Any]:
+    def tree(self) -> dict[str, Any]:
         """What a checkpoint holds beside the posterior."""
-        chains = [chain.state() for chain in self.chains]
-        return {"timetable": vars(self.schedule), "n_kept": len(self.draws[0]), "chains": chains}
-
-    def restore(self, state: dict[str, Any], posterior: Posterior, threads: int) -> None:
-        self.structure = posterior.structure
-        self.start(SamplingSchedule(**state["timetable"]), posterior.seed)
-        self.iteration, self.history = posterior.n_iter, posterior.history
-        for index, chain in enumerate(self.chains):
-            chain.restore(state["chains"][index], self.iteration, threads)
-            self.draws[index].extend(posterior.chains[index][: state["n_kept"]])
+        chains, listed = [own.tree() for own in self.chains], list(map(asdict, self.phases))
+        return {"phases": listed, "n_kept": len(self.draws[0]), "chains": chains}

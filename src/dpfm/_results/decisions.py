@@ -19,7 +19,7 @@ from dpfm._utils.native import Array
 
 def classes(posterior: Posterior) -> Array:
     """They are the last block's inputs. A model without labels has none."""
-    names = posterior.structure.blocks[-1].names
+    names = posterior.structure.blocks[-1].labels
     return np.array([]) if names is None else names
 
 

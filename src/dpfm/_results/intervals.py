@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._data.inputs import for_rows
+from dpfm._native import row_hashes
 from dpfm._posterior import Posterior
 from dpfm._results.ascent import ascend
 from dpfm._results.factors import column_positions, top_by_kind
 from dpfm._results.prediction import Predictor
 from dpfm._utils.checks import real_number, whole_number
-from dpfm._utils.native import Array, row_hashes, stream_key
+from dpfm._utils.native import Array, stream_key
 
 _SAMPLES = 2000  # behind each interval, over all stored draws
 _HELD_CELLS = 1 << 22
@@ -78,7 +79,7 @@ def _share_ends(predictor: Predictor, layer: int, level: float, matrix: csr_arra
         batch = matrix[start : start + step]
         visited = predictor.visit(batch, 0, predictor.posterior.chains[:1], last_weights=True)
         states = np.array(
-            [(sums.rates[:, :width].copy(), sums.presence[:, :width].copy()) for sums in visited]
+            [(sums.rates[:, :width], sums.presence[:, :width]) for _, sums in visited]
         )
         for row, key in enumerate(row_hashes(batch)):
             weights, chances = states[:, 0, row], states[:, 1, row]

@@ -8,31 +8,28 @@ from itertools import product
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm import _core
 from dpfm._data.matching import move_columns
 from dpfm._draws import Draw
-from dpfm._model import WITH_REPEATS, Sum, as_shares
+from dpfm._model import Sum, as_shares
+from dpfm._native import (
+    Rows,
+    RowSums,
+    Sweep,
+    add_dense_rates,
+    add_sparse_rates,
+    row_hashes,
+    used_columns,
+)
 from dpfm._posterior import Posterior
 from dpfm._results.ascent import ascend
-from dpfm._sweep import Rows, Sweep, used_columns
 from dpfm._utils.limits import require_memory
-from dpfm._utils.native import Array, factor_table, row_hashes, sparse_arrays, stream_key
+from dpfm._utils.native import Array, stream_key
 
 START_SWEEPS = 3
 _SHARE_RUNS, _SHARE_SWEEPS = 3, 7
 
 _BATCH_CELLS = 1 << 20  # of rows x factors
 _BATCH_ENTRIES = 1 << 20
-
-
-@dataclass
-class RowSums:
-    """Sums over the sweeps at one draw, for one layer. The arrays are padded."""
-
-    draw: Draw
-    rates: Array
-    presence: Array
-    totals: Array
 
 
 @dataclass
@@ -59,19 +56,18 @@ class Predictor:
         chains: list[list[Draw]],
         last_weights: bool = False,
         has_scale: bool = False,
-    ) -> Iterator[RowSums]:
-        """Move the rows from draw to draw of each chain. Arrays are reused.
+    ) -> Iterator[tuple[Draw, RowSums]]:
+        """Move the rows from draw to draw of each chain.
 
         With ``last_weights``, only a draw's last sweep counts, and rates are multiplied by c + E.
         So they are with kinds, unless ``has_scale``: no total then holds theta's scale in place.
         """
         scaled = has_scale or not (last_weights or self.posterior.structure.kinds)
-        posterior, n_rows = self.posterior, batch.shape[0]
+        posterior = self.posterior
         used, narrow = used_columns(batch)
         rows = Rows(posterior.structure, narrow, row_hashes(batch), used)
         width, empty = posterior.structure.widths[layer], np.flatnonzero(np.diff(batch.indptr) == 0)
-        out = factor_table(n_rows, width), factor_table(n_rows, width), np.zeros((n_rows, 1))
-        (rates, presence, totals), recorded = out, 1 if last_weights else self.sweeps
+        recorded = 1 if last_weights else self.sweeps
         for chain, draws in enumerate(chains):
             for index, draw in enumerate(draws):
                 loadings = [
@@ -81,12 +77,12 @@ class Predictor:
                 key, first = stream_key(posterior.seed, "predict", chain, index), index == 0
                 sweeps = START_SWEEPS * first, self.sweeps + self.settling * first, recorded
                 sweep = Sweep(draw.parameters, loadings, key, *sweeps, restart=first)
-                rows.average(sweep, layer, out, scaled, self.threads)
+                rates, presence, totals = sums = rows.average(sweep, layer, scaled, self.threads)
                 if len(empty):
                     rates[empty, :width] = draw.mean_shares(layer)
                     presence[empty, :width] = draw.row_means[layer][Sum.OPEN] * recorded
                     totals[empty] = 0
-                yield RowSums(draw, rates, presence, totals)
+                yield draw, sums
 
     def describe(self, matrix: csr_array, layer: int, what: str = "shares") -> Array:
         """Each row's "shares", expected "counts" or "activations" in one layer."""
@@ -108,14 +104,14 @@ class Predictor:
     def _mean(self, batch: csr_array, layer: int, name: str) -> Array:
         """One of `RowSums`, over the first chain's sweeps."""
         chains = self.posterior.chains[:1]
-        parts = (getattr(own, name).astype(float) for own in self.visit(batch, layer, chains))
+        parts = (getattr(own, name).astype(float) for _, own in self.visit(batch, layer, chains))
         return reduce(np.add, parts) / (self.sweeps * len(chains[0]))
 
     def _topic_shares(self, batch: csr_array) -> Array:
         """Under the mean of the globals. Gates mix slowly, so a few short runs beat a long one."""
         short = replace(self, sweeps=self.sweeps * _SHARE_SWEEPS, settling=1)
         runs, width = [[self.posterior.mean_draw]] * _SHARE_RUNS, self.posterior.structure.widths[0]
-        parts = (own.rates[:, :width].astype(float) for own in short.visit(batch, 0, runs))
+        parts = (own.rates[:, :width].astype(float) for _, own in short.visit(batch, 0, runs))
         return as_shares(reduce(np.add, parts))
 
     def distribution(self, matrix: csr_array, columns: Array) -> Array:
@@ -134,7 +130,7 @@ class Predictor:
                 part = np.zeros((len(mixture.totals), len(places)))
                 for draw, rates in mixture:
                     loadings = draw.loadings[0].mean(columns[places], self.threads)
-                    _core.add_dense_rates(rates, loadings, part, self.threads)
+                    add_dense_rates(rates, loadings, part, self.threads)
                 if mixture.has_repeats:
                     part += mixture.repeats()[:, columns[places]]
                 result[rows, places] = part / mixture.totals[:, None]
@@ -144,10 +140,9 @@ class Predictor:
         """The last block's B theta / sum(theta), averaged over the draws, without its tokens."""
         result = np.zeros((matrix.shape[0], self.posterior.structure.blocks[-1].size))
         for rows in self.batches(matrix):
-            for sums in self.visit(matrix[rows], 0, self.posterior.chains):
-                sums.rates /= sums.rates.sum(axis=1, keepdims=True)
-                loadings = sums.draw.loadings[-1].mean()
-                _core.add_dense_rates(sums.rates, loadings, result[rows], self.threads)
+            for draw, (rates, *_) in self.visit(matrix[rows], 0, self.posterior.chains):
+                rates /= rates.sum(axis=1, keepdims=True)
+                add_dense_rates(rates, draw.loadings[-1].mean(), result[rows], self.threads)
         return as_shares(result)
 
     def log_probability(
@@ -165,13 +160,13 @@ class Predictor:
                 continue
             wanted = seen + scored if unseen_only else scored
             used, narrow = used_columns(wanted)
-            offsets, columns, _ = sparse_arrays(narrow)
-            weights = np.zeros(len(columns))
+            weights = np.zeros(narrow.nnz)
             for draw, rates in mixture:
                 loadings = draw.loadings[0].mean(used, self.threads)
-                _core.add_sparse_rates(rates, loadings, offsets, columns, weights, self.threads)
+                add_sparse_rates(rates, loadings, narrow, weights, self.threads)
             weighed = (
-                csr_array((weights, wanted.indices, offsets), wanted.shape) + mixture.repeats()
+                csr_array((weights, wanted.indices, wanted.indptr), wanted.shape)
+                + mixture.repeats()
             )
             totals, own = mixture.totals, weighed * (scored > 0)
             if unseen_only:  # the maximum is against rounding
@@ -189,30 +184,34 @@ class Mixture:
     """
 
     def __init__(self, predictor: Predictor, batch: csr_array, kind: int = 0) -> None:
-        self.predictor, self.batch, self.kind = predictor, batch, kind
-        self.has_repeats = predictor.posterior.structure.likelihoods[kind] in WITH_REPEATS
+        self.predictor, self.batch = predictor, batch
+        self.block = predictor.posterior.structure.blocks[kind]
+        self.has_repeats = self.block.has_repeats
         self.own = self.of_kind(batch)
         self.totals, self._repeat = np.zeros((2, batch.shape[0]))
 
     def of_kind(self, matrix: csr_array) -> csr_array:
-        if (kinds := self.predictor.posterior.structure.kinds) is None:
+        if self.block.size == matrix.shape[1]:
             return matrix
-        places = np.where(kinds.codes == self.kind, np.arange(len(kinds.codes)), -1)
+        places = np.full(matrix.shape[1], -1)
+        places[self.block.inputs] = self.block.inputs
         return move_columns(matrix, places, len(places))
 
     def __iter__(self) -> Iterator[tuple[Draw, Array]]:
         """Under the negative binomial, a draw gives (x_m + rate_m) / (sum x + sum rate)."""
         lengths = self.own.sum(axis=1)
         chains = self.predictor.posterior.chains
-        for sums in self.predictor.visit(self.batch, 0, chains, has_scale=self.has_repeats):
-            total = sums.rates.sum(axis=1, dtype=np.float64)
+        for draw, (rates, *_) in self.predictor.visit(
+            self.batch, 0, chains, has_scale=self.has_repeats
+        ):
+            total = rates.sum(axis=1, dtype=np.float64)
             if self.has_repeats:
                 scale = 1 / (total + self.predictor.sweeps * lengths)
-                sums.rates *= scale[:, None].astype(np.float32)
+                rates *= scale[:, None].astype(np.float32)
                 self._repeat += self.predictor.sweeps * scale
                 total = np.ones_like(total)
             self.totals += total
-            yield sums.draw, sums.rates
+            yield draw, rates
 
     def repeats(self) -> csr_array:
         return csr_array(self.own * self._repeat[:, None])

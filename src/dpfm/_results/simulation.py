@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse import csr_array
 from scipy.special import gammaln, softmax
 
-from dpfm import _core
 from dpfm._draws import Draw
-from dpfm._model import WITH_REPEATS, Structure, as_shares
+from dpfm._model import Structure, as_shares
+from dpfm._native import MAX_TOTAL
 from dpfm._posterior import Posterior
 from dpfm._settings import resolve_seed
 from dpfm._utils.checks import whole_number
@@ -89,15 +89,14 @@ def _by_kind(
     rng: np.random.Generator,
 ) -> Array:
     """The model takes a row's total in each kind as given, so kinds get their usual shares."""
-    assert structure.kinds is not None
     sizes = _draw_totals(structure, draw, theta, 1, rng)
     counts = np.zeros((len(theta), structure.n_features), np.int64)
-    totals = rng.multinomial(lengths, structure.kinds.shares)
-    for kind, own in enumerate(structure.kinds.members()):
-        chances = as_shares(theta @ topics[:, own])
-        if structure.likelihoods[kind] in WITH_REPEATS:
+    totals = rng.multinomial(lengths, [block.share for block in structure.kinds])
+    for kind, block in enumerate(structure.kinds):
+        chances = as_shares(theta @ topics[:, block.inputs])
+        if block.has_repeats:
             chances = _draw_dirichlet(chances * sizes, rng)
-        counts[:, own] = rng.multinomial(totals[:, kind], chances)
+        counts[:, block.inputs] = rng.multinomial(totals[:, kind], chances)
     return counts
 
 
@@ -110,7 +109,7 @@ def sample(posterior: Posterior, n_rows: int, lengths: Any, random_state: Any) -
         places = rng.uniform(-0.5, len(quantiles) - 0.5, n_rows)
         lengths = np.interp(places, np.arange(len(quantiles)), quantiles).round().astype(np.int64)
     elif np.shape(lengths) in ((), (n_rows,)):
-        lengths = [whole_number("lengths", n, 0, _core.MAX_TOTAL) for n in np.ravel(lengths)]
+        lengths = [whole_number("lengths", n, 0, MAX_TOTAL) for n in np.ravel(lengths)]
     else:
         raise ValueError(f"lengths must be one number, or one for each of {n_rows} rows.")
     return _draw_rows(posterior, np.resize(lengths, n_rows), rng)

@@ -5,7 +5,7 @@ the seed, so after a loss the sweeps since the last snapshot are simply made aga
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,29 +13,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpfm._data.sources import RowBatch
+from dpfm._fit.burn_in.start import blank_state
+from dpfm._fit.chain import Visit
 from dpfm._fit.dask import row_states
 from dpfm._fit.dask.pinned import WorkerLostError
 from dpfm._fit.dask.pool import ClusterRun, Result, WorkerPool
-from dpfm._fit.dask.row_states import State
+from dpfm._fit.dask.row_states import RowState
 from dpfm._fit.dask.worker import Partition
 from dpfm._fit.gibbs import Gibbs, local_chains
 from dpfm._fit.gibbs_chain import GibbsChain, LocalChain
-from dpfm._fit.schedule import SamplingSchedule
 from dpfm._model import Structure
 from dpfm._posterior import Posterior
-from dpfm._utils.native import Array
+from dpfm._state import Edit, State
 
 SNAPSHOT_EVERY = 60.0  # seconds
 
-Pieces = dict[int, list[State]]  # by partition and chain
+Pieces = dict[int, list[RowState]]  # by partition and chain
 Held = tuple[set[int], str, Any]  # some partitions, a worker, and a future of their pieces there
 
 
 class Order(NamedTuple):
     chain: int
-    iteration: int
-    state: dict[str, Any]  # of the globals, after the sweep before
-    merges: list[Array]  # that followed it
+    visit: Visit
+    state: dict[str, Any]  # after the iteration before
+    edits: list[Edit]  # that the state has had, and the rows not yet
 
 
 class GibbsWorker:
@@ -45,44 +46,40 @@ class GibbsWorker:
         partitions: list[Partition],
         threads: int,
         structure: Structure,
-        schedule: SamplingSchedule,
         seeds: list[int],
     ) -> None:
-        self.threads, self.chains = threads, local_chains(structure, schedule, seeds, rows)
+        blanks = [blank_state(structure, 1) for _ in seeds]  # each order brings the real one
+        self.threads, self.chains = threads, local_chains(structure, blanks, seeds, rows)
         self.done = [0] * len(seeds)
         ends = np.cumsum([0] + [own.n_rows for own in partitions])
-        tokens = np.diff(self.chains[0].rows.native.token_offsets()[ends]).tolist()
+        tokens = np.diff(self.chains[0].rows.token_offsets()[ends]).tolist()
         self.sizes = {own.index: (own.n_rows, n) for own, n in zip(partitions, tokens, strict=True)}
 
-    def _catch_up(self, chain: int, done: int, merges: list[Array]) -> LocalChain:
+    def _catch_up(self, chain: int, done: int, edits: list[Edit]) -> LocalChain:
         if self.done[chain] != done:
             raise WorkerLostError("a worker's rows are out of step")
-        self.chains[chain].relabel(merges)
+        self.chains[chain].follow(edits, self.threads)
         return self.chains[chain]
 
     def sweep(self, order: Order) -> dict[str, Any]:
-        chain = self._catch_up(order.chain, order.iteration - 1, order.merges)
-        self.done[order.chain] = order.iteration
-        if order.iteration > 1:
-            chain.restore_globals(order.state, order.iteration - 1, self.threads)
-        chain.sweep(order.iteration, self.threads)
-        return chain.statistics.sparse()
+        chain = self._catch_up(order.chain, order.visit.iteration - 1, order.edits)
+        self.done[order.chain] = order.visit.iteration
+        chain.state = State.from_tree(order.state, chain.structure)
+        chain.visit(order.visit, self.threads)
+        return chain.statistics.tree()
 
-    def pieces(self, done: int, merges: list[list[Array]]) -> Pieces:
-        """Merging twice changes nothing, so the next order may repeat these merges."""
-        chains = (self._catch_up(at, done, own) for at, own in enumerate(merges))
-        return _cut([chain.rows.native.state() for chain in chains], self.sizes)
+    def pieces(self, done: int, edits: list[list[Edit]]) -> Pieces:
+        chains = (self._catch_up(at, done, own) for at, own in enumerate(edits))
+        return _cut([chain.rows.state() for chain in chains], self.sizes)
 
     def restore(self, done: int, *given: Pieces) -> None:
         pieces = {index: own for some in given for index, own in some.items()}
         for at, chain in enumerate(self.chains):
-            chain.rows.native.restore(
-                **row_states.join([pieces[index][at] for index in self.sizes])
-            )
+            chain.rows.restore(row_states.join([pieces[index][at] for index in self.sizes]))
         self.done = [done] * len(self.chains)
 
 
-def _cut(states: list[State], sizes: dict[int, tuple[int, int]]) -> Pieces:
+def _cut(states: list[RowState], sizes: dict[int, tuple[int, int]]) -> Pieces:
     by_chain = [row_states.cut(state, list(sizes.values())) for state in states]
     return {index: [own[at] for own in by_chain] for at, index in enumerate(sizes)}
 
@@ -96,7 +93,7 @@ class Snapshot:
     """A sweep to go back to. Its rows are on two workers each, or in the client's checkpoint."""
 
     iteration: int
-    states: list[dict[str, Any]]  # of each chain's globals
+    chains: list[dict[str, Any]]  # each one's state, and its rows' if they are from a checkpoint
     copies: list[tuple[set[int], list[Any]]] = field(default_factory=list)  # partitions, futures
 
     def locate(self, client: Any) -> list[Held] | None:
@@ -111,60 +108,62 @@ class Snapshot:
 
 
 class ClusterChain(GibbsChain):
-    def __init__(self, run: "ClusterGibbs", index: int, seed: int) -> None:
-        super().__init__(run.structure, run.schedule, seed, run.source.n_rows)
+    def __init__(self, run: "ClusterGibbs", index: int, state: State, seed: int) -> None:
+        super().__init__(run.structure, state, seed)
         self.run, self.index = run, index
-        self.merges: list[Array] = []  # that the workers have yet to make
+        self.edits: list[Edit] = []  # that the workers have yet to make
 
-    def sweep(self, iteration: int, threads: int) -> None:
+    def collect(self, visit: Visit, threads: int) -> None:
         assert self.run.pool is not None
-        order = Order(self.index, iteration, self.globals_state(), self.merges)
+        order = Order(self.index, visit, self.state.tree(), self.take_edits())
         self.statistics.replace(*self.run.pool.total(GibbsWorker.sweep, order))
-        self.merges = []
 
-    def relabel(self, merges: list[Array]) -> None:
-        self.merges = merges
+    def follow(self, edits: Sequence[Edit], threads: int) -> None:
+        self.edits += edits
 
-    def state(self) -> dict[str, Any]:
-        return {"rows": self.run.gather_rows(self.index)} | self.globals_state()
+    def take_edits(self) -> list[Edit]:
+        edits, self.edits = self.edits, []
+        return edits
 
-    def restore(self, state: dict[str, Any], iteration: int, threads: int) -> None:
-        self.restore_globals(state, iteration, threads)
+    def tree(self) -> dict[str, Any]:
+        return {"rows": self.run.gather_rows(self.index), "state": self.state.tree()}
+
+    def restore(self, tree: dict[str, Any], threads: int) -> None:
+        """The rows go to the workers when the run forms its pool."""
 
 
 class ClusterGibbs(Gibbs, ClusterRun):
     chains: list[ClusterChain]
     done = 0  # sweeps that the workers have made, which after a loss are fewer than the fit's
 
-    def new_chains(self, seeds: list[int]) -> list[ClusterChain]:
-        chains = [ClusterChain(self, at, seed) for at, seed in enumerate(seeds)]
-        self.first = self.latest = Snapshot(0, [chain.globals_state() for chain in chains])
-        return chains
+    def new_chains(self, states: list[State], seeds: list[int]) -> list[ClusterChain]:
+        self.first = self.latest = Snapshot(0, [{"state": own.tree()} for own in states])
+        pairs = enumerate(zip(states, seeds, strict=True))
+        return [ClusterChain(self, index, *own) for index, own in pairs]
 
-    def restore(self, state: dict[str, Any], posterior: Posterior, threads: int) -> None:
-        super().restore(state, posterior, threads)
-        self.first = self.latest = Snapshot(self.iteration, state["chains"])
+    def restore(self, tree: dict[str, Any], posterior: Posterior, threads: int) -> None:
+        super().restore(tree, posterior, threads)
+        self.first = self.latest = Snapshot(self.iteration, tree["chains"])
 
-    def advance(self, iteration: int, threads: int) -> list[list[float]]:
-        def sweep(pool: WorkerPool) -> list[list[float]]:
+    def advance(self, iteration: int, threads: int) -> None:
+        def sweep(pool: WorkerPool) -> None:
             if len(pool.partitions) > 1 and self.done and time.monotonic() >= self.snapshot_due:
                 self._take_snapshot(pool)
-            return self._sweep(threads)
+            self._sweep(threads)
 
-        return self._caught_up(sweep, threads)
+        self._caught_up(sweep, threads)
 
-    def gather_rows(self, chain: int) -> State:
-        def gather(pool: WorkerPool) -> State:
+    def gather_rows(self, chain: int) -> RowState:
+        def gather(pool: WorkerPool) -> RowState:
             parts = pool.results(list(self._pieces(pool).values()))
             pieces = {index: own[chain] for some in parts for index, own in some.items()}
             return row_states.join([pieces[index] for index in sorted(pieces)])
 
         return self._caught_up(gather, 1)
 
-    def _sweep(self, threads: int) -> list[list[float]]:
-        lines = super().advance(self.done + 1, threads)
+    def _sweep(self, threads: int) -> None:
+        super().advance(self.done + 1, threads)
         self.done += 1
-        return lines
 
     def _caught_up(self, action: Callable[[WorkerPool], Result], threads: int) -> Result:
         def attempt(pool: WorkerPool) -> Result:
@@ -175,15 +174,15 @@ class ClusterGibbs(Gibbs, ClusterRun):
         return self.with_pool(attempt)
 
     def _pieces(self, pool: WorkerPool) -> dict[str, Any]:
-        merges = [chain.merges for chain in self.chains]
+        edits = [chain.take_edits() for chain in self.chains]
         return {
-            address: pool.call(address, GibbsWorker.pieces, self.done, merges)
+            address: pool.call(address, GibbsWorker.pieces, self.done, edits)
             for address in pool.partitions
         }
 
     def _take_snapshot(self, pool: WorkerPool) -> None:
         started, pieces, addresses = time.monotonic(), self._pieces(pool), list(pool.partitions)
-        snapshot = Snapshot(self.done, [chain.globals_state() for chain in self.chains])
+        snapshot = Snapshot(self.done, [{"state": chain.state.tree()} for chain in self.chains])
         for address, neighbour in zip(addresses, [*addresses[1:], addresses[0]], strict=True):
             indices = {own.index for own in pool.partitions[address]}
             spare = pool.submit(neighbour, _only, pieces[address], indices)
@@ -193,16 +192,15 @@ class ClusterGibbs(Gibbs, ClusterRun):
         self.snapshot_due = now + SNAPSHOT_EVERY * max(1, now - started)  # at most 2% of the time
 
     def form_pool(self) -> WorkerPool:
-        pool = WorkerPool(self, GibbsWorker, self.schedule, [chain.seed for chain in self.chains])
+        pool = WorkerPool(self, GibbsWorker, [chain.seed for chain in self.chains])
         if (copies := self.latest.locate(pool.client)) is None:
             self.latest = self.first
         self.done = self.latest.iteration
         if self.done:
             copies = copies or self._share_checkpoint(pool)
             pool.wait(self._restore(pool, address, copies) for address in pool.partitions)
-        for chain, state in zip(self.chains, self.latest.states, strict=True):
-            chain.restore_globals(state, self.done, 1)
-            chain.merges = []
+        for chain, tree in zip(self.chains, self.latest.chains, strict=True):
+            chain.state, chain.edits = State.from_tree(tree["state"], self.structure), []
         self.snapshot_due = time.monotonic() + SNAPSHOT_EVERY * (not self.iteration)
         return pool
 
@@ -218,5 +216,5 @@ class ClusterGibbs(Gibbs, ClusterRun):
         held = {at: pool.call(at, attrgetter("sizes")) for at in pool.partitions}
         held = dict(zip(held, pool.results(list(held.values())), strict=True))
         sizes = dict(sorted(item for some in held.values() for item in some.items()))
-        pieces = _cut([state["rows"] for state in self.latest.states], sizes)
+        pieces = _cut([tree["rows"] for tree in self.latest.chains], sizes)
         return [(set(own), at, pool.share(_only(pieces, set(own)), at)) for at, own in held.items()]

@@ -16,13 +16,14 @@ from typing import Any, TypeVar
 
 import dask
 import distributed
+import numpy as np
 
-from dpfm import _core
 from dpfm._counts import Counts
 from dpfm._data.partitions import QUIET, ClusterSource, share, wait_for_workers
 from dpfm._fit.dask.pinned import Pinned, WorkerLostError
 from dpfm._fit.dask.worker import Partition, add_up, assemble
 from dpfm._fit.run import Run
+from dpfm._native import ROW_COST, instruction_set
 from dpfm._utils.native import aligned
 from dpfm._utils.notes import note
 from dpfm._version import __version__
@@ -45,9 +46,7 @@ _LOSSES = (
 
 def _build_name() -> str:
     """All that decides which Psi a worker draws from a key."""
-    return (
-        f"dpfm {__version__} ({platform.system()} {platform.machine()} {_core.instruction_set()})"
-    )
+    return f"dpfm {__version__} ({platform.system()} {platform.machine()} {instruction_set()})"
 
 
 def _call(method: Callable[..., Any], worker: Pinned, *arguments: Any) -> Any:
@@ -64,14 +63,14 @@ def _create(kind: Any, parts: list[Counts], partitions: list[Partition], *argume
 
 def _deal(source: ClusterSource, workers: dict[str, int]) -> dict[str, list[Partition]]:
     """Largest partitions first, each to the worker with the least work per thread."""
-    costs = [n_tokens + _core.ROW_COST * n_rows for n_rows, n_tokens, _ in source.sizes]
+    costs = [n_tokens + ROW_COST * n_rows for n_rows, n_tokens, _ in source.sizes]
     loads = [(0.0, address) for address in workers]
     dealt: dict[str, list[Partition]] = {}
     for index in sorted(range(len(costs)), key=lambda at: -costs[at]):
         (n_rows, _, digest), start = source.sizes[index], int(source.starts[index])
         if not n_rows:
             continue
-        side = [source.side.tokens[start : start + n_rows]] if source.side.blocks else []
+        side = [source.side.shown(start + np.arange(n_rows))] if source.side.blocks else []
         load, address = loads[0]
         heapq.heapreplace(loads, (load + costs[index] / workers[address], address))
         own = Partition(index, source.partitions.names[index], start, n_rows, digest, side)

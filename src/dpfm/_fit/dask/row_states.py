@@ -1,4 +1,4 @@
-"""Cutting and joining the state of consecutive rows, as `_core.Rows.state` gives it."""
+"""Cutting and joining the state of consecutive rows, as `Rows.state` gives it."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,10 +7,10 @@ import numpy as np
 
 from dpfm._utils.native import Array
 
-State = dict[str, Array]
+RowState = dict[str, Array]
 
 
-def cut(state: State, sizes: Sequence[tuple[int, int]]) -> list[State]:
+def cut(state: RowState, sizes: Sequence[tuple[int, int]]) -> list[RowState]:
     """``sizes`` has each piece's number of rows, and of tokens that keep a factor."""
     ends = np.cumsum([(0, 0), *sizes], axis=0)
     offsets = state["holding_offsets"]
@@ -28,7 +28,7 @@ def cut(state: State, sizes: Sequence[tuple[int, int]]) -> list[State]:
     ]
 
 
-def join(pieces: Sequence[State]) -> State:
+def join(pieces: Sequence[RowState]) -> RowState:
     joined = {name: np.concatenate([own[name] for own in pieces]) for name in pieces[0]}
     sizes = np.concatenate([np.diff(own["holding_offsets"]) for own in pieces])
     return joined | {"holding_offsets": np.append(0, sizes.cumsum())}

@@ -13,8 +13,8 @@ from dpfm._fit.dask.pool import ClusterRun, WorkerPool
 from dpfm._fit.dask.worker import Partition
 from dpfm._fit.svi import Svi
 from dpfm._model import Structure
+from dpfm._native import Rows, Statistics, Sweep
 from dpfm._settings import Settings
-from dpfm._sweep import Rows, Statistics, Sweep
 from dpfm._utils.native import Array, stream_key
 
 
@@ -51,7 +51,7 @@ class SviWorker:
         chosen = self.minibatch(order[0])
         rows = Rows(self.structure, self.matrix[chosen], self.numbers[chosen])
         rows.collect(order[1], self.statistics, self.threads)
-        return self.statistics.sparse()
+        return self.statistics.tree()
 
 
 class ClusterSvi(Svi, ClusterRun):
@@ -60,24 +60,27 @@ class ClusterSvi(Svi, ClusterRun):
     def __init__(self, settings: Settings, source: Source) -> None:
         super().__init__(settings, source)
         self.row_lengths = self.source.summary.length_quantiles()
-        self.fingerprint += f" in {stream_key(*self.source.starts.tolist())}"
+
+    def fingerprints(self) -> dict[str, str]:
+        """The partitions decide the minibatches, so they have to stay as they are too."""
+        cuts = stream_key(*self.source.starts.tolist())
+        return super().fingerprints() | {"partitions": str(cuts)}
 
     def form_pool(self) -> WorkerPool:
         seed = self.seed if self.settings.shuffle else None
         return WorkerPool(self, SviWorker, self.epoch_steps, seed)
 
-    def advance(self, iteration: int, threads: int) -> list[list[float]]:
+    def minibatch_size(self) -> tuple[int, float]:
         n_rows, n_tokens = self.source.n_rows, self.source.summary.n_tokens
-        size = len(range((iteration - 1) % self.epoch_steps, n_rows, self.epoch_steps))
-        sweeps = [chain.local_step(iteration, n_tokens / n_rows) for chain in self.chains]
+        size = len(range(self.iteration % self.epoch_steps, n_rows, self.epoch_steps))
+        return size, n_tokens / n_rows
 
+    def collect(self, sweeps: list[Sweep], threads: int) -> None:
         def collect(pool: WorkerPool) -> None:
             for chain, sweep in zip(self.chains, sweeps, strict=True):
-                chain.statistics.replace(*pool.total(SviWorker.learn, (iteration, sweep)))
+                chain.statistics.replace(*pool.total(SviWorker.learn, (self.iteration + 1, sweep)))
 
-        # No chain moves until all have their statistics, so that a failure leaves them in step.
         self.with_pool(collect)
-        return [chain.absorb(iteration, size, sweeps[0].recorded, threads) for chain in self.chains]
 
     def close(self) -> None:
         self.pool = None

@@ -11,7 +11,7 @@ from dpfm._counts import Counts
 from dpfm._data.row_summary import RowSummary
 from dpfm._data.sources import RowBatch
 from dpfm._model import Structure
-from dpfm._sweep import Statistics
+from dpfm._native import Statistics
 
 
 @dataclass
@@ -39,4 +39,4 @@ def assemble(parts: list[Counts], partitions: list[Partition]) -> RowBatch:
 def add_up(structure: Structure, *parts: dict[str, Any]) -> dict[str, Any]:
     total = Statistics(structure)
     total.replace(*parts)
-    return total.sparse()
+    return total.tree()

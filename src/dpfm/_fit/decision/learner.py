@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,9 +19,9 @@ from dpfm._fit.decision.softmax import (
     fit_softmax,
     steadied,
 )
-from dpfm._fit.svi import SviChain
+from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum, as_shares, is_active
-from dpfm._sweep import used_columns
+from dpfm._native import used_columns
 from dpfm._utils.native import Array
 
 USUAL_CALIBRATION = Calibration(1.5, 3)  # the penalties that predict best leave logits too small
@@ -32,7 +32,6 @@ _INTERCEPT_PENALTY = 1e-3  # for a class without rows
 _CALIBRATION_ROWS = 1000  # over which a stream's temperature forgets
 _LEAST_SPREAD = 1e-8
 _DRIFT = 3  # since topics move, a row counts for their weights by this power of how recent it is
-_RELEASED_PENALTY = 20
 
 
 class Penalties(NamedTuple):
@@ -85,14 +84,9 @@ class Learner:
         )
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any], n_columns: int, n_rows: int) -> Self:
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
         """It shares no array with ``tree``, since `learn` changes them in place."""
         tree = deepcopy(tree)
-        if "curvature" not in tree:  # 0.2.0 kept only the rule
-            n_classes, n_topics = tree["weights"].shape
-            learner = cls.blank(n_topics, n_columns, n_classes, _RELEASED_PENALTY)
-            learner.weights.topics[:] = np.vstack([tree["weights"].T, tree["intercepts"]])
-            return replace(learner, n_rows=n_rows)
         kinds = {
             "weights": Weights,
             "curvature": Precision,
@@ -189,6 +183,6 @@ def teach(
     with one_blas_thread():
         for learner, chain in zip(learners, chains, strict=True):
             psi = chain.loadings[0][: matrix.shape[1], : chain.structure.widths[0]]
-            prevalence = as_shares(chain.sums[0][Sum.ASSIGNED]).astype(np.float32)
-            evidence = evidence_table(psi, prevalence, is_active(chain.sums[0]))
-            learner.learn(matrix, codes, evidence, chain.n_rows)
+            prevalence = as_shares(chain.state.sums[0][Sum.ASSIGNED]).astype(np.float32)
+            evidence = evidence_table(psi, prevalence, is_active(chain.state.sums[0]))
+            learner.learn(matrix, codes, evidence, chain.state.n_rows)

@@ -7,10 +7,9 @@ from scipy.sparse import csr_array
 from scipy.special import digamma
 
 from dpfm._evidence import evidence_centres, log_factors
-from dpfm._model import WITH_REPEATS
+from dpfm._native import Rows, Sweep, factor_table
 from dpfm._posterior import Layer, Posterior
-from dpfm._sweep import Rows, Sweep
-from dpfm._utils.native import Array, factor_table, stream_key
+from dpfm._utils.native import Array, stream_key
 
 _SWEEPS = 2, 4, 3  # ungated, exact and recorded
 _BATCH_ROWS = 4096
@@ -22,17 +21,15 @@ def _rates(
     """Theta of rows with their labels, which is about what it was during the fit."""
     structure, last = posterior.structure, posterior.chains[chain][-1]
     width, n_columns = topics.components.shape
-    table = factor_table(structure.ends[-1], width)
+    table = factor_table(structure.shapes[0][0], width)
     table[:n_columns, :width], table[n_columns:] = topics.components.T, last.loadings[-1].mean()
     loadings = [table, *(own.mean() for own in last.loadings[1 : structure.depth])]
     sweep = Sweep(last.parameters, loadings, stream_key(posterior.seed, "left out"), *_SWEEPS)
     parts = []
     for start in range(0, joined.shape[0], _BATCH_ROWS):
         batch = joined[start : start + _BATCH_ROWS]
-        size = batch.shape[0]
-        out = factor_table(size, width), factor_table(size, width), np.zeros((size, 1))
-        Rows(structure, batch, start + np.arange(size)).average(sweep, 0, out, True, threads)
-        parts.append(out[0][:, :width] / sweep.recorded)
+        rows = Rows(structure, batch, start + np.arange(batch.shape[0]))
+        parts.append(rows.average(sweep, 0, True, threads).rates[:, :width] / sweep.recorded)
     return np.vstack(parts)
 
 
@@ -49,10 +46,9 @@ def left_out_evidence(
     prior, prevalence = np.float32(topics.eta), topics.prevalence.astype(np.float32)
     # What one count adds to each cell of Psi.
     units = np.ascontiguousarray(topics.components.T / (counts + prior), np.float32)
-    structure = posterior.structure
-    kinds = structure.input_parts()[: len(counts)]
-    token_sizes = structure.kinds.weights[kinds] if structure.kinds else np.ones(len(counts))
-    repeats = np.isin(structure.likelihoods, list(WITH_REPEATS))[kinds]
+    blocks, numbers = posterior.structure.blocks, posterior.structure.block_numbers()
+    token_sizes = np.array([float(block.weight) for block in blocks])[numbers]
+    repeats = np.array([block.has_repeats for block in blocks])[numbers]
     matrix, rates = joined[:, : len(counts)], _rates(posterior, chain, topics, joined, threads)
     evidence = np.zeros(rates.shape)
     for row, (start, stop) in enumerate(pairwise(matrix.indptr)):

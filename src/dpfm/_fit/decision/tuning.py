@@ -49,7 +49,7 @@ def fit_learners(
     rng = np.random.default_rng(stream_key(posterior.seed, "decision"))
     learner = Learner.blank(width, source.columns.size, labels.blocks[-1].size, penalty)
     batch = _training_rows(source, labels.codes, learner, rng)
-    codes, withheld = labels.codes[batch.numbers], labels.withheld[batch.numbers]
+    codes, withheld = labels.codes[batch.numbers], np.isin(batch.numbers, labels.withheld)
     learner.class_rows = np.bincount(codes)
     tokens = token_weights(batch.matrix, learner.idf())
     uses = np.bincount(tokens.indices, minlength=tokens.shape[1])

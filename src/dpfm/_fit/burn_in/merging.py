@@ -7,8 +7,7 @@ from scipy.sparse import csc_array, csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import entr, gammaln
 
-from dpfm._fit.signal import Signal
-from dpfm._model import Sum, is_active
+from dpfm._fit.burn_in.signal import Signal
 from dpfm._utils.native import Array
 
 _PRICE_BY_ROW, _PRICE_BY_COUNT = 0.4, 0.1
@@ -18,44 +17,14 @@ _LEAST_OVERLAP = 0.2
 Pairs = Iterable[tuple[int, int]]
 
 
-class Merger:
-    """Merges factors of one layer in the statistics, in place."""
-
-    def __init__(self, counts: list[Array], sums: list[Array], layer: int) -> None:
-        self.counts, self.sums = counts[layer], sums[layer]
-        self.above = counts[layer + 1 : layer + 2]
-        self.by_factor = self.counts.T, self.sums[: Sum.UNGATED_EXPOSURE].T, *self.above
-        self.targets = np.arange(self.sums.shape[1])  # the factor that has taken each one over
-
-    def join(self, pairs: Pairs, most: float = np.inf) -> list[int]:
-        """The first pairs that share no factor. Returns the factors that were emptied."""
-        touched: set[int] = set()
-        emptied: list[int] = []
-        for kept, copy in pairs:
-            if len(emptied) < most and touched.isdisjoint((kept, copy)):
-                touched.update((kept, copy))
-                emptied.append(copy)
-                self.targets[self.targets == copy] = kept
-                for values in self.by_factor:
-                    values[kept] += values[copy]
-                    values[copy] = 0
-        return emptied
-
-    def swap(self, pair: list[int]) -> None:
-        for values in self.by_factor:
-            values[pair] = values[pair[::-1]]
-        moved = np.isin(self.targets, pair)
-        self.targets[moved] = sum(pair) - self.targets[moved]
-
-    def close_hollow(self) -> None:
-        """An unused factor can stay switched on, with r near 0, and clutter the layer above."""
-        hollow = ~is_active(self.sums) & (10 * self.sums[Sum.TABLES] < self.sums[Sum.OPEN])
-        # Tables without their exposure would give an r that grows with the number of rows.
-        for values in (
-            *(self.sums[at] for at in (Sum.SENT, Sum.TABLES, Sum.EXPOSURE)),
-            *self.above,
-        ):
-            values[hollow] = 0
+def joining(pairs: Pairs, width: int, most: float = np.inf) -> Array:
+    """An edit's targets: the second of a pair joins the first, if no earlier pair has either."""
+    targets, touched = np.arange(width), set[int]()
+    for kept, copy in pairs:
+        if len(touched) < 2 * most and touched.isdisjoint((kept, copy)):
+            touched.update((kept, copy))
+            targets[copy] = kept
+    return targets
 
 
 def copies(counts: Array, n_rows: Array, eta: float) -> Pairs:

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from threadpoolctl import threadpool_limits
 
 from dpfm._data.sources import Source
-from dpfm._sweep import used_columns
+from dpfm._native import used_columns
 from dpfm._utils.native import Array
 
 _MOST_ENTRIES = 500_000  # beyond, there are rows enough for merging copies alone

@@ -5,42 +5,31 @@ to most tokens of the first rows, and is offered the help of each row's own toke
 rest. It has a fixed size and seed, so the choice follows from the counts alone.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm import _core
 from dpfm._counts import split_tokens
 from dpfm._data.sources import RowBatch, Source
+from dpfm._fit.burn_in import steps
+from dpfm._fit.burn_in.pruning import Findings
+from dpfm._fit.burn_in.signal import thinned
+from dpfm._fit.burn_in.start import blank_state
 from dpfm._fit.gibbs_chain import LocalChain
-from dpfm._fit.knowledge import with_knowledge
-from dpfm._fit.schedule import SamplingSchedule
-from dpfm._fit.signal import thinned
+from dpfm._fit.phases import Phase, locate
 from dpfm._model import Block, Structure
-from dpfm._sweep import Sweep, used_columns
-from dpfm._utils.native import Array, factor_table, sparse_arrays
+from dpfm._native import Sweep, add_sparse_rates, used_columns
+from dpfm._utils.native import Array
 
 # Non-zeros and topics. Topics that a pilot misses look like repeats, so a doubt gets a larger one.
 _PILOTS = (100_000, 64), (400_000, 128)
 _LONGEST = 1000  # tokens; longer rows are thinned, or they would show the pilot's own errors
-_WARM_UP, _SWEEPS, _DRAWS = 30, 60, 5
+_PHASES = Phase("start", 30), Phase("settle", 25), Phase("sample", 5, n_draws=5)
 # In log probability per token. Poisson data mostly gain under 0.01, and texts over 0.1.
 _LEAST_GAIN, _PLAIN_GAIN = 0.02, 0.08
 _STANDARD_ERRORS = 3
 
 
-def with_likelihood(structure: Structure, source: Source, threads: int) -> Structure:
-    """And with its keywords and kinds: all that a structure leaves to be settled by the data."""
-    structure = with_knowledge(structure, source)
-    if structure.likelihood != "auto":
-        return structure
-    likelihood = "negative_binomial" if _has_repeats(source, threads) else "poisson"
-    data, *others = structure.blocks
-    return replace(structure, blocks=(replace(data, likelihood=likelihood), *others))
-
-
-def _has_repeats(source: Source, threads: int) -> bool:
+def has_repeats(source: Source, threads: int) -> bool:
     for n_entries, n_topics in _PILOTS:
         head = source.head(n_entries)
         gain, error = gain_from_repeats(head, n_topics, threads)
@@ -68,16 +57,17 @@ def gain_from_repeats(matrix: csr_array, n_topics: int, threads: int) -> tuple[f
 def _pilot_probabilities(seen: csr_array, hidden: csr_array, n_topics: int, threads: int) -> Array:
     """For each entry of ``hidden``."""
     n_rows, n_columns = seen.shape
-    structure = Structure((Block(n_columns),), (n_topics,), (0.05,), (0.0,), "gamma")
-    schedule = SamplingSchedule(_WARM_UP, 0, 1, _SWEEPS - _DRAWS, 1, _DRAWS)
-    chain = LocalChain(structure, schedule, 0, RowBatch(seen, np.arange(n_rows)))
-    out = factor_table(n_rows, n_topics), factor_table(n_rows, n_topics), np.zeros((n_rows, 1))
-    rates, result = out[0], np.zeros(hidden.nnz)
-    for iteration in range(1, _SWEEPS + 1):
-        chain.step(iteration, threads)
-        if schedule.keeps(iteration):
+    structure = Structure((Block(np.arange(n_columns)),), (n_topics,), (0.05,), (0.0,), "gamma")
+    batch, result = RowBatch(seen, np.arange(n_rows)), np.zeros(hidden.nnz)
+    chain = LocalChain(structure, blank_state(structure, n_rows), 0, batch)
+    for iteration in range(1, 1 + sum(phase.length for phase in _PHASES)):
+        place = locate(_PHASES, iteration)
+        chain.visit(steps.visit_at(place, chain), threads)
+        steps.conclude(place, chain, Findings(), threads)
+        if place.is_kept:
             topics = chain.draw().loadings[0].mean(threads=threads)
-            chain.rows.average(Sweep(chain.parameters, [topics], iteration), 0, out, False, threads)
+            sweep = Sweep(chain.state.parameters, [topics], iteration)
+            rates = chain.rows.average(sweep, 0, False, threads).rates
             rates /= rates.sum(axis=1, keepdims=True)
-            _core.add_sparse_rates(rates, topics, *sparse_arrays(hidden)[:2], result, threads)
-    return result / _DRAWS
+            add_sparse_rates(rates, topics, hidden, result, threads)
+    return result / _PHASES[-1].n_draws

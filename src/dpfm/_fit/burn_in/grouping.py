@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from dpfm._draws import Draw
 from dpfm._model import Structure, as_shares, is_active
-from dpfm._sweep import Rows, Sweep, used_columns
-from dpfm._utils.native import Array, factor_table
+from dpfm._native import Rows, Sweep, used_columns
+from dpfm._utils.native import Array
 
 _START_SWEEPS, _SWEEPS = 8, 6
 _MARGIN, _STRONG = 1.05, 3  # multiples of chance
@@ -39,10 +39,8 @@ def topic_counts(
     sweep = Sweep(
         parameters, [draw.loadings[0].mean(used, threads)], key, _START_SWEEPS, _SWEEPS, _SWEEPS
     )
-    n_rows = narrow.shape[0]
-    out = factor_table(n_rows, width), factor_table(n_rows, width), np.zeros((n_rows, 1))
-    Rows(flat, narrow, inputs=used).average(sweep, 0, out, False, threads)
-    return (out[0][:, :width] / _SWEEPS - weights[0]).clip(0) * is_active(draw.row_means[0])
+    rates = Rows(flat, narrow, inputs=used).average(sweep, 0, False, threads).rates
+    return (rates[:, :width] / _SWEEPS - weights[0]).clip(0) * is_active(draw.row_means[0])
 
 
 def n_groups(uses: Array) -> int:

@@ -1,0 +1,223 @@
+"""The one module that calls the core, whose main operation is `Rows.collect`.
+
+That is: given the globals, advance these rows and return their summed statistics.
+"""
+
+import os
+from functools import cache
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
+
+from dpfm import _core
+from dpfm._model import Parameters, Structure, Sum
+from dpfm._state import Edit, add_packed, packed
+from dpfm._utils.native import Array
+
+# These need no wrapping; _core.pyi describes them.
+MAX_TOTAL, MAX_WIDTH, ROW_COST = _core.MAX_TOTAL, _core.MAX_WIDTH, _core.ROW_COST
+has_openmp, instruction_set = _core.has_openmp, _core.instruction_set
+draw_gamma, draw_log_gamma = _core.draw_gamma, _core.draw_log_gamma
+draw_binomial, sum_tables = _core.draw_binomial, _core.sum_tables
+draw_loadings, smooth_loadings = _core.draw_loadings, _core.smooth_loadings
+blend_loadings, expand_loadings = _core.blend_loadings, _core.expand_loadings
+add_dense_rates = _core.add_dense_rates
+
+_SUM_UNITS = np.where(np.arange(len(Sum)) >= Sum.SHARE, 1 / _core.FIXED_POINT, 1.0)[:, None]
+_CACHE_LINE = 64
+
+# On macOS our wheel and scikit-learn's each bring a libomp, and the second to start would abort.
+os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
+
+
+def _choose_instruction_set() -> None:
+    wanted = os.environ.get("DPFM_ISA", "").strip().lower()
+    if not wanted:
+        return
+    if wanted not in _core.instruction_sets():
+        offered = " and ".join(_core.instruction_sets())
+        raise ImportError(f"DPFM_ISA is {wanted!r}, but this machine offers only {offered}.")
+    _core.use_instruction_set(wanted)
+
+
+_choose_instruction_set()
+
+
+@cache
+def _usable_cores() -> int:
+    return joblib.cpu_count()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve ``n_jobs`` now, so that threadpoolctl's limits apply."""
+    if n_jobs is not None and n_jobs > 0:
+        return min(int(n_jobs), 1024)
+    available = _core.thread_limit()
+    if not os.environ.get("OMP_NUM_THREADS"):
+        available = min(available, _usable_cores())
+    return available if n_jobs is None else max(1, available + 1 + int(n_jobs))
+
+
+def factor_table(n_rows: int, width: int, dtype: DTypeLike = np.float32) -> Array:
+    """Zeros with a column for each factor, padded so that every row starts on a cache line."""
+    stride = -(-width // _core.PADDING) * _core.PADDING
+    size = n_rows * stride * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(n_rows, stride)
+
+
+def sparse_arrays(matrix: csr_array) -> tuple[Array, Array, Array]:
+    """Offsets, columns and counts, in the core's types."""
+    return (
+        np.require(matrix.indptr, np.int64, ["C", "A"]),
+        np.require(matrix.indices, np.int32, ["C", "A"]),
+        np.require(matrix.data, np.int64, ["C", "A"]),
+    )
+
+
+def row_hashes(matrix: csr_array) -> Array:
+    """A key for each row that depends on its entries alone."""
+    hashes = np.empty(matrix.shape[0], np.uint64)
+    _core.hash_rows(*sparse_arrays(matrix), hashes)
+    return hashes
+
+
+def add_sparse_rates(
+    rates: Array, loadings: Array, pattern: csr_array, out: Array, threads: int
+) -> None:
+    """For each entry of ``pattern``, add its row's rates times its column's loadings."""
+    _core.add_sparse_rates(rates, loadings, *sparse_arrays(pattern)[:2], out, threads)
+
+
+class Sweep(NamedTuple):
+    """The globals, and the sweeps that each row makes under them; see csrc/sweep.hpp."""
+
+    parameters: Parameters
+    loadings: list[Array]
+    key: int
+    ungated: int = 0
+    exact: int = 1
+    recorded: int = 1
+    restart: bool = False
+
+
+class Statistics:
+    """What the row kernel adds up over rows, as the integers that it writes."""
+
+    def __init__(self, structure: Structure) -> None:
+        self.counts = [np.zeros(shape, np.int64) for shape in structure.shapes]
+        self.raw_sums = [np.zeros((len(Sum), width), np.int64) for width in structure.widths]
+        self.log_likelihood = 0  # in fixed point
+
+    def tree(self) -> dict[str, Any]:
+        sums, counts = [own.copy() for own in self.raw_sums], list(map(packed, self.counts))
+        return {"counts": counts, "sums": sums, "log_likelihood": self.log_likelihood}
+
+    def replace(self, *parts: dict[str, Any]) -> None:
+        """Become the sum of some trees. In integers, the order does not matter."""
+        self.log_likelihood = sum(part["log_likelihood"] for part in parts)
+        for layer, counts in enumerate(self.counts):
+            self.raw_sums[layer][:] = sum(part["sums"][layer] for part in parts)
+            counts.fill(0)
+            for part in parts:
+                add_packed(counts, **part["counts"][layer])
+
+    def sums(self) -> list[Array]:
+        """Each layer's sums in their natural units, indexed by `Sum` and factor."""
+        return [raw * _SUM_UNITS for raw in self.raw_sums]
+
+    def mean_log_likelihood(self) -> float:
+        n_tokens = max(1, int(self.raw_sums[0][Sum.ASSIGNED].sum()))
+        return self.log_likelihood / _core.LIKELIHOOD_POINT / n_tokens
+
+
+class RowSums(NamedTuple):
+    """With a line for each row; csrc/sweep.hpp defines them. The first two are padded."""
+
+    rates: Array
+    presence: Array
+    totals: Array
+
+
+class Rows:
+    """Rows in the core, with the state that they keep between sweeps.
+
+    ``keys`` name their random streams, and are by default their places. ``inputs`` are those of
+    layer 0 that the matrix's columns stand for, if it has only some.
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        matrix: csr_array,
+        keys: Array | None = None,
+        inputs: Array | None = None,
+    ) -> None:
+        keys = (np.arange(matrix.shape[0]) if keys is None else keys).astype(np.uint64)
+        numbers = structure.block_numbers()[slice(None) if inputs is None else inputs]
+        offsets, columns, counts = sparse_arrays(matrix)
+        if (weights := np.array([block.weight for block in structure.blocks])).max() > 1:
+            counts = counts * weights[numbers][columns]
+        blocks = numbers, [block.likelihood for block in structure.blocks]
+        self.structure, self.size = structure, matrix.shape[0]
+        self._native = _core.Rows(
+            offsets, columns, counts, blocks, keys, structure.widths, structure.kernel
+        )
+
+    def collect(self, sweep: Sweep, statistics: Statistics, threads: int) -> None:
+        """Advance the rows, and replace ``statistics`` by theirs."""
+        statistics.log_likelihood = self._native.collect_statistics(
+            *self._arguments(sweep, threads), statistics.counts, statistics.raw_sums, threads
+        )
+
+    def average(self, sweep: Sweep, layer: int, scaled: bool, threads: int) -> RowSums:
+        """Advance the rows, and sum each one's variables in a layer over the recorded sweeps."""
+        shape = self.size, self.structure.widths[layer]
+        out = RowSums(factor_table(*shape), factor_table(*shape), np.zeros((self.size, 1)))
+        self._native.collect_averages(
+            *self._arguments(sweep, threads), layer, *out, scaled, threads
+        )
+        return out
+
+    def follow(self, edit: Edit) -> None:
+        if len(edit.moved):
+            self._native.relabel(edit.layer, edit.targets)
+
+    def state(self) -> dict[str, Array]:
+        return self._native.state()
+
+    def restore(self, state: dict[str, Array]) -> None:
+        self._native.restore(**state)
+
+    def token_offsets(self) -> Array:
+        """Where each row's tokens begin in `state`."""
+        return self._native.token_offsets()
+
+    def _arguments(self, sweep: Sweep, threads: int) -> tuple[_core.Globals, _core.Plan]:
+        parameters = sweep.parameters
+        native = _core.Globals(
+            self.structure.link,
+            sweep.loadings,
+            parameters.dispersions,
+            parameters.start_weights,
+            parameters.backgrounds,
+            self.structure.fixed_rates,
+            parameters.top_rates,
+            parameters.concentration,
+            parameters.rate_prior,
+            threads,
+        )
+        return native, _core.Plan(*sweep[2:])
+
+
+def used_columns(matrix: csr_array) -> tuple[Array, csr_array]:
+    """The columns that hold a count, and the matrix with those alone."""
+    present = np.zeros(matrix.shape[1], bool)
+    present[matrix.indices] = True
+    used, places = np.flatnonzero(present).astype(np.int32), present.cumsum(dtype=np.int32) - 1
+    entries = matrix.data, places[matrix.indices], matrix.indptr
+    return used, csr_array(entries, shape=(matrix.shape[0], len(used)))

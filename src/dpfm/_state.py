@@ -1,0 +1,86 @@
+"""One state of a model's globals, and the edits that merge, swap and retire its factors."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from dpfm._model import Parameters, Structure, Sum
+from dpfm._utils.native import Array, narrowed
+
+
+def packed(table: Array) -> dict[str, Any]:
+    """A table of counts, without its zeros if they are most of it."""
+    cells = np.flatnonzero(table != 0)
+    if 2 * len(cells) > table.size:
+        return {"cells": None, "values": table.ravel().copy()}
+    values = table.ravel()[cells]
+    is_whole = values.dtype.kind == "i"
+    return {"cells": narrowed(cells), "values": narrowed(values) if is_whole else values}
+
+
+def add_packed(table: Array, cells: Array | None, values: Array) -> None:
+    table.ravel()[slice(None) if cells is None else cells] += values.astype(table.dtype)
+
+
+@dataclass(eq=False)
+class State:
+    """All that a chain needs, apart from its rows. Psi is not in it, but follows from the counts.
+
+    Each list has an item for each layer. A retired factor has left the model: it has no counts,
+    and its parameters are 0.
+    """
+
+    counts: list[Array]  # inputs by factors: whole numbers, or running averages under SVI
+    sums: list[Array]  # over the rows, indexed by `Sum` and factor
+    parameters: Parameters
+    eta: list[float]
+    n_rows: int  # of the whole corpus
+    alive: list[Array]  # False for the retired factors
+    links: list[Array]  # from layer 1 up, the cells of Psi that may be above 0; empty if all may
+
+    def tree(self) -> dict[str, Any]:
+        """A copy, for a file or a message."""
+        lists = {"sums": self.sums, "alive": self.alive, "links": self.links}
+        return {name: [own.copy() for own in arrays] for name, arrays in lists.items()} | {
+            "counts": list(map(packed, self.counts)),
+            "parameters": vars(self.parameters.within(self.alive)),
+            "eta": list(self.eta),
+            "n_rows": self.n_rows,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any], structure: Structure) -> Self:
+        counts = []
+        for own, shape in zip(tree["counts"], structure.shapes, strict=True):
+            counts.append(np.zeros(shape, "f4" if own["values"].dtype.kind == "f" else "i8"))
+            add_packed(counts[-1], **own)
+        sums, alive, links = ([*map(np.array, tree[name])] for name in ("sums", "alive", "links"))
+        parameters = Parameters(**tree["parameters"]).within(alive)
+        return cls(counts, sums, parameters, list(tree["eta"]), tree["n_rows"], alive, links)
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """Gives all that factor k of a layer holds to factor ``targets[k]``.
+
+    A `State`, the rows behind it and a stored draw all take the same edit.
+    """
+
+    layer: int
+    targets: Array
+    retires: bool = False  # whether the factors that are left with nothing leave the model
+
+    @property
+    def moved(self) -> Array:
+        return np.flatnonzero(self.targets != np.arange(len(self.targets)))
+
+    def apply(self, state: State) -> None:
+        """Change the state in place."""
+        layer, moved = self.layer, self.moved
+        own_sums = state.sums[layer][: Sum.UNGATED_EXPOSURE]  # the later ones are the whole layer's
+        for by_factor in (state.counts[layer].T, own_sums.T, *state.counts[layer + 1 : layer + 2]):
+            held, by_factor[moved] = by_factor[moved], 0
+            np.add.at(by_factor, self.targets[moved], held)
+        if self.retires:
+            state.alive[layer][np.setdiff1d(moved, self.targets)] = False
