@@ -5,10 +5,14 @@ BIN := $(VENV)/bin
 EXTRAS := dev crosscheck anndata dask effects plot tables text
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
-.PHONY: test lint format demo picture packages portability sanitize clean
+.PHONY: test quick lint format demo picture packages portability sanitize clean
 
 test: lint
 	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 8
+
+# For use between commits: the same checks, without the tests that are marked slow.
+quick: lint
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --quiet -m "not slow"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -3,8 +3,15 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
+
+from dpfm import Counts
+
+# For tests of something else, whose fits are too short to settle or whose few rows are random.
+SHORT_FITS = pytest.mark.filterwarnings("ignore:The fit (has not settled|found no structure)")
 
 
 def planted(n_rows=2000, n_columns=300, length=80, seed=0):
@@ -78,3 +85,13 @@ def recovered_groups(corpus, model):
     groups = corpus.topic_groups[cosines(corpus.topics, topics.components).argmax(axis=0)]
     weights = meta_topics.components[meta_topics.active] @ np.eye(3)[groups]
     return int((weights.max(axis=0) > 0.9).sum())
+
+
+@st.composite
+def named_counts(draw):
+    """A few rows, whose columns may have any names, repeated ones too, and any kinds."""
+    size, texts = draw(st.integers(2, 7)), st.text(min_size=1, max_size=4)
+    names = draw(st.none() | st.lists(texts, min_size=size, max_size=size))
+    kinds = draw(st.none() | st.lists(st.sampled_from("xyz"), min_size=size, max_size=size))
+    matrix = np.random.default_rng(draw(st.integers(0, 99))).poisson(2, (12, size))
+    return Counts(matrix, names, feature_groups=kinds)

@@ -4,16 +4,20 @@ The workers are threads, which start at once, but they talk over TCP as any othe
 """
 
 from contextlib import contextmanager
+from random import Random
 
 import dask.array as dask_array
 import distributed
+import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from dpfm import DPFM
+from dpfm import DPFM, Counts, convert
 from dpfm._fit.dask import gibbs
 from dpfm._fit.dask.pinned import Pinned
-from tests.corpora import assert_same_model
+from tests.corpora import assert_same_model, named_counts
 from tests.test_cluster import LOCAL, SETTINGS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -52,6 +56,26 @@ def test_so_does_transform(client, model, X):
     lazy = model.transform(dask_array.from_array(X.toarray(), 50), client=client)
     for scheduler in (None, client):
         assert_array_equal(lazy.compute(scheduler=scheduler), model.transform(X))
+
+
+@pytest.fixture(scope="module")
+def one_worker():
+    with client_of(1) as client:
+        yield client
+
+
+@settings(max_examples=6)
+@given(named_counts(), st.randoms())
+@example(Counts(np.eye(6, dtype=int) + 1, list("abcabc"), feature_groups=list("xxxyyy")), Random(1))
+def test_a_cluster_agrees_with_one_machine_for_any_columns(one_worker, tmp_path, counts, generator):
+    model = DPFM(3, max_iter=3, likelihood="poisson")
+    convert(
+        counts[:, generator.sample(range(counts.shape[1]), counts.shape[1])], tmp_path / "shards"
+    )
+    expected = model.fit(counts).transform(tmp_path / "shards")
+    assert_array_equal(model.transform(tmp_path / "shards", client=one_worker), expected)
+    model.fit(counts, client=one_worker)
+    assert_array_equal(model.transform(tmp_path / "shards"), expected)
 
 
 def test_svi_on_a_matrix_does_not_depend_on_the_workers(X):

@@ -195,9 +195,10 @@ def test_svi_on_whole_batches_equals_one_machine(client, X):
     assert_same_model(DPFM(**settings).fit(blocks(X, 20, 70)), DPFM(**settings).fit(X), X)
 
 
-def test_svi_resumes_a_cluster_checkpoint_of_format_2(client, tmp_path):
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_svi_resumes_a_released_cluster_checkpoint(client, version, tmp_path):
     path = tmp_path / "run.ckpt"
-    path.write_bytes((released.FILES / "v2" / "cluster_svi.ckpt").read_bytes())
+    path.write_bytes((released.FILES / version / "cluster_svi.ckpt").read_bytes())
     saved, model = load(path), DPFM((8, 2), inference="svi", max_iter=40, n_draws=2)
     with pytest.raises(ValueError, match="other data"):
         model.fit(released.X[::-1], client=client, checkpoint=path, resume=True)

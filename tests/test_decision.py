@@ -1,6 +1,7 @@
 """The evidence rule: its softmax, its cross-fitting, and learning it from a stream."""
 
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,10 @@ def overconfidence(model, X, y, n_scored):
 def test_the_softmax_is_scikit_learns(monkeypatch):
     monkeypatch.setattr(solver, "_LEAST_GAIN", 0)
     rng = np.random.default_rng(0)
-    dense, columns = rng.normal(3, 1, (200, 4)), token_weights(X[:200], None).astype(np.float32)
+    dense, columns = (
+        rng.normal(3, 1, (200, 4)),
+        token_weights(X[:200], np.ones(150)).astype(np.float32),
+    )
     rows = solver.Examples(np.c_[dense, np.ones(200)], columns, GROUPS[:200])
     zero = solver.Weights(np.zeros((5, 3)), np.zeros((150, 3), np.float32))
     prior = solver.Precision(np.diag([8, 8, 8, 8, 1e-9]), np.full((1, 1), 2, np.float32))
@@ -79,7 +83,7 @@ def test_a_rows_own_counts_are_taken_out(settings, kinds):
     matrix = sparse.csr_array(rng.multinomial(20, np.full(4000, 1 / 4000), 200) * 2)
     y = np.arange(200) % 2
     model = make(4, **settings).fit(matrix, y, feature_groups=kinds)
-    posterior, tokens = model._posterior, token_weights(matrix, None)
+    posterior, tokens = model._posterior, token_weights(matrix, np.ones(4000))
     labels = encode_labels(np.ones(200, bool), y, posterior.structure.blocks[-1])
     joined = labels.join(RowBatch(matrix, np.arange(200))).matrix
 
@@ -95,9 +99,12 @@ def test_a_rows_own_counts_are_taken_out(settings, kinds):
 def test_probabilities_are_calibrated(n_labelled, n_scored):
     matrix, y = weak_classes(3200)
     given, new = np.where(np.arange(1200) < n_labelled, y[:1200], np.nan), (matrix[1200:], y[1200:])
-    assert abs(overconfidence(make().fit(matrix[:1200], given), *new, n_scored)) < 3
-    untuned = make(decision_penalty=0.001).fit(matrix[:1200], given)
-    assert overconfidence(untuned, *new, n_scored) > 3
+    model = make().fit(matrix[:1200], given)
+    assert abs(overconfidence(model, *new, n_scored)) < 3
+    (learner,) = model._learners
+    too_sure = learner.calibration._replace(sharpness=4 * learner.calibration.sharpness)
+    model._take([replace(learner, calibration=too_sure)])
+    assert overconfidence(model, *new, n_scored) > 3
 
 
 def test_labels_are_withheld_only_where_most_rows_have_none():
@@ -118,14 +125,6 @@ def test_a_column_that_topics_cannot_hold_reaches_the_decision():
     assert model.explain(matrix[[601]]).direct_features[0][0][0] == "x150"
 
 
-def test_a_given_penalty_is_obeyed():
-    fits = [make(max_iter=10, decision_penalty=own).fit(X, GROUPS) for own in (1e4, 1e6)]
-    assert abs(fits[0].coef_).max() > 10 * abs(fits[1].coef_).max() > 0
-    assert not fits[0].direct_coef_.any()
-    with pytest.raises(ValueError, match="decision_penalty, if not a number, must be 'auto'"):
-        make(decision_penalty="cv").fit(X, GROUPS)
-
-
 def test_a_large_corpus_is_sampled_with_every_class(monkeypatch):
     monkeypatch.setattr(tuning, "_MOST_ENTRIES", X.nnz // 4)
     y = np.append(GROUPS[:-1], 3)
@@ -136,9 +135,8 @@ def test_a_large_corpus_is_sampled_with_every_class(monkeypatch):
     assert model.score(X, y) > 0.95
 
 
-@pytest.mark.parametrize("penalty", ["auto", 20])
-def test_partial_fit_learns_from_nothing(penalty):
-    model, names = make(decision_penalty=penalty, batch_size=50), np.array(["b", "c", "a"])
+def test_partial_fit_learns_from_nothing():
+    model, names = make(batch_size=50), np.array(["b", "c", "a"])
     model.partial_fit(X[:50], [None] * 50, classes=names)
     assert_allclose(model.predict_proba(X[:5]), 1 / 3, rtol=1e-9)
     for start in range(0, 600, 100):
@@ -189,7 +187,7 @@ def test_bad_classes_are_named_and_change_nothing():
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])
 def test_a_fit_that_withheld_no_labels_resumes_without_withholding(inference, tmp_path):
     y, path = np.where(np.arange(900) < 300, GROUPS, np.nan), tmp_path / "run.ckpt"
-    released = make(max_iter=10, inference=inference, decision_penalty=20)
+    released = make(max_iter=10, inference=inference, decision="shares")
     with pytest.raises(KeyboardInterrupt):
         released.fit(X, y, checkpoint=path, callback=interrupt_at(5))
     resumed = make(max_iter=10, inference=inference).fit(X, y, checkpoint=path, resume=True)

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dpfm import DPFM, _archive, convert, load
 from dpfm._fit import gibbs_chain
 from dpfm._utils.files import replacing
-from tests.corpora import assert_same_model, interrupt_at
+from tests.corpora import assert_same_model, interrupt_at, named_counts
 from tests.processes import leave_scratch, usual_handlers
 
 
@@ -28,6 +30,16 @@ def test_saving_and_pickling_keep_everything(X, tmp_path):
         assert copy.get_params() == model.get_params()
         assert list(copy.feature_names_in_) == names
         assert (copy.sample(4) != model.sample(4)).nnz == 0
+
+
+@given(named_counts(), st.sampled_from(["fit", "partial_fit"]))
+def test_a_saved_model_agrees_for_any_columns(tmp_path, counts, method):
+    model = getattr(make(max_iter=5, likelihood="poisson"), method)(counts)
+    model.save(tmp_path / "model.dpfm")
+    saved = load(tmp_path / "model.dpfm")
+    assert_same_model(saved, model, counts[:, ::-1])
+    assert saved.top_features() == model.top_features()
+    assert_same_model(saved.partial_fit(counts), model.partial_fit(counts), counts)
 
 
 def test_files_hold_no_rows(X):

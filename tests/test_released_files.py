@@ -16,6 +16,7 @@ VERSIONS = range(1, 4)
 
 NAMES = ["cat", "dog", "fur", "bank", "bond", "fund"]
 X = np.array([[5, 3, 4, 0, 0, 0], [0, 0, 0, 2, 6, 4], [2, 900, 4, 0, 0, 0], [0, 0, 0, 7, 1, 3]] * 5)
+KINDS = list("aabbab")
 Y = ["pets", "money"] * 10
 
 
@@ -76,6 +77,32 @@ def test_a_checkpoint_resumes(version, inference, tmp_path):
     assert resumed.likelihood_ == saved.likelihood_
     assert resumed.history_[:30].equals(saved.history_)
     assert resumed.predictive_distribution(X[:1])[0, :3].sum() > 0.9
+
+
+@pytest.mark.parametrize("name", ["knowledge", "online", "online_classifier", "fixed_penalty"])
+def test_each_other_kind_of_model_opens_whole_and_goes_on(name):
+    model, expected = load(FILES / "v3" / f"{name}.dpfm"), np.load(FILES / "v3/expected_more.npz")
+    assert_allclose(model.components_, expected[f"{name}0"], rtol=1e-6)
+    if isinstance(model, DPFMClassifier):
+        assert_allclose(model.predict_proba(X), expected[f"{name}_chances"], rtol=1e-6)
+        assert list(model.partial_fit(X, Y).predict(X)) == Y
+    else:
+        assert model.n_iter_ < model.partial_fit(X).n_iter_
+    if name == "knowledge":
+        assert (model.get_feature_names_out()[0], model.group_weights_["b"]) == ("pets", 2)
+        assert list(read(FILES / "v3/shards_with_kinds").feature_groups) == KINDS
+
+
+@pytest.mark.filterwarnings("ignore:The (data do not|keywords of)")
+@pytest.mark.parametrize("name", ["warm_up", "settling", "knowledge", "classifier"])
+def test_each_other_kind_of_checkpoint_resumes(name, tmp_path):
+    (path := tmp_path / "run.ckpt").write_bytes((FILES / "v3" / f"{name}.ckpt").read_bytes())
+    saved, kinds = load(path), KINDS if name == "knowledge" else None
+    counts = Counts(X, NAMES, labels=Y, feature_groups=kinds)
+    resumed = load(path).fit(counts, checkpoint=path, resume=True)
+    assert resumed.n_iter_ >= (saved.max_iter or 805)
+    assert resumed.history_[: saved.n_iter_].equals(saved.history_)
+    assert resumed.perplexity(counts) < 1.1 * saved.perplexity(counts)
 
 
 def write_current_version():

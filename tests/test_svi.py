@@ -16,6 +16,8 @@ from tests.corpora import assert_same_model, cosines, interrupt_at, planted
 
 def make(**settings):
     usual = {"layers": (9, 4), "inference": "svi", "max_iter": 60, "batch_size": 32, "n_draws": 4}
+    if settings.get("inference") == "gibbs":
+        return DPFM(**usual | {"batch_size": 128} | settings)
     return DPFM(**usual | {"local_sweeps": 3} | settings)
 
 
@@ -97,9 +99,9 @@ def test_partial_fit_learns_from_nothing(corpus):
 
 def test_partial_fit_teaches_a_gibbs_model_new_topics(corpus):
     old, new = (corpus.matrix[(corpus.row_groups == 0) == side] for side in (False, True))
-    model = DPFM((24, 6), max_iter=200).fit(old)
+    model = DPFM((24, 6), max_iter=200, merge_duplicates=False).fit(old)
     before = model.perplexity(new), model.perplexity(old)
-    for _ in range(40):
+    for _ in range(15):
         model.partial_fit(corpus.matrix, total_samples=2000)
     assert model.perplexity(new) < before[0] / 2
     assert model.perplexity(old) < 1.05 * before[1]

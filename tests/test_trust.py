@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dpfm import DPFM
 from dpfm._results.convergence import effective_size, r_hat
+from dpfm._results.stability import DOUBTFUL
 from tests.core.laws import Z_LIMIT
 from tests.corpora import cosines, planted
 
@@ -60,7 +61,9 @@ def test_chains_are_pooled_and_compared():
 
 def test_topics_of_noise_are_not_stable():
     noise = np.random.default_rng(0).poisson(0.1, (300, 300))
-    assert DPFM(10, max_iter=100, n_chains=2).fit(noise).stability().mean() < 0.6
+    model = DPFM(10, max_iter=100, n_chains=2, merge_duplicates=False).fit(noise)
+    assert (active := model.layers_[0].active).sum() > 5
+    assert 0 < model.stability()[active].mean() < DOUBTFUL
 
 
 def test_only_an_unsettled_fit_warns():

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -36,7 +37,8 @@ from dpfm._results import (
     stability,
 )
 from dpfm._results.prediction import Predictor
-from dpfm._settings import UNSAVED, LearningRate, Settings
+from dpfm._setting_uses import USES, fixed_settings, refuse_changed, refuse_unused
+from dpfm._settings import UNSAVED, LearningRate, Settings, setting
 from dpfm._show import comparisons, exports, interop, report
 from dpfm._show.hierarchy import as_frame, build_hierarchy
 from dpfm._upgrade.models import upgraded_pickle
@@ -85,6 +87,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     _saved_as = "DPFM"
     # A run while it can be continued: during a fit, after one that was cut short, and in a stream.
     _fitted = None  # type: Run | Posterior | None
+    _made_with = MappingProxyType({})  # type: Mapping[str, Any]  # its settings, if they are fixed
 
     def fit(
         self,
@@ -99,6 +102,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         resume: bool = False,
         callback: Callback | None = None,
         client: Any = None,
+        start: "BaseDPFM | None" = None,
     ) -> Self:
         """Fit the model to counts of rows by columns.
 
@@ -129,12 +133,18 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         client : distributed.Client, optional
             Fit on this Dask cluster. ``X`` may then be a folder of shards, also for Gibbs. A Dask
             array uses the current client.
+        start : DPFM or DPFMClassifier, optional
+            Begin from this fitted model, which has the same layers and columns. Its topics keep
+            their numbers and names, and go on changing to suit ``X``.
 
         Returns
         -------
         self
         """
         options = FitOptions(checkpoint, checkpoint_every, resume, callback)
+        if start is not None and not isinstance(start, BaseDPFM):
+            raise TypeError(f"start must be a fitted model, as dpfm.load gives; got {start!r}.")
+        options.start = None if start is None else start._posterior
         return self._fit(X, y, options, feature_names, validation, client, feature_groups)
 
     def _fit(
@@ -148,7 +158,12 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         feature_groups: Any = None,
     ) -> Self:
         settings = self._check()
+        refuse_unused(settings, self._defaults(), settings.inference, validation is not None)
         source = open_source(X, settings.total_samples, client)
+        if settings.total_samples not in (None, source.n_rows):
+            raise ValueError(
+                f"total_samples is {settings.total_samples:,}, but X has {source.n_rows:,} rows."
+            )
         source.columns = named(source.columns, feature_names, feature_groups)
         source.keywords = _keywords(settings, source.columns)
         self._add_side_data(source, X, y)
@@ -157,7 +172,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         if train(self, settings, source, options):
             self._fitted = posterior = self._posterior
             named_topics.report_unsupported(posterior)
-            if not posterior.has_structure:
+            if posterior.has_structure is False:
                 note(
                     "The fit found no structure beyond chance: the rows differ no more than those "
                     "of a shuffled copy. To keep several topics anyway, set merge_duplicates=False."
@@ -836,11 +851,14 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     def _check(self) -> Settings:
         return Settings.of(self)
 
+    def _defaults(self) -> Settings:
+        return next(own for own in type(self).__mro__ if own.__name__ == self._saved_as)()._check()
+
     def _threads(self) -> int:
-        return thread_count(Settings.one(self, "n_jobs"))
+        return thread_count(setting(self, "n_jobs"))
 
     def _predictor(self, sweeps: str) -> Predictor:
-        return Predictor(self._posterior, Settings.one(self, sweeps), self._threads())
+        return Predictor(self._posterior, setting(self, sweeps), self._threads())
 
     def _output_layer(self) -> int:
         return self._posterior.layer_number(self.output_layer, "output_layer")
@@ -850,7 +868,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def _follow(self, run: Run) -> None:
         """Speak for the run's current state, in place of any earlier one."""
-        self._fitted = run
+        self._fitted, self._made_with = run, fixed_settings(run.settings)
 
     def _open_batch(self, X: Any, names: Any, groups: Any) -> InMemory:
         return open_batch(self._fitted.columns if self._fitted else None, X, names, groups)
@@ -858,12 +876,16 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     def _learn(self, source: InMemory, total_samples: int | None, watch: Watcher | None) -> Self:
         """One pass of `partial_fit`. Ctrl-C leaves the steps that were made."""
         settings, stream, is_first = self._check(), self._fitted, self._fitted is None
+        refuse_unused(
+            settings, self._defaults(), "first batch" if is_first else "later batch", False
+        )
         if is_first:
             source.keywords = _keywords(settings, source.columns)
-            (stream := Stream(settings, source)).begin(False, self._threads())
-        elif not isinstance(stream, Stream):
+            stream = Stream.new(settings, source, self._threads())
+        else:
+            refuse_changed(settings, self._made_with)
+        if not isinstance(stream, Stream):
             stream = Stream.after(self._posterior, settings, source, self._threads())
-        assert isinstance(stream, Stream)
         stream.feed(settings, source, total_samples)
         stream.watch = watch
         drive(self, stream, FitOptions())
@@ -875,11 +897,15 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         """A fit's last step, after its iterations."""
 
     def _tree(self) -> dict[str, Any]:
+        """Where a setting was changed after the fit, it has the one that the model follows."""
         settings = self.get_params()
-        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+        for name, value in self._made_with.items():
+            if name in ("keywords", "group_weights") and name in settings:
+                settings[name] = value and dict(value)
+            elif name in settings and setting(self, name) != value:
+                settings[name] = value
+        if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):
             settings["random_state"] = self._posterior.seed
-        checked = {name: Settings.one(self, name) for name in ("keywords", "group_weights")}
-        settings |= {name: dict(own) for name, own in checked.items() if own is not None}
         if callable(self.learning_rate):
             settings["learning_rate"] = UNSAVED
         return {"class": self._saved_as, "settings": settings} | self._fitted_tree()
@@ -889,3 +915,5 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def _restore(self, tree: dict[str, Any]) -> None:
         self._fitted = Posterior.from_tree(tree["posterior"])
+        fixed = (name for name in self.get_params() if "fixed" in USES.get(name, ()))
+        self._made_with = self._made_with or {name: setting(self, name) for name in fixed}

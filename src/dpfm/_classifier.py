@@ -24,7 +24,9 @@ from dpfm._fit.stream import Stream
 from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Block
 from dpfm._results import decisions
-from dpfm._settings import ClassifierSettings
+from dpfm._results.prediction import Predictor
+from dpfm._setting_uses import EVIDENCE_RULE
+from dpfm._settings import ClassifierSettings, setting
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed
 
@@ -36,7 +38,7 @@ class _LabelArguments:
     label_weight: int = 50
     label_form: str = "exact"
     decision: str = "evidence"
-    decision_penalty: float | str = "auto"
+    decision_penalty: str = "auto"
     unlabelled: Any = None
 
 
@@ -53,9 +55,8 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     decision : {"evidence", "shares"}, default="evidence"
         "evidence" is a softmax on the row's evidence for each topic, and on its columns.
         "shares" is the paper's rule: the topics' classes, weighted by the row's shares.
-    decision_penalty : "auto" or float, default="auto"
-        "auto" chooses that softmax's L2 penalties and its temperature by cross-fitting. A number
-        is the penalty of a softmax on the topics alone, without a temperature.
+    decision_penalty : "auto", default="auto"
+        That softmax's L2 penalties and its temperature are chosen by cross-fitting.
     unlabelled : label, default=None
         A label that means "unknown", such as -1. None and NaN always do.
     layers, inference, link, likelihood, max_iter, burn_in, n_chains, n_draws, b, kernel, batch_size
@@ -121,9 +122,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         source.side = labels = encode_labels(*found, block)
         n_topics = self._fitted.structure.widths[0] if self._fitted else settings.layers[0]
         sizes = n_topics, source.columns.size, block.size
-        learners = self._learners or [
-            Learner.blank(*sizes, settings.decision_penalty) for _ in range(settings.n_chains)
-        ]
+        learners = self._learners or [Learner.blank(*sizes) for _ in range(settings.n_chains)]
 
         def watch(chains: Sequence[SviChain], rows: Array) -> None:
             teach(learners, chains, source.matrix[rows], labels.codes[rows])
@@ -164,7 +163,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         ndarray of shape (rows, classes)
             In the order of ``classes_``.
         """
-        predictor, rules = self._predictor("predict_sweeps"), self._rules_in_use()
+        predictor, rules = self._deciders()
         return for_rows(self._columns, X, partial(decisions.probabilities, predictor, rules))[0]
 
     def predict(self, X: Any) -> Array:
@@ -247,7 +246,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
             add up to the class's logit, less its intercept; with ``decision="shares"``, to about
             its probability.
         """
-        predictor, rules = self._predictor("predict_sweeps"), self._rules_in_use()
+        predictor, rules = self._deciders()
         return decisions.explain(predictor, rules, X, label, (n_topics, n_features))
 
     def __sklearn_tags__(self) -> Tags:
@@ -255,9 +254,14 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         tags.classifier_tags.poor_score = True  # on Gaussian blobs, like multinomial naive Bayes
         return tags
 
+    def _deciders(self) -> tuple[Predictor, list[EvidenceRule]]:
+        if (rules := self._rules_in_use()) and self.predict_sweeps != DPFMClassifier.predict_sweeps:
+            raise ValueError(f"predict_sweeps has no effect on {EVIDENCE_RULE}. Set it back.")
+        return self._predictor("predict_sweeps"), rules
+
     def _rules_in_use(self) -> list[EvidenceRule]:
         """None for the paper's rule, which also stands in until a fit has returned."""
-        if ClassifierSettings.one(self, "decision") != "evidence" or not self._learners:
+        if setting(self, "decision") != "evidence" or not self._learners:
             return []
         self._rules[:] = self._rules or [  # in place, since predicting may not set an attribute
             learner.rule(topic_evidence(self._posterior, chain))
@@ -296,7 +300,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         y = given_labels(X, y)
         known, labels = split_labels(y, self.unlabelled, source.n_rows)
         block = self._new_block(find_classes(labels), source)
-        withholds = self.decision == "evidence" and self.decision_penalty == "auto"
+        withholds = self.decision == "evidence"
         source.side = encode_labels(known, labels, block, withholds)
 
     def _follow(self, run: Run) -> None:
@@ -304,10 +308,8 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         self._take(self._learners if isinstance(run, Stream) else ())
 
     def _finish(self, run: Run) -> None:
-        if isinstance(run, Stream):
-            return
-        penalty = ClassifierSettings.one(self, "decision_penalty")
-        self._take(fit_learners(self._posterior, run.source, penalty, self._threads()))
+        if not isinstance(run, Stream):  # whose rule learns along with its topics
+            self._take(fit_learners(self._posterior, run.source, self._threads()))
 
     def _take(self, learners: Sequence[Learner]) -> None:
         self._learners, self._rules = learners, list[EvidenceRule]()

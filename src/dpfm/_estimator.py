@@ -33,7 +33,8 @@ class DPFM(BaseDPFM):
     n_chains : int, default=1
         Independent chains. Predictions pool them; components and shares come from the first.
     n_draws : int, default=30
-        Posterior draws to store for each chain. Every prediction is averaged over them.
+        Posterior draws to store for each chain, at most one from each iteration after the burn-in.
+        Every prediction is averaged over them.
     eta : float, sequence of float, "auto", "1/K" or "learn", default="auto"
         The Dirichlet prior of each layer's components. "auto" is 0.05, and less beyond 20,000
         columns. "1/K" is the paper's; "learn" samples it with the rest, under Gibbs.

@@ -54,9 +54,9 @@ def topic_evidence(posterior: Posterior, chain: int) -> Array:
     return evidence_table(topics.components.T, topics.prevalence, topics.active)
 
 
-def token_weights(matrix: csr_array, idf: Array | None) -> csr_array:
+def token_weights(matrix: csr_array, idf: Array) -> csr_array:
     """Repeats of a feature add little evidence, and neither does a row's length."""
-    weights = (1 + np.log(matrix.data, dtype=float)) * (1 if idf is None else idf[matrix.indices])
+    weights = (1 + np.log(matrix.data, dtype=float)) * idf[matrix.indices]
     rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
     return csr_array((weights, matrix.indices, matrix.indptr), matrix.shape)
@@ -67,8 +67,8 @@ class EvidenceRule:
     evidence: Array
     weights: Array  # classes by topics; each topic's sum to 0
     intercepts: Array
-    idf: Array | None = None
-    direct: Array | None = None  # columns by classes
+    idf: Array
+    direct: Array | None  # columns by classes
 
     def probabilities(self, matrix: csr_array) -> Array:
         tokens = token_weights(matrix, self.idf)

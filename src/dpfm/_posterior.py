@@ -59,7 +59,7 @@ class Posterior:
     n_rows: int
     row_lengths: Array  # evenly spaced quantiles
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
-    has_structure: bool = True  # unless the rows were tested, and differ only by chance
+    has_structure: bool | None = None  # whether the rows differ beyond chance; None if not tested
     stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
 
     def __post_init__(self) -> None:

@@ -103,10 +103,10 @@ def _group_weights(name: str, given: Any) -> tuple[tuple[str, int], ...]:
     return tuple(sorted(pairs))
 
 
-def _penalty(name: str, penalty: Any) -> float | str:
-    if isinstance(penalty, str):
-        return one_of(f"{name}, if not a number,", penalty, "auto")
-    return real_number(name, penalty, 1e-6, 1e9)
+def _penalty(name: str, penalty: Any) -> str:
+    if not isinstance(penalty, str) or penalty != "auto":
+        raise ValueError(f'{name} must be "auto", as it is always cross-fitted; got {penalty!r}.')
+    return penalty
 
 
 def _n_jobs(name: str, n_jobs: Any) -> int:
@@ -167,13 +167,7 @@ class Settings:
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
-        return cls(**{own.name: cls.one(estimator, own.name) for own in fields(cls)})
-
-    @classmethod
-    def one(cls, estimator: Any, name: str) -> Any:
-        """For a fitted model, which uses few settings and does not mind the others."""
-        value = getattr(estimator, name, None)  # the classifier has no keywords
-        return cls.__dataclass_fields__[name].metadata["check"](name, value)
+        return cls(**{own.name: setting(estimator, own.name) for own in fields(cls)})
 
     def __post_init__(self) -> None:
         whole_number("output_layer", self.output_layer, 0, len(self.layers) - 1)
@@ -218,5 +212,11 @@ class ClassifierSettings(Settings):
     label_weight: int = _setting(whole_number, 1, 10_000)
     label_form: str = _setting(one_of, "exact", "poisson")
     decision: str = _setting(one_of, "evidence", "shares", free=True)
-    decision_penalty: float | str = _setting(_penalty, free=True)
+    decision_penalty: str = _setting(_penalty, free=True)
     unlabelled: Any = _setting(_anything)
+
+
+def setting(estimator: Any, name: str) -> Any:
+    """One setting, checked. A fitted model uses few of them, and does not mind the others."""
+    value = getattr(estimator, name, None)  # the classifier has no keywords
+    return ClassifierSettings.__dataclass_fields__[name].metadata["check"](name, value)

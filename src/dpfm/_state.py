@@ -77,10 +77,21 @@ class Edit:
 
     def apply(self, state: State) -> None:
         """Change the state in place."""
-        layer, moved = self.layer, self.moved
-        own_sums = state.sums[layer][: Sum.UNGATED_EXPOSURE]  # the later ones are the whole layer's
-        for by_factor in (state.counts[layer].T, own_sums.T, *state.counts[layer + 1 : layer + 2]):
+        layer, moved, parameters = self.layer, self.moved, state.parameters
+        tables = [
+            state.counts[layer].T,
+            state.sums[layer][: Sum.UNGATED_EXPOSURE].T,  # the later sums are the whole layer's
+            parameters.dispersions[layer],
+            parameters.start_weights[layer],
+            *parameters.backgrounds[layer : layer + 1],
+            *(state.counts[layer + 1 : layer + 2] or [parameters.top_rates]),
+        ]
+        for by_factor in tables:
             held, by_factor[moved] = by_factor[moved], 0
             np.add.at(by_factor, self.targets[moved], held)
+        # A factor gains the links of those that it takes over.
+        parents, children = state.links[layer : layer + 1], state.links[max(layer - 1, 0) : layer]
+        for by_factor in (*parents, *(own.T for own in children)):
+            np.logical_or.at(by_factor, self.targets[moved], by_factor[moved])
         if self.retires:
             state.alive[layer][np.setdiff1d(moved, self.targets)] = False

@@ -79,7 +79,7 @@ def draw_globals(structure, rng, n_rows=1):
     for layer, inputs, prior, kinds in structure.dirichlets(structure.eta):
         size, width = loadings[layer][inputs].shape
         loadings[layer][inputs] = rng.dirichlet(np.full(size, prior), width).T
-        if layer == 0 and inputs.start == 0 and (pulls := structure.pulls(n_rows)).amounts.size:
+        if layer == 0 and not inputs.start and (pulls := structure.pulls(n_rows)).amounts.size:
             priors = np.full((size, width), prior)
             priors[pulls.inputs, pulls.topics] += pulls.amounts
             loadings[0][inputs] = rng.gamma(priors)

@@ -89,7 +89,7 @@ def all_summaries(structure, loadings, parameters, state, data):
             result[f"r {level}"] = np.log1p(r).sum()
             result[f"spread of r {level}"] = (np.log1p(r) ** 2).sum()
         result[f"Psi {level}"] = (loadings[level] ** 2).sum()
-    result["keywords"] = loadings[0][structure.blocks[0].pulls[:2]].sum()
+    result["keywords"] = loadings[0][structure.pulls(1)[:2]].sum()
     if structure.link == "bernoulli":  # the gamma link has none
         result["top rates"] = np.log1p(parameters.top_rates).sum()
     for level, own in enumerate(parameters.backgrounds):

@@ -59,11 +59,11 @@ class Gibbs(Run):
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
         """A phase that lasts until the fit has settled is prolonged at its end, if it has not."""
         record, place = super().step(threads, waited), locate(self.phases, self.iteration)
-        if place.left == 0 and (phase := place.phase).length < phase.longest:
+        if place.left == 0 and (phase := place.phase).length + _WINDOW <= phase.longest:
             trace = self.history.first_chain("log_likelihood")
             gain = trace[-_WINDOW:].mean() - trace[-4 * _WINDOW : -3 * _WINDOW].mean()
             if gain > self.least_gain:
-                longer = replace(phase, length=min(phase.length + _WINDOW, phase.longest))
+                longer = replace(phase, length=phase.length + _WINDOW)
                 self.phases[self.phases.index(phase)] = longer
         return record
 

@@ -60,7 +60,7 @@ class GibbsChain(Chain):
 
     def update(self, iteration: int, threads: int, background: float | None = None) -> None:
         state, key = self.state, stream_key(self.seed, "parameters", iteration)
-        if self.structure.learns_eta and (background is None or state.parameters.backgrounds):
+        if self.structure.learns_eta and background is None:  # and not from a sweep without gates
             for layer, inputs, eta, _ in self.structure.dirichlets(state.eta)[: len(state.sums)]:
                 counts = state.counts[layer][state.alive[layer - 1] if layer else inputs]
                 eta_key = stream_key(self.seed, "eta", iteration, layer)

@@ -49,6 +49,7 @@ class FitOptions:
     checkpoint_every: float = 300
     resume: bool = False
     callback: Callback | None = None
+    start: Posterior | None = None
     validate: Callable[[Posterior], float] | None = None
     output: PathLike | None = None  # for the finished model
     keeps_checkpoint: bool = True  # once that is saved
@@ -83,15 +84,15 @@ def train(model: Model, settings: Settings, source: Source, options: FitOptions)
         raise ValueError("There is no interrupted fit to resume; pass its checkpoint.")
     else:
         is_rolling = bool(options.validate and settings.n_iter_no_change)
-        run.begin(is_rolling, thread_count(settings.n_jobs))
+        run.begin(thread_count(settings.n_jobs), is_rolling, options.start)
     return drive(model, run, options)
 
 
 def drive(model: Model, run: Run, options: FitOptions) -> bool:
     """Make the run's iterations, and return whether it came to its end."""
     settings, path = run.settings, options.checkpoint
-    hidden = None if settings.verbose == "auto" else not settings.verbose
-    hidden = hidden or isinstance(run, Stream) or hidden
+    # tqdm takes None to mean "in terminals only". A bar for each batch of a stream is too many.
+    hidden = isinstance(run, Stream) or None if settings.verbose == "auto" else not settings.verbose
     total, threads = max(run.max_iter, run.iteration), thread_count(settings.n_jobs)
     write_checkpoint = partial(_write_checkpoint, model, run, options)
     with on_termination(write_checkpoint) if path is not None else nullcontext():

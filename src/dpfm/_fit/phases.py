@@ -17,7 +17,6 @@ class Phase:
     is_hot: bool = False  # whether a start blurs the topics
     edits: str = ""  # "topics", which ends by regrouping them; or "all", for every layer
     every: int = 1  # iterations between edits, counted back from the phase's end
-    restarts: bool = False  # whether its rows first build their upper layers from nothing
     longest: int = 0  # if it goes on until the fit has settled
     n_draws: int = 0  # evenly spaced, with the last at the phase's end
 
@@ -28,10 +27,16 @@ class Place(NamedTuple):
     iteration: int
     phase: Phase
     done: int
+    previous: Phase | None
 
     @property
     def left(self) -> int:
         return self.phase.length - self.done
+
+    @property
+    def restarts(self) -> bool:
+        """Whether the rows have no upper layers yet, or those that a regrouping has replaced."""
+        return self.done == 1 and (self.previous is None or self.previous.edits == "topics")
 
     @property
     def is_edited(self) -> bool:
@@ -45,12 +50,12 @@ class Place(NamedTuple):
 
 def locate(phases: Sequence[Phase], iteration: int) -> Place:
     """The last phase goes on at the same pace past its end, so a fit can always be extended."""
-    done = iteration
+    done, previous = iteration, None
     for phase in phases[:-1]:
         if done <= phase.length:
-            return Place(iteration, phase, done)
-        done -= phase.length
-    return Place(iteration, phases[-1], done)
+            return Place(iteration, phase, done, previous)
+        done, previous = done - phase.length, phase
+    return Place(iteration, phases[-1], done, previous)
 
 
 def burn_in(phases: Sequence[Phase]) -> int:

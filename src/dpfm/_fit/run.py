@@ -13,7 +13,7 @@ from dpfm._draws import Draw
 from dpfm._fit import phases
 from dpfm._fit.burn_in import steps, survey
 from dpfm._fit.burn_in.pruning import Findings
-from dpfm._fit.burn_in.start import blank_state
+from dpfm._fit.burn_in.start import blank_state, states_of
 from dpfm._fit.chain import Chain, Visit
 from dpfm._fit.phases import Phase
 from dpfm._fit.plan import Workload, plan
@@ -81,19 +81,21 @@ class Run(ABC):
         stops_by_itself = any(phase.longest for phase in self.phases)
         return planned if stops_by_itself else max(self.work.most, 2 * (self.settings.burn_in or 0))
 
-    def begin(self, is_rolling: bool, threads: int) -> None:
-        """Survey the rows, plan the phases, and make the chains."""
-        settings, source = self.settings, self.source
-        self.phases, self.seed = (
-            plan(settings, self.work, is_rolling),
-            resolve_seed(settings.random_state),
-        )
-        self.structure = survey.structure_for(
-            settings, source, self.work.method != "gibbs", threads
-        )
-        if self.work.method != "stream":
+    def begin(self, threads: int, is_rolling: bool = False, start: Posterior | None = None) -> None:
+        """Survey the rows, plan the phases, and make the chains, blank or from a model's draws."""
+        settings, source, method = self.settings, self.source, self.work.method
+        self.phases = plan(settings, self.work, is_rolling, is_started=start is not None)
+        self.seed = resolve_seed(settings.random_state)
+        self.structure = survey.structure_for(settings, source, method != "gibbs", threads)
+        if method != "stream":
             self.findings = survey.findings_for(self.structure, source, self.phases)
-        self._start([blank_state(self.structure, source.n_rows) for _ in range(settings.n_chains)])
+        if start is None:
+            self._start(
+                [blank_state(self.structure, source.n_rows) for _ in range(settings.n_chains)]
+            )
+        else:
+            self.given_names = start.given_names
+            self._start(states_of(start, self.structure, source, settings.n_chains))
 
     def restore(self, tree: dict[str, Any], posterior: Posterior, threads: int) -> None:
         """Go on from what `tree` and `posterior` gave."""

@@ -34,6 +34,13 @@ class Stream(Svi):
         self.waiting: deque[Array] = deque()  # the rows of each minibatch that is still to come
 
     @classmethod
+    def new(cls, settings: Settings, source: InMemory, threads: int) -> Self:
+        stream = cls(settings, source)
+        stream.row_lengths = source.summary.length_quantiles()
+        stream.begin(threads)
+        return stream
+
+    @classmethod
     def after(
         cls, posterior: Posterior, settings: Settings, source: InMemory, threads: int
     ) -> Self:
@@ -51,14 +58,13 @@ class Stream(Svi):
         weight = rate * n_rows / min(self.settings.batch_size, n_rows)
         states = [draws[-1].state(structure, n_rows).tree() for draws in posterior.chains]
         return {
-            "phases": [asdict(over), asdict(plan(self.settings, self.work)[-1])],
+            "phases": [
+                asdict(over),
+                asdict(plan(replace(self.settings, max_iter=None), self.work)[-1]),
+            ],
             "n_kept": len(posterior.chains[0]),
             "chains": [{"state": state, "token_weight": weight} for state in states],
         }
-
-    def begin(self, is_rolling: bool, threads: int) -> None:
-        super().begin(is_rolling, threads)
-        self.row_lengths = self.source.summary.length_quantiles()
 
     def feed(self, settings: Settings, source: InMemory, total_samples: int | None) -> None:
         """Queue one pass over the source. Without a total, the rows seen so far are counted."""

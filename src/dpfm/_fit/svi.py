@@ -30,8 +30,6 @@ class Svi(Run):
     earlier_steps = 0  # that count toward the step size, beside this model's iterations
 
     def __init__(self, settings: Settings, source: Source) -> None:
-        if settings.eta == "learn":  # averaged counts are smoother than drawn ones, and inflate it
-            raise ValueError('eta="learn" needs Gibbs sampling; give SVI a number.')
         super().__init__(settings, source)
         self.epoch_steps = -(-source.n_rows // settings.batch_size)
         self.work = Workload("svi", max(_USUAL_STEPS, self.epoch_steps))

@@ -200,7 +200,7 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
         values = np.asarray(compare(posterior, level))
         for factor in factors:
             own = values[factor["number"]]
-            factor["doubtful"] = bool(own < stability.DOUBTFUL or not posterior.has_structure)
+            factor["doubtful"] = bool(own < stability.DOUBTFUL or posterior.has_structure is False)
             if len(posterior.chains) > 1:
                 factor["stability"] = _short(own)
     return {

@@ -20,8 +20,7 @@ def phases_of(timetable: Tree) -> list[Tree]:
     regrouping = max(warm_up, timetable.get("regrouping", 0))
     regrouping = regrouping if regrouping <= last_edit else warm_up
     last_edit = burn_in - 10 if longest else last_edit
-    n_draws, restarts = timetable["n_draws"], regrouping > warm_up
-    settling = {"kind": "settle", "every": every}
+    n_draws, settling = timetable["n_draws"], {"kind": "settle", "every": every}
     phases = [
         {"kind": "start", "length": warm_up, "is_hot": timetable.get("is_hot", False)},
         settling | {"length": regrouping - warm_up, "edits": "topics"},
@@ -30,7 +29,6 @@ def phases_of(timetable: Tree) -> list[Tree]:
         {"kind": "sample", "length": timetable["thinning"] * n_draws, "n_draws": n_draws},
     ]
     phases[2]["longest"] = longest and longest - 10 - regrouping
-    next(own for own in phases[2:] if own["length"] > 0)["restarts"] = restarts
     return [own for own in phases if own["length"] > 0]
 
 

@@ -101,7 +101,7 @@ def _rule(rule: Tree, n_columns: int, n_rows: int) -> Tree:
             "n_rows": n_rows,
             "is_tuned": False,
         }
-    if not rule["is_tuned"]:
+    if not rule.pop("is_tuned"):
         rule["column_rows"] = np.full(n_columns, rule["n_rows"])
     return rule
 
@@ -112,6 +112,10 @@ def _to_format_4(tree: Tree, version: int) -> None:
     structure = posterior["structure"]
     n_columns, structure["blocks"] = structure["blocks"][0]["size"], _blocks(structure)
     structure.pop("knowledge", None)
+    if posterior.get("has_structure"):  # which was also said of rows that were not tested
+        posterior["has_structure"] = None
+    if "decision_penalty" in tree["settings"]:  # its rule keeps a penalty that was given
+        tree["settings"]["decision_penalty"] = "auto"
     for draws in posterior["chains"]:
         links = [] if structure.get("learns_eta") else _links(draws, len(structure["widths"]))
         for draw in draws:

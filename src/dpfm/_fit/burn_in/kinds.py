@@ -31,6 +31,8 @@ def find_kinds(
         known = f"the kinds are {listed(names, 10)}" if len(names) else "the columns have no kinds"
         raise ValueError(f"group_weights has {listed(unknown)}, but {known}.")
     if len(names) < 2:
+        if given:
+            raise ValueError("group_weights has no effect on columns that are all of one kind.")
         return []
     if len(names) > _MOST_KINDS:
         raise ValueError(

@@ -25,7 +25,7 @@ class Findings(NamedTuple):
 
     signal: Signal | None = None  # if it limits the number of topics
     sample: csr_array | None = None  # of the rows, to group the topics by
-    has_structure: bool = True
+    has_structure: bool | None = None  # None if the rows were not tested
 
 
 def prune(chain: Chain, place: Place, findings: Findings, threads: int) -> list[Edit]:
@@ -42,9 +42,6 @@ def prune(chain: Chain, place: Place, findings: Findings, threads: int) -> list[
             edits.append(Edit(layer, targets, retires=findings.sample is not None))
             edits[-1].apply(state)
         close_hollow(state, layer)
-    state.links = [
-        own | (held >= 0.5) for own, held in zip(state.links, state.counts[1:], strict=False)
-    ]
     if place.phase.edits == "topics" and not place.left and findings.sample is not None:
         _regroup(chain, findings.sample, threads)
     return edits
@@ -97,9 +94,7 @@ def close_hollow(state: State, layer: int) -> None:
 def _regroup(chain: Chain, sample: csr_array, threads: int) -> None:
     """Replace the upper layers. The rows have to build theirs anew afterwards."""
     state, structure, key = chain.state, chain.structure, stream_key(chain.seed, "groups")
-    draw = chain.draw()
-    draw.parameters = state.parameters
-    used = grouping.topic_counts(structure, draw, sample, key, threads)
+    used = grouping.topic_counts(structure, chain.draw(), sample, key, threads)
     for layer, parts in enumerate(grouping.groups(used, structure.widths), start=1):
         if not structure.learns_eta:  # whose step needs every cell
             parts = parts * (parts >= np.minimum(_LEAST_LINK, parts.max(axis=1, keepdims=True)))
@@ -108,7 +103,4 @@ def _regroup(chain: Chain, sample: csr_array, threads: int) -> None:
         counts[:] = (1 - FIRST_BACKGROUND) * parts * sent[:, None]
         own = state.sums[layer][: Sum.UNGATED_EXPOSURE]
         own[:] = np.outer(own.sum(axis=1), as_shares(counts.sum(axis=0)))
-        if counts.dtype == "i8":  # in the units in which the core counts
-            units = np.where(np.arange(len(own)) >= Sum.SHARE, 2.0**-24, 1)[:, None]
-            own[:] = np.floor(own / units) * units
         state.alive[layer][:] = parts.any(axis=0)

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from threadpoolctl import threadpool_limits
 
 from dpfm._data.sources import Source
-from dpfm._native import used_columns
+from dpfm._native import MAX_WIDTH, used_columns
 from dpfm._utils.native import Array
 
 _MOST_ENTRIES = 500_000  # beyond, there are rows enough for merging copies alone
@@ -49,7 +49,7 @@ def thinned(matrix: csr_array, longest: float) -> csr_array:
 
 
 def find_signal(source: Source) -> Signal | None:
-    """None if the corpus is too large or too rich for this to set a limit."""
+    """None if the corpus is too large for this test."""
     matrix = source.head(_MOST_ENTRIES)
     if matrix.nnz >= _MOST_ENTRIES:
         return None
@@ -68,7 +68,7 @@ def find_signal(source: Source) -> Signal | None:
         variances, directions = _spectrum(matrix, _MOST_DIRECTIONS)
     strengths = variances / (max(chance, 0) + 1e-9)
     if (is_real := strengths > _MARGIN).sum() >= _MOST_DIRECTIONS:
-        return None
+        return Signal(columns, directions[:, :0], MAX_WIDTH)
     return Signal(columns, directions[:, is_real], _most_topics(strengths[is_real]))
 
 

@@ -1,14 +1,18 @@
-"""The start of a fit: a blank state, and the sweeps without gates that warm it up."""
+"""The start of a fit: a saved model's state, or a blank one and the sweeps that warm it up."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from dpfm._data.matching import are_alike
+from dpfm._data.sources import Source
 from dpfm._fit.chain import Chain, Visit
 from dpfm._fit.gibbs_chain import LocalChain
 from dpfm._fit.phases import Place
 from dpfm._model import Cells, Parameters, Structure, Sum, first_weight, scale_within
 from dpfm._native import smooth_loadings
+from dpfm._posterior import Posterior
 from dpfm._state import State
 
 FIRST_BACKGROUND = 0.3  # of a factor's use; the start has none, and from none it grows slowly
@@ -34,6 +38,18 @@ def blank_state(structure: Structure, n_rows: int) -> State:
     )
     sums = [np.zeros((len(Sum), width)) for width in widths]
     return State(counts, sums, parameters.within(alive), list(structure.eta), n_rows, alive, [])
+
+
+def states_of(model: Posterior, structure: Structure, source: Source, n_chains: int) -> list[State]:
+    """The last draws of a fitted model's chains, taken in turn, to begin a fit to other rows."""
+    if model.structure.shapes != structure.shapes or not are_alike(model.columns, source.columns):
+        raise ValueError(
+            "start must be a model with the same layers, columns and classes. Read the rows with "
+            "like=, and give the same layers=."
+        )
+    draws = (model.chains[at % len(model.chains)][-1] for at in range(n_chains))
+    states = [draw.state(model.structure, model.n_rows) for draw in draws]
+    return [replace(own, eta=list(structure.eta), n_rows=source.n_rows) for own in states]
 
 
 def _heat(place: Place, ago: int = 0) -> float:

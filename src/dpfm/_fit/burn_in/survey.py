@@ -28,6 +28,8 @@ def structure_for(
         sample = sample if sample.nnz else source.head(_KNOWLEDGE_SAMPLE[1])
         weights = dict(settings.group_weights or ())
         blocks = find_kinds(columns.groups, sample, weights, is_variational) or blocks
+    if settings.eta == "learn" and is_variational:  # averaged counts are too smooth, and inflate it
+        raise ValueError('eta="learn" needs Gibbs sampling; give SVI a number.')
     if settings.eta == "learn" and (len(blocks) > 1 or settings.keywords):
         raise ValueError(
             'eta="learn" does not go with keywords or kinds of columns; give a number.'
@@ -38,8 +40,14 @@ def structure_for(
             structure, source.keywords, settings.keyword_weight or 1, sample, source.n_rows
         )
     likelihood = settings.likelihood
+    may_repeat = any(block.weight == 1 for block in blocks)
+    if likelihood == "negative_binomial" and not may_repeat:
+        raise ValueError(
+            'likelihood="negative_binomial" needs a kind with a weight of 1, since the copies that '
+            "a weight makes would pass for repeats. Lower one of group_weights."
+        )
     if likelihood == "auto":
-        is_bursty = structure.adapts and has_repeats(source, threads)
+        is_bursty = structure.adapts and may_repeat and has_repeats(source, threads)
         likelihood = "negative_binomial" if is_bursty else "poisson"
     if likelihood == "poisson":
         return structure
@@ -62,4 +70,4 @@ def findings_for(structure: Structure, source: Source, phases: Sequence[Phase]) 
         _GROUPING_CELLS // max(128, *structure.widths),
     )
     sample = source.spread(n_rows, _GROUPING_ENTRIES) if structure.depth > 1 else None
-    return Findings(signal, sample, signal is None or signal.most_topics > 1)
+    return Findings(signal, sample, None if signal is None else signal.most_topics > 1)

@@ -62,23 +62,20 @@ class Learner:
     curvature: Precision
     penalties: Penalties
     calibration: Calibration
-    is_tuned: bool  # or else its penalty was given, and it has no temperature and no idf
     class_rows: Array
     column_rows: Array  # how many of the `n_rows` that were seen have each column
     n_rows: int = 0
     spread: float = 0  # of the evidence, by which the topics' penalty is scaled
 
     @classmethod
-    def blank(cls, n_topics: int, n_columns: int, n_classes: int, penalty: float | str) -> Self:
-        is_tuned = penalty == "auto"
-        has_columns = is_tuned and n_columns * n_classes <= _MOST_DIRECT_WEIGHTS
+    def blank(cls, n_topics: int, n_columns: int, n_classes: int) -> Self:
+        has_columns = n_columns * n_classes <= _MOST_DIRECT_WEIGHTS
         direct = np.zeros((n_columns * has_columns, n_classes), np.float32)
         return cls(
             Weights(np.zeros((n_topics + 1, n_classes)), direct),
             Precision(np.zeros((n_topics + 1, n_topics + 1)), direct.copy()),
-            USUAL_PENALTIES if is_tuned else Penalties(float(penalty), 1),
-            USUAL_CALIBRATION if is_tuned else Calibration(1, 0),
-            is_tuned,
+            USUAL_PENALTIES,
+            USUAL_CALIBRATION,
             np.zeros(n_classes, np.int64),
             np.zeros(n_columns, np.int64),
         )
@@ -104,8 +101,8 @@ class Learner:
         logs = np.log(self.class_rows + 0.5)
         return logs - logs.mean()
 
-    def idf(self) -> Array | None:
-        return 1 + np.log((1 + self.n_rows) / (1 + self.column_rows)) if self.is_tuned else None
+    def idf(self) -> Array:
+        return 1 + np.log((1 + self.n_rows) / (1 + self.column_rows))
 
     def count(self, matrix: csr_array) -> None:
         seen = np.bincount(matrix.indices, minlength=len(self.column_rows))
@@ -132,12 +129,10 @@ class Learner:
         used, narrow = used_columns(tokens if self.has_columns else tokens[:, :0])
         rows = Examples(with_ones(tokens @ evidence), narrow.astype(np.float32), codes[known])
         before = Weights(self.weights.topics, self.weights.columns[used])
-        if self.is_tuned and is_new and self.class_rows.any():
+        if is_new and self.class_rows.any():
             self._calibrate(before.logits(rows), rows.codes)
         share = len(codes) / self.n_rows
         moments, kept = curvature(rows, before).topics, 1 if is_new else 1 - len(codes) / n_rows
-        if before.topics.any() and not self.spread:  # a rule of 0.2.0, whose rows were like these
-            self.curvature = self.curvature._replace(topics=moments / share)
         pull = self._fade_topics(min(kept, np.exp(-_DRIFT * share)), moments)
         if not is_new:
             self._fade_columns(kept)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from dpfm._data.label_block import Labels, places_in_class
 from dpfm._data.sources import RowBatch, Source
-from dpfm._evidence import one_blas_thread, token_weights, topic_evidence
+from dpfm._evidence import one_blas_thread, token_weights
 from dpfm._fit.decision.learner import (
     USUAL_CALIBRATION,
     Learner,
@@ -40,14 +40,12 @@ _STRIDE, _MOST_STRIDES = 4, 3  # a penalty's factor in one move, and its moves i
 _LEAST_GAIN = 1  # in log likelihood, and also in standard errors, for a move to be made
 
 
-def fit_learners(
-    posterior: Posterior, source: Source, penalty: float | str, threads: int
-) -> list[Learner]:
+def fit_learners(posterior: Posterior, source: Source, threads: int) -> list[Learner]:
     """One for each chain. The first chain's choices serve for all."""
     labels, width = source.side, posterior.structure.widths[0]
     assert isinstance(labels, Labels)
     rng = np.random.default_rng(stream_key(posterior.seed, "decision"))
-    learner = Learner.blank(width, source.columns.size, labels.blocks[-1].size, penalty)
+    learner = Learner.blank(width, source.columns.size, labels.blocks[-1].size)
     batch = _training_rows(source, labels.codes, learner, rng)
     codes, withheld = labels.codes[batch.numbers], np.isin(batch.numbers, labels.withheld)
     learner.class_rows = np.bincount(codes)
@@ -58,14 +56,12 @@ def fit_learners(
     columns, learners = tokens[:, used].astype(np.float32), []
     with one_blas_thread():
         for chain in range(len(posterior.chains)):
-            if learner.is_tuned:
-                joined = labels.join(batch).matrix
-                evidence = left_out_evidence(posterior, chain, joined, tokens, threads)
-            else:
-                evidence = tokens @ topic_evidence(posterior, chain)
+            evidence = left_out_evidence(
+                posterior, chain, labels.join(batch).matrix, tokens, threads
+            )
             rows, start = Examples(with_ones(evidence), columns, codes), None
             learner.spread = spread_of(rows.topics.T @ rows.topics)
-            if learner.is_tuned and chain == 0:
+            if chain == 0:
                 folds = _folds(codes, withheld, rng)
                 learner.penalties, learner.calibration, start = _tune(rows, folds, learner)
             weights = _fit(rows, learner, learner.penalties, start)

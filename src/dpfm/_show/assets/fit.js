@@ -61,6 +61,7 @@ function fitPage() {
   return [
     html("div", {}, heading("The fit"), quiet([method, `${model.likelihood.replace("_", " ")} likelihood`, `${model.link} link`, `widths ${model.widths.join("-")}`, ...sizes, `dpfm ${model.version}`].join(" · "))),
     verdict,
+    model.fit.hasStructure === null && html("p", {}, "The rows were not tested for structure, so topics may be found even in noise."),
     html(
       "div",
       { class: "columns" },

@@ -87,7 +87,7 @@ function overview(layer) {
   const draw = layer ? metaTopicCard : (factor) => entryCard(factor);
   return [
     html("div", {}, heading(counted(factors.length, noun(layer))), quiet(guide)),
-    !model.fit.hasStructure && html("p", { class: "warning" }, NO_STRUCTURE),
+    model.fit.hasStructure === false && html("p", { class: "warning" }, NO_STRUCTURE),
     paged(factors, draw, { class: layer > 1 ? "cards deep" : "cards" }),
   ];
 }

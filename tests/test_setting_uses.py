@@ -1,0 +1,156 @@
+"""Every setting is obeyed or refused, in each way of fitting."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from dpfm import DPFM, Counts, DPFMClassifier, load
+from dpfm._setting_uses import USES, WAYS
+from tests.corpora import SHORT_FITS, bursty
+
+pytestmark = [SHORT_FITS, pytest.mark.filterwarnings("ignore:The (data do not|keywords of|first)")]
+
+CORPUS = bursty(n_rows=140, n_columns=120, length=30, mass=15)
+X = Counts(CORPUS.matrix, [f"w{at}" for at in range(120)], feature_groups=["a", "b"] * 60)
+Y, WORDS = CORPUS.row_groups, X.feature_names[np.argsort(-CORPUS.topics[0])[:3]].tolist()
+USUAL = {"layers": (8, 3), "likelihood": "poisson", "max_iter": 10, "n_jobs": 1}
+
+# Another value for each setting, and the settings without which it would mean nothing.
+OTHERS = {
+    "layers": ((7, 3), {}),
+    "link": ("gamma", {}),
+    "likelihood": ("negative_binomial", {}),
+    "max_iter": (4, {}),
+    "burn_in": (7, {}),
+    "n_chains": (2, {}),
+    "n_draws": (2, {}),
+    "eta": (0.2, {}),
+    "b": (0.5, {}),
+    "kernel": ("blocked", {}),
+    "merge_duplicates": (False, {}),
+    "random_state": (1, {}),
+    "keywords": ({"first": WORDS}, {}),
+    "keyword_weight": (5, {"keywords": {"first": WORDS}}),
+    "group_weights": ({"b": 3}, {}),
+    "label_weight": (5, {}),
+    "label_form": ("poisson", {}),
+    "batch_size": (50, {}),
+    "learning_rate": (0.3, {}),
+    "kappa": (0.9, {}),
+    "tau": (3, {}),
+    "local_sweeps": (2, {}),
+    "shuffle": (False, {}),
+    "total_samples": (5000, {}),
+    "evaluate_every": (3, {}),
+    "n_iter_no_change": (1, {"evaluate_every": 1, "max_iter": 60, "burn_in": 2}),
+    "transform_sweeps": (2, {}),
+    "predict_sweeps": (2, {}),
+    "output_layer": (1, {}),
+    "decision": ("shares", {}),
+    "unlabelled": (2, {}),
+    "verbose": (True, {}),
+}
+
+
+def outcome(name, way, is_changed):
+    """All that can be seen of a fit in which the setting has its usual value, or the other."""
+    value, needed = OTHERS[name]
+    is_labelled = name not in DPFM().get_params()
+    model = (DPFMClassifier if is_labelled else DPFM)(**USUAL)
+    change, y = {name: value} if is_changed else {}, Y if is_labelled else None
+    validates = name in ("evaluate_every", "n_iter_no_change")
+    model.set_params(**{} if validates and "batch" in way else needed)
+    if way == "later batch":
+        model.fit(X, y).set_params(**change).partial_fit(X, y)
+    elif way == "first batch":
+        classes = {"classes": [0, 1, 2]} if is_labelled else {}
+        for _ in range(5):
+            model.set_params(**change).partial_fit(X, y, **classes)
+            classes = {}
+    else:
+        rows = [X[:70], X[70:]] if name == "total_samples" and way == "svi" else X
+        model.set_params(inference=way, **change)
+        model.fit(rows, y, validation=X[:30] if validates else None)
+    predict = model.predict_proba if is_labelled else model.predictive_distribution
+    history = model.history_.drop(columns="seconds").fillna(0).to_numpy()
+    return [own.tobytes() for own in (model.transform(X[:3]), predict(X[:3]), history)]
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", OTHERS)
+def test_each_cell_of_the_table(name, way, capsys):
+    if USES[name][WAYS.index(way)] != "obeyed":
+        with pytest.raises(ValueError, match=f"^{name} (has no effect|cannot change)"):
+            outcome(name, way, True)
+        return
+    usual, changed = ((outcome(name, way, own), capsys.readouterr().err) for own in (False, True))
+    assert changed != usual
+
+
+def test_the_table_has_every_setting_and_is_in_the_manual():
+    settings = DPFM().get_params() | DPFMClassifier().get_params()
+    # One of these picks the column, and the other has a single value. Threads change no result.
+    assert set(USES) == set(settings) - {"inference", "decision_penalty"} == {*OTHERS, "n_jobs"}
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
+    lines = re.findall(r"^\| (`.*`) \|((?: (?:obeyed|refused|fixed) \|){4})$", page, re.MULTILINE)
+    shown = {
+        name: tuple(re.findall(r"\w+", cells))
+        for names, cells in lines
+        for name in re.findall(r"\w+", names)
+    }
+    assert shown == USES
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (DPFM(inference="svi", learning_rate=0.1, kappa=0.9), "kappa has no effect on a learning"),
+        (DPFM(inference="svi", learning_rate=0.1, tau=9), "tau has no effect on a learning"),
+        (DPFM(inference="svi", total_samples=7), "total_samples is 7, but X has 140 rows"),
+        (DPFM(keyword_weight=2), "without keywords"),
+        (DPFM(evaluate_every=5), "without validation"),
+        (DPFM(n_iter_no_change=None), "without validation"),
+        (DPFM(likelihood="negative_binomial", group_weights={"a": 2, "b": 2}), "weight of 1"),
+        (DPFMClassifier(predict_sweeps=20), 'no effect on decision="evidence"'),
+        (DPFMClassifier(decision_penalty=20), "always cross-fitted"),
+    ],
+    ids=repr,
+)
+def test_a_setting_that_lacks_what_it_needs_is_refused(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, Y)
+
+
+def test_a_weight_needs_another_kind_to_weigh_against():
+    with pytest.raises(ValueError, match="all of one kind"):
+        DPFM(group_weights={"a": 2}).fit(X.matrix, feature_groups=["a"] * 120)
+
+
+def test_a_fit_whose_kinds_are_all_weighted_says_that_it_is_poisson():
+    model = DPFM(4, max_iter=2)
+    assert model.fit(X).likelihood_ == "negative_binomial"
+    assert model.set_params(group_weights={"a": 2, "b": 2}).fit(X).likelihood_ == "poisson"
+
+
+def test_sweeps_are_refused_only_by_the_rule_that_makes_none():
+    model = DPFMClassifier(**USUAL).fit(X, Y)
+    before = model.perplexity(X)
+    assert model.set_params(predict_sweeps=2).perplexity(X) != before
+    with pytest.raises(ValueError, match="predict_sweeps has no effect"):
+        model.predict(X)
+    assert model.set_params(decision="shares").predict(X).shape == Y.shape
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_file_has_the_settings_that_its_model_was_made_with(method, tmp_path):
+    model = getattr(DPFM(9, max_iter=5, random_state=np.random.default_rng(0)), method)(X)
+    with pytest.raises(ValueError, match=r"layers cannot change .* it was \(9,\)"):
+        model.set_params(layers=3, transform_sweeps=2).partial_fit(X)
+    model.save(tmp_path / "model.dpfm")
+    saved = load(tmp_path / "model.dpfm")
+    assert (saved.layers, saved.transform_sweeps) == ((9,), 2)
+    assert len(saved.partial_fit(X).components_) == 9
+    assert len(clone(model).partial_fit(X).components_) == 3
