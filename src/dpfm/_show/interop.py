@@ -13,12 +13,13 @@ from dpfm._results.rows import transform
 
 
 def to_pyldavis(predictor: Predictor, X: Any) -> dict[str, Any]:
-    posterior, kinds = predictor.posterior, predictor.posterior.structure.kinds
+    posterior, structure = predictor.posterior, predictor.posterior.structure
+    kinds = structure.block_numbers()[: structure.n_features]
+    shares = np.array([block.share for block in structure.seen])[kinds]
     matrix = all_rows(posterior.columns, X).matrix
     matrix = matrix[np.diff(matrix.indptr) > 0]
     return {
-        "topic_term_dists": posterior.layers[0].components
-        * (kinds.shares[kinds.codes] if kinds else 1),
+        "topic_term_dists": posterior.layers[0].components * shares,
         "doc_topic_dists": predictor.describe(matrix, 0),
         "doc_lengths": matrix.sum(axis=1),
         "vocab": list(posterior.column_names()),
