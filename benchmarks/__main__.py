@@ -11,6 +11,8 @@ COMMANDS = [
     "stream",
     "classify",
     "cells",
+    "long_rows",
+    "shares",
     "quality",
     "hierarchy",
     "race",

@@ -45,7 +45,7 @@ void Globals::add_layer(Matrix<const float> loadings, std::span<const double> di
   layer.start_weight = padded_weights(start_weight);
   if (!background.empty()) layer.background = padded_weights(background);
   layer.width = layer.n_factors = static_cast<int>(dispersion.size());
-  while (!layers.empty() && layer.width > 1 && dispersion[layer.width - 1] == 0) --layer.width;
+  while (layer.width > 1 && dispersion[layer.width - 1] == 0) --layer.width;
   layer.is_idle = layer.width == 1 && dispersion[0] == 0;
   layer.stride = padded(layer.width);
   layer.loadings = loadings;
@@ -58,6 +58,12 @@ void Globals::add_layer(Matrix<const float> loadings, std::span<const double> di
   for (auto* weights : {&layer.dispersion, &layer.start_weight, &layer.background})
     if (!weights->empty()) std::fill(weights->begin() + layer.width, weights->end(), 0);
   if (layers.empty()) {
+    if (layer.stride < loadings.columns) {
+      layer.narrowed = Buffer(loadings.rows * layer.stride);
+      for (std::int64_t input = 0; input < loadings.rows; ++input)
+        std::copy_n(loadings[input], layer.width, layer.narrowed + input * layer.stride);
+      layer.loadings = {layer.narrowed, loadings.rows, layer.stride};
+    }
     layer.input_sums.resize(layer.stride > kNarrowLayer ? loadings.rows : 0);
     for_blocks(std::ssize(layer.input_sums), 1 + (1 << 15) / layer.stride, threads,
                [&](std::int64_t begin, std::int64_t end) {

@@ -33,10 +33,11 @@ class Table {
 
 struct Layer {
   int n_factors = 0;
-  int width = 0;  // the same, but above layer 0 it leaves out the retired factors at the end
+  int width = 0;  // the same, less the retired factors at the end
   int stride = 0;
   bool is_idle = false;          // all its factors have an r of 0, and ungated sweeps stop below it
   Matrix<const float> loadings;  // Psi: inputs x padded factors
+  Buffer narrowed{0};            // holds the first layer's Psi, if that leaves factors out
   std::vector<float> input_sums;    // of each row of Psi, in a wide first layer
   Table by_factor;                  // Psi transposed, in the layers above the first
   std::vector<float> dispersion;    // r

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "products.hpp"
 #include "random.hpp"
 #include "sweep.hpp"
 #include "threads.hpp"
@@ -24,6 +25,13 @@ struct Kernels {
   // out[i] += weights . loadings[columns[i]]; null `columns` stands for 0 .. size - 1.
   void (*add_products)(const float* weights, Matrix<const float> loadings,
                        const std::int32_t* columns, std::int64_t size, double* out);
+
+  // The parts of SparseMatrix's methods, for one row.
+  void (*multiply_row)(SparseRow row, Matrix<const float> table, float* out);
+  double (*expect_row)(SparseRow row, Matrix<const float> table, int width, const float* weights,
+                       float* out);
+  void (*push_row)(const float* counts, float* before, int width, float prior, float momentum,
+                   float* weights);
 };
 
 const Kernels& kernels();

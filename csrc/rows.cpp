@@ -12,12 +12,12 @@ namespace {
 constexpr std::int64_t kMaxCollapsedTokens = 1 << 22;
 
 // The collapsed kernel mixes better, but pays per token, where the blocked one pays per non-zero.
-bool is_collapsed(Kernel kernel, std::int64_t tokens, std::int64_t entries) {
+bool is_collapsed(Kernel kernel, std::int64_t tokens, std::int64_t entries, std::int64_t longest) {
   if (kernel == Kernel::blocked || tokens > kMaxCollapsedTokens) return false;
-  return kernel == Kernel::collapsed || tokens <= 16 * entries + 64;
+  return kernel == Kernel::collapsed || tokens <= std::min(16 * entries + 64, longest);
 }
 
-std::vector<Rows::Range> plan_tasks(const Rows& rows) {
+std::vector<RowEntries::Range> plan_tasks(const RowEntries& rows) {
   constexpr std::int64_t kBlockedEntryCost = 16;  // in tokens
   const auto cost = [&](std::int64_t row) {
     const auto tokens = rows.token_offsets[row + 1] - rows.token_offsets[row];
@@ -27,7 +27,7 @@ std::vector<Rows::Range> plan_tasks(const Rows& rows) {
   std::int64_t total = 0;
   for (std::int64_t row = 0; row < rows.size(); ++row) total += cost(row);
   const auto target = std::clamp<std::int64_t>(total / 512, 256, 16384);
-  std::vector<Rows::Range> tasks;
+  std::vector<RowEntries::Range> tasks;
   for (std::int64_t row = 0; row < rows.size(); ++row) {
     if (tasks.empty() || tasks.back().cost >= target) tasks.push_back({row, row, 0});
     tasks.back().end = row + 1;
@@ -42,9 +42,10 @@ std::vector<Rows::Range> plan_tasks(const Rows& rows) {
 
 }  // namespace
 
-Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_t> columns_in,
-           std::span<const std::int64_t> counts_in, Blocks blocks,
-           std::span<const std::uint64_t> keys_in, std::vector<int> widths_in, Kernel kernel)
+RowEntries::RowEntries(std::span<const std::int64_t> offsets_in,
+                       std::span<const std::int32_t> columns_in,
+                       std::span<const std::int64_t> counts_in, Blocks blocks,
+                       std::span<const std::uint64_t> keys_in, Kernel kernel, std::int64_t longest)
     : offsets(offsets_in.begin(), offsets_in.end()),
       columns(columns_in.begin(), columns_in.end()),
       counts(counts_in.begin(), counts_in.end()),
@@ -53,8 +54,7 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
       has_repeats(std::ranges::any_of(likelihoods, allows_repeats)),
       totals{std::ssize(likelihoods),
              std::vector<std::int64_t>(keys_in.size() * likelihoods.size())},
-      keys(keys_in.begin(), keys_in.end()),
-      widths(std::move(widths_in)) {
+      keys(keys_in.begin(), keys_in.end()) {
   require_offsets(offsets, columns.size());
   require(!likelihoods.empty() &&
               std::ranges::all_of(block_of, [&](int block) { return block < totals.n_blocks; }),
@@ -64,9 +64,6 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
   require_indices<std::int32_t>(columns, n_columns());
   require(counts.size() == columns.size() && keys.size() + 1 == offsets.size(),
           "the rows' arrays differ in length");
-  require(!widths.empty(), "a model needs a layer");
-  for (const int width : widths)
-    require(width >= 1 && width <= kMaxWidth, "a layer has 1 to 65535 factors");
 
   std::int64_t total = 0;
   token_offsets.assign(offsets.size(), 0);
@@ -76,22 +73,38 @@ Rows::Rows(std::span<const std::int64_t> offsets_in, std::span<const std::int32_
       require(counts[entry] > 0, "stored counts must be positive");
       require(counts[entry] <= kMaxTotal - total, "the counts sum to more than 1e13");
       total += counts[entry];
-      totals[row][block_of[columns[entry]]] += counts[entry];
+      totals.cells[row * totals.n_blocks + block_of[columns[entry]]] += counts[entry];
     }
-    const bool collapsed = is_collapsed(kernel, total - before, offsets[row + 1] - offsets[row]);
+    const bool collapsed =
+        is_collapsed(kernel, total - before, offsets[row + 1] - offsets[row], longest);
     token_offsets[row + 1] = token_offsets[row] + (collapsed ? total - before : 0);
   }
   tasks = plan_tasks(*this);
-  tokens.resize(token_offsets.back());
-  token_columns.resize(tokens.size());
+  token_columns.resize(token_offsets.back());
   for (std::int64_t row = 0; row < size(); ++row) {
     std::int32_t* next = token_columns.data() + token_offsets[row];
     if (token_offsets[row + 1] == token_offsets[row]) continue;
     for (auto entry = offsets[row]; entry < offsets[row + 1]; ++entry)
       next = std::fill_n(next, counts[entry], columns[entry]);
   }
-  holdings.resize(size());
-  scales.resize(size() * (depth() + 1));
+}
+
+Rows::Rows(std::shared_ptr<const RowEntries> entries_in, std::vector<int> widths_in)
+    : entries(std::move(entries_in)),
+      widths(std::move(widths_in)),
+      tokens(entries->token_columns.size()),
+      holdings(size()),
+      scales(size() * (depth() + 1)) {
+  require(!widths.empty(), "a model needs a layer");
+  for (const int width : widths)
+    require(width >= 1 && width <= kMaxWidth, "a layer has 1 to 65535 factors");
+}
+
+void Rows::find_reach() {
+  std::uint16_t highest = 0;  // a repeat wraps around to 0
+  for (const std::uint16_t token : tokens)
+    highest = std::max(highest, static_cast<std::uint16_t>(token + 1));
+  reach = highest;
 }
 
 FlatState Rows::state() const {
@@ -106,14 +119,16 @@ FlatState Rows::state() const {
 }
 
 void Rows::restore(FlatState flat) {
+  const auto& token_offsets = entries->token_offsets;
+  const auto& token_columns = entries->token_columns;
   require(flat.tokens.size() == tokens.size() && flat.scales.size() == scales.size() &&
-              flat.holding_offsets.size() == offsets.size() && flat.holdings.size() % 3 == 0,
+              flat.holding_offsets.size() == token_offsets.size() && flat.holdings.size() % 3 == 0,
           "the state belongs to other rows");
   require_offsets(flat.holding_offsets, flat.holdings.size() / 3);
   for (std::int64_t row = 0; row < size(); ++row)
     for (auto at = token_offsets[row]; at < token_offsets[row + 1]; ++at) {
       const bool follows = at > token_offsets[row] && token_columns[at - 1] == token_columns[at];
-      require(flat.tokens[at] == kRepeat ? follows && may_repeat(token_columns[at])
+      require(flat.tokens[at] == kRepeat ? follows && entries->may_repeat(token_columns[at])
                                          : flat.tokens[at] < widths[0],
               "a token's state is out of range");
     }
@@ -140,6 +155,7 @@ void Rows::restore(FlatState flat) {
   tokens = std::move(flat.tokens);
   scales = std::move(flat.scales);
   started = true;
+  find_reach();
 }
 
 void Rows::relabel(int layer, std::span<const std::int64_t> target) {
@@ -152,6 +168,7 @@ void Rows::relabel(int layer, std::span<const std::int64_t> target) {
   for (auto& row : holdings)
     for (Holding& held : row)
       if (held.layer == layer) held.unit = static_cast<std::int32_t>(target[held.unit]);
+  find_reach();
 }
 
 void hash_rows(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,

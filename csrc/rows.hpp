@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -41,7 +42,7 @@ inline constexpr std::uint16_t kRepeat = 0xffff;
 struct Totals {
   std::int64_t n_blocks;
   std::vector<std::int64_t> cells;
-  std::int64_t* operator[](std::int64_t row) { return cells.data() + row * n_blocks; }
+  const std::int64_t* operator[](std::int64_t row) const { return cells.data() + row * n_blocks; }
 };
 
 // A unit that is switched on, and the count that the row gives it.
@@ -59,24 +60,18 @@ struct FlatState {
   std::vector<double> scales;
 };
 
-struct Rows {
-  Rows(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,
-       std::span<const std::int64_t> counts, Blocks blocks, std::span<const std::uint64_t> keys,
-       std::vector<int> widths, Kernel kernel);
+// What does not change as rows are swept. Several chains can share it.
+struct RowEntries {
+  // Under Kernel::automatic, a row of more than `longest` tokens is blocked.
+  RowEntries(std::span<const std::int64_t> offsets, std::span<const std::int32_t> columns,
+             std::span<const std::int64_t> counts, Blocks blocks,
+             std::span<const std::uint64_t> keys, Kernel kernel, std::int64_t longest);
 
-  std::int64_t size() const { return static_cast<std::int64_t>(keys.size()); }
-  int depth() const { return static_cast<int>(widths.size()); }
-
+  std::int64_t size() const { return std::ssize(keys); }
   std::int64_t n_columns() const { return std::ssize(block_of); }
   bool may_repeat(std::int32_t column) const {
     return allows_repeats(likelihoods[block_of[column]]);
   }
-
-  FlatState state() const;
-  void restore(FlatState state);
-
-  // Gives all that unit k of `layer` holds to unit target[k].
-  void relabel(int layer, std::span<const std::int64_t> target);
 
   struct Range {
     std::int64_t begin, end, cost;
@@ -90,17 +85,37 @@ struct Rows {
   bool has_repeats;                     // whether any block allows them
   Totals totals;
   std::vector<std::uint64_t> keys;  // of each row's random stream
+  std::vector<Range> tasks;         // costliest first, so that no thread starts a long row last
+  std::vector<std::int64_t> token_offsets;  // a blocked row has no tokens here
+  std::vector<std::int32_t> token_columns;
+};
+
+// A copy is another chain's rows, with a state of its own.
+struct Rows {
+  Rows(std::shared_ptr<const RowEntries> entries, std::vector<int> widths);
+
+  std::int64_t size() const { return entries->size(); }
+  int depth() const { return static_cast<int>(widths.size()); }
+
+  FlatState state() const;
+  void restore(FlatState state);
+
+  // Gives all that unit k of `layer` holds to unit target[k].
+  void relabel(int layer, std::span<const std::int64_t> target);
+
+  std::shared_ptr<const RowEntries> entries;
   std::vector<int> widths;
-  std::vector<Range> tasks;  // costliest first, so that no thread starts a long row last
 
   // A collapsed row keeps its tokens' factors and no holdings in layer 0; a blocked row the
   // reverse.
-  std::vector<std::int64_t> token_offsets;
-  std::vector<std::int32_t> token_columns;
   std::vector<std::uint16_t> tokens;
   std::vector<std::vector<Holding>> holdings;
   std::vector<double> scales;  // per row: each layer's rate c, then layer 0's exposure less 1
   bool started = false;
+  int reach = 0;  // every token's factor is below it
+
+ private:
+  void find_reach();
 };
 
 // A key for each row that depends on its entries alone.

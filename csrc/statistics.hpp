@@ -76,12 +76,10 @@ class Tally {
 
   void add(std::int64_t input, int unit, std::int64_t count) {
     const std::int64_t cell = input * shared_->table.columns + unit;
-    if (count > 1)
-      shared_->add(cell, count);
-    else if (bytes_.empty())
-      hold(cell);
-    else if (!++bytes_[cell])
-      shared_->add(cell, 256);
+    if (bytes_.empty()) return count > 1 ? shared_->add(cell, count) : hold(cell);
+    const std::int64_t sum = bytes_[cell] + count;
+    bytes_[cell] = static_cast<std::uint8_t>(sum);
+    if (sum > 255) shared_->add(cell, sum - bytes_[cell]);
   }
 
   // A repeat adds 0 to some cell, since a branch on it could not be foreseen.
@@ -102,12 +100,22 @@ class Tally {
     }
   }
 
+  // A layer of up to kNarrow factors can be counted by whole vectors, in a private table of that
+  // width. Each call allows one more data row to add up to 512 to each cell.
+  static constexpr int kNarrow = 16, kMostNarrowInputs = 1 << 17;
+  std::int32_t* narrow_row() {
+    if (++narrow_rows_ % (1 << 21) == 0) flush_narrow();
+    narrow_.resize(shared_->table.rows * kNarrow);
+    return narrow_.data();
+  }
+
   TallyHint hint() const {
     return {reinterpret_cast<std::uintptr_t>(bytes_.data()), shared_->table.columns};
   }
 
   void flush() {
     for (std::size_t shard = 0; shard < filled_.size(); ++shard) flush(shard);
+    flush_narrow();
   }
 
  private:
@@ -133,7 +141,24 @@ class Tally {
     filled_[shard] = 0;
   }
 
+  void flush_narrow() {
+    const Matrix<std::int64_t> table = shared_->table;
+    std::unique_lock<std::mutex> guard;
+    for (std::int64_t input = 0; input < std::ssize(narrow_) / kNarrow; ++input)
+      for (int unit = 0; unit < std::min<std::int64_t>(kNarrow, table.columns); ++unit) {
+        const std::int64_t cell = input * table.columns + unit;
+        if (std::mutex& lock = shared_->locks[cell >> shared_->shift]; guard.mutex() != &lock) {
+          if (guard) guard.unlock();
+          guard = std::unique_lock(lock);
+        }
+        table.data[cell] += narrow_[input * kNarrow + unit];
+      }
+    narrow_.clear();
+  }
+
   SharedCounts* shared_;
+  std::vector<std::int32_t> narrow_;
+  std::int64_t narrow_rows_ = 0;
   std::vector<std::uint8_t> bytes_;
   std::vector<int> filled_;
   std::unique_ptr<std::uint32_t[]> pending_;

@@ -12,13 +12,15 @@ void require_match(const Globals& globals, const Rows& rows, const Plan& plan) {
   require(globals.layers.size() == rows.widths.size(), "the rows have another depth");
   for (int level = 0; level < rows.depth(); ++level)
     require(globals.layers[level].n_factors == rows.widths[level], "the rows have other widths");
-  require(globals.layers[0].loadings.rows == rows.n_columns(), "the rows have other columns");
-  require(std::ssize(globals.top_rates) == globals.layers.back().loadings.columns,
+  require(globals.layers[0].loadings.rows == rows.entries->n_columns(),
+          "the rows have other columns");
+  require(std::ssize(globals.top_rates) == padded(globals.layers.back().n_factors),
           "each top factor needs a rate");
   require(plan.ungated >= 0 && plan.exact >= 0 && plan.recorded >= 0 &&
               plan.recorded - plan.exact <= plan.ungated,
           "the plan's sweeps do not add up");
-  require(plan.ungated > 0 || (rows.started && !plan.restart), "new rows need an ungated sweep");
+  require(plan.ungated > 0 || (rows.started && !plan.restarts()), "new rows need an ungated sweep");
+  require(plan.restarts() || rows.reach <= globals.layers[0].width, "a token has a retired factor");
 }
 
 template <class T>
@@ -29,11 +31,12 @@ void clear(Matrix<T> matrix, int threads) {
 }
 
 void run(SweepJob job, int threads) {
-  job.plan.restart |= !job.rows.started;
+  if (!job.rows.started && !job.plan.restarts()) job.plan.start = Start::scattered;
   const Kernels& chosen = kernels();
-  run_workers(std::ssize(job.rows.tasks), threads,
+  run_workers(std::ssize(job.rows.entries->tasks), threads,
               [&](TaskQueue& queue) { chosen.advance_rows(job, queue); });
   job.rows.started = true;
+  job.rows.reach = job.globals.layers[0].width;
 }
 
 }  // namespace
@@ -53,7 +56,7 @@ std::int64_t collect_statistics(const Globals& globals, Rows& rows, const Plan& 
             "the statistics have the wrong shape");
     clear(counts[level], threads);
     clear(sums[level], 1);
-    const std::int64_t additions = level ? 10 * rows.size() : rows.columns.size();
+    const std::int64_t additions = level ? 10 * rows.size() : rows.entries->columns.size();
     statistics.counts.emplace_back(counts[level], std::clamp(threads, 1, 1024), additions);
   }
   run({globals, rows, plan, &statistics, nullptr}, threads);
@@ -64,7 +67,7 @@ void collect_averages(const Globals& globals, Rows& rows, const Plan& plan,
                       const RowAverages& averages, int threads) {
   require_match(globals, rows, plan);
   require(averages.layer >= 0 && averages.layer < rows.depth(), "there is no such layer");
-  const auto stride = globals.layers[averages.layer].loadings.columns;
+  const auto stride = padded(globals.layers[averages.layer].n_factors);
   require(averages.rates.has_shape(rows.size(), stride) &&
               averages.presence.has_shape(rows.size(), stride) &&
               averages.totals.has_shape(rows.size(), 1),

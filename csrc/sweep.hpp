@@ -10,13 +10,23 @@
 
 namespace dpfm {
 
+// How rows begin a call. Those that have no state yet cannot continue, and so are scattered.
+enum class Start {
+  continued,
+  scattered,  // on a few factors, by chance
+  likeliest,  // at their likeliest counts of the factors
+  drawn,      // near those, by as much as they are in doubt
+};
+
 // The sweeps that each row makes in one call, in this order.
 struct Plan {
   std::uint64_t key = 0;
   int ungated = 0;  // not Gibbs steps: they find a valid, sensible state to start from
   int exact = 1;
-  int recorded = 1;      // how many of the last sweeps enter the statistics or the averages
-  bool restart = false;  // forget the rows' state first
+  int recorded = 1;  // how many of the last sweeps enter the statistics or the averages
+  Start start = Start::continued;
+
+  bool restarts() const { return start != Start::continued; }
 };
 
 // Per-row sums over the recorded sweeps, for one layer.

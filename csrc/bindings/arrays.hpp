@@ -5,6 +5,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <functional>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -58,6 +59,7 @@ auto without_gil(Function function, Arguments&&... arguments) {
 
 void bind_distributions(py::module_& module);
 void bind_loadings(py::module_& module);
+void bind_products(py::module_& module);
 void bind_sweep(py::module_& module);
 
 }  // namespace dpfm::bindings

@@ -11,5 +11,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("use_instruction_set", use_instruction_set);
   bindings::bind_distributions(module);
   bindings::bind_loadings(module);
+  bindings::bind_products(module);
   bindings::bind_sweep(module);
 }

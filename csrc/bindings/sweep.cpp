@@ -38,7 +38,7 @@ HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays disper
 }
 
 Rows make_rows(Array offsets, Array columns, Array counts, const NamedBlocks& named, Array keys,
-               std::vector<int> widths, const std::string& kernel) {
+               std::vector<int> widths, const std::string& kernel, int64_t longest) {
   require(kernel == "auto" || kernel == "collapsed" || kernel == "blocked",
           "there is no such kernel");
   const Kernel choice = kernel == "auto"      ? Kernel::automatic
@@ -52,13 +52,11 @@ Rows make_rows(Array offsets, Array columns, Array counts, const NamedBlocks& na
     require(found != std::end(kNames), "there is no such likelihood");
     blocks.likelihoods.push_back(static_cast<Likelihood>(found - kNames));
   }
-  return {as_span<const int64_t>(offsets),
-          as_span<const int32_t>(columns),
-          as_span<const int64_t>(counts),
-          std::move(blocks),
-          as_span<const uint64_t>(keys),
-          std::move(widths),
-          choice};
+  return {
+      std::make_shared<RowEntries>(as_span<const int64_t>(offsets), as_span<const int32_t>(columns),
+                                   as_span<const int64_t>(counts), std::move(blocks),
+                                   as_span<const uint64_t>(keys), choice, longest),
+      std::move(widths)};
 }
 
 std::vector<Matrix<int64_t>> as_tables(Arrays arrays) {
@@ -78,10 +76,15 @@ void bind_sweep(py::module_& module) {
 
   py::class_<HeldGlobals>(module, "Globals").def(py::init(&make_globals));
 
-  py::class_<Plan>(module, "Plan").def(py::init<uint64_t, int, int, int, bool>());
+  py::class_<Plan>(module, "Plan")
+      .def(py::init([](uint64_t key, int ungated, int exact, int recorded, int start) {
+        require(start >= 0 && start <= static_cast<int>(Start::drawn), "there is no such start");
+        return Plan{key, ungated, exact, recorded, static_cast<Start>(start)};
+      }));
 
   py::class_<Rows>(module, "Rows")
       .def(py::init(&make_rows))
+      .def("sibling", [](const Rows& rows) { return Rows(rows.entries, rows.widths); })
       .def("state",
            [](const Rows& rows) {
              const FlatState flat = rows.state();
@@ -97,7 +100,7 @@ void bind_sweep(py::module_& module) {
                           as_vector<int64_t>(holdings), as_vector<double>(scales)});
           },
           "tokens"_a, "holding_offsets"_a, "holdings"_a, "scales"_a)
-      .def("token_offsets", [](const Rows& rows) { return as_array(rows.token_offsets); })
+      .def("token_offsets", [](const Rows& rows) { return as_array(rows.entries->token_offsets); })
       .def("relabel", [](Rows& rows, int layer,
                          Array target) { rows.relabel(layer, as_span<const int64_t>(target)); })
       .def("collect_statistics",

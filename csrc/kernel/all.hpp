@@ -14,12 +14,16 @@
 #include "narrow_collapsed.hpp"
 #include "sparse_collapsed.hpp"
 #include "blocked.hpp"
+#include "splitter.hpp"
 #include "links.hpp"
 #include "scale.hpp"
+#include "selection.hpp"
+#include "climb.hpp"
 #include "recorder.hpp"
 #include "averages.hpp"
 #include "row_sampler.hpp"
 // clang-format on
 
 extern const Kernels kKernels;
-constinit const Kernels kKernels{kName, advance_rows, draw_gamma_table, add_products};
+constinit const Kernels kKernels{kName,        advance_rows, draw_gamma_table, add_products,
+                                 multiply_row, expect_row,   push_row};

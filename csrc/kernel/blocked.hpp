@@ -13,6 +13,13 @@ inline void draw_open_theta(LayerState& state, Streams& streams) {
   for (const int unit : state.drawn) draw_unit_theta(state, streams.scalar, unit);
 }
 
+inline void list_all_drawn(LayerState& state) {
+  const int width = state.layer.width;
+  if (state.drawn.size() == width) return;
+  state.drawn.resize(width);
+  std::iota(state.drawn.begin(), state.drawn.begin() + width, 0);
+}
+
 // The same for every unit, where there are no gates.
 inline void draw_all_theta(LayerState& state, Streams& streams) {
   const int width = state.layer.width;
@@ -30,9 +37,7 @@ inline void draw_all_theta(LayerState& state, Streams& streams) {
   }
   for (const int unit : state.units)
     if (state.count[unit]) draw_unit_theta(state, streams.scalar, unit);
-  if (state.drawn.size() == width) return;
-  state.drawn.resize(width);
-  std::iota(state.drawn.begin(), state.drawn.begin() + width, 0);
+  list_all_drawn(state);
 }
 
 // Fills `cumulative` with running sums of loadings[k] theta[k] over the units with a theta.
@@ -96,62 +101,5 @@ inline void split_tokens(LayerState& state, Streams& streams) {
     std::memcpy(state.tokens + token, &narrow, sizeof narrow);
   }
   state.count_tokens();
-  state.marked.list(state.units);
-}
-
-// Of a negative binomial count, only the tables CRT(count, rate) go to factors.
-inline std::int64_t draw_entry_tables(const LayerState& state, Stream& stream,
-                                      const float* loadings, std::int64_t count) {
-  const double rate = dot(loadings, state.theta, state.layer.stride);
-  return dpfm::draw_tables(stream, count, rate > 1e-30 ? std::min(rate, 1e30) : 1e-30);
-}
-
-// A whole count x suits a factor as loadings[k]^x does, which for a large x leaves only the
-// largest.
-inline const float* heaviest(LayerState& state, const float* loadings) {
-  const float least = 0.99f * *std::max_element(loadings, loadings + state.layer.width);
-  for (int at = 0; at < state.layer.stride; at += kLanes)
-    store(state.weight + at, ones_where(load(loadings + at) >= least));
-  return state.weight;
-}
-
-// Splits each input by one multinomial, and calls `note(column, unit, part)` for each part. With
-// `whole`, no count is divided: a huge count spread evenly at the start would take over every
-// factor.
-template <class Note>
-void split_counts(LayerState& state, const Rows& rows, Stream& stream, bool whole, Note note) {
-  start_split(state);
-  for (std::int64_t entry = 0; entry < state.inputs.size; ++entry) {
-    const std::int32_t column = state.inputs.columns[entry];
-    const float* loadings = state.layer.loadings[column];
-    const auto take = [&](int unit, std::int64_t part) {
-      if (!part) return;
-      state.add_count(unit, part);
-      note(column, unit, part);
-    };
-    std::int64_t amount = state.inputs.counts[entry];
-    if (state.has_repeats && amount > 1 && rows.may_repeat(column))
-      amount = whole ? 1 : draw_entry_tables(state, stream, loadings, amount);
-    if (whole) {
-      take(choose_by_theta(state, stream, amount > 256 ? heaviest(state, loadings) : loadings),
-           amount);
-    } else if (amount <= 8 && has_many_thetas(state)) {
-      for (; amount; --amount) take(choose_by_theta(state, stream, loadings), 1);
-    } else {
-      accumulate_weights(state, loadings);
-      int last = state.drawn.size() - 1;
-      for (; last > 0 && amount > 2 * last + 8; --last) {
-        const int unit = state.drawn[last];
-        const double chance = loadings[unit] * state.theta[unit] / state.cumulative[last];
-        const std::int64_t part = draw_binomial(stream, amount, chance);
-        take(unit, part);
-        amount -= part;
-      }
-      if (last == 0)
-        take(state.drawn[0], amount);
-      else
-        for (; amount; --amount) take(choose_accumulated(state, stream, last), 1);
-    }
-  }
   state.marked.list(state.units);
 }

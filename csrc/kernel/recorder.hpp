@@ -12,11 +12,11 @@ class StatisticsRecorder {
 
   TallyHint hint() const { return tallies_[0].hint(); }
 
-  // A part of a count, under the blocked kernel.
-  void add_part(int level, const LayerState& state, std::int32_t column, int unit,
-                std::int64_t part) {
-    tallies_[level].add(column, unit, part);
-    if (level == 0) add_likelihood(part * std::log(state.layer.loadings[column][unit]));
+  Tally& tally(int level) { return tallies_[level]; }
+
+  void add_likelihood(double value) {
+    if (value < 0 && value > -1e15)
+      log_likelihood_ += static_cast<std::uint64_t>(0.5 - value * kLikelihoodPoint);
   }
 
   // To be called once the layer has its new rate and has sent its counts up.
@@ -71,11 +71,6 @@ class StatisticsRecorder {
     for (int at = 0; at < size; at += kLanes)
       total += at + lane_numbers() < size ? logarithm(load(likelihoods + at)) : Floats{};
     add_likelihood(sum_lanes(total));
-  }
-
-  void add_likelihood(double value) {
-    if (value < 0 && value > -1e15)
-      log_likelihood_ += static_cast<std::uint64_t>(0.5 - value * kLikelihoodPoint);
   }
 
   Statistics& shared_;

@@ -6,27 +6,29 @@ class RowSampler {
  public:
   explicit RowSampler(const SweepJob& job)
       : job_(job),
+        entries_(*job.rows.entries),
         depth_(job.rows.depth()),
         sparse_(job.globals.layers[0]),
         scale_(job),
+        climb_(job.globals.layers[0]),
         averager_(job.globals.layers[0]) {
     states_.reserve(depth_);
     for (const Layer& layer : job.globals.layers) states_.emplace_back(layer);
-    states_[0].has_repeats = job.rows.has_repeats;
+    states_[0].has_repeats = entries_.has_repeats;
     LayerState& top = states_.back();
     std::copy_n(Link::top_drive(job.globals), top.layer.width, &top.drive[0]);
     if (depth_ > 1) Link::set_prior(fixed_rate(top));  // the same for every row
     if (job.statistics) recorder_.emplace(*job.statistics);
   }
 
-  void advance(const Rows::Range& task) {
+  void advance(const RowEntries::Range& task) {
     task_end_ = task.end;
     for (auto row = task.begin; row < task.end; ++row) advance(row);
   }
 
   void advance(std::int64_t row) {
     const Plan& plan = job_.plan;
-    Streams streams(Stream(plan.key, job_.rows.keys[row]));
+    Streams streams(Stream(plan.key, entries_.keys[row]));
     load_row(row);
     const std::int64_t sweeps = std::int64_t{plan.ungated} + plan.exact;
     for (std::int64_t sweep = 0; sweep < sweeps; ++sweep) {
@@ -35,10 +37,13 @@ class RowSampler {
         go_down(streams);
         go_up(streams, row);
       } else {
-        pass_ungated(0, streams, plan.restart && sweep == 0, counting());
+        if (sweep == 0 && plan.start >= Start::likeliest)
+          climb(streams);
+        else
+          pass_ungated(0, streams, plan.restarts() && sweep == 0, counting());
         if (recording_ || sweep == plan.ungated - 1)
           start_upper_layers(streams);
-        else if (job_.rows.has_repeats)
+        else if (entries_.has_repeats)
           scale_.guess(states_[0], 0);
       }
     }
@@ -69,10 +74,9 @@ class RowSampler {
 
   void split(int level, Streams& streams, bool counted, bool whole = false) {
     LayerState& state = states_[level];
-    split_counts(state, job_.rows, streams.scalar, whole,
-                 [&](std::int32_t column, int unit, std::int64_t part) {
-                   if (counted) recorder_->add_part(level, state, column, unit, part);
-                 });
+    const double log_likelihood = splitter_.split(state, entries_, streams, whole,
+                                                  counted ? &recorder_->tally(level) : nullptr);
+    if (counted && level == 0) recorder_->add_likelihood(log_likelihood);
   }
 
   void move_data_tokens(Streams& streams) {
@@ -205,6 +209,19 @@ class RowSampler {
     }
   }
 
+  void climb(Streams& streams) {
+    LayerState& first = states_[0];
+    set_ungated_prior(first, first.layer.start_weight.data());
+    climb_.run(first, entries_, scale_, streams.scalar, Link::kGated,
+               job_.plan.start == Start::drawn);
+    if (first.tokens) return RowClimb::place_tokens(first, streams.scalar);
+    const auto scale = static_cast<float>(1 / (first.rate + first.exposure));
+    for (int at = 0; at < first.layer.stride; at += kLanes)
+      store(first.theta + at, larger(load(first.weight + at) * scale, load(first.floor + at)));
+    list_all_drawn(first);
+    split(0, streams, counting());
+  }
+
   // Builds the layers above from nothing, so that only units which receive a count are on.
   void start_upper_layers(Streams& streams) {
     for (int level = 0; level < depth_; ++level) {
@@ -231,20 +248,21 @@ class RowSampler {
   void load_row(std::int64_t row) {
     Rows& rows = job_.rows;
     LayerState& first = states_[0];
-    const std::int64_t begin = rows.offsets[row], end = rows.offsets[row + 1];
-    const std::int64_t n_tokens = rows.token_offsets[row + 1] - rows.token_offsets[row];
-    first.inputs = {rows.columns.data() + begin, rows.counts.data() + begin, end - begin, n_tokens};
+    const std::int64_t begin = entries_.offsets[row], end = entries_.offsets[row + 1];
+    const std::int64_t n_tokens = entries_.token_offsets[row + 1] - entries_.token_offsets[row];
+    first.inputs = {entries_.columns.data() + begin, entries_.counts.data() + begin, end - begin,
+                    n_tokens};
     if (!n_tokens)
-      for (auto entry = begin; entry < end; ++entry) first.inputs.total += rows.counts[entry];
-    first.tokens = n_tokens ? rows.tokens.data() + rows.token_offsets[row] : nullptr;
-    first.token_columns = rows.token_columns.data() + rows.token_offsets[row];
+      for (auto entry = begin; entry < end; ++entry) first.inputs.total += entries_.counts[entry];
+    first.tokens = n_tokens ? rows.tokens.data() + entries_.token_offsets[row] : nullptr;
+    first.token_columns = entries_.token_columns.data() + entries_.token_offsets[row];
     if (std::ssize(first.likelihoods) < n_tokens + kLanes)
       first.likelihoods.resize(n_tokens + kLanes, 1);
-    scale_.load(rows.totals[row]);
-    if (rows.has_repeats && n_tokens) list_places();
+    scale_.load(entries_.totals[row]);
+    if (entries_.has_repeats && n_tokens) list_places();
 
     prefetch_row(row + 1);
-    const bool fresh = job_.plan.restart;
+    const bool fresh = job_.plan.restarts();
     const double* scales = &rows.scales[row * (depth_ + 1)];
     first.exposure = 1 + scales[depth_];
     for (int level = 0; level < depth_; ++level) {
@@ -273,9 +291,9 @@ class RowSampler {
       for (int at = std::size(kFirst); at < inputs.counts[entry]; at += kLanes)
         store(next + at, to_floats(at + lane_numbers()));
     }
-    if (job_.rows.likelihoods.size() > 1)
+    if (entries_.likelihoods.size() > 1)
       for (std::int64_t token = 0; token < inputs.total; ++token)
-        first.places[token] *= job_.rows.may_repeat(first.token_columns[token]);
+        first.places[token] *= entries_.may_repeat(first.token_columns[token]);
   }
 
   // Inlined by force: GCC drops a call that has no effect but to prefetch.
@@ -288,10 +306,10 @@ class RowSampler {
             reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(start) + 64 * line));
     };
     fetch(rows.holdings[row].data(), 4);
-    fetch(rows.token_columns.data() + rows.token_offsets[row], 6);
+    fetch(entries_.token_columns.data() + entries_.token_offsets[row], 6);
     fetch(&rows.holdings[row], 2);
     fetch(&rows.scales[row * (depth_ + 1)], 2);
-    fetch(rows.tokens.data() + rows.token_offsets[row], 3);
+    fetch(rows.tokens.data() + entries_.token_offsets[row], 3);
   }
 
   void save_row(std::int64_t row) {
@@ -308,10 +326,13 @@ class RowSampler {
   }
 
   const SweepJob& job_;
+  const RowEntries& entries_;
   int depth_;
   NarrowCollapsed narrow_;
   SparseCollapsed sparse_;
+  CountSplitter splitter_;
   RowScale scale_;
+  RowClimb climb_;
   RowAverager averager_;
   std::vector<LayerState> states_;
   std::optional<StatisticsRecorder> recorder_;
@@ -323,7 +344,7 @@ class RowSampler {
 template <class Link>
 void advance_rows_with(const SweepJob& job, TaskQueue& queue) {
   RowSampler<Link> sampler(job);
-  for (std::int64_t task; queue.take(task);) sampler.advance(job.rows.tasks[task]);
+  for (std::int64_t task; queue.take(task);) sampler.advance(job.rows.entries->tasks[task]);
   sampler.finish();
 }
 

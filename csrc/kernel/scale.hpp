@@ -16,8 +16,8 @@ class RowScale {
   explicit RowScale(const SweepJob& job)
       : concentration_(job.globals.concentration),
         rate_prior_(job.globals.rate_prior),
-        likelihoods_(job.rows.likelihoods),
-        has_repeats_(job.rows.has_repeats) {}
+        likelihoods_(job.rows.entries->likelihoods),
+        has_repeats_(job.rows.entries->has_repeats) {}
 
   void load(const std::int64_t* totals) { totals_ = totals; }
 
@@ -48,8 +48,10 @@ class RowScale {
   }
 
   // Values near the conditional means, for sweeps that need not be exact.
-  void guess(LayerState& state, double mass) {
-    const double total = state.assigned() / state.exposure;
+  void guess(LayerState& state, double mass) { guess(state, mass, state.assigned()); }
+
+  void guess(LayerState& state, double mass, double assigned) {
+    const double total = assigned / state.exposure;
     if (state.layer.fixed_rate == 0) state.rate = (1 + mass) / (rate_prior_ + total);
     if (is_first(Likelihood::negative_binomial)) {
       const double others = tokens(Likelihood::poisson) + tokens(Likelihood::multinomial);

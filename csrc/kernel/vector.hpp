@@ -60,6 +60,23 @@ inline Floats running_sums(Floats value, Floats& total) {
   total = own_half + other_half;
   return value + (Floats)_mm256_blend_ps(Floats{}, other_half, 0xf0);
 }
+
+// Moves each lane up by one, and puts `first` in lane 0.
+inline Ints shift_in(Ints value, int first) {
+  const __m256i moved = _mm256_permutevar8x32_epi32((__m256i)value, (__m256i)(lane_numbers() - 1));
+  return (Ints)_mm256_blend_epi32(moved, _mm256_set1_epi32(first), 1);
+}
+
+// Lane i gets the sum of vector i.
+[[gnu::always_inline]] inline Floats sum_each(const Floats (&parts)[kLanes]) {
+  const auto four = [&](int at) __attribute__((always_inline)) {
+    return _mm256_hadd_ps(_mm256_hadd_ps(parts[at], parts[at + 1]),
+                          _mm256_hadd_ps(parts[at + 2], parts[at + 3]));
+  };
+  const __m256 low = four(0), high = four(4);
+  return (Floats)_mm256_permute2f128_ps(low, high, 0x20) +
+         (Floats)_mm256_permute2f128_ps(low, high, 0x31);
+}
 #else
 inline Ints lane_numbers() { return Ints{0, 1, 2, 3}; }
 inline unsigned mask_bits(Ints mask) {
@@ -96,6 +113,15 @@ inline Floats running_sums(Floats value, Floats& total) {
   value += Floats{0, 0, value[0], value[1]};
   total = broadcast(value[3]);
   return value;
+}
+
+inline Ints shift_in(Ints value, int first) { return Ints{first, value[0], value[1], value[2]}; }
+
+[[gnu::always_inline]] inline Floats sum_each(const Floats (&parts)[kLanes]) {
+  Floats sums{};
+  for (int lane = 0; lane < kLanes; ++lane)
+    sums += Floats{parts[0][lane], parts[1][lane], parts[2][lane], parts[3][lane]};
+  return sums;
 }
 #endif
 

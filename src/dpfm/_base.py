@@ -62,7 +62,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     likelihood: str = "auto"
     max_iter: int | None = None
     burn_in: int | None = None
-    n_chains: int = 1
+    n_chains: int | None = None
     n_draws: int = 30
     eta: float | Sequence[float] | str = "auto"
     b: float | None = None

@@ -79,6 +79,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
     eta: float | Sequence[float] | str = 0.05
     merge_duplicates: bool = False
+    n_chains: int | None = 1
 
     _saved_as = "DPFMClassifier"
     _learners = ()  # type: Sequence[Learner]  # one for each chain, once a fit has returned
@@ -122,7 +123,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         source.side = labels = encode_labels(*found, block)
         n_topics = self._fitted.structure.widths[0] if self._fitted else settings.layers[0]
         sizes = n_topics, source.columns.size, block.size
-        learners = self._learners or [Learner.blank(*sizes) for _ in range(settings.n_chains)]
+        learners = self._learners or [Learner.blank(*sizes) for _ in range(settings.n_chains or 1)]
 
         def watch(chains: Sequence[SviChain], rows: Array) -> None:
             teach(learners, chains, source.matrix[rows], labels.codes[rows])

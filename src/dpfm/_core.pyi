@@ -72,6 +72,27 @@ def add_sparse_rates(
 ) -> None: ...
 
 @final
+class SparseMatrix:
+    """A copy of a matrix. csrc/products.hpp describes the methods."""
+
+    def __init__(
+        self, offsets: _Longs, columns: _Ints, values: _Floats, n_columns: int, /
+    ) -> None: ...
+    def multiply(self, table: _Floats, out: _Floats, threads: int, /) -> None: ...
+    def climb(
+        self,
+        table: _Floats,
+        width: int,
+        prior: float,
+        momentum: float,
+        weights: _Floats,
+        counts: _Floats,
+        logs: _Doubles,
+        threads: int,
+        /,
+    ) -> None: ...
+
+@final
 class Globals:
     def __init__(
         self,
@@ -91,7 +112,7 @@ class Globals:
 @final
 class Plan:
     def __init__(
-        self, key: int, ungated: int, exact: int, recorded: int, restart: bool, /
+        self, key: int, ungated: int, exact: int, recorded: int, start: int, /
     ) -> None: ...
 
 @final
@@ -107,8 +128,10 @@ class Rows:
         keys: _Keys,
         widths: Sequence[int],
         kernel: str,
+        longest: int,  # the most tokens of a row that "auto" moves one by one
         /,
     ) -> None: ...
+    def sibling(self) -> Rows: ...
     def state(self) -> dict[str, NDArray[Any]]: ...
     def restore(
         self, tokens: _Units, holding_offsets: _Longs, holdings: _Longs, scales: _Doubles

@@ -95,6 +95,7 @@ class Structure:
     learns_eta: bool = False  # then `eta` is only where it starts
     adapts: bool = False  # it has backgrounds, learns c's prior, and may lose factors in burn-in
     named: tuple[str, ...] = ()  # the first topics, which keep their places
+    longest_collapsed: int = 2**22  # tokens; the "auto" kernel splits a longer row's counts whole
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:

@@ -4,8 +4,10 @@ That is: given the globals, advance these rows and return their summed statistic
 """
 
 import os
+from copy import copy
+from enum import IntEnum
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import joblib
 import numpy as np
@@ -25,6 +27,7 @@ draw_binomial, sum_tables = _core.draw_binomial, _core.sum_tables
 draw_loadings, smooth_loadings = _core.draw_loadings, _core.smooth_loadings
 blend_loadings, expand_loadings = _core.blend_loadings, _core.expand_loadings
 add_dense_rates = _core.add_dense_rates
+SparseMatrix = _core.SparseMatrix
 
 _SUM_UNITS = np.where(np.arange(len(Sum)) >= Sum.SHARE, 1 / _core.FIXED_POINT, 1.0)[:, None]
 _CACHE_LINE = 64
@@ -93,6 +96,21 @@ def add_sparse_rates(
     _core.add_sparse_rates(rates, loadings, *sparse_arrays(pattern)[:2], out, threads)
 
 
+def sparse_matrix(matrix: csr_array) -> SparseMatrix:
+    values = np.require(matrix.data, np.float32, ["C", "A"])
+    offsets, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    return SparseMatrix(offsets, columns, values, matrix.shape[1])
+
+
+class Start(IntEnum):
+    """How rows begin a `Sweep`; csrc/sweep.hpp defines them."""
+
+    CONTINUED = 0
+    SCATTERED = 1
+    LIKELIEST = 2
+    DRAWN = 3
+
+
 class Sweep(NamedTuple):
     """The globals, and the sweeps that each row makes under them; see csrc/sweep.hpp."""
 
@@ -102,7 +120,7 @@ class Sweep(NamedTuple):
     ungated: int = 0
     exact: int = 1
     recorded: int = 1
-    restart: bool = False
+    start: Start = Start.CONTINUED
 
 
 class Statistics:
@@ -164,9 +182,14 @@ class Rows:
             counts = counts * weights[numbers][columns]
         blocks = numbers, [block.likelihood for block in structure.blocks]
         self.structure, self.size = structure, matrix.shape[0]
-        self._native = _core.Rows(
-            offsets, columns, counts, blocks, keys, structure.widths, structure.kernel
-        )
+        kernel = structure.kernel, structure.longest_collapsed
+        self._native = _core.Rows(offsets, columns, counts, blocks, keys, structure.widths, *kernel)
+
+    def sibling(self) -> Self:
+        """The same rows for another chain. Only their state takes further memory."""
+        other = copy(self)
+        other._native = self._native.sibling()
+        return other
 
     def collect(self, sweep: Sweep, statistics: Statistics, threads: int) -> None:
         """Advance the rows, and replace ``statistics`` by theirs."""

@@ -59,7 +59,7 @@ class Posterior:
     n_rows: int
     row_lengths: Array  # evenly spaced quantiles
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
-    has_structure: bool | None = None  # whether the rows differ beyond chance; None if not tested
+    n_supported: int | None = None  # the topics that the survey found, if it counted them
     stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
 
     def __post_init__(self) -> None:
@@ -89,6 +89,11 @@ class Posterior:
             "history": History(**tree["history"]),
         }
         return cls(**tree | parts)
+
+    @property
+    def has_structure(self) -> bool | None:
+        """Whether the rows differ beyond chance; None if they were not tested."""
+        return None if self.n_supported is None else self.n_supported > 1
 
     def layer_number(self, layer: Any, name: str = "layer") -> int:
         return whole_number(name, layer, 0, self.structure.depth - 1)
@@ -131,7 +136,7 @@ class Posterior:
                 components=np.ascontiguousarray(pooled.T),
                 prevalence=as_shares(means[Sum.ASSIGNED]),
                 dispersion=draw.parameters.dispersions[level].copy(),
-                active=is_active(means),
+                active=is_active(means) if level or not self.n_supported else draw.alive[0].copy(),
                 eta=loadings.prior,
             )
             layers.append(layer)

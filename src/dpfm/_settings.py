@@ -140,7 +140,7 @@ class Settings:
     likelihood: str = _setting(one_of, "auto", "poisson", "negative_binomial")
     max_iter: int | None = _setting(whole_number, 1, MAX_ROWS, optional=True, free=True)
     burn_in: int | None = _setting(whole_number, 0, MAX_ROWS, optional=True)
-    n_chains: int = _setting(whole_number, 1, 1000)
+    n_chains: int | None = _setting(whole_number, 1, 1000, optional=True)
     n_draws: int = _setting(whole_number, 1)
     eta: str | float | tuple[float, ...] = _setting(_eta)
     b: float | None = _setting(real_number, 1e-3, 1 - 1e-3, optional=True)

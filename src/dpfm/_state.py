@@ -94,4 +94,5 @@ class Edit:
         for by_factor in (*parents, *(own.T for own in children)):
             np.logical_or.at(by_factor, self.targets[moved], by_factor[moved])
         if self.retires:
-            state.alive[layer][np.setdiff1d(moved, self.targets)] = False
+            alive = state.alive[layer]
+            alive[:] = np.isin(np.arange(len(alive)), self.targets[alive])

@@ -77,22 +77,37 @@ class Source(ABC):
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
         """One epoch, as groups of batches to shuffle together; in order if there is no ``rng``."""
 
-    def head(self, n_entries: int) -> csr_array:
-        """The first rows that are not empty, until they hold this many non-zeros."""
-        parts = []
-        for matrix, _ in itertools.chain.from_iterable(self.windows(None)):
-            starts, ends = matrix.indptr[:-1], matrix.indptr[1:]
-            parts.append(matrix[(starts < ends) & (starts < n_entries)])
-            if (n_entries := n_entries - matrix.nnz) <= 0:
-                break
-        return sparse.vstack(parts, format="csr")
+    def glance(self, n_entries: int) -> Iterator[RowBatch]:
+        """The rows to take a sample of this size from: all, if they can be read again."""
+        return itertools.chain.from_iterable(self.windows(None))
 
-    def spread(self, n_rows: int, n_entries: int) -> csr_array:
-        """Up to about so much from all over the corpus, at steps that no period falls in with."""
-        share = min(n_rows / self.n_rows, n_entries / self.n_entries)
-        batches = itertools.chain.from_iterable(self.windows(None))
-        parts = [own[numbers * _GOLDEN % 1 < share] for own, numbers in batches]
-        return sparse.vstack(parts, format="csr")
+    def spread(self, n_entries: int) -> RowBatch:
+        """About so many non-zeros from all over the corpus, at steps that no period falls in with.
+
+        The rows are in an order in which the first ones are such a sample too.
+        """
+        parts, limit = [], 1.0
+        for matrix, numbers in self.glance(n_entries):
+            own = numbers * _GOLDEN % 1
+            rows = np.flatnonzero((own <= limit) & (np.diff(matrix.indptr) > 0))
+            parts.append(RowBatch(matrix[rows], numbers[rows]))
+            if sum(part.matrix.nnz for part in parts) > 2 * n_entries:
+                parts = [_lowest(parts, n_entries)]
+                limit = parts[0].numbers[-1] * _GOLDEN % 1
+        return _lowest(parts, n_entries)
+
+
+def first_rows(matrix: csr_array, n_entries: float) -> csr_array:
+    """Until they hold this many non-zeros."""
+    return matrix[: max(1, int(np.searchsorted(matrix.indptr, n_entries)))]
+
+
+def _lowest(parts: list[RowBatch], n_entries: int) -> RowBatch:
+    matrix = sparse.vstack([part.matrix for part in parts], format="csr")
+    numbers = np.concatenate([part.numbers for part in parts])
+    order = np.argsort(numbers * _GOLDEN % 1, kind="stable")
+    order = order[: 1 + np.searchsorted(np.diff(matrix.indptr)[order].cumsum(), n_entries)]
+    return RowBatch(matrix[order], numbers[order])
 
 
 def is_dask_array(X: Any) -> bool:
@@ -215,8 +230,8 @@ class Batches(Source):
         self.n_rows = total_samples or sum(len(rows) for _, rows in self._pieces())
         self.digest = f"{_digest(first.matrix)} of {self.n_rows}"
 
-    def head(self, n_entries: int) -> csr_array:
-        """It leaves those rows for the fit, also if they can be read only once."""
+    def glance(self, n_entries: int) -> Iterator[RowBatch]:
+        """The first batches, which stay for the fit, also if they can be read only once."""
         # Not itertools.tee, which goes on holding dozens of batches that both sides have passed.
         rest, kept = iter(self.first_pass or self.batches), deque[Any]()
 
@@ -225,13 +240,11 @@ class Batches(Source):
             return batch
 
         self.first_pass = map(keep, rest)
-        head = super().head(n_entries)
+        for piece in self._pieces():
+            yield piece
+            if (n_entries := n_entries - piece.matrix.nnz) <= 0:
+                break
         self.first_pass = itertools.chain((kept.popleft() for _ in range(len(kept))), rest)
-        return head
-
-    def spread(self, n_rows: int, n_entries: int) -> csr_array:
-        """A whole pass may be all that there is."""
-        return self.head(n_entries)[:n_rows]
 
     def _spent(self) -> str:
         return (

@@ -12,7 +12,7 @@ import numpy as np
 from dpfm._draws import Draw
 from dpfm._history import summarise
 from dpfm._model import Parameters, Structure, Sum
-from dpfm._native import Statistics, factor_table
+from dpfm._native import Start, Statistics, factor_table
 from dpfm._state import Edit, State
 from dpfm._utils.native import Array
 
@@ -25,6 +25,7 @@ class Visit(NamedTuple):
     iteration: int
     ungated: bool = False  # whether a sweep without gates builds the rows' upper layers anew
     exact: bool = True  # whether an exact sweep follows
+    start: Start = Start.CONTINUED
     parameters: Parameters | None = None  # in place of the state's
     set_loadings: Callable[[Any, int], None] | None = None  # of a chain and threads; else a draw
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dpfm._data.sources import InMemory, RowBatch, Source
 from dpfm._fit.chain import Visit
-from dpfm._fit.gibbs_chain import GibbsChain, LocalChain
+from dpfm._fit.gibbs_chain import GibbsChain, LocalChain, local_chains
 from dpfm._fit.phases import locate
 from dpfm._fit.plan import Workload
 from dpfm._fit.run import Run, require_room
@@ -19,12 +19,12 @@ _WINDOW = 10  # between checks, which compare the last such mean with that of th
 _SETTLED = 0.1  # a gain in log likelihood per token, times the root of the mean row's length
 
 
-def local_chains(
+def checked_chains(
     structure: Structure, states: list[State], seeds: list[int], batch: RowBatch
 ) -> list[LocalChain]:
     shape = structure.n_features, *structure.widths
     require_room(shape, len(seeds), len(batch.numbers), batch.matrix.nnz)
-    return [LocalChain(structure, *own, batch) for own in zip(states, seeds, strict=True)]
+    return local_chains(structure, states, seeds, batch)
 
 
 class Gibbs(Run):
@@ -40,13 +40,13 @@ class Gibbs(Run):
             )
         super().__init__(settings, source)
         self.summary, self.row_lengths = summary, summary.length_quantiles()
-        self.least_gain = _SETTLED / np.sqrt(summary.n_tokens / source.n_rows)
+        self.least_gain = 100
         n_side = source.side.tokens.nnz - len(source.side.withheld)
         side_tokens = n_side * sum(block.weight for block in source.side.blocks)
         tokens = min(summary.n_tokens + side_tokens, 4 * (summary.n_entries + n_side))
         # A small corpus has cheap sweeps. One of a large corpus teaches more, so fewer are needed.
         most = int(np.clip(round(1e10 / tokens, -2), 300, 1000))
-        self.work = Workload("gibbs", most, float(np.clip(1e6 / tokens, 1, 3)))
+        self.work = Workload("gibbs", most, float(np.clip(np.sqrt(1e6 / tokens), 0.25, 2)))
 
     def fingerprints(self) -> dict[str, str]:
         """Unlike the source's own, this one is the same on a cluster and off it."""
@@ -73,4 +73,4 @@ class LocalGibbs(Gibbs):
 
     def new_chains(self, states: list[State], seeds: list[int]) -> list[LocalChain]:
         batch = RowBatch(self.source.matrix, np.arange(self.source.n_rows))
-        return local_chains(self.structure, states, seeds, self.source.side.join(batch))
+        return checked_chains(self.structure, states, seeds, self.source.side.join(batch))

@@ -74,9 +74,9 @@ class GibbsChain(Chain):
 class LocalChain(GibbsChain):
     """A chain whose rows are in this process."""
 
-    def __init__(self, structure: Structure, state: State, seed: int, batch: RowBatch) -> None:
+    def __init__(self, structure: Structure, state: State, seed: int, rows: Rows) -> None:
         super().__init__(structure, state, seed)
-        self.rows = Rows(structure, *batch)
+        self.rows = rows
 
     def collect(self, visit: Visit, threads: int) -> None:
         if visit.set_loadings:
@@ -85,7 +85,8 @@ class LocalChain(GibbsChain):
             self.draw_loadings(visit.iteration - 1, threads)
         parameters = visit.parameters or self.state.parameters
         key = stream_key(self.seed, "rows", visit.iteration)
-        sweep = Sweep(parameters, self.loadings, key, int(visit.ungated), int(visit.exact))
+        sweeps = int(visit.ungated), int(visit.exact), 1
+        sweep = Sweep(parameters, self.loadings, key, *sweeps, visit.start)
         self.rows.collect(sweep, self.statistics, threads)
 
     def draw_loadings(self, iteration: int, threads: int, first: int = 0) -> None:
@@ -107,3 +108,11 @@ class LocalChain(GibbsChain):
 
     def restore(self, tree: dict[str, Any], threads: int) -> None:
         self.rows.restore(tree["rows"])
+
+
+def local_chains(
+    structure: Structure, states: list[State], seeds: list[int], batch: RowBatch
+) -> list[LocalChain]:
+    first = Rows(structure, *batch)
+    rows = [first, *(first.sibling() for _ in seeds[1:])]
+    return [LocalChain(structure, *own) for own in zip(states, seeds, rows, strict=True)]

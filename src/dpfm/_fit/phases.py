@@ -14,7 +14,7 @@ from typing import NamedTuple
 class Phase:
     kind: str
     length: int  # in iterations
-    is_hot: bool = False  # whether a start blurs the topics
+    heat: tuple[float, float] = (0, 0)  # how much a start blurs the topics, at its two ends
     edits: str = ""  # "topics", which ends by regrouping them; or "all", for every layer
     every: int = 1  # iterations between edits, counted back from the phase's end
     longest: int = 0  # if it goes on until the fit has settled

@@ -11,12 +11,14 @@ from typing import Any
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
 from dpfm._fit import phases
-from dpfm._fit.burn_in import steps, survey
-from dpfm._fit.burn_in.pruning import Findings
+from dpfm._fit.burn_in import samples, steps
+from dpfm._fit.burn_in.findings import Findings
+from dpfm._fit.burn_in.survey import Survey, with_kernel
+from dpfm._model import with_tuples
 from dpfm._fit.burn_in.start import blank_state, states_of
 from dpfm._fit.chain import Chain, Visit
 from dpfm._fit.phases import Phase
-from dpfm._fit.plan import Workload, plan
+from dpfm._fit.plan import Workload, n_chains, plan
 from dpfm._history import History
 from dpfm._posterior import Posterior
 from dpfm._settings import Settings, resolve_seed
@@ -29,9 +31,9 @@ def require_room(shape: Sequence[int], n_chains: int, n_rows: int = 0, n_entries
     """``shape`` has the number of inputs, and then each layer's width."""
     # A cell of Psi has a count (8 bytes) and a loading (4) per chain, and a summary (12).
     cells = sum(n_inputs * (width + 8) for n_inputs, width in pairwise(shape))
-    rows = (64 + 200 * len(shape[1:])) * n_rows + 16 * n_entries
+    rows = (64 + 200 * len(shape[1:])) * n_rows + 2 * n_entries
     require_memory(
-        n_chains * (12 * cells + rows) + 12 * cells,
+        n_chains * (12 * cells + rows) + 12 * cells + 14 * n_entries,
         f"Fitting layers={tuple(shape[1:])} to {shape[0]:,} columns",
         "Use fewer factors, columns or rows.",
     )
@@ -46,7 +48,7 @@ class Run(ABC):
     given_names: Sequence[Sequence[str | None]] = ()
 
     def __init__(self, settings: Settings, source: Source) -> None:
-        require_room((source.columns.size, *settings.layers), settings.n_chains)
+        require_room((source.columns.size, *settings.layers), n_chains(settings))
         self.settings, self.source, self.columns = settings, source, source.columns
         self.history, self.iteration = History.for_depth(len(settings.layers)), 0
         self._posterior: Posterior | None = None
@@ -84,42 +86,53 @@ class Run(ABC):
     def begin(self, threads: int, is_rolling: bool = False, start: Posterior | None = None) -> None:
         """Survey the rows, plan the phases, and make the chains, blank or from a model's draws."""
         settings, source, method = self.settings, self.source, self.work.method
-        self.phases = plan(settings, self.work, is_rolling, is_started=start is not None)
-        self.seed = resolve_seed(settings.random_state)
-        self.structure = survey.structure_for(settings, source, method != "gibbs", threads)
+        plan(settings, self.work, is_rolling)  # a mistake in the lengths is refused at once
+        self.seed, survey = resolve_seed(settings.random_state), Survey(source, threads)
+        self.structure = survey.structure(settings, method != "gibbs")
         if method != "stream":
-            self.findings = survey.findings_for(self.structure, source, self.phases)
-        if start is None:
-            self._start(
-                [blank_state(self.structure, source.n_rows) for _ in range(settings.n_chains)]
-            )
+            self.findings = survey.findings(self.structure, settings.merge_duplicates)
+            self.structure = with_kernel(self.structure, self.findings)
+            sizes = samples.sizes(self.findings, self.structure, source.n_rows, method == "gibbs")
+            self.work = self.work._replace(deepness=self.findings.deepness, sizes=sizes)
+        self.n_supported = self.findings.signal and self.findings.signal.n_topics
+        size, stages, self.phases = plan(settings, self.work, is_rolling, start is not None)
+        seeds = self._seeds(size)
+        if start is not None:
+            self.given_names, self.n_supported = start.given_names, start.n_supported
+            states = states_of(start, self.structure, source, size)
+        elif method == "stream":
+            states = [blank_state(self.structure, source.n_rows) for _ in seeds]
         else:
-            self.given_names = start.given_names
-            self._start(states_of(start, self.structure, source, settings.n_chains))
+            states = samples.start_on(self.structure, self.findings, stages, seeds, threads)
+            states = [samples.for_rows(own, source.n_rows) for own in states]
+        self._start(states)
 
     def restore(self, tree: dict[str, Any], posterior: Posterior, threads: int) -> None:
         """Go on from what `tree` and `posterior` gave."""
-        self.phases, self.seed = [Phase(**own) for own in tree["phases"]], posterior.seed
+        self.phases, self.seed = [Phase(**with_tuples(own)) for own in tree["phases"]], posterior.seed
         self.structure, self.given_names = posterior.structure, posterior.given_names
         self.iteration, self.history = posterior.n_iter, replace(posterior.history)
-        if self.work.method != "stream":
-            self.findings = survey.findings_for(self.structure, self.source, self.phases)
+        self.n_supported = posterior.n_supported
+        if self.work.method != "stream" and self.iteration < phases.burn_in(self.phases):
+            survey = Survey(self.source, threads)
+            self.findings = survey.findings(self.structure, self.settings.merge_duplicates)
         self._start([State.from_tree(own["state"], self.structure) for own in tree["chains"]])
         for at, chain in enumerate(self.chains):
             chain.restore(tree["chains"][at], threads)
             self.draws[at].extend(posterior.chains[at][: tree["n_kept"]])
 
+    def _seeds(self, size: int) -> list[int]:
+        return [stream_key(self.seed, "chain", index) for index in range(size)]
+
     def _start(self, states: list[State]) -> None:
-        seeds = [stream_key(self.seed, "chain", index) for index in range(len(states))]
-        self.chains = self.new_chains(states, seeds)
+        self.chains = self.new_chains(states, self._seeds(len(states)))
         self.draws: list[deque[Draw]] = [deque(maxlen=self.phases[-1].n_draws) for _ in states]
 
     def advance(self, iteration: int, threads: int) -> None:
         """Make every chain's step, as the iteration's phase has it."""
         place = phases.locate(self.phases, iteration)
         self.visit([steps.visit_at(place, chain) for chain in self.chains], threads)
-        for chain in self.chains:
-            steps.conclude(place, chain, self.findings, threads)
+        steps.conclude(place, self.chains, self.findings, threads)
 
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
         """Make one iteration, and return the first chain's line of the history."""
@@ -153,7 +166,7 @@ class Run(ABC):
             n_rows=self.chains[0].state.n_rows,
             row_lengths=self.row_lengths,
             given_names=self.given_names,
-            has_structure=self.findings.has_structure,
+            n_supported=self.n_supported,
         )
 
     def tree(self) -> dict[str, Any]:

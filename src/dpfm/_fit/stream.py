@@ -60,7 +60,7 @@ class Stream(Svi):
         return {
             "phases": [
                 asdict(over),
-                asdict(plan(replace(self.settings, max_iter=None), self.work)[-1]),
+                asdict(plan(replace(self.settings, max_iter=None), self.work).phases[-1]),
             ],
             "n_kept": len(posterior.chains[0]),
             "chains": [{"state": state, "token_weight": weight} for state in states],

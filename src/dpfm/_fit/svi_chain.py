@@ -8,12 +8,11 @@ import numpy as np
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain, Visit
 from dpfm._model import Structure, Sum, first_weight, is_active, scale_within
-from dpfm._native import Sweep, blend_loadings
+from dpfm._native import Start, Sweep, blend_loadings
 from dpfm._state import Edit, State
 from dpfm._utils.native import stream_key
 
-_START_SWEEPS = 3  # ungated, since a row comes to each step without a state
-_WARM_SWEEPS = 2  # further ungated ones, which stand in for the exact ones at the start of a fit
+_WARM_SWEEPS = 5, 0, 2  # ungated, exact and recorded, at the start of a stream
 _RECORDED_SHARE = 0.4  # of the exact sweeps; the earlier ones still depend on how the row began
 _SMOOTHING_PER_TOKEN = 0.03  # enough for an emptied cell to be drawn again within some steps
 _SMOOTHING_PER_CELL = 0.04  # the limit, beyond which it would blur the topics
@@ -33,9 +32,9 @@ class SviChain(Chain):
         """What the rows of a minibatch are to do."""
         globals_ = self.state.parameters, self.loadings, stream_key(self.seed, "rows", step)
         if not visit.exact:
-            return Sweep(*globals_, _START_SWEEPS + _WARM_SWEEPS, 0, _WARM_SWEEPS)
+            return Sweep(*globals_, *_WARM_SWEEPS)
         recorded = int(np.ceil(round(_RECORDED_SHARE * n_sweeps, 6)))
-        return Sweep(*globals_, _START_SWEEPS, n_sweeps, recorded)
+        return Sweep(*globals_, 1, n_sweeps, recorded, Start.LIKELIEST)
 
     def absorb(self, rate: float, n_visits: int, batch_size: int, threads: int) -> None:
         """Move the state toward the statistics, which are of ``n_visits`` sweeps of single rows."""

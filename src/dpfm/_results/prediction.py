@@ -14,6 +14,7 @@ from dpfm._model import Sum, as_shares
 from dpfm._native import (
     Rows,
     RowSums,
+    Start,
     Sweep,
     add_dense_rates,
     add_sparse_rates,
@@ -76,7 +77,7 @@ class Predictor:
                 ]
                 key, first = stream_key(posterior.seed, "predict", chain, index), index == 0
                 sweeps = START_SWEEPS * first, self.sweeps + self.settling * first, recorded
-                sweep = Sweep(draw.parameters, loadings, key, *sweeps, restart=first)
+                sweep = Sweep(draw.parameters, loadings, key, *sweeps, Start(2 * first))
                 rates, presence, totals = sums = rows.average(sweep, layer, scaled, self.threads)
                 if len(empty):
                     rates[empty, :width] = draw.mean_shares(layer)

@@ -22,7 +22,7 @@ def phases_of(timetable: Tree) -> list[Tree]:
     last_edit = burn_in - 10 if longest else last_edit
     n_draws, settling = timetable["n_draws"], {"kind": "settle", "every": every}
     phases = [
-        {"kind": "start", "length": warm_up, "is_hot": timetable.get("is_hot", False)},
+        {"kind": "start", "length": warm_up, "heat": (int(timetable.get("is_hot", 0)), 0)},
         settling | {"length": regrouping - warm_up, "edits": "topics"},
         settling | {"length": last_edit - regrouping, "edits": edits},
         settling | {"length": burn_in - last_edit},

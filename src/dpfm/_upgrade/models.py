@@ -112,8 +112,8 @@ def _to_format_4(tree: Tree, version: int) -> None:
     structure = posterior["structure"]
     n_columns, structure["blocks"] = structure["blocks"][0]["size"], _blocks(structure)
     structure.pop("knowledge", None)
-    if posterior.get("has_structure"):  # which was also said of rows that were not tested
-        posterior["has_structure"] = None
+    # It also said that rows had structure when they had not been tested.
+    posterior["n_supported"] = None if posterior.pop("has_structure", True) else 1
     if "decision_penalty" in tree["settings"]:  # its rule keeps a penalty that was given
         tree["settings"]["decision_penalty"] = "auto"
     for draws in posterior["chains"]:

@@ -1,4 +1,4 @@
-"""Kinds of columns in a fit: their weights, and how many topics they can support together."""
+"""Kinds of columns in a fit: their weights."""
 
 import numpy as np
 import pandas as pd
@@ -7,13 +7,11 @@ from scipy.sparse import csr_array
 
 from dpfm._counts import Counts
 from dpfm._data.sources import InMemory, Source
-from dpfm._fit.burn_in.signal import Signal, find_signal
 from dpfm._model import Block, as_shares
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed
 
 _MOST_KINDS = 64
-_MOST_ENTRIES = 500_000  # as for the signal of a corpus without kinds
 
 
 def find_kinds(
@@ -49,21 +47,3 @@ def find_kinds(
             members, names, usual, as_shares(totals), strict=True
         )
     ]
-
-
-def signal_by_kind(source: Source, kinds: list[Block]) -> Signal | None:
-    """Each kind is tested alone, so that a long one hides no other. Their directions add up."""
-    if not kinds:
-        return find_signal(source)
-    if (head := source.head(_MOST_ENTRIES)).nnz >= _MOST_ENTRIES:
-        return None
-    columns, directions, most_topics = [], [], 1
-    for own in (block.inputs for block in kinds):
-        if not (part := head[:, own]).nnz:
-            continue
-        if (signal := find_signal(InMemory(Counts(part)))) is None:
-            return None
-        columns.append(own[signal.columns])
-        directions.append(signal.directions)
-        most_topics += signal.most_topics - 1
-    return Signal(np.concatenate(columns), block_diag(*directions), most_topics)

@@ -1,7 +1,7 @@
 """Choosing the likelihood: do the rows repeat their columns more than topics explain?
 
 Counting repeats cannot tell, since narrow topics make them too. So a small Poisson model is fitted
-to most tokens of the first rows, and is offered the help of each row's own tokens to predict the
+to most tokens of a sample of the rows, and is offered the help of each row's own tokens to predict the
 rest. It has a fixed size and seed, so the choice follows from the counts alone.
 """
 
@@ -9,12 +9,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._counts import split_tokens
-from dpfm._data.sources import RowBatch, Source
+from dpfm._data.sources import RowBatch, first_rows
 from dpfm._fit.burn_in import steps
-from dpfm._fit.burn_in.pruning import Findings
-from dpfm._fit.burn_in.signal import thinned
+from dpfm._fit.burn_in.findings import Findings
 from dpfm._fit.burn_in.start import blank_state
-from dpfm._fit.gibbs_chain import LocalChain
+from dpfm._fit.gibbs_chain import local_chains
 from dpfm._fit.phases import Phase, locate
 from dpfm._model import Block, Structure
 from dpfm._native import Sweep, add_sparse_rates, used_columns
@@ -29,9 +28,17 @@ _LEAST_GAIN, _PLAIN_GAIN = 0.02, 0.08
 _STANDARD_ERRORS = 3
 
 
-def has_repeats(source: Source, threads: int) -> bool:
+def thinned(matrix: csr_array, longest: float) -> csr_array:
+    lengths = np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
+    kept = np.random.default_rng(0).binomial(matrix.data, np.minimum(1, longest / lengths))
+    matrix = csr_array((kept, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def has_repeats(sample: csr_array, threads: int) -> bool:
     for n_entries, n_topics in _PILOTS:
-        head = source.head(n_entries)
+        head = first_rows(sample, n_entries)
         gain, error = gain_from_repeats(head, n_topics, threads)
         if gain <= max(_LEAST_GAIN, _STANDARD_ERRORS * error):
             return False
@@ -59,11 +66,11 @@ def _pilot_probabilities(seen: csr_array, hidden: csr_array, n_topics: int, thre
     n_rows, n_columns = seen.shape
     structure = Structure((Block(np.arange(n_columns)),), (n_topics,), (0.05,), (0.0,), "gamma")
     batch, result = RowBatch(seen, np.arange(n_rows)), np.zeros(hidden.nnz)
-    chain = LocalChain(structure, blank_state(structure, n_rows), 0, batch)
+    [chain] = local_chains(structure, [blank_state(structure, n_rows)], [0], batch)
     for iteration in range(1, 1 + sum(phase.length for phase in _PHASES)):
         place = locate(_PHASES, iteration)
         chain.visit(steps.visit_at(place, chain), threads)
-        steps.conclude(place, chain, Findings(), threads)
+        steps.conclude(place, [chain], Findings(), threads)
         if place.is_kept:
             topics = chain.draw().loadings[0].mean(threads=threads)
             sweep = Sweep(chain.state.parameters, [topics], iteration)

@@ -70,8 +70,8 @@ def nearest(counts: Array, in_use: Array, signal: Signal, n_kept: int = 0) -> Pa
     """
     units = np.flatnonzero(in_use)
     own = csr_array(counts[signal.columns][:, units].T.astype(float))
-    sizes = own.sum(axis=1) + 1e-9
-    places = np.column_stack([own @ signal.directions / sizes[:, None], np.zeros(len(units))])
+    sizes, directions = own.sum(axis=1) + 1e-9, signal.directions[:, : signal.n_topics - 1]
+    places = np.column_stack([own @ directions / sizes[:, None], np.zeros(len(units))])
     first, second = np.triu_indices(len(units), 1)
     first, second = (own[units[second] >= n_kept] for own in (first, second))
     distances = cdist(places, places, "sqeuclidean")[first, second]

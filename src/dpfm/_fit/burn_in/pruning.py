@@ -1,54 +1,35 @@
-"""The edits that burn-in makes between exact steps: merging, retiring and regrouping factors."""
+"""The edits that burn-in makes between exact steps: merging and retiring factors."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from dpfm._fit.burn_in import grouping
+from dpfm._fit.burn_in.findings import Findings
 from dpfm._fit.burn_in.merging import copies, joining, nearest
-from dpfm._fit.burn_in.signal import Signal
-from dpfm._fit.burn_in.start import FIRST_BACKGROUND
 from dpfm._fit.chain import Chain
 from dpfm._fit.phases import Place
-from dpfm._model import Structure, Sum, as_shares, is_active
+from dpfm._model import Structure, Sum, is_active
 from dpfm._state import Edit, State
-from dpfm._utils.native import stream_key
-
-_LEAST_LINK = 0.08  # of a factor's use; with all links open, meta-topics drift into twins
-_RETIRED_AT_ONCE = 0.25  # of the surplus, so that the other topics can settle in between
 
 
-class Findings(NamedTuple):
-    """What the survey has for the edits."""
-
-    signal: Signal | None = None  # if it limits the number of topics
-    sample: csr_array | None = None  # of the rows, to group the topics by
-    has_structure: bool | None = None  # None if the rows were not tested
-
-
-def prune(chain: Chain, place: Place, findings: Findings, threads: int) -> list[Edit]:
+def prune(chain: Chain, place: Place, findings: Findings) -> list[Edit]:
     """Edit the chain's state, and return the edits for its rows."""
     state, edits = chain.state, []
     for layer in range(chain.structure.depth):
-        if layer == 0:
-            for edit in _topic_edits(state, chain.structure, place, findings.signal):
+        if layer == 0 and (place.phase.edits == "topics" or not findings.n_topics):
+            for edit in _topic_edits(state, chain.structure, place, findings):
                 edit.apply(state)
                 edits.append(edit)
-        elif place.phase.edits == "all":
+        elif layer and place.phase.edits == "all" and not findings.regroups:
             pairs = copies(state.counts[layer], state.sums[layer][Sum.OPEN], state.eta[layer])
-            targets = joining(pairs, chain.structure.widths[layer])
-            edits.append(Edit(layer, targets, retires=findings.sample is not None))
+            edits.append(Edit(layer, joining(pairs, chain.structure.widths[layer])))
             edits[-1].apply(state)
         close_hollow(state, layer)
-    if place.phase.edits == "topics" and not place.left and findings.sample is not None:
-        _regroup(chain, findings.sample, threads)
     return edits
 
 
 def _topic_edits(
-    state: State, structure: Structure, place: Place, signal: Signal | None
+    state: State, structure: Structure, place: Place, findings: Findings
 ) -> Iterator[Edit]:
     """Each has to be applied before the next is asked for.
 
@@ -70,16 +51,21 @@ def _topic_edits(
     pairs = copies(counts, state.sums[0][Sum.OPEN], state.eta[0])
     allowed = ((a, b) for a, b in pairs if b >= n_named and (a >= n_named or may_merge[a]))
     yield Edit(0, joining(allowed, width))
-    if signal is None:
+    if not (findings.signal and findings.n_topics):
         return
-    rounds_left = 1 + place.left // place.phase.every if place.phase.edits == "topics" else 1
-    most = signal.most_topics  # some stay free, or the named would have to take all
-    most = max(most, may_merge[:n_named].sum() + max(1, most // 2))
-    wanted = int(np.ceil(max(0, may_merge.sum() - most) * max(_RETIRED_AT_ONCE, 1 / rounds_left)))
-    while wanted:
-        pairs = nearest(counts, may_merge & state.alive[0], signal, n_named)
+    # The surplus goes a part at a time, so that the other topics can settle in between.
+    surplus = state.alive[0].sum() - findings.n_topics
+    if not place.left:  # and at the end so does any topic that is left with little but its prior
+        is_small = state.sums[0][Sum.ASSIGNED] < state.eta[0] * structure.n_features
+        surplus = max(surplus, (is_small & ~is_active(state.sums[0]) & state.alive[0])[n_named:].sum())
+    wanted = -(-surplus // (1 + place.left // place.phase.every))
+    while wanted > 0:
+        pairs = nearest(counts, may_merge & state.alive[0], findings.signal, n_named)
         yield (edit := Edit(0, joining(pairs, width, wanted), retires=True))
-        wanted -= len(edit.moved)
+        wanted -= len(edit.moved) or wanted
+    if not place.left:  # the living come first, so that their numbers have no gaps
+        order = np.argsort(~state.alive[0] & (np.arange(width) >= n_named), kind="stable")
+        yield Edit(0, np.argsort(order), retires=True)
 
 
 def close_hollow(state: State, layer: int) -> None:
@@ -89,18 +75,3 @@ def close_hollow(state: State, layer: int) -> None:
     # Tables without their exposure would give an r that grows with the number of rows.
     for by_factor in (sums[Sum.SENT], sums[Sum.TABLES], sums[Sum.EXPOSURE], *above):
         by_factor[hollow] = 0
-
-
-def _regroup(chain: Chain, sample: csr_array, threads: int) -> None:
-    """Replace the upper layers. The rows have to build theirs anew afterwards."""
-    state, structure, key = chain.state, chain.structure, stream_key(chain.seed, "groups")
-    used = grouping.topic_counts(structure, chain.draw(), sample, key, threads)
-    for layer, parts in enumerate(grouping.groups(used, structure.widths), start=1):
-        if not structure.learns_eta:  # whose step needs every cell
-            parts = parts * (parts >= np.minimum(_LEAST_LINK, parts.max(axis=1, keepdims=True)))
-            state.links.append(parts > 0)
-        sent, counts = state.sums[layer - 1][Sum.SENT], state.counts[layer]
-        counts[:] = (1 - FIRST_BACKGROUND) * parts * sent[:, None]
-        own = state.sums[layer][: Sum.UNGATED_EXPOSURE]
-        own[:] = np.outer(own.sum(axis=1), as_shares(counts.sum(axis=0)))
-        state.alive[layer][:] = parts.any(axis=0)

@@ -1,98 +1,117 @@
-"""The directions in which the rows differ more than those of a shuffled copy do.
+"""How many topics some rows show: the directions in which different columns occur together.
 
-This is parallel analysis (Horn 1965) of the counts' regularised correspondence analysis. A mixture
-of K topics has K - 1 such directions, so their number bounds how many topics the data can support.
+Repeats and counting noise lie on the diagonal of the co-occurrences, so that is left out. Leading
+eigenvectors are found on three folds of the rows, and scored on the fourth. A mixture of K topics
+has K - 1 that score above chance. docs/model.md gives the formulas.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, eigsh
 from threadpoolctl import threadpool_limits
 
-from dpfm._data.sources import Source
-from dpfm._native import MAX_WIDTH, used_columns
+from dpfm._native import SparseMatrix, factor_table, sparse_matrix
 from dpfm._utils.native import Array
 
-_MOST_ENTRIES = 500_000  # beyond, there are rows enough for merging copies alone
-_MOST_TOKENS = 3_000_000
-_MOST_DIRECTIONS = 45  # so many leave room for more topics than anyone sets by default
-_SHUFFLES = 3
-_MARGIN = 1.08  # over chance; shuffled copies differ from each other by 1 to 3%
-_STRONG = 3
-_TOLERANCE = 3e-3  # of the solver's residuals; the variances' error is about its square
-_REGULARISER = 0.5  # of a mean total; without it, a rare column in a short row outweighs a topic
+FEWEST_ROWS = 25  # a mean over n rows cannot be much more than sqrt(n) standard errors
+_MOST_COLUMNS = 8000
+_FOLDS, _ROUNDS = 4, 5
+_REGULARISER = 0.3  # of a mean frequency; without it, a rare column outweighs a topic
+_EACH, _TOGETHER = 3, 4  # standard errors that a direction needs, and that all need together
 
 
-@dataclass(frozen=True)
-class Signal:
-    columns: Array  # those that hold a count
-    directions: Array  # those columns by directions
-    most_topics: int
+class Signal(NamedTuple):
+    n_topics: int
+    columns: Array  # those that were looked at
+    directions: Array  # those columns by directions, the strongest first
 
 
-def _most_topics(strengths: Array) -> int:
-    """From the eigenvalues that stand out, as multiples of chance.
-
-    The more of them are weak, the more factors will be too weak to show as one.
-    """
-    return len(strengths) + 2 + int((strengths < _STRONG).sum()) ** 2 // 20 if len(strengths) else 1
-
-
-def thinned(matrix: csr_array, longest: float) -> csr_array:
-    lengths = np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
-    kept = np.random.default_rng(0).binomial(matrix.data, np.minimum(1, longest / lengths))
-    matrix = csr_array((kept, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def find_signal(source: Source) -> Signal | None:
-    """None if the corpus is too large for this test."""
-    matrix = source.head(_MOST_ENTRIES)
-    if matrix.nnz >= _MOST_ENTRIES:
-        return None
-    columns, matrix = used_columns(thinned(matrix, _MOST_TOKENS / matrix.shape[0]))
-    rng, lengths = np.random.default_rng(0), matrix.sum(axis=1)
-    rows, tokens = (
-        np.repeat(np.arange(len(lengths)), lengths),
-        np.repeat(matrix.indices, matrix.data),
-    )
-    copies = (
-        csr_array((np.ones(len(rows)), (rows, rng.permutation(tokens))), matrix.shape)
-        for _ in range(_SHUFFLES)
-    )
+def find_signal(rows: csr_array, blocks: Array, most: int, threads: int) -> Signal:
+    """Look for up to ``most`` directions. ``blocks`` has each column's number of its kind."""
+    n_rows = np.bincount(rows.indices, minlength=rows.shape[1])
+    columns = np.sort(np.argsort(-n_rows, kind="stable")[: min(_MOST_COLUMNS, (n_rows > 1).sum())])
+    rows = rows[:, columns].astype(float)
+    rows = rows[np.diff(rows.indptr) > 1]
+    if rows.shape[0] < _FOLDS:
+        return Signal(1, columns, np.zeros((len(columns), 0)))
+    pairs, size = _Pairs(rows, blocks[columns], threads), min(most, len(columns) - 1)
+    scores, folds = [], np.arange(rows.shape[0]) % _FOLDS
     with threadpool_limits(1):  # so that the result is the same on any machine size
-        chance = max(_spectrum(copy, 1)[0].max() for copy in copies)
-        variances, directions = _spectrum(matrix, _MOST_DIRECTIONS)
-    strengths = variances / (max(chance, 0) + 1e-9)
-    if (is_real := strengths > _MARGIN).sum() >= _MOST_DIRECTIONS:
-        return Signal(columns, directions[:, :0], MAX_WIDTH)
-    return Signal(columns, directions[:, is_real], _most_topics(strengths[is_real]))
+        for fold in range(_FOLDS):
+            directions = pairs.directions(folds != fold, size)
+            scores.append(pairs.scores(folds == fold, directions))
+    return Signal(1 + _count(np.vstack(scores)), columns, directions)
 
 
-def _spectrum(matrix: csr_array, size: int) -> tuple[Array, Array]:
-    """The largest variances of the scaled residuals from independence, and their directions."""
-    lengths, totals = matrix.sum(axis=1).astype(float), matrix.sum(axis=0).astype(float)
-    by_row, by_column = ((own + _REGULARISER * own.mean()) ** -0.5 for own in (lengths, totals))
-    scaled = csr_array(matrix * by_row[:, None] * by_column)
-    left, right, width = by_row * lengths / lengths.sum(), by_column * totals, matrix.shape[1]
+def _count(scores: Array) -> int:
+    """The leading run of directions that is furthest above the mark, so that one weak one does
+    not end it. Where even the best is weak, the mark is half of that."""
+    z = scores.mean(axis=0) / (scores.std(axis=0) + 1e-12) * np.sqrt(len(scores))
+    size = int(np.append(0, np.cumsum(z - min(_EACH, z.max() / 2))).argmax())
+    return size * bool(z[:size].sum() > _TOGETHER * np.sqrt(size))
 
-    def covariance(vectors: Array) -> Array:
-        images = scaled @ vectors - np.multiply.outer(left, right @ vectors)
-        # The identity keeps the solver from stalling on a matrix of zeros.
-        return scaled.T @ images - np.multiply.outer(right, left @ images) + vectors
 
-    if width <= 2 * _MOST_DIRECTIONS + 1:
-        gram, mean = (scaled.T @ scaled).toarray(), scaled.T @ left
-        gram += np.outer((left @ left) * right - mean, right) - np.outer(right, mean)
-        variances, vectors = np.linalg.eigh(gram)
-    else:
-        operator, start = (
-            LinearOperator((width, width), covariance, dtype=float),
-            np.random.default_rng(0).random(width),
-        )
-        variances, vectors = eigsh(operator, size, v0=start, tol=_TOLERANCE)
-        variances -= 1
-    return variances[-size:], vectors[:, -size:] * by_column[:, None]
+class _Pairs:
+    """The rows' pairs of tokens in different columns, beside those that chance would give."""
+
+    def __init__(self, rows: csr_array, blocks: Array, threads: int) -> None:
+        lengths, self.threads = rows.sum(axis=1), threads
+        # No row counts for more than one of the median length.
+        weights = 1 / (lengths * np.maximum(1, lengths / np.median(lengths)))
+        self.rows = csr_array(rows * np.sqrt(weights)[:, None])
+        self.squares = self.rows**2
+        self.members = np.equal.outer(blocks, np.unique(blocks)).astype(np.float32)
+        totals = (weights * lengths) @ rows + 1e-12
+        means = self.members @ (totals @ self.members / self.members.sum(axis=0))
+        self.scales = np.float32((totals + _REGULARISER * means) ** -0.5)[:, None]
+        # Columns by kinds: each one's frequency within its kind.
+        self.frequencies = np.float32(self.members * totals[:, None] / (totals @ self.members))
+        # Rows by kinds: all the pairs that chance would give, from those in different columns.
+        different = (self.rows @ self.members) ** 2 - self.squares @ self.members
+        self.n_pairs = different / (1 - (self.frequencies**2).sum(axis=0)).clip(1e-6)
+
+    def directions(self, chosen: Array, size: int) -> Array:
+        """By subspace iteration. The diagonal is chance's, and what the directions imply for it."""
+        rows = self.rows[chosen]
+        forward, back = sparse_matrix(rows), sparse_matrix(csr_array(rows.T))
+        by_chance = self.frequencies**2 @ self.n_pairs[chosen].sum(axis=0)
+        change = np.float32(by_chance - self.squares[chosen].sum(axis=0))[:, None]
+        images = np.random.default_rng(0).standard_normal((rows.shape[1], size), np.float32)
+        implied = np.zeros_like(change)
+        for _ in range(_ROUNDS):
+            vectors = _orthonormal(images)
+            centred = self._centred(vectors)
+            images = self._times(back, self._times(forward, centred, rows.shape[0]), len(change))
+            images += change * centred
+            images -= self.frequencies @ (self.members.T @ images)
+            images = images * self.scales + implied * vectors
+            values, turn = np.linalg.eigh(vectors.T @ images)
+            vectors = vectors @ turn
+            implied = vectors**2 @ values.clip(0)[:, None]
+        return self._centred(vectors[:, ::-1])
+
+    def scores(self, chosen: Array, directions: Array) -> Array:
+        """Rows by directions. Without structure, each has a mean of 0."""
+        size, squared = int(chosen.sum()), directions**2
+        products = self._times(sparse_matrix(self.rows[chosen]), directions, size) ** 2
+        products -= self._times(sparse_matrix(self.squares[chosen]), squared, size)
+        return products + self.n_pairs[chosen] @ ((self.frequencies**2).T @ squared)
+
+    def _centred(self, vectors: Array) -> Array:
+        scaled = vectors * self.scales
+        return scaled - self.members @ (self.frequencies.T @ scaled)
+
+    def _times(self, matrix: SparseMatrix, values: Array, n_rows: int) -> Array:
+        size = values.shape[1]
+        table, out = factor_table(*values.shape), factor_table(n_rows, size)
+        table[:, :size] = values
+        matrix.multiply(table, out, self.threads)
+        return out[:, :size]
+
+
+def _orthonormal(vectors: Array) -> Array:
+    """Much faster than a QR decomposition. What the vectors do not span comes out as 0."""
+    vectors = vectors / (np.linalg.norm(vectors, axis=0) + 1e-20).astype(float)
+    values, turn = np.linalg.eigh(vectors.T @ vectors)
+    return np.float32(vectors @ (turn / np.sqrt(np.where(values > 1e-10, values, np.inf))))

@@ -11,7 +11,7 @@ from dpfm._fit.chain import Chain, Visit
 from dpfm._fit.gibbs_chain import LocalChain
 from dpfm._fit.phases import Place
 from dpfm._model import Cells, Parameters, Structure, Sum, first_weight, scale_within
-from dpfm._native import smooth_loadings
+from dpfm._native import Start, smooth_loadings
 from dpfm._posterior import Posterior
 from dpfm._state import State
 
@@ -23,7 +23,7 @@ _SPREAD, _WIDEST = 0.3, 0.6  # a hot row's prior weight: of a topic's mean count
 _UPPER_HEAT = 0.25  # at which the upper layers join in
 
 
-def blank_state(structure: Structure, n_rows: int) -> State:
+def blank_state(structure: Structure, n_rows: int, n_topics: int | None = None) -> State:
     """Its weights are small, so that each row starts on a few factors."""
     widths, start = structure.widths, structure.start()
     counts = [np.zeros(shape, np.float32) for shape in structure.shapes]
@@ -31,9 +31,11 @@ def blank_state(structure: Structure, n_rows: int) -> State:
     alive, n_named = [np.ones(width, bool) for width in widths], len(structure.named)
     # A name without a column to pull on would be given to anything.
     alive[0][:n_named] = np.isin(np.arange(n_named), structure.pulls(n_rows).topics)
+    alive[0][n_topics or widths[0] :] = False
+    counts[0][:, ~alive[0]] = 0
     parameters = Parameters(
         dispersions=[np.full(width, 1.0 if at else 0.1) for at, width in enumerate(widths)],
-        start_weights=[np.full(width, first_weight(width)) for width in widths],
+        start_weights=[np.full(len(own), first_weight(own.sum())) for own in alive],
         top_rates=np.full(widths[-1], 0.5),
     )
     sums = [np.zeros((len(Sum), width)) for width in widths]
@@ -53,8 +55,12 @@ def states_of(model: Posterior, structure: Structure, source: Source, n_chains: 
 
 
 def _heat(place: Place, ago: int = 0) -> float:
-    """It falls from 1 to 0 over a hot phase."""
-    return (1 - (place.done - ago) / place.phase.length) * place.phase.is_hot
+    return float(np.interp(place.done - ago, [0, place.phase.length], place.phase.heat))
+
+
+def first_start(state: State) -> Start:
+    """Under blank topics, which are all alike, no start of a row is the likeliest."""
+    return Start.LIKELIEST if state.sums[0].any() else Start.SCATTERED
 
 
 def visit_at(place: Place, state: State) -> Visit:
@@ -63,8 +69,8 @@ def visit_at(place: Place, state: State) -> Visit:
         first, *upper = state.alive
         alone = state.parameters.within([first, *map(np.zeros_like, upper)])
         visit = visit._replace(parameters=alone)
-    if place.iteration == 1:
-        return visit._replace(set_loadings=_set_mean_loadings)
+    if place.done == 1:
+        return visit._replace(start=first_start(state), set_loadings=_set_mean_loadings)
     if heat := _heat(place, ago=1):
         return visit._replace(set_loadings=partial(_blur_loadings, place.iteration - 1, heat))
     return visit
@@ -77,12 +83,12 @@ def conclude(place: Place, chain: Chain, threads: int) -> None:
     should, since nothing else ties a short block's columns to each other.
     """
     state = chain.state
-    if not place.left:
+    if not place.left and not place.phase.heat[1]:
         chain.update(place.iteration, threads, FIRST_BACKGROUND)
-    elif place.phase.is_hot and len(chain.structure.seen) == 1:
-        weights, mean_count = state.parameters.start_weights[0], state.sums[0][Sum.ASSIGNED].mean()
-        spread = min(_SPREAD * mean_count / state.n_rows, _WIDEST)
-        weights[state.alive[0]] = max(first_weight(len(weights)), spread)
+    elif place.phase.heat[0] and len(chain.structure.seen) == 1:
+        counts = state.sums[0][Sum.ASSIGNED, state.alive[0]]
+        spread = min(_SPREAD * counts.mean() / state.n_rows, _WIDEST)
+        state.parameters.start_weights[0][state.alive[0]] = max(first_weight(len(counts)), spread)
 
 
 def _set_mean_loadings(chain: LocalChain, threads: int) -> None:
@@ -104,7 +110,7 @@ def _blur_loadings(iteration: int, heat: float, chain: LocalChain, threads: int)
     held = heat * pulled[start.topics] * (start.amounts / started[start.topics])
     _, inputs, prior, parts = structure.dirichlets(state.eta)[0]
     counts, out = state.counts[0][inputs], chain.loadings[0][inputs]
-    mean_cell = state.sums[0][Sum.ASSIGNED].mean() / len(counts)
+    mean_cell = state.sums[0][Sum.ASSIGNED, state.alive[0]].mean() / len(counts)
     with Cells.joined([pulls, start._replace(amounts=held.round())]).added_to(state.counts[0]):
         smooth_loadings(counts, prior + _BLUR * heat * mean_cell, _DISCOUNT, out, threads)
     if parts:

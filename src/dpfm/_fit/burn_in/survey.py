@@ -1,33 +1,75 @@
 """What a fit learns from samples of its rows before it starts."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from dpfm._data.sources import Source
+from dpfm._data.distinct_rows import distinct_rows
+from dpfm._data.sources import Source, first_rows
+from dpfm._fit.burn_in import climb
+from dpfm._fit.burn_in.findings import Findings
 from dpfm._fit.burn_in.keywords import with_keywords
-from dpfm._fit.burn_in.kinds import find_kinds, signal_by_kind
+from dpfm._fit.burn_in.kinds import find_kinds
 from dpfm._fit.burn_in.likelihood import has_repeats
-from dpfm._fit.burn_in.pruning import Findings
-from dpfm._fit.phases import Phase
+from dpfm._fit.burn_in.signal import FEWEST_ROWS, find_signal
 from dpfm._model import Block, Structure
 from dpfm._settings import Settings
 
-_KNOWLEDGE_SAMPLE = 50_000, 1_000_000  # rows and non-zeros, for keywords and kinds
-_GROUPING_CELLS, _GROUPING_ENTRIES = 4_000_000, 500_000  # rows by topics, and non-zeros
+# In non-zeros: the sample that a fit starts on, the one that is tested, and that for EM's count.
+_START_SAMPLE, _TEST_SAMPLE, _COUNT_SAMPLE = 3_000_000, 1_000_000, 200_000
+_MOST_DIRECTIONS, _SPARE_DIRECTIONS = 256, 16
+_LONGEST_COLLAPSED = 64  # tokens for each topic; beyond, moving them one by one mixes no better
 
 
-def structure_for(
-    settings: Settings, source: Source, is_variational: bool, threads: int
-) -> Structure:
+class Survey:
+    def __init__(self, source: Source, threads: int) -> None:
+        self.source, self.threads = source, threads
+        self.sample = source.spread(_START_SAMPLE)
+
+    @cached_property
+    def distinct(self) -> csr_array:
+        return distinct_rows((own.matrix for own in self.source.glance(_TEST_SAMPLE)), _TEST_SAMPLE)
+
+    def structure(self, settings: Settings, is_variational: bool) -> Structure:
+        return _structure(settings, self, is_variational)
+
+    def findings(self, structure: Structure, merges: bool) -> Findings:
+        """Count the topics, if the fit is to drop the surplus."""
+        width, lengths = structure.widths[0], self.sample.matrix.sum(axis=1)
+        length, sample = float(np.median(lengths[lengths > 0])), self.source.side.join(self.sample)
+        if not (merges and structure.adapts):
+            return Findings(sample, deepness=climb.deepness(length, width))
+        rows, blocks = self.distinct, structure.block_numbers()
+        most = min(width, _MOST_DIRECTIONS) + _SPARE_DIRECTIONS
+        signal, regroups = find_signal(rows, blocks, most, self.threads), structure.depth > 1
+        if rows.shape[0] < FEWEST_ROWS or signal.n_topics > _MOST_DIRECTIONS:
+            tested = None if rows.shape[0] < FEWEST_ROWS else signal
+            return Findings(sample, tested, 0, regroups, climb.deepness(length, width))
+        found = signal.n_topics
+        most = min(width + 1, found + int(climb.deepness(length, found) * (found + 20)))
+        if 1 < found < most and found < width and not structure.has_repeats:
+            few, parts = first_rows(rows, _COUNT_SAMPLE), [own.inputs for own in structure.kinds]
+            found = climb.count_by_prediction(few, parts, signal, most, self.threads)
+        # Each class has a topic. Some topics stay free, or the named would have to take all rows.
+        n_classes = structure.shapes[0][0] - structure.n_features
+        n_topics = min(width, max(found, n_classes, len(structure.named) + max(1, found // 2)))
+        deepness = climb.deepness(length, n_topics)
+        return Findings(sample, signal._replace(n_topics=found), n_topics, regroups, deepness)
+
+
+def with_kernel(structure: Structure, findings: Findings) -> Structure:
+    n_topics = findings.n_topics or structure.widths[0]
+    return replace(structure, longest_collapsed=_LONGEST_COLLAPSED * n_topics)
+
+
+def _structure(settings: Settings, survey: Survey, is_variational: bool) -> Structure:
     """Settle what the settings leave to the data: the blocks, their pulls and their likelihoods."""
-    columns, blocks = source.columns, [Block(np.arange(source.columns.size, dtype=np.int32))]
-    if is_informed := settings.keywords or settings.group_weights or columns.groups is not None:
-        sample = source.spread(*_KNOWLEDGE_SAMPLE)
-        sample = sample if sample.nnz else source.head(_KNOWLEDGE_SAMPLE[1])
-        weights = dict(settings.group_weights or ())
-        blocks = find_kinds(columns.groups, sample, weights, is_variational) or blocks
+    source, sample = survey.source, first_rows(survey.sample.matrix, _TEST_SAMPLE)
+    columns, weights = source.columns, dict(settings.group_weights or ())
+    blocks = find_kinds(columns.groups, sample, weights, is_variational)
+    blocks = blocks or [Block(np.arange(columns.size, dtype=np.int32))]
     if settings.eta == "learn" and is_variational:  # averaged counts are too smooth, and inflate it
         raise ValueError('eta="learn" needs Gibbs sampling; give SVI a number.')
     if settings.eta == "learn" and (len(blocks) > 1 or settings.keywords):
@@ -35,7 +77,7 @@ def structure_for(
             'eta="learn" does not go with keywords or kinds of columns; give a number.'
         )
     structure = settings.structure([*blocks, *source.side.blocks])
-    if is_informed and settings.keywords:
+    if settings.keywords:
         structure = with_keywords(
             structure, source.keywords, settings.keyword_weight or 1, sample, source.n_rows
         )
@@ -47,7 +89,7 @@ def structure_for(
             "a weight makes would pass for repeats. Lower one of group_weights."
         )
     if likelihood == "auto":
-        is_bursty = structure.adapts and may_repeat and has_repeats(source, threads)
+        is_bursty = structure.adapts and may_repeat and has_repeats(survey.distinct, survey.threads)
         likelihood = "negative_binomial" if is_bursty else "poisson"
     if likelihood == "poisson":
         return structure
@@ -60,14 +102,3 @@ def _with_repeats(block: Block) -> Block:
         return block
     is_whole = block.likelihood == "poisson"
     return replace(block, likelihood="negative_binomial" if is_whole else "dirichlet_multinomial")
-
-
-def findings_for(structure: Structure, source: Source, phases: Sequence[Phase]) -> Findings:
-    if not (structure.adapts and any(phase.edits for phase in phases)):
-        return Findings()
-    signal, n_rows = (
-        signal_by_kind(source, structure.kinds),
-        _GROUPING_CELLS // max(128, *structure.widths),
-    )
-    sample = source.spread(n_rows, _GROUPING_ENTRIES) if structure.depth > 1 else None
-    return Findings(signal, sample, None if signal is None else signal.most_topics > 1)

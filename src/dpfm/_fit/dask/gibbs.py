@@ -20,7 +20,7 @@ from dpfm._fit.dask.pinned import WorkerLostError
 from dpfm._fit.dask.pool import ClusterRun, Result, WorkerPool
 from dpfm._fit.dask.row_states import RowState
 from dpfm._fit.dask.worker import Partition
-from dpfm._fit.gibbs import Gibbs, local_chains
+from dpfm._fit.gibbs import Gibbs, checked_chains
 from dpfm._fit.gibbs_chain import GibbsChain, LocalChain
 from dpfm._model import Structure
 from dpfm._posterior import Posterior
@@ -49,7 +49,7 @@ class GibbsWorker:
         seeds: list[int],
     ) -> None:
         blanks = [blank_state(structure, 1) for _ in seeds]  # each order brings the real one
-        self.threads, self.chains = threads, local_chains(structure, blanks, seeds, rows)
+        self.threads, self.chains = threads, checked_chains(structure, blanks, seeds, rows)
         self.done = [0] * len(seeds)
         ends = np.cumsum([0] + [own.n_rows for own in partitions])
         tokens = np.diff(self.chains[0].rows.token_offsets()[ends]).tolist()

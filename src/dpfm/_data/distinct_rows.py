@@ -1,0 +1,40 @@
+"""A sample of a corpus that depends neither on the order of its rows nor on copies of them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+from scipy.special import gammaln
+
+from dpfm._native import row_hashes
+from dpfm._utils.native import Array
+
+_DOUBT = 1000  # copies are put down to chance up to so many times those that it would make
+
+
+def distinct_rows(parts: Iterable[csr_array], n_entries: int) -> csr_array:
+    """The rows with the lowest hashes, in that order, until they hold this many non-zeros.
+
+    A row is taken once, unless it is so short that other rows may well be the same by chance.
+    """
+    kept: list[csr_array] = []
+    hashes, copies, n_rows = np.zeros(0, np.uint64), np.zeros(0), 0
+    for part in parts:
+        part = part[np.diff(part.indptr) > 0]
+        matrix, n_rows = sparse.vstack([*kept, part], format="csr"), n_rows + part.shape[0]
+        hashes, firsts, places = np.unique(np.append(hashes, row_hashes(part)), True, True)
+        copies = np.bincount(places, np.append(copies, np.ones(part.shape[0])))
+        size = 1 + np.searchsorted(np.diff(matrix.indptr)[firsts].cumsum(), n_entries)
+        kept, hashes, copies = [matrix[firsts[:size]]], hashes[:size], copies[:size]
+    repeats = np.gcd.reduce(copies.astype(np.int64), initial=0) or 1  # of the corpus as a whole
+    copies = np.minimum(copies, _DOUBT * n_rows * _chances(kept[0], copies)) / repeats
+    copies *= min(1, n_entries / max(1, copies @ np.diff(kept[0].indptr)))
+    return kept[0][np.repeat(np.arange(len(copies)), copies.round().clip(1).astype(int))]
+
+
+def _chances(matrix: csr_array, copies: Array) -> Array:
+    """Of each row, among those of its length, if tokens fell on columns independently."""
+    totals, logs = copies @ matrix, matrix.astype(float)
+    logs.data = logs.data * np.log(totals[logs.indices] / totals.sum()) - gammaln(logs.data + 1)
+    return np.exp(gammaln(matrix.sum(axis=1) + 1) + logs.sum(axis=1))
