@@ -191,7 +191,7 @@ def test_covariates_are_matched_by_name(study):
     for given in (shuffled, renamed, shuffled.reset_index().iloc[:, ::-1]):
         assert_frame_equal(study.model.effects(study.X, "arm", given), expected)
     with pytest.warns(UserWarning, match="matched by their order"):
-        assert_frame_equal(study.model.effects(study.X, "arm", study.frame), expected)
+        assert_frame_equal(study.model.effects(study.X, "arm", study.frame[["arm"]]), expected)
     for given, message in [
         (shuffled.drop("r7"), "no line for 1 row of 1,200: 'r7'"),
         (pd.concat([shuffled, shuffled.loc[["r7"]]]), "'r7' twice"),
@@ -204,7 +204,7 @@ def test_covariates_are_matched_by_name(study):
 def test_every_source_gives_the_same(study, tmp_path, monkeypatch):
     formula = "side * day + bs(author, knots=[30], degree=1)"
     expected = study.model.effects(study.X, formula, cluster=study.frame.author)
-    monkeypatch.setattr(design, "_HELD_ROWS", 100)
+    monkeypatch.setattr(design, "_PART_ROWS", 100)
     assert dpfm.convert(study.X, tmp_path / "shards", shard_size=2000)["shards"] > 2
     for X in (tmp_path / "shards", iter([study.X[:500], study.X[500:]])):
         assert_frame_equal(study.model.effects(X, formula, cluster="author"), expected)

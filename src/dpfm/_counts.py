@@ -8,6 +8,7 @@ from typing import Any, NoReturn, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csr_array
 from sklearn.utils import check_array
@@ -17,6 +18,7 @@ from dpfm._recipe import Recipe
 from dpfm._upgrade.reading import upgraded_counts
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array, stream_key
+from dpfm._utils.notes import note, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,11 +151,22 @@ def is_anndata(X: Any) -> bool:
     return not isinstance(X, pd.DataFrame) and hasattr(X, "obs_names") and hasattr(X, "layers")
 
 
-def anndata_counts(data: Any, name: str) -> Any:
-    """An AnnData that is backed by its file raises KeyError where another has None."""
-    with suppress(KeyError):
+def anndata_layers(data: Any) -> list[str]:
+    """Where it has counts beside X."""
+    return [key for key in data.layers if key] + ["raw"] * (data.raw is not None)
+
+
+def anndata_part(data: Any, name: str, layer: str | None = None) -> tuple[Any, pd.DataFrame]:
+    """The matrix of X, a layer or raw, and what is known of its columns."""
+    if layer in anndata_layers(data):
+        return (
+            (data.layers[layer], data.var) if layer in data.layers else (data.raw.X, data.raw.var)
+        )
+    if layer not in (None, "X"):
+        note(f"{name} has no layer {quoted(layer)}, which the model was fitted to, so X is read.")
+    with suppress(KeyError):  # which one that is backed by its file raises, where another has None
         if data.X is not None:
-            return data.X
+            return data.X, data.var
     raise ValueError(f"{name} has no matrix X. Choose a layer with dpfm.read and variable=.")
 
 
@@ -161,21 +174,30 @@ def as_pandas(X: Any) -> Any:
     """Another library's data frame or series as pandas's; anything else as it is."""
     if isinstance(X, pd.DataFrame | pd.Series):
         return X
-    other = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(X, pa.RecordBatch):
+        return X.to_pandas(integer_object_nulls=True)
+    other = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(other, nw.LazyFrame):  # Dask's has an index, which narwhals would drop
+        return as_pandas(
+            X.compute() if hasattr(type(X), "compute") else other.collect().to_native()
+        )
     if isinstance(other, nw.DataFrame | nw.Series):
         return other.to_arrow().to_pandas(integer_object_nulls=True)
     return X
 
 
-def as_table(X: Any, name: str = "X") -> Counts:
+def as_table(X: Any, name: str = "X", layer: str | None = None) -> Counts:
     """Check and copy ``X``, so that its entries are sorted, distinct, positive and int64."""
     if isinstance(X, Counts):
         return X._with(as_counts(X.matrix, name), X._columns)
     if isinstance(X := as_pandas(X), pd.DataFrame):
-        named = not isinstance(X.columns, pd.RangeIndex)
-        return Counts(as_counts(X, name), X.columns if named else None, X.index)
+        is_numbered = isinstance(X.columns, pd.RangeIndex) and X.columns.equals(
+            pd.RangeIndex(X.shape[1])
+        )
+        return Counts(as_counts(X, name), None if is_numbered else X.columns, X.index)
     if is_anndata(X):
-        return Counts(as_counts(X, name), X.var_names, X.obs_names)
+        matrix, columns = anndata_part(X, name, layer)
+        return Counts(as_counts(matrix, name), columns.index, X.obs_names)
     return Counts(as_counts(X, name))
 
 
@@ -199,9 +221,13 @@ def as_groups(groups: Any, n_columns: int) -> Array | None:
 
 
 def as_counts(X: Any, name: str = "X") -> csr_array:
-    X = X.matrix if isinstance(X, Counts) else anndata_counts(X, name) if is_anndata(X) else X
+    X = X.matrix if isinstance(X, Counts) else anndata_part(X, name)[0] if is_anndata(X) else X
     if hasattr(type(X), "to_memory"):  # an AnnData that is backed by its file
         X = X.to_memory()
+    if hasattr(type(X), "compute"):  # or by Dask
+        X = X.compute()
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.filled(0)
     if isinstance(X, list | tuple | pd.Series) and isinstance(next(iter(X), None), str):
         raise ValueError(f"{name} holds texts. Count their words with dpfm.read.")
     if sparse.issparse(X) and X.ndim == 2:

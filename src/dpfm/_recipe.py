@@ -27,7 +27,7 @@ class Recipe:
     lowercase: bool | None = None
     stemmer: str | None = None
     phrases: tuple[str, ...] | None = None
-    word_rules: int | None = None  # their version; 0.2.0 saved none
+    word_rules: tuple[str, ...] | None = None  # those of `_read.words.RULES` that are in force
     vocabulary: tuple[str, ...] | None = None  # all of a matrix's columns, if limits dropped some
     suffix: str | None = None  # of the file whose format the user stated
     options: dict[str, Any] | None = None  # every other option that the user set

@@ -13,10 +13,10 @@ def cells(counts):
     }
 
 
-def read_noting(source, **options):
+def read_noting(source, reader=read, **options):
     """The counts, and all that the user was told."""
     with warnings.catch_warnings(record=True, action="always") as caught:
-        counts = read(source, **options)
+        counts = reader(source, **options)
     return counts, " ".join(str(warning.message) for warning in caught)
 
 

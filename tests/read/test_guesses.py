@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dpfm import read
-from dpfm._read import delimited
+from dpfm._read import delimited, files
 from tests.read.helpers import cells, read_noting, saved
 
 SITES = "site,oak,elm\nnorth,2,1\nsouth,4,0\n"
@@ -158,8 +158,27 @@ def test_the_user_is_told_what_a_blank_row_is_taken_for(tmp_path, name, text, si
     assert told in notes and bool(told) == bool(notes)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
 @pytest.mark.parametrize("n_before", [0, 30_000])
 def test_one_accent_settles_the_encoding(tmp_path, encoding, n_before):
     path = saved(tmp_path / "t.txt", ("owls\n" * n_before + "café").encode(encoding))
     assert "café" in read_noting(path, min_df=1)[0].feature_names
+
+
+@pytest.mark.parametrize("text", ["€1 fee", "😀 ✓ → ½ fee", "x" + "😀 fee\n" * 20_000], ids=len)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_symbols_do_not_sway_the_encoding(tmp_path, text, encoding):
+    path = saved(tmp_path / "t.txt", text.encode(encoding))
+    assert list(read(path, format="lines", keep_text=True).metadata.text) == text.splitlines()
+
+
+def test_an_encoding_that_cannot_be_recognised_is_asked_for(tmp_path, monkeypatch):
+    path = saved(tmp_path / "t.csv", "text\ncafé\n".encode("utf-16-le"))
+    with pytest.raises(ValueError, match="UTF-16 without its mark.*encoding="):
+        read(path)
+    assert cells(read(path, encoding="utf-16-le")) == {(0, "café"): 1}
+    monkeypatch.setattr(files, "_LARGEST", 10)
+    assert cells(read_noting(saved(path, "text\ncafé\n".encode("cp1252")))[0]) == {(0, "café"): 1}
+    with pytest.raises(ValueError, match="encoding="):
+        read(saved(path, "text\ncafés\n".encode("cp1252")))
+    assert cells(read(saved(path, "text\ncafés\n"))) == {(0, "cafés"): 1}

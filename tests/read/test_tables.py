@@ -6,14 +6,14 @@ import gzip
 import io
 import json
 import unicodedata
-import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from dpfm import read
-from dpfm._read import delimited, read_frame
+from dpfm._read import delimited
+from dpfm._read.side_files import read_frame
 from tests.read.helpers import cells, read_noting, saved
 
 LONG = [
@@ -71,7 +71,7 @@ SPELLINGS = {
     },
     **{
         name: lambda rows, name=name: as_csv(rows).encode(name)
-        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1")
+        for name in ("utf-8-sig", "utf-16", "utf-32", "latin-1")
     },
     "crlf": lambda rows: as_csv(rows, lineterminator="\r\n"),
     "cr": lambda rows: as_csv(rows).replace("\n", "\r"),
@@ -301,14 +301,9 @@ def test_a_key_that_first_appears_late_is_counted(tmp_path, ending):
 
 
 def test_a_table_can_be_read_as_its_cells(tmp_path):
-    frame = pd.DataFrame({"id": ["007", None, "b"], "dose": [1.5, None, 2.0]})
-    frame.to_parquet(tmp_path / "t.parquet")
-    for path in (tmp_path / "t.parquet", saved(tmp_path / "t.csv", "id;dose\n007;1.5\n;\nb;2\n")):
-        with warnings.catch_warnings(action="ignore"):
-            assert read_frame(path).to_dict("list") == {
-                "id": ["007", "", "b"],
-                "dose": ["1.5", "", "2"],
-            }
+    path = saved(tmp_path / "t.csv", 'id;dose\n007;1.5\n;\n"NA";NA\n')
+    frame = read_noting(path, reader=read_frame)[0].fillna("missing")
+    assert frame.to_dict("list") == {"id": ["007", "", "NA"], "dose": ["1.5", "", "missing"]}
     with pytest.raises(ValueError, match="not a table"):
         read_frame(saved(tmp_path / "t.svm", "1 1:2\n"))
 

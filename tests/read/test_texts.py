@@ -38,13 +38,17 @@ def test_the_rules_can_be_changed(tmp_path):
 
 def test_the_user_is_told_what_the_limits_drop():
     notes = read_noting(["owls owls larks", "owls", "wrens", ""], min_df=2)[1]
-    assert "drop 2 of 3 words, with 40.0% of the tokens, and so empty 1 row." in notes
+    assert (
+        "drop 2 of 3 words, with 40.0% of the tokens, and so empty 1 row. The commonest are 'larks', 'wrens'."
+        in notes
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The limits")
 def test_frequency_limits():
     texts = [f"common w{at % 4} {'lone' * (at == 0)} {'rare' * (at < 3)}" for at in range(100)]
-    assert list(read(texts).feature_names) == ["rare", "w0", "w1", "w2", "w3"]
+    assert list(read(texts).feature_names) == ["common", "rare", "w0", "w1", "w2", "w3"]
+    assert "common" not in read(texts, max_df=0.5).feature_names
     assert list(read(texts, min_df=0.1, max_df=1.0, max_features=2).feature_names) == [
         "common",
         "w0",

@@ -7,7 +7,6 @@ from dpfm._read.words import as_columns
 from tests.read.helpers import cells, read_noting, saved
 
 pytest.importorskip("snowballstemmer")
-pytest.importorskip("stop_words")
 
 TEXTS = ["Taxes, taxes and a tax on health care", "The Bill of Rights; taxing health. Care!"]
 RULES = {"stemmer": "english", "phrases": ["health care", "bill of rights"]}
@@ -41,9 +40,9 @@ def test_a_vocabulary_may_list_words_or_stems():
 
 
 def test_the_longest_phrase_wins_and_idle_ones_are_reported(tmp_path):
-    path = saved(tmp_path / "p.txt", "New York\n\nnew york times\nvitamin D\n")
+    path = saved(tmp_path / "p.txt", "New York\n\nnew york times\nowls\n")
     counts, notes = read_noting(["The New York Times of New York"], phrases=path)
-    assert list(counts.feature_names) == ["new york", "new york times"] and "'vitamin D'" in notes
+    assert list(counts.feature_names) == ["new york", "new york times"] and "'owls'" in notes
     with pytest.raises(ValueError, match="lists of tokens"):
         read([["new", "york"]], phrases=path)
 

@@ -17,11 +17,10 @@ from dpfm._cli.output import print_summary, require_free_output, write_rows
 from dpfm._counts import Counts
 from dpfm._data.inputs import new_parts
 from dpfm._data.labels import own_labels
-from dpfm._data.matching import folded
+from dpfm._data.matching import as_text, folded, group_key
 from dpfm._data.shards import is_shard_folder
 from dpfm._loading import load
 from dpfm._read import read
-from dpfm._read.cells import as_text
 from dpfm._utils.notes import listed, quoted
 
 Compute = Callable[[Any, Counts], pd.DataFrame]
@@ -59,7 +58,7 @@ def _with_metadata(arguments: argparse.Namespace, model: Any) -> tuple[Any, list
         return X, []
     first = X if isinstance(X, Counts) else next(new_parts(None, X))
     if "metadata_columns" in given_options(arguments):  # the reader has found and checked them
-        return X, list(first.metadata.columns)
+        return X, [own for own in first.metadata if folded(own) in map(folded, wanted)]
     if absent := [name for name in wanted if name not in first.metadata]:
         raise ValueError(
             f"{arguments.input} has no metadata {quoted(absent[0])}; it has "
@@ -141,9 +140,9 @@ def predict(arguments: argparse.Namespace) -> None:
 def _accuracy(model: DPFMClassifier, X: Any, labels: Any) -> dict[str, Any]:
     """Labels are compared as text, since one file's 3 is another's "3"."""
     predicted, given = (
-        np.array([folded(as_text(label)) for label in own]) for own in (model.predict(X), labels)
+        np.array([group_key(as_text(label)) for label in own]) for own in (model.predict(X), labels)
     )
-    known = (given != "") & (given != folded(as_text(model.unlabelled)))
+    known = (given != "") & (given != group_key(as_text(model.unlabelled)))
     if not known.any():
         return {}
     return {

@@ -2,12 +2,14 @@
 
 import argparse
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from dpfm._cli.flags import given_options
 from dpfm._data.shards import is_shard_folder
 from dpfm._read import read
+from dpfm._read.options import Options
 from dpfm._utils.extras import require
 
 
@@ -20,16 +22,8 @@ def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = Fa
 
 
 def input_files(arguments: argparse.Namespace) -> list[Any]:
-    names: tuple[str, ...] = (
-        "input",
-        "model",
-        "vocab",
-        "labels",
-        "stop_words",
-        "phrases",
-        "validation",
-    )
-    names += ("groups", "keywords")
+    lists = [own.name for own in fields(Options) if own.metadata["kind"] == "file"]
+    names = ("input", "model", "validation", "keywords", *lists)
     return [getattr(arguments, name, None) for name in names]
 
 

@@ -37,6 +37,13 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
+def _json_lines(frame: pd.DataFrame) -> Iterator[str]:
+    """pandas would round each number to ten decimals."""
+    cells = frame.astype(object).where(frame.notna() & ~frame.isin([np.inf, -np.inf]), None)
+    encoder = json.JSONEncoder(separators=(",", ":"), default=_plain)
+    return map(encoder.encode, cells.to_dict("records"))
+
+
 def print_summary(arguments: argparse.Namespace, summary: dict[str, Any]) -> None:
     with text_output(None) as file:
         if arguments.json:
@@ -86,7 +93,7 @@ def write_rows(arguments: argparse.Namespace, frames: Iterable[pd.DataFrame]) ->
     with text_output(output) as file:
         for frame in frames:
             if as_array or ending == ".jsonl":
-                lines = frame.to_json(orient="records", lines=True).rstrip("\n")
+                lines = "\n".join(_json_lines(frame))
                 opening = ",\n" if n_rows else "[\n"
                 file.write(opening + lines.replace("\n", ",\n") if as_array else f"{lines}\n")
             else:

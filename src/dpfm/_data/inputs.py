@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._counts import Columns, Counts, as_groups, as_names, as_table
+from dpfm._counts import Columns, Counts, as_groups, as_names, as_pandas, as_table
 from dpfm._data import shards, sources
 from dpfm._data.matching import in_columns
 from dpfm._utils.native import Array
@@ -41,7 +41,14 @@ def named(columns: Columns, names: Any, groups: Any = None) -> Columns:
 
 
 def _in_columns(columns: Columns, X: Any, name: str = "X") -> Counts:
-    counts = in_columns(as_table(X, name), name, columns)
+    counts = as_table(X := as_pandas(X), name, columns.recipe.variable)
+    if isinstance(X, pd.DataFrame):  # pandas's 0, 1, 2 are names too, once one side reorders them
+        numbers, given = as_names(range(counts.shape[1])), counts.feature_names
+        if given is None and columns.names is not None and set(columns.names) == set(numbers):
+            counts.feature_names = numbers
+        elif columns.names is None and given is not None and set(given) == set(numbers):
+            counts = counts[:, np.argsort(given.astype(int))]
+    counts = in_columns(counts, name, columns)
     if counts.shape[1] != columns.size:
         raise ValueError(
             f"{name} has {counts.shape[1]} features, but DPFM is expecting {columns.size} features "

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from dpfm._counts import Counts
+from dpfm._data.joining import in_row_order
 from dpfm._data.shards import Shards
 from dpfm._utils.native import Array
 
@@ -25,7 +26,7 @@ def own_labels(X: Any) -> Array | None:
 
 def given_labels(X: Any, y: Any) -> Any:
     """``y`` in the order of the rows of ``X``; without it, the labels that came with ``X``."""
-    return own_labels(X) if y is None else y
+    return own_labels(X) if y is None else in_row_order(X, y, "labels")
 
 
 def split_labels(

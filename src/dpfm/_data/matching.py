@@ -1,5 +1,6 @@
-"""Matching new data to a model's columns by name."""
+"""When two names are the same, and matching new data to a model's columns by name."""
 
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import replace
@@ -14,6 +15,15 @@ from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note
 
 
+def as_text(cell: Any) -> str:
+    """A typed file's 12.0 is the code 12: a column of integers with a gap turns into floats."""
+    if isinstance(cell, str | bytes):
+        return cell if isinstance(cell, str) else cell.decode(errors="backslashreplace")
+    if cell is np.ma.masked or pd.isna(cell) is True:
+        return ""
+    return str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
+
+
 def trimmed(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().strip("\0").strip())
 
@@ -21,6 +31,12 @@ def trimmed(name: str) -> str:
 def folded(name: str) -> str:
     """The same for names that differ only in case, outer spaces or Unicode form."""
     return unicodedata.normalize("NFKC", trimmed(name)).casefold()
+
+
+def group_key(name: str) -> str:
+    """Like `folded`, for groups, classes and ids: spare spaces and a closing .0 go too."""
+    name = " ".join(folded(name).split())
+    return name[:-2] if name.endswith(".0") and re.fullmatch(r"-?\d+", name[:-2]) else name
 
 
 def _numbered(names: Array) -> list[tuple[str, int]]:

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from dpfm._counts import Columns, Counts, as_counts, as_names
 from dpfm._recipe import Recipe
+from dpfm._upgrade.reading import upgraded_recipe
 from dpfm._utils.files import reporting_damage, require_writable
 from dpfm._utils.native import Array
 
@@ -64,7 +65,10 @@ class Shards:
         names, groups = (
             None if own is None else as_names(own) for own in (names, index.get("feature_groups"))
         )
-        return cls(paths, Columns(index["columns"], names, Recipe.from_tree(recipe), groups))
+        return cls(
+            paths,
+            Columns(index["columns"], names, Recipe.from_tree(upgraded_recipe(recipe)), groups),
+        )
 
     def read(self, index: int) -> Counts:
         path = self.paths[index]
@@ -80,8 +84,15 @@ class Shards:
                 return None, None, None
             rows = json.loads(archive.read(_ROWS))
             labels = None if rows["labels"] is None else np.array(rows["labels"], object)
-            metadata = pd.DataFrame(rows["metadata"]) if rows.get("metadata") else None
-            return pd.Index(rows["names"], name=rows["title"]), labels, metadata
+            metadata = pd.DataFrame(rows.get("metadata"))
+            for name, (groups, is_ordered) in rows.get("categories", {}).items():
+                metadata[name] = pd.Categorical(rows["metadata"][name], groups, is_ordered)
+            metadata.attrs = rows.get("attrs", {})
+            return (
+                pd.Index(rows["names"], name=rows["title"]),
+                labels,
+                None if metadata.empty else metadata,
+            )
 
 
 def read_parts(folder: str | os.PathLike[str]) -> Iterator[tuple[str, Counts]]:
@@ -123,6 +134,11 @@ def write_shards(parts: Iterable[Counts], target: Path, scratch: Path) -> dict[s
         rows = {"title": part.row_names.name, "names": part.row_names.tolist(), "labels": labels}
         cells = part.metadata.astype(object).where(part.metadata.notna(), None)
         rows["metadata"] = {str(name): column.tolist() for name, column in cells.items()}
+        rows["categories"] = {
+            str(name): [column.cat.categories.tolist(), column.cat.ordered]
+            for name, column in part.metadata.select_dtypes("category").items()
+        }
+        rows["attrs"] = {"thousands": part.metadata.attrs.get("thousands")}
         with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_ROWS, json.dumps(rows, default=str))
         sizes["rows"] += int(part.shape[0])

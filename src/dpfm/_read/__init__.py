@@ -3,18 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from dpfm._counts import Counts
 from dpfm._data.shards import require_replaceable, write_shards
-from dpfm._read.cells import as_text
 from dpfm._read.entries import Entries, SpilledEntries
-from dpfm._read.formats import open_path
 from dpfm._read.options import Options
 from dpfm._read.reading import Reading
-from dpfm._read.request import Request
-from dpfm._read.table import Table
-from dpfm._recipe import Recipe
 from dpfm._utils.checks import whole_number
 from dpfm._utils.files import PathLike, scratch_folder
 
@@ -41,7 +34,7 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
             The column of labels.
         vocab : path, sequence or mapping
             The names of a matrix's columns, or the only words or items to count.
-        stop_words, stemmer, phrases, token_pattern, lowercase
+        stop_words, extra_stop_words, stemmer, phrases, token_pattern, lowercase
             How texts are cut into words.
         min_df, max_df, max_features
             Which words are kept.
@@ -96,15 +89,3 @@ def convert(
     with scratch_folder(folder) as scratch:
         reading = Reading(source, like, checked, SpilledEntries(scratch, size))
         return write_shards(reading.parts(), target, scratch)
-
-
-def read_frame(path: PathLike, **options: Any) -> pd.DataFrame:
-    """A table file's cells as text, with "" for a missing one. A saved index is a column."""
-    request = Request(Options.checked(options), Entries(), Recipe())
-    if not isinstance(table := open_path(Path(path).expanduser(), request), Table):
-        raise ValueError(f"{path} is not a table. Give a CSV, JSON, Parquet or Excel file.")
-    table.find_late_columns()
-    table.keeps_blank_rows = True
-    parts = table.parts(list(range(len(table.columns))))
-    rows = [list(map(as_text, row)) for cells in parts for row in cells.objects()]
-    return pd.DataFrame(rows, columns=table.columns, dtype=object)

@@ -12,7 +12,9 @@ import pandas as pd
 
 from dpfm import _core
 from dpfm._counts import as_names
-from dpfm._data.matching import folded, trimmed
+from dpfm._data.column_types import is_missing
+from dpfm._data.matching import as_text as as_text
+from dpfm._data.matching import folded, group_key, trimmed
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed, note
 
@@ -27,15 +29,6 @@ FAULTS = {
 }
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*([.,]\d+)?", re.ASCII)
-
-
-def as_text(cell: Any) -> str:
-    """A typed file's 12.0 is the code 12: a column of integers with a gap turns into floats."""
-    if isinstance(cell, str | bytes):
-        return cell if isinstance(cell, str) else cell.decode(errors="backslashreplace")
-    if cell is np.ma.masked or pd.isna(cell) is True:
-        return ""
-    return str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
 
 
 def as_name(cell: Any) -> str:
@@ -85,24 +78,28 @@ def unify(spellings: Array, uses: Array, key: Callable[[str], Any]) -> tuple[Arr
     return as_names(map(names.get, places)), np.array([places[own] for own in keys], np.int64)
 
 
-def unify_spellings(spellings: Array, uses: Array, merge: bool, what: str) -> tuple[Array, Array]:
+def unify_spellings(
+    spellings: Array, uses: Array, merge: bool, what: str, key: Callable[[str], str] = folded
+) -> tuple[Array, Array]:
     if not merge:
         return unify(spellings, uses, lambda own: (folded(own), unicodedata.normalize("NFC", own)))
-    names, places = unify(spellings, uses, folded)
+    names, places = unify(spellings, uses, key)
     if len(names) < len(spellings):
         example = spellings[places == np.bincount(places).argmax()]
         note(
             f"{len(spellings):,} spellings of {what} are merged into {len(names):,} names, since "
-            f"they differ only in case or outer spaces ({listed(example)}). To keep them apart, "
+            f"they differ only in case, spaces or form ({listed(example)}). To keep them apart, "
             "set merge_spellings=False."
         )
     return as_names(map(trimmed, names)), places
 
 
 def as_labels(cells: Array, merge: bool) -> Array:
-    """Text is tidied as items are, and blanks become None. Typed labels stay as they are."""
+    """Text is tidied as items are, and missing cells become None. Typed labels stay as they are."""
     if not any(isinstance(cell, str) for cell in cells):
         return np.array(cells.tolist())
-    codes, spellings = pd.factorize(np.array([as_name(cell) or None for cell in cells], object))
-    names, places = unify_spellings(spellings, np.bincount(codes[codes >= 0]), merge, "the labels")
+    texts = [None if is_missing(cell) else as_name(cell) for cell in cells]
+    codes, spellings = pd.factorize(np.array(texts, object))
+    uses = np.bincount(codes[codes >= 0])
+    names, places = unify_spellings(spellings, uses, merge, "the labels", group_key)
     return np.append(names[places], np.array([None]))[codes]

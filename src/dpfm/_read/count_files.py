@@ -112,12 +112,12 @@ def _read_entries(file: _Fields, request: Request, width: int, is_mirrored: bool
 
 
 def read_uci(path: Path, request: Request) -> ReadResult:
-    with open_text(path) as file:
+    with open_text(path, request.encoding_of(path), "replace") as file:
         return _read_entries(_Fields(path, file), request, 3, False)
 
 
 def read_matrix_market(path: Path, request: Request) -> ReadResult:
-    with open_text(path) as file:
+    with open_text(path, request.encoding_of(path), "replace") as file:
         if not _BANNER.fullmatch(" ".join(banner := file.readline(1 << 16).lower().split())):
             raise ValueError(f"{path}, line 1: this does not start a Matrix Market file of counts.")
         width = 1 if "array" in banner else 2 if "pattern" in banner else 3
@@ -129,7 +129,7 @@ def read_pairs(path: Path, request: Request, is_ldac: bool = False) -> ReadResul
 
     svmlight counts from 1, but scikit-learn writes it from 0.
     """
-    with open_text(path) as text:
+    with open_text(path, request.encoding_of(path), "replace") as text:
         stated = re.search(r"^#.*indices are (zero|one)-based", text.read(4096), re.MULTILINE)
     zero_based = is_ldac or request.setting("zero_based", stated and stated[1] == "zero")
     names = find_vocabulary(path, request.options.vocab)[0]
@@ -137,7 +137,7 @@ def read_pairs(path: Path, request: Request, is_ldac: bool = False) -> ReadResul
     owner = "the vocabulary's" if names is not None else "the model's" if width else "the limit of"
     heads: list[str] = []
     lowest, highest, limit = MAX_COLUMNS, -1, width or MAX_COLUMNS
-    with open_text(path) as text:
+    with open_text(path, request.encoding_of(path), "replace") as text:
         for firsts, sizes in (file := _Fields(path, text)).blocks():
             is_pair = np.ones(len(file.values), bool)
             is_pair[firsts] = file.indices[firsts] != -1  # svmlight may lack its labels

@@ -22,6 +22,9 @@ _COMPRESSED: dict[bytes | tuple[bytes, ...], Any] = {
     b"\xfd7zXZ\x00": lzma.open,
 }
 WESTERN = "cp1252"  # Latin-1, with the punctuation that Windows adds
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", WESTERN]
+NOT_TEXT = "is not text, or is UTF-16 without its mark. Save it as UTF-8, or set encoding="
+_LARGEST = 1 << 26  # bytes of a file whose encoding is recognised, since that holds it whole
 
 
 def suffix(path: Path) -> str:
@@ -43,16 +46,13 @@ def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
         raise ValueError(f"{path} is truncated or damaged ({error}).") from error
 
 
-def find_encoding(path: Path, by_start: bool = False) -> str:
-    """Judged by the first lines that are not plain ASCII, so that a file is never held whole."""
+def find_encoding(path: Path) -> str:
+    """The first that decodes it. With a chunk to judge by its looks, UTF-8's "€1" would lose."""
     with open_bytes(path) as file:
-        blocks = iter(lambda: file.read(1 << 16) + file.readline(1 << 26), b"")
-        sample = next((own for own in blocks if by_start or 0 in own or not own.isascii()), b"")
-        sample += file.read(-len(sample) % 4 * (0 in sample))  # the rest of a wide line end
-    unmarked = ["utf_16_le", "utf_16_be"] * (4 * sample.count(0) > len(sample))
-    known = ["utf_8", "utf_16", "utf_32", *unmarked]
-    match = from_bytes(sample, threshold=99, cp_isolation=known).best()
-    return match.encoding if match else WESTERN
+        if len(data := file.read(_LARGEST + 1)) > _LARGEST:
+            return "utf_8"
+    found = from_bytes(data, 1, 0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return found.encoding if found else "utf_8"  # which then fails, with the place of the fault
 
 
 def choose_encoding(path: Path, given: str | None) -> str:
@@ -61,16 +61,20 @@ def choose_encoding(path: Path, given: str | None) -> str:
     return encoding
 
 
+def is_binary(start: str) -> bool:
+    return start.count("\0") > 2 + len(start) / 1000
+
+
 @contextmanager
-def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
-    """Line ends become line feeds. Without an encoding, bytes that do not fit are replaced."""
-    errors, encoding = errors if encoding else "replace", encoding or find_encoding(path, True)
+def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
+    """Line ends become line feeds."""
     codec = "utf-8-sig" if encoding.lower() in ("utf8", "utf_8", "utf-8") else encoding
     try:
         with open_bytes(path) as file, io.TextIOWrapper(file, codec, errors) as text:
             yield text
     except UnicodeError as error:
-        raise ValueError(f"{path} is damaged, or needs another encoding= ({error}).") from error
+        cure = "Save it as UTF-8, or give the input another encoding="
+        raise ValueError(f"{path} is damaged, or is not {codec} ({error}). {cure}.") from error
 
 
 def read_lines(path: Path, encoding: str | None = None, are_rows: bool = False) -> Iterator[str]:
@@ -78,6 +82,8 @@ def read_lines(path: Path, encoding: str | None = None, are_rows: bool = False) 
     with open_text(path, choose_encoding(path, encoding)) as file:
         n_blank = 0
         for line in map(str.strip, file):
+            if is_binary(line):
+                raise ValueError(f"{path} {NOT_TEXT}.")
             yield from [""] * n_blank + [line] if line else ()
             n_blank = 0 if line else n_blank + 1
     if n_blank and are_rows:

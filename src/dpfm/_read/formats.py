@@ -8,7 +8,7 @@ from dpfm._read import count_files, matrices, texts
 from dpfm._read.delimited import DelimitedTable
 from dpfm._read.options import CELLS, TEXT_RULES
 from dpfm._read.recognise import recognise
-from dpfm._read.records import FrameTable, JsonTable, parquet_frames
+from dpfm._read.records import JsonTable, read_parquet
 from dpfm._read.request import ReadResult, Request
 from dpfm._read.table import Table
 from dpfm._read.tenx import read_tenx
@@ -22,7 +22,7 @@ _FORMATS: dict[str, tuple[Callable[[Path, Request], ReadResult | Table], tuple[s
     "lines": (texts.read_text_lines, _TEXT),
     "csv": (DelimitedTable, (*_GRID, "encoding", "separator", "quoting")),
     "json": (JsonTable, (*CELLS, "encoding")),
-    "parquet": (lambda path, _: FrameTable(str(path), parquet_frames(path)), CELLS),
+    "parquet": (read_parquet, CELLS),
     "xlsx": (SheetTable, (*_GRID, "sheet")),
     "npz": (matrices.read_npz, ("transpose",)),
     "mtx": (count_files.read_matrix_market, ("transpose",)),

@@ -64,7 +64,7 @@ def _closing_name(record: Record) -> str | None:
 class GridTable(Table):
     def __init__(self, name: str, request: Request) -> None:
         self.name, self._options, header = name, request.options, request.options.header
-        top = list(islice(self._records(), HEAD_ROWS))
+        top = list(islice(self.records(), HEAD_ROWS))
         filled = {line: record for line, record in top if any(map(as_name, record))}
         lines, records = list(filled), list(filled.values())
         start, is_named = find_header(records, request.wanted_names())
@@ -75,7 +75,9 @@ class GridTable(Table):
             note(f"{name}: the table starts on {self.unit} {lines[start]}; {title} is left out.")
         self.header_is_guessed = header is None and not is_named
         names = [as_name(cell) for cell in records[start]]
-        self._above = 0 if header is False else lines[start]
+        self.thousands = request.options.thousands
+        below = (own for own in records[start + 1 :] if own != records[start])
+        self._above = 0 if header is False else lines[start + self._further_headers(below)]
         if not (body := [own for own in filled.items() if own[0] > self._above]):
             raise ValueError(f"{name} has no rows below its header.")
         if all(len(row) == len(names) + 1 and as_name(row[-1]) for _, row in body[:20]):
@@ -85,11 +87,11 @@ class GridTable(Table):
         self.head = self._chunk(body[:-1] if closes else body)[0].objects()
 
     @abstractmethod
-    def _records(self) -> Iterator[Numbered]:
+    def records(self) -> Iterator[Numbered]:
         """One pass over the whole file."""
 
     def _chunks(self) -> Iterator[Chunk]:
-        records = self._records()
+        records = self.records()
         while part := list(islice(records, 1 + PART_CELLS // len(self.columns))):
             yield self._chunk(part)
 

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dpfm._data.matching import folded, trimmed
-from dpfm._read import read_frame
+from dpfm._data.matching import as_text, folded, group_key, trimmed
 from dpfm._read.files import read_lines
+from dpfm._read.side_files import is_text, read_rows
 from dpfm._utils.notes import listed, quoted
 
 _TOPIC_NAMES = ("topic", "theme", "name", "category", "label", "code")
@@ -19,7 +19,7 @@ def read_keywords(path: Path) -> dict[str, Any]:
     """Topics come in the order of their first lines."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no file of keywords at {path}.")
-    found = None if path.suffix.lower() in (".xlsx", ".ods", ".parquet") else _from_json(path)
+    found = _from_json(path) if is_text(path) else None
     if not (found := _from_table(path) if found is None else found):
         raise ValueError(f"{path} holds no keywords. {_FORMS}")
     return found
@@ -42,24 +42,37 @@ def _from_json(path: Path) -> dict[str, Any] | None:
         raise ValueError(f"{path} is not valid JSON: {error}. {_FORMS}") from None
 
 
+def _places(row: list[str], names: tuple[str, ...]) -> list[int]:
+    """The columns with the first of these names that occurs, as in "Words" or "word 2"."""
+    heads = [re.sub(r"s?[\s_.]*\d*$", "", folded(cell)) for cell in row]
+    return next(
+        ([at for at, own in enumerate(heads) if own == name] for name in names if name in heads), []
+    )
+
+
 def _from_table(path: Path) -> dict[str, Any]:
-    table = read_frame(path)
-    heads = [folded(name).removesuffix("s") for name in table.columns]
-    places = [
-        [heads.index(own) for own in names if own in heads] for names in (_TOPIC_NAMES, _WORD_NAMES)
-    ]
-    if not all(places):
-        raise ValueError(f"The first line of {path} has {listed(table.columns)}. {_FORMS}")
+    rows = [[trimmed(as_text(cell)) for cell in row] for row in read_rows(path)]
+    rows = [row for row in rows if any(row)]
+    header = next(
+        (row for row in rows if _places(row, _TOPIC_NAMES) and _places(row, _WORD_NAMES)), None
+    )
+    if header is None:
+        raise ValueError(
+            f"The first line of {path} has {listed(rows[0] if rows else ())}. {_FORMS}"
+        )
+    topic_at, places = _places(header, _TOPIC_NAMES)[0], _places(header, _WORD_NAMES)
+    is_last = not any(header[places[-1] + 1 :])  # so that keywords may run on across the line
     # An item's name may hold a comma, so only a column called "words" or the like holds lists.
-    are_lists = folded(table.columns[places[1][0]]).endswith("s")
+    marks = "[,;|\n]" if folded(header[places[0]]).endswith("s") else "\n"
     names: dict[str, str] = {}
     found: dict[str, list[str]] = {}
-    for topic, cell in table.iloc[:, [own[0] for own in places]].to_numpy():
-        if not (
-            words := [*filter(None, map(trimmed, re.split("[,;]", cell) if are_lists else [cell]))]
-        ):
-            continue
-        if not trimmed(topic):
-            raise ValueError(f"In {path}, the keyword {quoted(words[0])} has no topic.")
-        found.setdefault(names.setdefault(folded(topic), trimmed(topic)), []).extend(words)
+    for row in (own for own in rows[rows.index(header) :] if own != header):
+        if not is_last and any(row[len(header) :]):
+            cure = "Put quotes around a list of keywords"
+            raise ValueError(f"In {path}, the line {listed(row)} has too many fields. {cure}.")
+        cells = [own for at, own in enumerate(row) if at in places or (is_last and at > places[-1])]
+        if words := [*filter(None, map(trimmed, re.split(marks, "\n".join(cells))))]:
+            if not (topic := "".join(row[topic_at : topic_at + 1])):
+                raise ValueError(f"In {path}, the keyword {quoted(words[0])} has no topic.")
+            found.setdefault(names.setdefault(group_key(topic), topic), []).extend(words)
     return found

@@ -89,8 +89,8 @@ class Layout:
 
     def _is_textual(self, column: int) -> bool:
         """By most cells, so that a stray word among counts is reported with its line."""
-        cells = self.table.sample(column, 40)
-        return 2 * sum(map(is_numeric, cells)) < len(cells)
+        cells, is_category = self.table.sample(column, 40), self.table.category(column) is not None
+        return is_category or 2 * sum(map(is_numeric, cells)) < len(cells)
 
     def _repeats(self, column: int) -> bool:
         return len(set(cells := self.table.sample(column))) < len(cells)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import io, sparse
 
-from dpfm._counts import anndata_counts, as_counts, as_groups, as_names, as_table
+from dpfm._counts import anndata_layers, anndata_part, as_counts, as_groups, as_names, as_table
 from dpfm._data.shards import read_parts
 from dpfm._read.entries import require_plausible
 from dpfm._read.files import open_bytes
@@ -95,29 +95,28 @@ def read_matlab(path: Path, request: Request) -> ReadResult:
 
 def read_anndata(data: Any, name: str, request: Request) -> ReadResult:
     variable, label = request.options.variable, request.setting("label_column")
-    others = [key for key in data.layers if key] + ["raw"] * (data.raw is not None)
+    others = anndata_layers(data)
     if variable not in (None, *(layers := ["X", *others])):
         raise ValueError(f"{name} has no layer {quoted(variable)}, but {listed(layers, 40)}.")
-    variable = variable or (request.recipe.variable if request.recipe.variable in others else "X")
-    holder = data.raw if variable == "raw" and "raw" not in data.layers else data
+    variable = variable or request.recipe.variable or "X"
     try:
-        matrix = data.layers[variable] if variable in data.layers else anndata_counts(holder, name)
+        matrix, columns = anndata_part(data, name, variable)
         found = add_matrix(matrix, name, request)
     except ValueError as error:
         hint = f" Raw counts may be in {listed(others, 10)}; choose with variable=." * bool(others)
         raise ValueError(f"{error}{hint}") from error
-    found.feature_names, found.row_names = as_names(holder.var_names), pd.Index(data.obs_names)
+    found.feature_names, found.row_names = as_names(columns.index), pd.Index(data.obs_names)
     found.metadata, found.recipe = data.obs.copy(), {"variable": variable}
     if label in data.obs:
         found.labels = data.obs[label].to_numpy(object, na_value=None)
         found.recipe["label_column"] = label
     elif request.options.label_column is not None:
         raise ValueError(f"{name} has no column {quoted(label)}; obs has {listed(data.obs, 40)}.")
-    if (kinds := request.setting("group_column")) in holder.var:
-        found.feature_groups = as_groups(holder.var[kinds], found.shape[1])
+    if (kinds := request.setting("group_column")) in columns:
+        found.feature_groups = as_groups(columns[kinds], found.shape[1])
         found.recipe["group_column"] = kinds
     elif request.options.group_column is not None:
-        raise ValueError(f"{name} has no column {quoted(kinds)}; var has {listed(holder.var, 40)}.")
+        raise ValueError(f"{name} has no column {quoted(kinds)}; var has {listed(columns, 40)}.")
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import one_of, real_number, whole_number
 
-TEXT_RULES = ("stop_words", "token_pattern", "lowercase", "stemmer", "phrases")
+TEXT_RULES = ("stop_words", "extra_stop_words", "token_pattern", "lowercase", "stemmer", "phrases")
 LAYOUT = (
     "text_column",
     "row_column",
@@ -17,8 +17,8 @@ LAYOUT = (
     "group_column",
 )
 LIMITS = ("min_df", "max_df", "max_features")
-COMMON = ("keep_text", "format", "vocab", "groups", "labels", *LIMITS)
-CELLS: tuple[str, ...] = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings", "thousands")
+COMMON = ("keep_text", "format", "vocab", "groups", "labels", "thousands", *LIMITS)
+CELLS: tuple[str, ...] = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings")
 CELLS += ("transpose", "totals")
 
 
@@ -41,7 +41,7 @@ class Options:
     vocab: Any = _option("file", "the columns' names, one a line")
     groups: Any = _option("file", "the columns' kinds, one a line")
     feature_types: bool | None = _option("switch", "read all 10x features, with types as kinds")
-    labels: Any = _option("file", "the rows' labels, one a line")
+    labels: Any = _option("file", "the rows' labels: one a line, or a table with their names")
     variable: str | None = _option("name", "a .mat file's matrix, or a .h5ad file's layer or raw")
     sheet: str | None = _option("name", "a workbook's sheet")
     transpose: bool | None = _option("switch", "whether the file has features in its rows")
@@ -54,6 +54,7 @@ class Options:
     encoding: str | None = _option("name", "the text's encoding, such as cp1251")
     merge_spellings: bool | None = _option("switch", "merge items that differ in case or spaces")
     stop_words: Any = _option("file", "words to leave out: a language, none or a file")
+    extra_stop_words: Any = _option("file", "more words to leave out, beside those")
     stemmer: str | None = _option("language", "count words by their stems in this language")
     phrases: Any = _option("file", "phrases to count as one word, one a line")
     token_pattern: str | None = _option("pattern", "a regular expression that matches a word")
@@ -106,5 +107,5 @@ class Options:
 
         That is all but the rows' labels, and what lives on in its columns or its recipe's fields.
         """
-        spent = ("labels", "vocab", "groups", *LIMITS, *vars(Recipe()))
+        spent = ("labels", "vocab", "groups", "extra_stop_words", *LIMITS, *vars(Recipe()))
         return {name: value for name, value in self.given().items() if name not in spent}

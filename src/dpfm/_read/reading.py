@@ -11,21 +11,23 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, Counts, as_groups, as_names
+from dpfm._data.joining import line_up
 from dpfm._data.matching import are_alike, match_columns, move_columns, report_mismatch
 from dpfm._read.cells import as_labels
 from dpfm._read.entries import Entries
-from dpfm._read.files import read_lines, suffix
+from dpfm._read.files import suffix
 from dpfm._read.formats import open_path
 from dpfm._read.objects import open_object
 from dpfm._read.options import LIMITS, Options
 from dpfm._read.request import Request
+from dpfm._read.side_files import read_kinds, read_labels
 from dpfm._read.table import Table
 from dpfm._read.table_counts import TableCounter
 from dpfm._read.vocabularies import find_vocabulary, load_vocabulary
 from dpfm._read.words import as_columns
 from dpfm._recipe import Recipe
 from dpfm._utils.native import Array
-from dpfm._utils.notes import counted, note
+from dpfm._utils.notes import counted, listed, note
 
 _MOST_WORDS = 20_000
 
@@ -86,8 +88,15 @@ class Reading:
     def _label(self, labels: Any, merge: bool) -> None:
         found, n_rows = self.found, self.found.shape[0]
         if labels is not None:
-            is_file = isinstance(labels, str | os.PathLike)
-            cells = np.array(list(read_lines(Path(labels)) if is_file else labels), object)
+            rows = pd.DataFrame(
+                found.metadata, pd.RangeIndex(n_rows) if found.metadata is None else None
+            )
+            rows = rows if found.row_names is None else rows.set_axis(found.row_names)
+            if isinstance(labels, str | os.PathLike):
+                labels = read_labels(Path(labels), rows)
+            elif isinstance(labels, pd.Series):
+                labels = labels.iloc[line_up(rows, pd.DataFrame(index=labels.index), "labels")]
+            cells = np.array(labels, object)
             if cells.ndim != 1:
                 raise ValueError("labels= must hold one label for each row.")
             found.labels = as_labels(cells, merge)
@@ -100,9 +109,9 @@ class Reading:
                 f"groups= lists the kinds of a matrix's columns, but {self.name} has "
                 f"{self.found.kind}. For a long table, set group_column=."
             )
-        is_file = isinstance(groups, str | os.PathLike)
-        groups = list(read_lines(Path(groups))) if is_file else groups
-        self.found.feature_groups = as_groups(groups, self.found.shape[1])
+        is_file, width = isinstance(groups, str | os.PathLike), self.found.shape[1]
+        groups = read_kinds(Path(groups), width) if is_file else groups
+        self.found.feature_groups = as_groups(groups, width)
 
     def _name(self, path: Path | None, vocab: Any, recipe: Recipe) -> None:
         n_rows, width = self.found.shape
@@ -157,8 +166,8 @@ class Reading:
 
     def _limit(self, options: Options, with_defaults: bool) -> None:
         (n_rows, width), names = self.found.shape, self.found.feature_names
-        usual = (1 if n_rows < 20 else 2 if n_rows < 1000 else 5, 1.0 if n_rows < 100 else 0.5)
-        defaults = (*usual, _MOST_WORDS) if with_defaults else (0, 1.0, width)
+        fewest = 1 if n_rows < 20 else 2 if n_rows < 1000 else 5
+        defaults = (fewest, 1.0, _MOST_WORDS) if with_defaults else (0, 1.0, width)
         least, most, size = map(options.given().get, LIMITS, defaults)
         bounds = [limit * n_rows if isinstance(limit, float) else limit for limit in (least, most)]
         spread = self._column_sums(of_counts=False)
@@ -179,9 +188,12 @@ class Reading:
         if dropped := before.sum() - after.sum():
             limits = f"min_df={least}, max_df={most} and max_features={size}"
             emptied = counted(int(((before > 0) & (after == 0)).sum()), "row")
+            totals = self._column_sums(of_counts=True) * (places < 0)
+            commonest = names[np.argsort(-totals, kind="stable")[: min(8, width - len(kept))]]
             note(
                 f"The limits {limits} drop {width - len(kept):,} of {width:,} {self.found.kind}, "
-                f"with {dropped / before.sum():.1%} of the tokens, and so empty {emptied}."
+                f"with {dropped / before.sum():.1%} of the tokens, and so empty {emptied}. "
+                f"The commonest are {listed(commonest, 8)}."
             )
         groups = self.found.feature_groups
         self._move(places, names[kept], None if groups is None else groups[kept])

@@ -7,10 +7,9 @@ from pathlib import Path
 from dpfm._data.shards import is_shard_folder
 from dpfm._read.cells import is_numeric
 from dpfm._read.delimited import SAMPLE, SEPARATORS, SPACED, Dialect
-from dpfm._read.files import files_under, open_bytes, open_text, suffix
+from dpfm._read.files import NOT_TEXT, files_under, is_binary, open_bytes, open_text, suffix
 from dpfm._read.options import LAYOUT
 from dpfm._read.request import Request
-from dpfm._read.tenx import find_list, find_matrices
 from dpfm._utils.files import reporting_damage
 
 _BY_START = {b"PAR1": "parquet", b"MATLAB ": "mat", b"\x89HDF": "h5ad"}
@@ -33,6 +32,11 @@ _STRUCTURED = re.compile(
     r"|---\n|- \w+: |\[\s*[\[(\"']|\S+ __unknown__ |(%.*\s+)*@relation |(.*\n)?[|+][-:|+ ]{5,}\n)",
     re.IGNORECASE,
 )
+_CITATIONS = re.compile(
+    r"^(?:(?P<RIS>TY {1,2}- \w+ *$)|(?P<PubMed>PMID[-:] ?\d+ *(?:$|\[))|(?P<EndNote>%0 \w)"
+    r"|(?P<BibTeX>@\w+ ?\{[^\s,]*,)|(?P<WebOfScience>PT \w\nAU ))",
+    re.MULTILINE,
+)
 
 
 def recognise(path: Path, request: Request) -> str:
@@ -51,18 +55,40 @@ def recognise(path: Path, request: Request) -> str:
         raise ValueError(f"{path} is {_FOREIGN[mark]}.")
     for mark in filter(start.startswith, _BY_START if 0 in start or not start.isascii() else ()):
         return _BY_START[mark]
-    with open_text(path) as text:
+    with open_text(path, request.encoding_of(path), "replace") as text:
         sample = text.read(SAMPLE) + text.readline(16 * SAMPLE)
     if sample.lower().startswith("%%matrixmarket"):
         is_plain = saved == "mtx" or request.options.transpose is not None
         return "10x" if find_list(path, "barcodes") and not is_plain else "mtx"
     if saved in ("lines", "csv", "json", "uci", "ldac", "svmlight"):
         return saved
+    if _BY_SUFFIX.get(suffix(path)) in ("mat", "npz", "xlsx", "parquet", "h5ad"):
+        return _BY_SUFFIX[suffix(path)]  # whose reader says how it is damaged
+    if is_binary(sample) or start.startswith((b"\x80\x04", b"\x80\x05")):
+        raise ValueError(f"{path} {NOT_TEXT}.")
     if suffix(path) in _BY_SUFFIX:
         return _BY_SUFFIX[suffix(path)]
-    if sample.count("\0") > 2 + len(sample) / 1000 or start.startswith((b"\x80\x04", b"\x80\x05")):
-        raise ValueError(f"{path} is not text, nor in a binary format that dpfm knows.")
+    if found := _CITATIONS.search(sample, 0, 1 << 16):
+        raise ValueError(
+            f"{path} holds {found.lastgroup} records, not a text on each line. Export them as CSV "
+            'from your reference manager; or, if each line is a text, set format="lines".'
+        )
     return _recognise_text(path, sample, request)
+
+
+def find_matrices(folder: Path) -> list[Path]:
+    """Cell Ranger puts the files up to two folders down, and archives add a prefix."""
+    for depth in ("", "*/", "*/*/"):
+        found = [path for end in ("", ".gz") for path in folder.glob(f"{depth}*matrix.mtx{end}")]
+        if found := sorted(path for path in found if not path.name.startswith(".")):
+            return found
+    return []
+
+
+def find_list(matrix: Path, *names: str) -> Path | None:
+    prefix, is_matrix, _ = matrix.name.rpartition("matrix.mtx")
+    paths = (matrix.with_name(f"{prefix}{own}.tsv{end}") for own in names for end in ("", ".gz"))
+    return next((path for path in paths if is_matrix and path.is_file()), None)
 
 
 def _recognise_folder(folder: Path, saved: str | None) -> str:
@@ -74,7 +100,8 @@ def _recognise_folder(folder: Path, saved: str | None) -> str:
     if files and all(suffix(path) in (".parquet", ".parq", ".pq") for path in files):
         return "parquet"
     marks = ("docword.", "vocab.", "part-0", "part-r-0", "part-m-0")
-    data = [path for path in files if suffix(path) in _BY_SUFFIX or path.name.startswith(marks)]
+    endings = {*_BY_SUFFIX, ".ris", ".nbib", ".bib", ".enw"}
+    data = [path for path in files if suffix(path) in endings or path.name.startswith(marks)]
     if any(path.parent == folder for path in data) or 2 * len(data) > len(files):
         cure = 'Give the file to read; or, to read each file as one text, set format="texts"'
         raise ValueError(f"{folder} holds data files such as {data[0].name}. {cure}.")
@@ -93,10 +120,10 @@ def _recognise_zip(path: Path) -> str:
 
 def _recognise_text(path: Path, sample: str, request: Request) -> str:
     lines = [line.strip()[:20_000] for line in sample.split("\n", 200)[:200] if line.strip()]
-    if lines and re.match(r'\[?\s*\{\s*"|\[$', lines[0]):
+    if re.match(r'\s*(\[?\s*\{\s*"|\[ *\n)', sample):
         return "json"
     stated = {*request.options.given(), *(request.recipe.options or ())} & {"separator", "header"}
-    if stated or request.options.given().keys() & LAYOUT:
+    if stated or request.is_table or request.options.given().keys() & LAYOUT:
         return "csv"
     data = [line for line in lines if not line.startswith("#")]
     sizes_first = len(data) >= 3 and all(line.isdecimal() for line in data[:3])

@@ -12,7 +12,7 @@ import pandas as pd
 from pyarrow import parquet
 
 from dpfm._read.cells import as_name
-from dpfm._read.files import choose_encoding, files_under, open_bytes, open_text
+from dpfm._read.files import files_under, open_bytes, open_text
 from dpfm._read.request import Request
 from dpfm._read.table import HEAD_ROWS, PART_CELLS, Cells, Table
 from dpfm._utils.files import reporting_damage
@@ -29,8 +29,10 @@ class FrameTable(Table):
         rest = (frame for frame in frames if not frame.empty)
         if (first := next(rest, None)) is None:
             raise ValueError(f"{name} has no rows.")
+        self.name = name
+        first = first.iloc[self._further_headers(self._objects(first.iloc[:2])) :]
         head = self._with_index(first.iloc[:HEAD_ROWS])
-        self.name, self.columns = name, [as_name(str(column)) for column in head.columns]
+        self.columns, self._types = [as_name(str(own)) for own in head.columns], list(head.dtypes)
         self.has_index = head.shape[1] == first.shape[1] + 1 and first.index.is_unique
         self.head, self._frames = self._objects(head), map(self._with_index, chain([first], rest))
 
@@ -45,18 +47,30 @@ class FrameTable(Table):
     def _objects(frame: pd.DataFrame) -> Any:
         return np.where(frame.isna(), np.array(None), frame.astype(object).to_numpy())
 
+    def category(self, column: int) -> pd.CategoricalDtype | None:
+        return own if isinstance(own := self._types[column], pd.CategoricalDtype) else None
+
     def parts(self, columns: list[int]) -> Iterator[Cells]:
         done, size = 0, 1 + PART_CELLS // len(columns)
         for frame in self._frames:
             if [as_name(str(column)) for column in frame.columns] != self.columns:
                 raise self.fault(done + 1, "this part has other columns than the first.")
+            for at in columns:  # each part of a file may list only the groups that it has
+                if (known := self.category(at)) is not None:
+                    own = frame.iloc[:, at].astype("category").cat.categories
+                    groups = known.categories.append(own).unique()
+                    self._types[at] = pd.CategoricalDtype(groups, known.ordered)
             for start in range(0, len(frame), size):
                 rows = self._objects(frame.iloc[start : start + size, columns])
                 lines = range(done + 1, (done := done + len(rows)) + 1)
                 yield Cells.of(lines, [rows.ravel()], len(columns))
 
 
-def parquet_frames(path: Path) -> Iterator[pd.DataFrame]:
+def read_parquet(path: Path, _: Request) -> FrameTable:
+    return FrameTable(str(path), _parquet_frames(path))
+
+
+def _parquet_frames(path: Path) -> Iterator[pd.DataFrame]:
     """Of a file, or of a folder of parts, whose subfolders such as ``year=2020`` are columns."""
     parts = (own for own in files_under(path) if "/_" not in f"/{own.relative_to(path)}")
     for part in parts if path.is_dir() else [path]:
@@ -66,8 +80,12 @@ def parquet_frames(path: Path) -> Iterator[pd.DataFrame]:
             source, done = parquet.ParquetFile(file), 0
             # An index that is a range is stored only as its ends, which a batch does not fit.
             index = source.read([], use_pandas_metadata=True).to_pandas().index
+            # Parquet keeps categories of text. Of others, only pandas's description tells.
+            described = (source.schema_arrow.pandas_metadata or {}).get("columns", ())
+            coded = {own["name"] for own in described if own["pandas_type"] == "categorical"}
             for batch in source.iter_batches(1 + (1 << 21) // max(32, len(source.schema))):
                 frame = batch.to_pandas(integer_object_nulls=True).assign(**values)
+                frame = frame.astype(dict.fromkeys(coded & set(frame), "category"))
                 yield frame.set_axis(index[done : (done := done + len(frame))])
 
 
@@ -80,12 +98,13 @@ class JsonTable(Table):
 
     def __init__(self, path: Path, request: Request) -> None:
         self.name, self._path = str(path), path
-        self._encoding = choose_encoding(path, request.options.encoding)
+        self._encoding = request.encoding_of(path)
         self._first = [record for _, record in islice(self._records(), _PART_RECORDS)]
         self._take_keys(self._first)
         is_nested = all(isinstance(cell, list | dict) for cell in self._first[0].values())
         if is_nested and len(self._first) == 1 and self._keys != ["tokens"]:
-            raise ValueError(f'{path} holds columns, not rows. Save it with orient="records".')
+            cure = 'Save an object for each row, as orient="records" does'
+            raise ValueError(f"{path} holds columns or nested objects, not rows. {cure}.")
 
     def _take_keys(self, records: Iterable[dict[str, Any]]) -> None:
         self._keys = list(dict.fromkeys(chain.from_iterable(records)))

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from dpfm._counts import Columns
 from dpfm._read.entries import Entries
+from dpfm._read.files import choose_encoding
 from dpfm._read.options import COMMON, LAYOUT, Options
 from dpfm._recipe import Recipe
 from dpfm._utils.native import Array
@@ -19,6 +21,8 @@ class Request:
     entries: Entries  # where the counts go
     recipe: Recipe  # how a model's input was read
     expected_width: int | None = None  # that input's columns
+    is_table: bool = False  # whether nothing else will do
+    _encoding: str | None = None
 
     def heed(self, usable: Collection[str], what: str) -> None:
         """Take up those of the model's options that apply to this kind of input.
@@ -31,6 +35,12 @@ class Request:
         saved = {name: own for name, own in (self.recipe.options or {}).items() if name in usable}
         self.options = Options.checked(saved | given)
         self.entries.transposed = bool(self.options.transpose)
+
+    def encoding_of(self, path: Path) -> str:
+        """Of the one file of text that is read."""
+        stated = self.options.encoding or (self.recipe.options or {}).get("encoding")
+        self._encoding = self._encoding or choose_encoding(path, stated)
+        return self._encoding
 
     def setting(self, name: str, default: Any = None) -> Any:
         """The user's choice, or else what was settled for the model."""

@@ -1,5 +1,6 @@
 """A table of any origin: named columns, and cells that come in parts."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,13 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dpfm._data.column_types import BARE_NA
 from dpfm._data.matching import folded, trimmed
 from dpfm._read.cells import as_name
 from dpfm._utils.native import Array
-from dpfm._utils.notes import listed, quoted
+from dpfm._utils.notes import listed, note, quoted
 
 PART_CELLS = 1 << 17
 HEAD_ROWS = 200
+# A cell of the further header rows of Qualtrics and SurveyMonkey
+_SURVEY = re.compile(r"""\{["']ImportId["']|(Response ?ID|Open-Ended Response)$""", re.IGNORECASE)
 
 
 @dataclass
@@ -56,6 +60,7 @@ class Table(ABC):
     header_is_guessed = False
     has_index = False  # whether the first column is known to name the rows
     keeps_blank_rows = False  # if they may stand for missing texts
+    thousands: str | None = None  # the mark between them, as `typed` takes it
 
     @abstractmethod
     def parts(self, columns: list[int]) -> Iterator[Cells]:
@@ -63,6 +68,28 @@ class Table(ABC):
 
     def find_late_columns(self) -> None:
         """Add columns that the file's start does not show. The others keep their positions."""
+
+    def category(self, column: int) -> pd.CategoricalDtype | None:
+        """The type of a column that its source calls a category, as far as that has been read."""
+        return None
+
+    def frame(self, columns: list[int], cells: Iterable[Array]) -> pd.DataFrame:
+        """These columns' cells, with their categories and missing values."""
+        found = {}
+        for at, own in zip(columns, cells, strict=True):
+            values, kind = [None if cell is BARE_NA else cell for cell in own], self.category(at)
+            is_whole = pd.api.types.infer_dtype(values) == "integer" and None in values
+            found[at] = pd.Series(values, dtype=kind or (object if is_whole else None))
+        frame = pd.DataFrame(found).set_axis([self.columns[at] for at in found], axis=1)
+        frame.attrs["thousands"] = self.thousands
+        return frame
+
+    def _further_headers(self, rows: Iterable[Sequence[Any]]) -> int:
+        """How many of the first rows are a survey's questions and tags, and not respondents."""
+        marks = [any(_SURVEY.match(as_name(cell)) for cell in row) for row in islice(rows, 2)]
+        if size := 2 if marks[1:] == [True] else sum(marks):
+            note(f"{self.name}: a survey's questions below the header are not taken for rows.")
+        return size
 
     def sample(self, column: int, size: int = HEAD_ROWS) -> list[str]:
         """The first cells that are not blank."""

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from dpfm._counts import as_names
-from dpfm._data.matching import folded
+from dpfm._data.column_types import is_missing
+from dpfm._data.matching import as_text, folded, group_key
 from dpfm._read import cells as cell_rules
-from dpfm._read.cells import BLANK, FAULTS, as_count, as_name, as_text, is_numeric, numbering
+from dpfm._read.cells import BLANK, FAULTS, as_count, as_name, is_numeric, numbering
 from dpfm._read.entries import SpilledEntries
 from dpfm._read.grid import TOTALS
 from dpfm._read.item_kinds import ItemKinds
@@ -46,10 +47,12 @@ class TableCounter:
             found.row_names = pd.Index(names, name=table.columns[at] or None)
         if "label_column" in roles:
             found.labels = cell_rules.as_labels(cells[roles["label_column"]], self._merge)
-        if kept := self.layout.metadata + self._others:
+        kept = self.layout.metadata + self._others
+        if table.category(label := roles.get("label_column", 0)) and "label_column" in roles:
+            kept.append(label)  # labels themselves have no order
+        if kept:
             starts = {} if found.metadata is None else dict(found.metadata)
-            columns = {table.columns[at]: cells[at].tolist() for at in kept}
-            found.metadata = pd.DataFrame(columns | starts)
+            found.metadata = table.frame(kept, [cells[at] for at in kept]).assign(**starts)
         return found
 
     def _described(self) -> list[int]:
@@ -77,8 +80,7 @@ class TableCounter:
             self._others = [at for at in self._others if n_words(table.sample(at)) < 4 * PROSE]
         table.keeps_blank_rows = "row_column" not in self.roles
         texts = (own for part in self._rows([self.roles["text_column"]]) for own in part.objects())
-        is_from_r = table.unit == "line"  # which writes a missing text as NA
-        return count_texts((None if is_from_r and t == "NA" else t for (t,) in texts), self.request)
+        return count_texts((None if is_missing(own) else own for (own,) in texts), self.request)
 
     def _long(self) -> ReadResult:
         table, roles, described = self.table, self.roles, self._described()
@@ -130,11 +132,14 @@ class TableCounter:
         return found
 
     def _take_labels(self, cells: Cells, rows: Array, labels: dict[int, Any]) -> None:
-        keys = cells.coded(numbering(lambda cell: folded(as_text(cell)))[1], 1)
+        def key(cell: Any) -> str:
+            return "" if is_missing(cell) else group_key(as_text(cell))
+
+        keys = cells.coded(numbering(key)[1], 1)
         is_first = ~pd.DataFrame({"row": rows, "key": keys}).duplicated().to_numpy()
         own = cells.take(chosen := is_first & (rows != BLANK) & (keys != BLANK), slice(2))
         for line, row, (name, label) in zip(own.lines, rows[chosen], own.objects(), strict=True):
-            if folded(as_text(earlier := labels.setdefault(row, label))) != folded(as_text(label)):
+            if key(earlier := labels.setdefault(row, label)) != key(label):
                 both = f"{quoted(earlier)} and {quoted(label)}"
                 raise self.table.fault(line, f"row {quoted(name)} has two labels, {both}.")
 

@@ -9,25 +9,11 @@ import pandas as pd
 from dpfm._counts import as_names
 from dpfm._read.count_files import read_matrix_market
 from dpfm._read.files import read_lines
+from dpfm._read.recognise import find_list, find_matrices
 from dpfm._read.request import ReadResult, Request
 from dpfm._utils.notes import counted, listed, note
 
 _GENES = "Gene Expression"  # older lists have no types, and only genes
-
-
-def find_matrices(folder: Path) -> list[Path]:
-    """Cell Ranger puts the files up to two folders down, and archives add a prefix."""
-    for depth in ("", "*/", "*/*/"):
-        found = [path for end in ("", ".gz") for path in folder.glob(f"{depth}*matrix.mtx{end}")]
-        if found := sorted(path for path in found if not path.name.startswith(".")):
-            return found
-    return []
-
-
-def find_list(matrix: Path, *names: str) -> Path | None:
-    prefix, is_matrix, _ = matrix.name.rpartition("matrix.mtx")
-    paths = (matrix.with_name(f"{prefix}{own}.tsv{end}") for own in names for end in ("", ".gz"))
-    return next((path for path in paths if is_matrix and path.is_file()), None)
 
 
 def _read_list(matrix: Path, size: int, *names: str) -> list[list[str]]:

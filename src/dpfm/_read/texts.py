@@ -1,10 +1,12 @@
 """Counting the words of texts: in a list, on the lines of a file, or in a folder of files."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,39 +14,60 @@ import numpy as np
 import pandas as pd
 
 from dpfm._counts import as_names
-from dpfm._data.matching import trimmed
-from dpfm._read.cells import BLANK, as_text, numbering, unify
-from dpfm._read.files import WESTERN, files_under, find_encoding, open_text, read_lines, suffix
+from dpfm._data.matching import as_text, folded, trimmed
+from dpfm._read.cells import BLANK, numbering, unify
+from dpfm._read.files import (
+    WESTERN,
+    files_under,
+    find_encoding,
+    is_binary,
+    open_text,
+    read_lines,
+    suffix,
+)
 from dpfm._read.request import ReadResult, Request
+from dpfm._read.side_files import read_list
+from dpfm._read.stop_words import find_language, listed_words, stop_list
 from dpfm._read.vocabularies import load_vocabulary
-from dpfm._read.words import VERSION, WordRules, stop_list
+from dpfm._read.words import RULES, WordRules
 from dpfm._recipe import Recipe
 from dpfm._utils.notes import counted, listed, note
 
 _PART_WORDS = 1 << 18
 _KEPT = 1000  # characters
+_FIRST_TEXTS = 200  # whose starts show the language
+_NESTED = {dict, list, tuple, np.ndarray}
 _NOT_TEXT = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".zip", ".png", ".jpg"}
 _NOT_TEXT |= {"thumbs.db", "desktop.ini"}
 
 
-def _word_recipe(request: Request) -> tuple[Recipe, list[str]]:
-    """The rules for these texts, and the entries of the user's lists that no text can give."""
+def _word_recipe(request: Request, first: list[str]) -> tuple[Recipe, list[str]]:
+    """The rules for texts like the ``first``, and the user's entries that no text can give."""
     options, saved = request.options, request.recipe
-    stopped, is_listed = stop_list(request.setting("stop_words", "english"))
-    vocab = [] if options.vocab is None else list(load_vocabulary(options.vocab))
     recipe = Recipe(
-        stop_words=tuple(sorted(stopped)),
         token_pattern=request.setting("token_pattern"),
         lowercase=bool(request.setting("lowercase", True)),
         stemmer=request.setting("stemmer"),
-        word_rules=VERSION if saved.stop_words is None else saved.word_rules,
+        word_rules=RULES if saved.word_rules is None else saved.word_rules,
     )
-    plain = WordRules(replace(recipe, stop_words=None))
+    plain = WordRules(recipe)
+    if (named := request.setting("stop_words")) is None:
+        named = find_language([word for text in first for word in plain.terms(text[:_KEPT])])
+    stopped, is_listed = stop_list(named)
+    extra = set() if options.extra_stop_words is None else listed_words(options.extra_stop_words)
+    vocab = [] if options.vocab is None else list(load_vocabulary(options.vocab))
     if isinstance(given := () if options.phrases is None else options.phrases, str | os.PathLike):
-        given = [line for line in read_lines(Path(given)) if line]
-    phrases = {own for own in (*given, *vocab, *(saved.phrases or ())) if len(plain.cut(own)) > 1}
-    rules = WordRules(recipe := replace(recipe, phrases=tuple(sorted(phrases)) or None))
-    listed_now = sorted(stopped) if is_listed and options.stop_words is not None else []
+        given = [line for line in read_list(Path(given)) if line]
+    entries = (*given, *vocab, *(saved.phrases or ()))
+    phrases = tuple(sorted({own for own in entries if len(plain.pieces(own)) > 1}))
+    recipe = replace(recipe, stop_words=tuple(sorted(stopped | extra)), phrases=phrases or None)
+    rules, spellings = WordRules(recipe), dict[str, str]()
+    for phrase in set(given) & set(phrases):
+        other = spellings.setdefault(" ".join(plain.pieces(phrase)), phrase)
+        if len({re.sub(r"[\s'\u2019./-]", "", folded(own)) for own in (phrase, other)}) > 1:
+            both = f"{listed(sorted([phrase, other]))} are cut into the same words"
+            raise ValueError(f"The phrases {both}. Set a token_pattern= that tells them apart.")
+    listed_now = sorted(extra | stopped if is_listed and options.stop_words is not None else extra)
     idle = [own for own in listed_now if not (plain.cut(own) or plain.key(own))]
     idle += [own for own in given if " " not in rules.key(own)]
     keys = pd.Series([rules.key(own) for own in vocab], vocab, object)
@@ -53,8 +76,10 @@ def _word_recipe(request: Request) -> tuple[Recipe, list[str]]:
 
 def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     """A text may also be a list of tokens, which are taken as they are."""
-    recipe, idle = _word_recipe(request)
-    rules, stops_tokens = WordRules(recipe), request.options.stop_words is not None
+    first = list(islice(texts := iter(texts), _FIRST_TEXTS))
+    recipe, idle = _word_recipe(request, [text for text in first if isinstance(text, str)])
+    rules, options = WordRules(recipe), request.options
+    stops_tokens = options.stop_words is not None or options.extra_stop_words is not None
     numbers, as_token = numbering(str)
     as_word = cache(lambda word: BLANK if rules.is_stopped(word) else as_token(word))
     n_rows, has_prose, starts, uses = 0, False, [], np.zeros(0, np.int64)
@@ -67,13 +92,14 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
         np.add.at(uses, *entries[1:])
         del rows[:], columns[:], counts[:]
 
-    for n_rows, text in enumerate(texts, start=1):
+    for n_rows, text in enumerate(chain(first, texts), start=1):
         is_cut = isinstance(text, list | tuple | np.ndarray) and text is not np.ma.masked
-        if isinstance(text, dict) or (is_cut and len(text) and np.ndim(text[0])):
-            raise ValueError(f"Row {n_rows:,} holds nested values, not a text or a list of tokens.")
+        if not _NESTED.isdisjoint(map(type, text if is_cut else [text])):
+            fault = "holds nested objects, not a text or a list of tokens"
+            raise ValueError(f"Row {n_rows:,} {fault}. Give each text a row of its own.")
         tally = Counter(map(as_text, text) if is_cut else rules.terms(text := as_text(text)))
         has_prose |= not is_cut and bool(text)
-        if request.options.keep_text:
+        if options.keep_text:
             starts.append((" ".join(tally) if is_cut else text)[:_KEPT])
         rows += [n_rows - 1] * len(tally)
         columns += map(as_token if is_cut and not stops_tokens else as_word, tally)
@@ -84,7 +110,7 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     if idle and has_prose:
         fault = "can never match, as the texts are cut and stopped"
         note(f"{counted(len(idle), 'listed word')} {fault}: {listed(idle, 10)}.")
-    if request.options.phrases is not None and numbers and not has_prose:
+    if options.phrases is not None and numbers and not has_prose:
         raise ValueError("phrases= applies to texts, but these are lists of tokens.")
     names, places = unify(as_names(numbers), uses, rules.stem)
     return ReadResult(
@@ -98,7 +124,7 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
 
 
 def read_text_lines(path: Path, request: Request) -> ReadResult:
-    return count_texts(read_lines(path, request.options.encoding, are_rows=True), request)
+    return count_texts(read_lines(path, request.encoding_of(path), are_rows=True), request)
 
 
 def read_text_folder(folder: Path, request: Request) -> ReadResult:
@@ -110,14 +136,13 @@ def read_text_folder(folder: Path, request: Request) -> ReadResult:
             name = trimmed(path.relative_to(folder).as_posix())
             encoding = request.options.encoding or find_encoding(path)
             with open_text(path, encoding, "replace") as file:
-                is_binary = (start := file.read(4096)).count("\0") > max(2, len(start) / 1000)
-            if is_binary or {suffix(path), path.name.lower()} & _NOT_TEXT:
+                is_text = not is_binary(file.read(4096))
+            if not is_text or {suffix(path), path.name.lower()} & _NOT_TEXT:
                 skipped.append(name)
                 continue
-            is_western = encoding == WESTERN and not request.options.encoding
-            western.extend([name] * is_western)
+            western.extend([name] * (encoding == WESTERN and not request.options.encoding))
             kept.append(name)
-            with open_text(path, encoding, "replace" if is_western else "strict") as file:
+            with open_text(path, encoding) as file:
                 yield file.read()
 
     found = count_texts(texts(), request)

@@ -10,6 +10,7 @@ from typing import Any
 from dpfm._counts import as_names
 from dpfm._data.matching import trimmed
 from dpfm._read.files import open_bytes, read_lines, suffix
+from dpfm._read.side_files import read_list
 from dpfm._utils.files import reporting_damage
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note, quoted
@@ -20,10 +21,10 @@ _NUMBER_LAST = r"(?P<name>[^\t]+?)([\t ]+|(?<!\d),)(?P<at>\d+)"
 
 def _from_file(path: Path) -> Any:
     """Names; names with their counts; or names with their positions, as gensim saves them."""
-    lines = [trimmed(line) for line in read_lines(path)]
     if suffix(path) == ".json":
         with reporting_damage(path):
-            return json.loads("\n".join(lines))
+            return json.loads("\n".join(read_lines(path)))
+    lines = [trimmed(line) for line in read_list(path)]
     if len(lines) > 1 and lines[0].isdecimal() and lines[1].count("\t") == 2:
         del lines[0]  # gensim's number of documents
     for pattern in (_NUMBER_FIRST, _NUMBER_LAST):

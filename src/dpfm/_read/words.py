@@ -1,71 +1,72 @@
 """Cutting text into words. Whatever lists words passes through the same rules as the texts."""
 
-import os
+import html
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from dpfm._counts import Columns, as_names
 from dpfm._data.matching import match_names
-from dpfm._read.files import read_lines
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import one_of
 from dpfm._utils.extras import require
 from dpfm._utils.native import Array
-from dpfm._utils.notes import listed
 
-VERSION = 2  # 0.2.0 neither cut its stop words nor took the dot off a small İ
-
-# scikit-learn's list lacks these, and what is left of "doesn't" or "we've" ...
-_ALSO_STOPPED = "aren couldn did didn does doesn doing don hadn hasn haven having isn just ll"
-_ALSO_STOPPED += " mustn shall shouldn ve wasn weren wouldn"
-# ... and has these, which can be a topic's subject.
-_NOT_STOPPED = "bill cry detail fire front interest mill system thick thin"
+# A model saves those that it was fitted with. A change to what any text gives is a new rule.
+RULES = (
+    "plain i",  # a small İ loses its dot
+    "cut stop words",  # as texts are
+    "leading digits",  # as in 401k
+    "no markup",  # such as tags, entities and web addresses
+    "whole entries",  # a listed phrase holds its lone digits and letters, and leaves no pair behind
+)
 
 # Thai, Lao, kana and Han, which are written without spaces.
 _UNSPACED = "\u0e01-\u0eff\u3041-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003134f"
 UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
-_ASCII_WORD = re.compile(r"[A-Za-z][A-Za-z0-9]+")  # the rule of `_word_pattern`, but faster
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\u00ad\u200c\u200d\u2060\ufeff]")  # colour codes too
+_ENTITY = re.compile(r"&(?:amp;)*(#?\w+;)")
+_TAG = re.compile(
+    r"<(?:!--.*?--|(script|style)\b[^<>]*>.*?</\1|!doctype [^<>]*"
+    r"""|/?[a-z][a-z\d:-]*(?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+))*\s*/?)>""",
+    re.DOTALL | re.IGNORECASE,
+)
+_ADDRESS = re.compile(
+    r"(?ai)(?:https?://|ftp://|\bwww\.|\b[\w.-]{1,60}\.(?:com?|org|net|gov|edu|io|ly)/)[!#-;=?-~]*"
+)
 
 
 @cache
-def _word_pattern() -> re.Pattern[str]:
-    r"""A letter, then letters, digits or marks. \w alone would cut Hindi at every vowel sign."""
-    codes = range(0x300, 0xFFFF)
-    marks = "".join(chr(code) for code in codes if unicodedata.category(chr(code))[0] == "M")
-    return re.compile(rf"[^\W\d_](?:[^\W_]|[{marks}])+")
+def _word_pattern(is_ascii: bool, has_digits: bool, has_scraps: bool) -> re.Pattern[str]:
+    r"""A letter, then letters, digits or marks. \w alone would cut Hindi at every vowel sign.
+
+    With ``has_digits``, a number may come first. ``has_scraps`` adds numbers and lone letters.
+    """
+    letter, first, more = "[A-Za-z]", "[A-Za-z0-9]", "[A-Za-z0-9]"  # the same rule, but faster
+    if not is_ascii:
+        codes = range(0x300, 0xFFFF)
+        marks = "".join(chr(code) for code in codes if unicodedata.category(chr(code))[0] == "M")
+        letter, first, more = r"[^\W\d_]", r"[^\W_]", rf"(?:[^\W_]|[{marks}])"
+    if has_scraps:
+        return re.compile(rf"\d+(?:[.,]\d+)*{more}*|{letter}{more}*")
+    number = rf"|(?<!\d\d)(?<!\d[.,]\d)(?<=\d)\d*+(?:[.,]\d++)*+{letter}{more}*" * has_digits
+    return re.compile(rf"{first}(?:(?<={letter}){more}+{number})")
 
 
-def stop_list(given: Any) -> tuple[set[str], bool]:
-    """The entries, and whether the user listed them."""
-    name = str(given).lower() if isinstance(given, str | bool) else None
-    if name in ("none", "false"):
-        return set(), False
-    if name in ("english", "true"):
-        return {*ENGLISH_STOP_WORDS, *_ALSO_STOPPED.split()} - {*_NOT_STOPPED.split()}, False
-    if not isinstance(given, str | os.PathLike):
-        return set(as_names(given)), True
-    if not (name and name.isalpha()) or Path(given).is_file():
-        return set(re.findall(r"[^\s,;]+", " ".join(read_lines(Path(given))))), True
-    lists = require("stop_words", "text", f"A list of {name} stop words")
-    if name not in lists.AVAILABLE_LANGUAGES:
-        known = listed(sorted(lists.AVAILABLE_LANGUAGES), 99)
-        raise FileNotFoundError(f"There is no file {given}, nor is it one of {known} or 'none'.")
-    return set(lists.get_stop_words(name)), False
+def _without_markup(text: str) -> str:
+    text = _TAG.sub(" ", _ENTITY.sub(lambda found: html.unescape(f"&{found[1]}"), text))
+    return _ADDRESS.sub(" ", text) if "/" in text or "www." in text else text
 
 
 class WordRules:
-    """The rules in a recipe. A change to what they give needs a new `VERSION`."""
+    """The rules in a recipe."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, pattern = recipe, recipe.token_pattern
+        self._rules = recipe.word_rules or ()
         try:
             self._pattern = None if pattern is None else re.compile(pattern)
         except re.error as error:
@@ -78,12 +79,18 @@ class WordRules:
             language = one_of("stemmer", recipe.stemmer, *snowball.algorithms())
             self._stem = cache(snowball.stemmer(language).stemWord)
         self._stopped = {self._normalised(own, True) for own in recipe.stop_words or ()}
-        stopped = [self.cut(own) for own in recipe.stop_words or () if recipe.word_rules]
+        entries = self._stopped if "cut stop words" in self._rules else set()
+        unspaced = set(
+            filter(UNSPACED_RUN.fullmatch, entries if "whole entries" in self._rules else ())
+        )
+        self._breaks = re.compile("|".join(sorted(unspaced, key=len, reverse=True)) or "$^")
+        stopped = [self.pieces(own) for own in recipe.stop_words or () if entries]
         self._stopped |= {self._normalised(own[0], True) for own in stopped if len(own) == 1}
         # Runs of words that are taken together, and whether they are then kept.
-        phrases = [self.cut(own) for own in recipe.phrases or ()]
+        phrases = [self.pieces(own) for own in recipe.phrases or ()]
         self._runs = {self._keys(own): False for own in stopped if len(own) > 1}
         self._runs |= {self._keys(own): True for own in phrases if len(own) > 1}
+        self._is_word = cache(lambda piece: bool(self._pattern or self.cut(piece)))
         self._firsts = {run[0] for run in self._runs}
         self._lengths = sorted({len(run) for run in self._runs}, reverse=True)
 
@@ -91,7 +98,7 @@ class WordRules:
         if "\x1b" in text or not text.isascii():
             text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
         text = text.lower() if lowercase else text
-        return text.replace("i\u0307", "i") if self._recipe.word_rules else text
+        return text.replace("i\u0307", "i") if "plain i" in self._rules else text
 
     def _keys(self, words: list[str]) -> tuple[str, ...]:
         return tuple(map(self._stem, map(str.lower, words)))
@@ -99,28 +106,39 @@ class WordRules:
     def stem(self, term: str) -> str:
         return " ".join(map(self._stem, term.split(" ")))
 
-    def cut(self, text: str) -> list[str]:
+    def cut(self, text: str, has_scraps: bool = False) -> list[str]:
         """Unspaced scripts give overlapping pairs of characters."""
         text = self._normalised(text, self._recipe.lowercase is not False)
-        if self._pattern or text.isascii():
-            return (self._pattern or _ASCII_WORD).findall(text)
+        if self._pattern:
+            return self._pattern.findall(text)
+        pattern = _word_pattern(text.isascii(), "leading digits" in self._rules, has_scraps)
+        if text.isascii():
+            return pattern.findall(text)
         words: list[str] = []
         for turn, own in enumerate(UNSPACED_RUN.split(text)):
-            pairs = (own[at : at + 2] for at in range(max(1, len(own) - 1)))
-            words += pairs if turn % 2 else _word_pattern().findall(own)
+            for run in self._breaks.split(own) if turn % 2 else ():
+                words += (run[at : at + 2] for at in range(len(run) - (len(run) > 1)))
+            words += () if turn % 2 else pattern.findall(own)
         return words
+
+    def pieces(self, text: str) -> list[str]:
+        """What phrases are made of."""
+        return self.cut(text, "whole entries" in self._rules)
 
     def terms(self, text: str) -> list[str]:
         """Words and phrases, the longest first. Single stop words are still in."""
+        if "no markup" in self._rules and not self._pattern:
+            text = _without_markup(text)
         if not self._runs:
             return self.cut(text)
         terms = []
-        for words in map(self.cut, re.split(r"[.,;:!?]\s", text)):
+        for words in map(self.pieces, re.split(r"[.,;:!?]\s", text)):
             keys, at = self._keys(words), 0
             while at < len(words):
                 runs = (keys[at : at + size] for size in self._lengths if keys[at] in self._firsts)
                 run = next((own for own in runs if own in self._runs), keys[at : at + 1])
-                terms += [" ".join(words[at : (at := at + len(run))])] * self._runs.get(run, True)
+                term = " ".join(words[at : (at := at + len(run))])
+                terms += [term] * (self._runs[run] if len(run) > 1 else self._is_word(term))
         return terms
 
     def is_stopped(self, word: str) -> bool:

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from dpfm._data.column_types import BARE_NA
 from dpfm._data.matching import folded
 from dpfm._read.cells import as_name
 from dpfm._read.files import open_bytes
@@ -24,13 +25,19 @@ class SheetTable(GridTable):
 
     def __init__(self, path: Path, request: Request) -> None:
         self._library, self.name = require("openpyxl", "tables", "Reading a workbook"), str(path)
-        quiet = warnings.catch_warnings(action="ignore")
-        with open_bytes(path) as file, reporting_damage(path), quiet:
-            book = self._library.load_workbook(BytesIO(file.read()), read_only=True, data_only=True)
-        self._sheet = self._choose(book.worksheets, request)
-        # openpyxl lists merged cells only when it holds a whole sheet as objects.
-        with reporting_damage(path), self._sheet._get_source() as source:
-            spans = re.findall(rb"<(?:\w+:)?mergeCell ref=.(\w+:\w+)", source.read())
+        opener = self._library.reader.excel.ExcelReader
+        with (
+            open_bytes(path) as file,
+            reporting_damage(path),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            (reader := opener(BytesIO(file.read()), read_only=True, data_only=True)).read()
+        self._sheet = self._choose(reader.wb.worksheets, request)
+        # openpyxl lists merged cells only when it holds every sheet whole, as objects.
+        with reporting_damage(path):
+            members = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+            contents = reader.archive.read(members[self._sheet.title])
+        spans = re.findall(rb"<(?:\w+:)?mergeCell ref=.(\w+:\w+)", contents)
         bounds = (self._library.utils.range_boundaries(span.decode()) for span in spans)
         self._merged = {(top, left - 1): end for left, top, _, end in bounds if end > top}
         if self._merged:
@@ -56,7 +63,8 @@ class SheetTable(GridTable):
 
     def _shown(self, cell: Any) -> Any:
         """A code such as 007 or 250.00 is often a number with a format."""
-        value = cell.value
+        if (value := cell.value) == BARE_NA:  # a sheet has no quotes to tell the two apart
+            return BARE_NA
         if type(value) in (int, float) and re.fullmatch(r"00+|0+\.00?", cell.number_format or ""):
             decimals = len(cell.number_format.partition(".")[2])
             text = f"{value:0{len(cell.number_format)}.{decimals}f}"
@@ -68,7 +76,7 @@ class SheetTable(GridTable):
         with reporting_damage(self.name):
             yield from ([self._shown(cell) for cell in row] for row in sheet.iter_rows())
 
-    def _records(self) -> Iterator[Numbered]:
+    def records(self) -> Iterator[Numbered]:
         width = max(map(len, islice(self._rows(self._sheet), 2 * HEAD_ROWS)), default=0)
         spans: dict[int, tuple[int, Any]] = {}  # by column, a merged cell's last row and its value
         for line, row in enumerate(self._rows(self._sheet), start=1):

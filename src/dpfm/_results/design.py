@@ -1,10 +1,11 @@
-"""A formula and covariates as the matrix of a regression, which is made a part at a time."""
+"""A formula and covariates as the matrix of a regression."""
 
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ import pandas as pd
 from dpfm._utils.extras import require
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array
-from dpfm._utils.notes import counted, listed, quoted
+from dpfm._utils.notes import counted, listed, note, quoted
 
-_HELD_ROWS = 20_000  # beyond this, knots and centres come from a sample, and no matrix is kept
+_PART_ROWS = 20_000  # that are dense at once
 _MOST_TERMS = 1000
 _ROUNDING = 1e-10  # of a singular value, beside the largest
 
@@ -47,36 +48,49 @@ def _parse(formula: Any) -> Any:
     return parsed
 
 
-def variables(formula: Any) -> list[str]:
-    """The covariates that a formula names. formulaic's own list misses those in ``bs(day)``."""
-    found = []
-    for factor in (factor for term in _parse(formula) for factor in term.factors):
-        if factor.eval_method.value == "lookup":
-            found.append(factor.expr)
-        elif factor.eval_method.value == "python":
-            found += re.findall("`([^`]*)`", factor.expr)
-            with _blaming(formula):
-                found += _names_in(ast.parse(re.sub("`[^`]*`", "(0)", factor.expr).strip()))
-    return list(dict.fromkeys(found))
+class Formula:
+    """A right-hand side, and those of the ``known`` covariates that it names."""
 
+    def __init__(self, text: Any, known: Collection[str]) -> None:
+        self.text, self._known = text, known
+        _parse(text)
+        # R's names have points, which Python would take for attributes.
+        chains = r"""`[^`]*`|"[^"]*"|'[^']*'|[^\W\d]\w*(\.\w+)+"""
+        self.parsed = _parse(re.sub(chains, self._in_backticks, text))
+        uses: list[tuple[str, bool]] = []
+        for factor in (factor for term in self.parsed for factor in term.factors):
+            if factor.eval_method.value == "lookup":
+                uses.append((factor.expr, False))
+            elif factor.eval_method.value == "python":
+                code = re.sub("`([^`]*)`", lambda found: f"Q({found[1]!r})", factor.expr)
+                with _blaming(text):
+                    uses += self._names_in(ast.parse(code.strip()), False)
+        self.names = list(dict.fromkeys(name for name, _ in uses))
+        self.codes = {name for name in self.names if (name, False) not in uses}  # only within C()
 
-def _names_in(node: ast.AST) -> Iterator[str]:
-    match node:
-        case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
-            yield name
-        case ast.Name(name) if name not in ("np", "contr"):
-            yield name
-        case _:
-            function = node.func if isinstance(node, ast.Call) else None
-            for child in ast.iter_child_nodes(node):
-                if not (child is function and isinstance(child, ast.Name)):
-                    yield from _names_in(child)
+    def _in_backticks(self, found: re.Match[str]) -> str:
+        starts = [found[0].rsplit(".", size)[0] for size in range(found[0].count("."))]
+        name = next((own for own in starts if found[1] and own in self._known), None)
+        return f"`{name}`{found[0].removeprefix(name)}" if name else found[0]
 
-
-def _is_only_wrapped(name: str, formula: str) -> bool:
-    """Whether the formula uses it as ``C(name)``, and in no other way."""
-    rest = re.sub(rf"\bC\(\s*`?{re.escape(name)}`?\s*(?=[,)])", "C(0", formula)
-    return rest != formula and name not in variables(rest)
+    def _names_in(self, node: ast.AST, is_wrapped: bool) -> Iterator[tuple[str, bool]]:
+        """formulaic's own list misses those in ``bs(day)``."""
+        match node:
+            case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
+                yield name, is_wrapped
+            case ast.Call(ast.Name(function), arguments, keywords):
+                for at, child in enumerate([*arguments, *keywords]):
+                    yield from self._names_in(child, function == "C" and not at)
+            case ast.Lambda(parameters, body):
+                bound = {own.arg for own in parameters.args}
+                yield from (own for own in self._names_in(body, False) if own[0] not in bound)
+            case ast.Name(name):
+                given = require("formulaic.transforms", "effects", "Estimating effects").TRANSFORMS
+                if name in self._known or name not in (*given, "int", "float", "str", "bool"):
+                    yield name, is_wrapped
+            case _:
+                for child in ast.iter_child_nodes(node):
+                    yield from self._names_in(child, False)
 
 
 def _group_name(value: float | pd.Timestamp) -> Any:
@@ -88,9 +102,9 @@ def _group_name(value: float | pd.Timestamp) -> Any:
 class Design:
     """The regression's columns, turned so that they are orthonormal over all the rows."""
 
-    def __init__(self, formula: str, frame: pd.DataFrame) -> None:
-        """``frame`` is typed, and has no missing cell."""
-        self.formula, self.frame = formula, frame
+    def __init__(self, formula: Formula, frame: pd.DataFrame) -> None:
+        """``frame`` is typed, and has no missing cell. The formula sees all of it at once."""
+        self.formula = formula
         for name in frame.select_dtypes("category"):
             if (n_groups := frame[name].nunique()) > _MOST_TERMS:
                 raise ValueError(
@@ -98,34 +112,37 @@ class Design:
                     f"{_MOST_TERMS:,}. Authors or patients belong in cluster."
                 )
         self._first_dates = {name: frame[name].min() for name in frame.select_dtypes("datetime")}
-        self._wrapped = [name for name in frame if _is_only_wrapped(name, formula)]
-        with _blaming(formula):
-            made = _parse(formula).get_model_matrix(
-                self._plain(self._sample()), context={}, output="sparse", na_action="ignore"
-            )
-        self._spec, self.terms = made.model_spec, list(made.model_spec.column_names)
+        self._matrix, self._spec, has_terms = self._made(frame, formula.parsed)
+        if not has_terms.all():
+            size = counted(int((~has_terms).sum()), "row")
+            note(f"The formula {quoted(formula.text)} gives {size} no group, so they are left out.")
+            frame = frame[has_terms]
+            self._matrix, self._spec, _ = self._made(frame, formula.parsed, may_lack=False)
+        self.frame, self.terms = frame, list(self._spec.column_names)
         if not 0 < len(self.terms) < min(len(frame), _MOST_TERMS + 2):
             raise ValueError(
-                f"The formula {quoted(formula)} has {counted(len(self.terms), 'term')} for "
+                f"The formula {quoted(formula.text)} has {counted(len(self.terms), 'term')} for "
                 f"{counted(len(frame), 'row')}. It needs fewer than the rows, from 1 to "
                 f"{_MOST_TERMS:,}."
             )
-        require_memory(32 * _HELD_ROWS * len(self.terms), "This formula", "Use fewer terms.")
-        self._held = made.toarray() if len(frame) <= _HELD_ROWS else None
+        require_memory(32 * _PART_ROWS * len(self.terms), "This formula", "Use fewer terms.")
         self._orthonormalise()
 
-    def _sample(self) -> pd.DataFrame:
-        """It has each column's extremes, and all values of those that could be groups."""
-        frame = self.frame
-        if len(frame) <= _HELD_ROWS:
-            return frame
-        rows: list[Any] = [np.random.default_rng(0).choice(len(frame), _HELD_ROWS, replace=False)]
-        for _, column in frame.items():
-            firsts = np.flatnonzero(~column.duplicated())
-            rows.append(
-                firsts if len(firsts) <= _MOST_TERMS else [column.argmin(), column.argmax()]
-            )
-        return frame.iloc[np.unique(np.concatenate(rows))]
+    def _made(
+        self, frame: pd.DataFrame, spec: Any, may_lack: bool = True
+    ) -> tuple[Any, Any, Array]:
+        """The terms, how they were made, and which rows have a value for each group."""
+        with _blaming(self.formula.text):
+            makers = require("formulaic.materializers", "effects", "Estimating effects")
+            maker = makers.PandasMaterializer(self._plain(frame), context={})
+            made = maker.get_model_matrix(spec, output="sparse", na_action="ignore")
+            has_terms = np.ones(len(frame), bool)
+            for factor in maker.factor_cache.values():
+                if factor.metadata.kind.value == "categorical":
+                    has_terms &= pd.notna(np.asarray(factor.values.__wrapped__))
+            if not may_lack and not has_terms.all():
+                raise ValueError("it gives some of the values no group.")
+        return made.tocsr(), made.model_spec, has_terms
 
     def _plain(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A date is the number of days since the first. A group is called 1, and not 1.0."""
@@ -133,7 +150,7 @@ class Design:
         for name in frame.select_dtypes("category"):  # pandas objects to any that the fit lacked
             frame[name] = frame[name].cat.remove_unused_categories()
         for name in frame.select_dtypes(["datetime", float]):
-            if name in self._wrapped:
+            if name in self.formula.codes:
                 frame[name] = frame[name].astype("category").map(_group_name).astype(object)
             elif name in self._first_dates:
                 frame[name] = (frame[name] - self._first_dates[name]) / pd.Timedelta(days=1)
@@ -141,16 +158,23 @@ class Design:
 
     def evaluate(self, frame: pd.DataFrame) -> Array:
         """The formula's terms for any values of the covariates."""
-        with _blaming(self.formula):
-            return self._spec.get_model_matrix(self._plain(frame), context={}).toarray()
+        return self._made(frame, self._spec, may_lack=False)[0].toarray()
 
-    def _terms_of(self, rows: slice) -> Array:
-        return self.evaluate(self.frame.iloc[rows]) if self._held is None else self._held[rows]
+    def require_own_values(self) -> None:
+        """Before `evaluate`: a row's terms must be the same when it stands alone."""
+        ends = (own.argsort().iloc[[0, -1]] for _, own in self.frame.items())
+        for row in {0, *chain.from_iterable(ends)}:
+            alone, among = self.evaluate(self.frame.iloc[[row]]), self._matrix[[row]].toarray()
+            if not (is_same := np.isclose(alone, among)[0]).all():
+                raise ValueError(
+                    f"The term {quoted(self.terms[is_same.argmin()])} depends on other rows, so "
+                    "it means nothing at new values. Write its number out, or make it a covariate."
+                )
 
     def _orthonormalise(self) -> None:
         triangle: Any = np.zeros((0, len(self.terms)))
-        for start in range(0, len(self.frame), _HELD_ROWS):
-            values = self._terms_of(slice(start, start + _HELD_ROWS))
+        for start in range(0, len(self.frame), _PART_ROWS):
+            values = self._matrix[start : start + _PART_ROWS].toarray()
             if not (is_finite := np.isfinite(values).all(axis=0)).all():
                 raise ValueError(
                     f"The term {quoted(self.terms[is_finite.argmin()])} is infinite or undefined "
@@ -164,7 +188,7 @@ class Design:
         self.basis: Array = directions[is_kept].T / sizes[is_kept] / self._scales[:, None]
 
     def rows(self, rows: slice) -> Array:
-        return self._terms_of(rows) @ self.basis
+        return self._matrix[rows] @ self.basis
 
     def can_estimate(self, contrasts: Array) -> Array:
         """Whether the data determine each of these weighted sums of the terms' coefficients."""

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dpfm._data.column_types import as_groups, typed
+from dpfm._data.joining import in_row_order
+from dpfm._data.matching import as_text, group_key
 from dpfm._posterior import Posterior
-from dpfm._read.cells import as_text
 from dpfm._results import decisions
-from dpfm._results.covariates import gather, typed
-from dpfm._results.design import Design, variables
+from dpfm._results.covariates import covariate_names, gather
+from dpfm._results.design import Design, Formula
 from dpfm._results.regression import Corpus, Regression, regress
 from dpfm._results.unmixing import Unmixing
 from dpfm._utils.checks import real_number
@@ -28,17 +30,42 @@ class Study:
     """Rows with their covariates, typed, and perhaps their clusters."""
 
     def __init__(
-        self, posterior: Posterior, X: Any, covariates: Any, names: list[str] | None, cluster: Any
+        self, posterior: Posterior, X: Any, covariates: Any, by: Any, formula: Any, cluster: Any
     ) -> None:
+        """The covariates are those of ``formula``, or else of ``by``, or else all."""
         self.posterior, self.corpus = posterior, Corpus(posterior.columns, X)
-        is_named = isinstance(cluster, str)
-        wanted = None if names is None else names + [cluster] * is_named
-        found = gather(self.corpus.X, covariates, wanted)
-        if is_named:
-            own = found if cluster in found else gather(self.corpus.X, covariates, [cluster])
-            cluster = own[cluster]
+        X, self.by, self.formula = self.corpus.X, [] if by is None else _as_names(by), None
+        if formula is not None:
+            self.formula = Formula(formula, self.by + covariate_names(X, covariates))
+        names = self.formula.names if self.formula else self.by
+        if self.formula and not names:
+            raise ValueError(f"The formula {quoted(formula)} names no covariate.")
+        if absent := [name for name in self.by if name not in names]:
+            raise ValueError(f"The formula {quoted(formula)} does not use {listed(absent)}.")
+        given = {self.by[0]: by} if isinstance(by, pd.Series) else {}
+        wanted = [name for name in names if name not in given] + [cluster] * isinstance(
+            cluster, str
+        )
+        found = (
+            gather(X, covariates, wanted if names else None)
+            if wanted or not names
+            else pd.DataFrame()
+        )
+        for name, values in given.items():
+            found[name] = gather(X, values.rename(name))[name]
+        if isinstance(cluster, str):
+            cluster = (found if cluster in found else gather(X, covariates, [cluster]))[cluster]
+        else:
+            cluster = in_row_order(X, cluster, "clusters")
         self.clusters = None if cluster is None else _cluster_numbers(cluster, len(found))
-        columns = {name: typed(found[name]) for name in (found if names is None else names)}
+        columns, codes = {}, self.formula.codes if self.formula else ()
+        for name in names or found:
+            try:
+                columns[name] = typed(found[name], found.attrs.get("thousands"), name in codes)
+            except ValueError as error:
+                if names:
+                    raise
+                note(f"{error} It is left out.")
         self.frame = pd.DataFrame(columns, found.index)
         if len(decisions.classes(posterior)):
             note(
@@ -71,7 +98,11 @@ class Study:
             )
         return Unmixing(self.posterior, layer)
 
-    def regress(self, design: Design, is_kept: Array, unmixing: Unmixing) -> Regression:
+    def design(self, frame: pd.DataFrame) -> Design:
+        return Design(self.formula, frame) if self.formula else plain_design(frame)
+
+    def regress(self, design: Design, unmixing: Unmixing) -> Regression:
+        is_kept = self.frame.index.isin(design.frame.index)
         clusters = None if self.clusters is None else pd.factorize(self.clusters[is_kept])[0]
         return regress(self.corpus, is_kept, design, unmixing, clusters)
 
@@ -82,8 +113,7 @@ def _cluster_numbers(cluster: Any, n_rows: int) -> Array:
         raise ValueError(
             f"cluster must be a covariate's name, or a value for each of {counted(n_rows, 'row')}."
         )
-    names = pd.Series(np.asarray(cluster, object)).map(as_text, na_action="ignore")
-    return pd.factorize(names.mask(names == ""))[0]
+    return as_groups(pd.Series(np.asarray(cluster, object))).cat.codes.to_numpy()
 
 
 def _labelled(
@@ -116,17 +146,14 @@ def effects(
     level: Any,
     cluster: Any,
 ) -> pd.DataFrame:
-    level, names = _level(level), variables(formula)
-    if not names:
-        raise ValueError(f"The formula {quoted(formula)} names no covariate.")
-    study = Study(posterior, X, covariates, names, cluster)
-    unmixing, is_kept = study.unmixing(layer), study.usable(names)
-    frame = study.frame[is_kept]
+    study = Study(posterior, X, covariates, None, "" if formula is None else formula, cluster)
+    level, names, unmixing = _level(level), list(study.frame), study.unmixing(layer)
+    frame = study.frame[study.usable(names)]
     if constant := [name for name in names if frame[name].nunique() < 2]:
         raise ValueError(f"The covariate {quoted(constant[0])} is the same in every usable row.")
-    design = Design(formula, frame)
+    design = study.design(frame)
     design.require_distinct_terms()
-    fit, terms = study.regress(design, is_kept, unmixing), pd.DataFrame({"term": design.terms})
+    fit, terms = study.regress(design, unmixing), pd.DataFrame({"term": design.terms})
     is_shown = (terms.term != "Intercept").to_numpy()
     table = _labelled(posterior, layer, level, fit, terms[is_shown], np.eye(len(terms))[is_shown])
     ratios = table.estimate.abs() / np.maximum(table.std_error, 1e-12)
@@ -136,7 +163,9 @@ def effects(
     return table
 
 
-def as_names(by: Any) -> list[str]:
+def _as_names(by: Any) -> list[str]:
+    if isinstance(by, pd.Series):
+        return ["by" if by.name is None else str(by.name)]
     names = [by] if isinstance(by, str) else list(by) if np.iterable(by) else []
     if not names or not all(isinstance(name, str) for name in names):
         raise ValueError(f"by must be the name of a covariate, or several; got {by!r}.")
@@ -163,7 +192,7 @@ def plain_design(frame: pd.DataFrame) -> Design:
                 f"The covariate {quoted(name)} has {n_groups:,} groups in {len(frame):,} rows, "
                 "which are too many to compare."
             )
-    return Design(" * ".join(parts), by_place(frame))
+    return Design(Formula(" * ".join(parts), ()), by_place(frame))
 
 
 def by_place(frame: pd.DataFrame) -> pd.DataFrame:
@@ -173,8 +202,9 @@ def by_place(frame: pd.DataFrame) -> pd.DataFrame:
 def between(first: Any, last: Any) -> pd.Series:
     if not isinstance(first, pd.Timestamp):
         return pd.Series(np.linspace(first, last, CURVE_POINTS))
-    dates = pd.Series(pd.date_range(first, last, CURVE_POINTS))
-    is_long = last - first >= pd.Timedelta(days=CURVE_POINTS)
+    start, length = first.asm8, last.asm8 - first.asm8  # pandas 2 has no range before 1677
+    dates = pd.Series(start + length * np.linspace(0, 1, CURVE_POINTS))
+    is_long = length >= np.timedelta64(CURVE_POINTS, "D")
     return dates.dt.round("D" if is_long else "s").clip(first, last)
 
 
@@ -186,8 +216,10 @@ def _values(column: pd.Series, given: Any, has_formula: bool) -> pd.Series:
         return column.drop_duplicates().sort_values()
     values = pd.Series(given if np.ndim(given) else [given], name=column.name)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        groups = {as_text(group): group for group in column.unique()}
-        values = values.map(lambda value: groups.get(as_text(value))).astype(column.dtype)
+        groups = {group_key(as_text(group)): group for group in column.unique()}
+        values = values.map(lambda value: groups.get(group_key(as_text(value)))).astype(
+            column.dtype
+        )
     elif (values := typed(values)).dtype.kind != column.dtype.kind:
         values = values[:0]
     elif not has_formula:
@@ -218,7 +250,7 @@ def _margins(design: Design, grid: pd.DataFrame) -> Array:
 def expected_shares(
     posterior: Posterior,
     X: Any,
-    by: str | Sequence[str],
+    by: str | Sequence[str] | pd.Series,
     formula: str | None,
     covariates: Any,
     layer: int,
@@ -226,16 +258,14 @@ def expected_shares(
     cluster: Any,
     at: Mapping[str, Any] | None,
 ) -> pd.DataFrame:
-    level, shown, at = _level(level), as_names(by), {} if at is None else at
-    names = shown if formula is None else variables(formula)
-    if absent := [name for name in shown if name not in names]:
-        raise ValueError(f"The formula {quoted(formula)} does not use {listed(absent)}.")
+    study = Study(posterior, X, covariates, () if by is None else by, formula, cluster)
+    level, shown, at = _level(level), study.by, {} if at is None else at
     if not isinstance(at, Mapping) or not set(at) <= set(shown):
         raise ValueError(f"at must be a dict of values for some of {listed(shown)}; got {at!r}.")
-    study = Study(posterior, X, covariates, names, cluster)
-    unmixing, is_kept = study.unmixing(layer), study.usable(names)
-    frame = study.frame[is_kept]
-    design = plain_design(frame) if formula is None else Design(formula, frame)
+    unmixing, frame = study.unmixing(layer), study.frame[study.usable(list(study.frame))]
+    design = study.design(frame)
+    design.require_own_values()
+    frame = frame.loc[design.frame.index]
     values = [_values(frame[name], at.get(name), formula is not None) for name in shown]
     grid = pd.MultiIndex.from_product(values, names=shown).to_frame(index=False)
     if formula is None:
@@ -247,7 +277,7 @@ def expected_shares(
     for name in lines.select_dtypes(float):
         if ((lines[name] % 1 == 0) & (lines[name].abs() < 2**53)).all():
             lines[name] = lines[name].astype(np.int64)
-    fit = study.regress(design, is_kept, unmixing)
+    fit = study.regress(design, unmixing)
     return _labelled(posterior, layer, level, fit, lines, sums[is_known])
 
 

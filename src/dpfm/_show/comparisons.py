@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dpfm._posterior import Posterior
-from dpfm._results.effects import Study, as_names, between, by_place, is_curve, plain_design
+from dpfm._results.effects import Study, between, by_place, is_curve, plain_design
 from dpfm._results.unmixing import Unmixing
 from dpfm._show.effect_figures import as_labels
 from dpfm._utils.notes import listed, note
@@ -26,7 +26,7 @@ def summarise(
         return []
     if X is None:
         raise ValueError("Covariates can be shown only if the data are given.")
-    study = Study(posterior, X, covariates, None if by is None else as_names(by), cluster)
+    study = Study(posterior, X, covariates, by, None, cluster)
     names = list(study.frame)
     if by is None:
         keys = [cluster if isinstance(cluster, str) else None, _row_title(X)]
@@ -80,7 +80,7 @@ def _compare(study: Study, name: str, unmixings: list[Unmixing]) -> dict[str, An
     design = plain_design(own if "places" in details else own.astype("category"))
     sums, layers = design.evaluate(by_place(values.to_frame())), []
     for unmixing in unmixings:
-        table = study.regress(design, is_kept, unmixing).estimate(sums, 0.95)
+        table = study.regress(design, unmixing).estimate(sums, 0.95)
         lines = table[["estimate", "lower", "upper"]].clip(0, 1).round(5).to_numpy()
         by_factor = lines.reshape(-1, len(values), 3).tolist()
         layers.append(dict(zip(unmixing.factors.tolist(), by_factor, strict=True)))

@@ -4,9 +4,20 @@ from typing import Any
 
 from dpfm._recipe import Recipe
 
+# The word rules of each number that a release saved. 0.2.0 saved none.
+_WORD_RULES = {None: (), 2: ("plain i", "cut stop words")}
+
+
+def upgraded_recipe(tree: dict[str, Any]) -> dict[str, Any]:
+    """Word rules go by their names. A recipe that is up to date comes back as it is."""
+    saved = tree.get("word_rules")
+    if tree.get("stop_words") is None or isinstance(saved, list | tuple):
+        return tree
+    return tree | {"word_rules": _WORD_RULES[saved]}
+
 
 def upgraded_counts(state: dict[str, Any]) -> dict[str, Any]:
     """A pickle of 0.2.0 has no kinds of columns, and its recipe is a dict."""
-    if isinstance(state["_recipe"], dict):
-        state = state | {"_recipe": Recipe.from_tree(state["_recipe"])}
-    return {"feature_groups": None} | state
+    saved = state["_recipe"]
+    recipe = Recipe.from_tree(upgraded_recipe(saved if isinstance(saved, dict) else saved.tree()))
+    return {"feature_groups": None} | state | {"_recipe": recipe}
