@@ -176,11 +176,10 @@ def as_pandas(X: Any) -> Any:
         return X
     if isinstance(X, pa.RecordBatch):
         return X.to_pandas(integer_object_nulls=True)
+    if hasattr(type(X), "npartitions") and hasattr(type(X), "index"):  # Dask's
+        return X.compute()
     other = nw.from_native(X, allow_series=True, pass_through=True)
-    if isinstance(other, nw.LazyFrame):  # Dask's has an index, which narwhals would drop
-        return as_pandas(
-            X.compute() if hasattr(type(X), "compute") else other.collect().to_native()
-        )
+    other = other.collect() if isinstance(other, nw.LazyFrame) else other
     if isinstance(other, nw.DataFrame | nw.Series):
         return other.to_arrow().to_pandas(integer_object_nulls=True)
     return X

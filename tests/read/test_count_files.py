@@ -71,7 +71,6 @@ def by_scipy(dense, rng):
 
 
 @pytest.mark.parametrize(("name", "write"), [*WRITERS.items(), ("mtx", by_scipy)])
-@pytest.mark.filterwarnings("ignore:.*is not UTF-8")
 def test_damage_gives_an_error_or_sound_counts(tmp_path, name, write):
     rng, n_refused = np.random.default_rng(0), 0
     for _ in range(200):

@@ -174,7 +174,7 @@ def test_symbols_do_not_sway_the_encoding(tmp_path, text, encoding):
 
 def test_an_encoding_that_cannot_be_recognised_is_asked_for(tmp_path, monkeypatch):
     path = saved(tmp_path / "t.csv", "text\ncafé\n".encode("utf-16-le"))
-    with pytest.raises(ValueError, match="UTF-16 without its mark.*encoding="):
+    with pytest.raises(ValueError, match=r"UTF-16 without its mark.*encoding="):
         read(path)
     assert cells(read(path, encoding="utf-16-le")) == {(0, "café"): 1}
     monkeypatch.setattr(files, "_LARGEST", 10)

@@ -101,3 +101,52 @@ def test_an_anndata_without_a_main_matrix(tmp_path, backed):
 def test_numbers_in_names_stay(tmp_path, names):
     vocab = saved(tmp_path / "v.txt", "\n".join(names))
     assert list(read(np.eye(2), vocab=vocab).feature_names) == names
+
+
+@pytest.mark.parametrize("kind", ["batch", "batches", "dask", "lazy polars"])
+def test_other_frames_are_matched_by_name(kind):
+    frame = pd.DataFrame({"oak": [9, 0, 7], "elm": [0, 8, 0], "ash": [1, 1, 5]})
+    model, turned = DPFM(2, max_iter=10).fit(frame), frame.iloc[:, ::-1]
+    if kind == "dask":
+        X = pytest.importorskip("dask.dataframe").from_pandas(turned, 1)
+    elif kind == "lazy polars":
+        X = pytest.importorskip("polars").from_pandas(turned).lazy()
+    else:
+        X = pa.RecordBatch.from_pandas(turned)
+    assert_array_equal(model.transform([X] if kind == "batches" else X), model.transform(frame))
+
+
+def test_columns_that_are_called_by_numbers_are_matched_by_them():
+    frame = pd.DataFrame([[9, 0, 1], [0, 8, 1], [7, 0, 5]])
+    frames = [frame, frame.iloc[:, ::-1], frame[[1, 2, 0]]]
+    for first in frames:
+        model = DPFM(2, max_iter=10).fit(first)
+        for other in frames:
+            assert_array_equal(model.transform(other), model.transform(first.to_numpy()))
+
+
+def test_polars_categories():
+    polars = pytest.importorskip("polars")
+    frame = polars.DataFrame({"text": ["owls", "wrens"], "a": ["x", "y"], "b": ["x", "y"]})
+    found = read(frame.cast({"a": polars.Categorical, "b": polars.Enum(["y", "x"])})).metadata
+    assert list(found.a) == ["x", "y"] and list(found.b.cat.categories) == ["y", "x"]
+
+
+def test_a_model_of_a_layer_reads_that_layer():
+    counts = np.array([[9, 0, 1], [0, 8, 1], [7, 0, 5]])
+    data = pytest.importorskip("anndata").AnnData(counts[::-1], layers={"unspliced": counts})
+    model = DPFM(2, max_iter=10).fit(read(data, variable="unspliced"))
+    assert_array_equal(model.transform(data), model.transform(counts))
+    del data.layers["unspliced"]
+    with pytest.warns(UserWarning, match="no layer 'unspliced'"):
+        assert_array_equal(model.transform(data), model.transform(counts[::-1]))
+
+
+def test_an_anndata_of_lazy_sparse_blocks():
+    anndata, array = pytest.importorskip("anndata"), pytest.importorskip("dask.array")
+    data = anndata.AnnData(array.from_array(np.eye(4), (2, 4)).map_blocks(sparse.csr_matrix))
+    assert_array_equal(read(data).matrix.toarray(), np.eye(4))
+
+
+def test_masked_cells_are_not_counted():
+    assert read(np.ma.masked_greater(np.arange(12).reshape(3, 4), 5)).matrix.sum() == 15

@@ -10,6 +10,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dpfm import read
 from dpfm._read import delimited
@@ -312,3 +314,17 @@ def test_a_surveys_answers_and_covariates(data_folder):
     counts, notes = read_noting(data_folder / "gadarian" / "responses.csv")
     assert len(counts) == 341 and list(counts.metadata) == ["treatment", "pid_rep"]
     assert "'response'" in notes and "% of the tokens" in notes
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(
+    st.lists(st.lists(st.text('aé,;§"\n', max_size=4), max_size=4), min_size=1, max_size=8),
+    st.sampled_from(",;§"),
+    st.integers(1, 30),
+)
+def test_ragged_records_and_their_lines_survive_any_cut(rows, mark, size):
+    file, dialect = io.StringIO(as_csv(rows, delimiter=mark)), delimited.Dialect(mark, True)
+    blocks = dialect.blocks("t.csv", file, lambda: file.read(size))
+    found = [(line, list(row)) for block in blocks for line, row in dialect.records(*block)]
+    lines = [1 + as_csv(rows[:at], delimiter=mark).count("\n") for at in range(len(rows))]
+    assert found == list(zip(lines, rows, strict=True))

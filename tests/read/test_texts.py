@@ -38,10 +38,8 @@ def test_the_rules_can_be_changed(tmp_path):
 
 def test_the_user_is_told_what_the_limits_drop():
     notes = read_noting(["owls owls larks", "owls", "wrens", ""], min_df=2)[1]
-    assert (
-        "drop 2 of 3 words, with 40.0% of the tokens, and so empty 1 row. The commonest are 'larks', 'wrens'."
-        in notes
-    )
+    assert "drop 2 of 3 words, with 40.0% of the tokens, and so empty 1 row." in notes
+    assert "The commonest are 'larks', 'wrens'." in notes
 
 
 @pytest.mark.filterwarnings("ignore:The limits")
@@ -55,7 +53,7 @@ def test_frequency_limits():
     ]
     assert list(read(texts, min_df=1, max_df=3).feature_names) == ["lone", "rare"]
     with pytest.raises(ValueError, match="min_df=90"):
-        read(texts, min_df=90)
+        read(texts, min_df=90, max_df=0.5)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, Counts, as_groups, as_names, as_pandas, as_table
 from dpfm._data import shards, sources
-from dpfm._data.matching import in_columns
+from dpfm._data.matching import in_columns, move_columns
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note
 
@@ -47,7 +47,9 @@ def _in_columns(columns: Columns, X: Any, name: str = "X") -> Counts:
         if given is None and columns.names is not None and set(columns.names) == set(numbers):
             counts.feature_names = numbers
         elif columns.names is None and given is not None and set(given) == set(numbers):
-            counts = counts[:, np.argsort(given.astype(int))]
+            counts = counts._with(
+                move_columns(counts.matrix, given.astype(int), len(given)), Columns(len(given))
+            )
     counts = in_columns(counts, name, columns)
     if counts.shape[1] != columns.size:
         raise ValueError(

@@ -15,8 +15,8 @@ from dpfm._data.sources import is_dask_array, is_streamed
 from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note, quoted
 
-# What pandas, R and readr call an index that has no name of its own
-UNTITLED = re.compile(r"|unnamed: 0(\.\d)?|\.\.\.1|__index_level_0__|index|level_0|x", re.I)
+UNNAMED = r"|unnamed: 0(\.\d)?|\.\.\.1|__index_level_0__"  # as libraries call a saved index
+UNTITLED = re.compile(f"{UNNAMED}|index|level_0|x", re.IGNORECASE)  # and once it is read again
 
 
 def row_details(X: Any) -> Iterator[pd.DataFrame]:
@@ -146,13 +146,14 @@ def line_up(rows: pd.DataFrame, given: pd.DataFrame, what: str) -> Array:
         own.dtype.kind == "i" and not own.is_monotonic_increasing
         for own in (rows.index, given.index)
     ]
-    doubts = [(a.keys, b.keys, quoted(b.cells.name)) for a, b in shared]
-    doubts += [(rows.index.astype(str), given.index.astype(str), "the index")] * all(is_shuffled)
-    for own, theirs, name in doubts:
-        if not own.equals(theirs) and sorted(own) == sorted(theirs):
+    doubts = [(a.keys, b.keys, a.is_distinct, quoted(b.cells.name)) for a, b in shared]
+    if all(is_shuffled):
+        doubts.append((rows.index, given.index, False, "the index"))
+    for own, theirs, is_key, name in doubts:
+        if not own.equals(theirs) and (is_key or sorted(own) == sorted(theirs)):
             raise ValueError(
-                f"The {what} have {name} in another order than the rows, but that is no key. Give "
-                "both a column of the rows' names."
+                f"The {what} cannot be joined by {name}, nor in order: they have {listed(theirs)} "
+                f"where the rows have {listed(own)}. Give both sides a column of the rows' names."
             )
     has_names = any(own.is_index and not own.is_bare for own in ours)
     if not is_series and (has_names or any(is_shuffled)) and not rows.index.equals(given.index):

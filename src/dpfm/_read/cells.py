@@ -32,7 +32,8 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*([.,]\d+)?", re.ASCII
 
 
 def as_name(cell: Any) -> str:
-    return trimmed(as_text(cell))
+    is_plain = type(cell) is str and cell.isalnum() and cell.isascii()  # the usual cell, at speed
+    return cell if is_plain else trimmed(as_text(cell))
 
 
 def as_count(cell: Any, thousands: str | None = None) -> int:

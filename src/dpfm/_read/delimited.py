@@ -90,7 +90,9 @@ class Dialect(NamedTuple):
     def split(self, text: str, first: int, width: int) -> Chunk | list[Numbered]:
         """Whole records, from line ``first``: as cells if all have this width, else one by one."""
         places, values, others = self._table(text, width)
-        if not others and len(places) == text.count("\n") and (values[places[:, 0]] != "").all():
+        # Arrow fills a blank line with empty fields, and does not count a field's line breaks.
+        is_even = not others and (values != "")[places].any(axis=1).all()
+        if is_even and (not self.quoting or '"' not in text or len(places) == text.count("\n")):
             lines = first + np.arange(len(places))
             return Cells(lines, places, values), np.full(len(places), width)
         widths = np.full(len(places) + len(others), width)
@@ -103,7 +105,7 @@ class Dialect(NamedTuple):
         numbered, texts, line = list[Numbered](), text.split("\n"), first
         for size in widths.tolist():
             record = tuple(next(by_width[size]))
-            numbered.append((line, record if texts[line - first] else ()))
+            numbered.append((line, record if texts[line - first].strip(" ") else ()))
             line += 1 + "".join(record).count("\n")
         return numbered
 

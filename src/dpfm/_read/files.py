@@ -36,12 +36,14 @@ def suffix(path: Path) -> str:
 @contextmanager
 def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
     """``seekable`` is for the binary formats, whose libraries jump about in a file."""
-    with path.open("rb") as file:
-        start = file.read(10)
-    opener = next((own for mark, own in _COMPRESSED.items() if start.startswith(mark)), open)
     try:
-        with opener(path, "rb") as file:
-            yield io.BytesIO(file.read()) if seekable and opener is not open else file
+        with path.open("rb") as raw:
+            start = raw.peek(10)
+            opener = next(
+                (own for mark, own in _COMPRESSED.items() if start.startswith(mark)), None
+            )
+            with opener(raw) if opener else raw as file:
+                yield io.BytesIO(file.read()) if seekable and opener else file
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
         raise ValueError(f"{path} is truncated or damaged ({error}).") from error
 
@@ -52,13 +54,13 @@ def find_encoding(path: Path) -> str:
         if len(data := file.read(_LARGEST + 1)) > _LARGEST:
             return "utf_8"
     found = from_bytes(data, 1, 0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    return found.encoding if found else "utf_8"  # which then fails, with the place of the fault
+    return found.encoding if found else WESTERN
 
 
-def choose_encoding(path: Path, given: str | None) -> str:
-    if (encoding := given or find_encoding(path)) == WESTERN and not given:
+def report_latin(path: Path, encoding: str) -> None:
+    """Nearly any bytes decode as that, so it may be wrong."""
+    if encoding == WESTERN:
         note(f"{path} is not UTF-8, so it is read as Latin-1. If it is not, set encoding=.")
-    return encoding
 
 
 def is_binary(start: str) -> bool:
@@ -79,7 +81,9 @@ def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[
 
 def read_lines(path: Path, encoding: str | None = None, are_rows: bool = False) -> Iterator[str]:
     """Lines without their outer spaces. Blank ones count, except at the end."""
-    with open_text(path, choose_encoding(path, encoding)) as file:
+    if encoding is None:
+        report_latin(path, encoding := find_encoding(path))
+    with open_text(path, encoding) as file:
         n_blank = 0
         for line in map(str.strip, file):
             if is_binary(line):

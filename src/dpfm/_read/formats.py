@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dpfm._read import count_files, matrices, texts
 from dpfm._read.delimited import DelimitedTable
+from dpfm._read.files import report_latin
 from dpfm._read.options import CELLS, TEXT_RULES
 from dpfm._read.recognise import recognise
 from dpfm._read.records import JsonTable, read_parquet
@@ -47,4 +48,6 @@ def open_path(path: Path, request: Request) -> ReadResult | Table:
         raise ValueError(f'{path} is a {"folder" if path.is_dir() else "file"}, unlike "{name}".')
     read, usable = _FORMATS[name]
     request.heed(usable, f'{path}, whose format is "{name}"')
+    if "encoding" in usable and path.is_file() and not request.options.encoding:
+        report_latin(path, request.encoding_of(path))
     return read(path, request)

@@ -1,10 +1,12 @@
 """What a table is (texts, a long table or a wide one), and which column plays which part."""
 
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from dpfm._data.joining import UNNAMED
 from dpfm._data.matching import folded
 from dpfm._read.cells import as_count, is_numeric
 from dpfm._read.options import LAYOUT
@@ -16,8 +18,7 @@ from dpfm._utils.notes import listed, note, quoted
 _TEXT_NAMES = ("text", "texts", "body", "content", "abstract", "tokens")
 _COUNT_NAMES = ("count", "counts", "n", "freq", "frequency")
 _ITEM_NAMES = ("item", "word", "term", "token", "feature", "drug", "gene", "code", "product")
-_UNNAMED = r"|unnamed: 0(\.\d)?|\.\.\.1|__index_level_0__"  # as libraries call a saved index
-_IDENTIFIER = re.compile(rf"(?i:{_UNNAMED}|id|index|row|level_0|.*[ _.-]id)|.*[a-z](Id|ID)")
+_IDENTIFIER = re.compile(rf"(?i:{UNNAMED}|id|index|row|level_0|.*[ _.-]id)|.*[a-z](Id|ID)")
 PROSE = 5  # words in a typical cell
 
 
@@ -41,6 +42,7 @@ class Layout:
         self.table, self._request, options = table, request, request.options
         is_stated = options.text_column is not None or options.item_column is not None
         self.roles: dict[str, int] = {}
+        self._is_textual = cache(self._holds_text)
         for role in LAYOUT:  # the user's columns, and those of the model's that this table has
             name, is_given = request.setting(role), getattr(options, role) is not None
             is_overruled = is_stated and role in ("text_column", "item_column")
@@ -87,7 +89,7 @@ class Layout:
         taken, names = {*self.roles.values(), *self.metadata}, enumerate(self.table.columns)
         return [at for at, name in names if at not in taken and (name or self.table.sample(at, 1))]
 
-    def _is_textual(self, column: int) -> bool:
+    def _holds_text(self, column: int) -> bool:
         """By most cells, so that a stray word among counts is reported with its line."""
         cells, is_category = self.table.sample(column, 40), self.table.category(column) is not None
         return is_category or 2 * sum(map(is_numeric, cells)) < len(cells)
@@ -98,7 +100,7 @@ class Layout:
     def _is_index(self, column: int) -> bool:
         """Whether it holds the row numbers that pandas and R save beside a table."""
         name = self.table.columns[column]
-        if column < 2 and re.fullmatch(_UNNAMED, name.lower()):
+        if column < 2 and re.fullmatch(UNNAMED, name.lower()):
             return not self._is_textual(column) and (column == 0 or bool(name))
         if name != "X" and not _IDENTIFIER.fullmatch(name):
             return False

@@ -1,6 +1,7 @@
 """Matrices that another library reads whole: SciPy's, MATLAB's and AnnData's."""
 
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import io, sparse
 
-from dpfm._counts import anndata_layers, anndata_part, as_counts, as_groups, as_names, as_table
+from dpfm._counts import (
+    Counts,
+    anndata_layers,
+    anndata_part,
+    as_counts,
+    as_groups,
+    as_names,
+    as_table,
+)
 from dpfm._data.shards import read_parts
 from dpfm._read.entries import require_plausible
 from dpfm._read.files import open_bytes
@@ -38,13 +47,13 @@ def read_npz(path: Path, request: Request) -> ReadResult:
     return add_matrix(matrix, str(path), request)
 
 
-def read_shards(folder: Path, request: Request) -> ReadResult:
-    parts, n_rows = [], 0
-    for _, part in read_parts(folder):
+def _add_parts(parts: Iterable[Counts], request: Request) -> ReadResult:
+    details, n_rows = [], 0
+    for part in parts:
         request.entries.add_matrix(part.matrix, n_rows)
         n_rows += part.shape[0]
-        parts.append((part.row_names, part.labels, part.metadata))
-    names, labels, metadata = zip(*parts, strict=True)
+        details.append((part.row_names, part.labels, part.metadata))
+    names, labels, metadata = zip(*details, strict=True)
     return ReadResult(
         (n_rows, part.shape[1]),
         feature_names=part.feature_names,
@@ -54,6 +63,15 @@ def read_shards(folder: Path, request: Request) -> ReadResult:
         recipe=part._recipe.tree(),
         feature_groups=part.feature_groups,
     )
+
+
+def read_shards(folder: Path, request: Request) -> ReadResult:
+    return _add_parts((part for _, part in read_parts(folder)), request)
+
+
+def read_table_of_counts(X: Any, request: Request) -> ReadResult:
+    """Anything that an estimator takes."""
+    return _add_parts([as_table(X, "The input")], request)
 
 
 def _strings(variable: Array) -> Array:
@@ -129,17 +147,3 @@ def read_h5ad(path: Path, request: Request) -> ReadResult:
         with warnings.catch_warnings(action="ignore"):
             data = anndata.read_h5ad(file)
     return read_anndata(data, str(path), request)
-
-
-def read_table_of_counts(X: Any, request: Request) -> ReadResult:
-    """Anything that an estimator takes."""
-    counts = as_table(X, "The input")
-    request.entries.add_matrix(counts.matrix)
-    details = counts.feature_names, counts.row_names, counts.labels, counts.metadata
-    return ReadResult(
-        counts.shape,
-        "columns",
-        *details,
-        recipe=counts._recipe.tree(),
-        feature_groups=counts.feature_groups,
-    )

@@ -88,9 +88,7 @@ class Reading:
     def _label(self, labels: Any, merge: bool) -> None:
         found, n_rows = self.found, self.found.shape[0]
         if labels is not None:
-            rows = pd.DataFrame(
-                found.metadata, pd.RangeIndex(n_rows) if found.metadata is None else None
-            )
+            rows = pd.DataFrame(index=range(n_rows)) if found.metadata is None else found.metadata
             rows = rows if found.row_names is None else rows.set_axis(found.row_names)
             if isinstance(labels, str | os.PathLike):
                 labels = read_labels(Path(labels), rows)
@@ -136,10 +134,11 @@ class Reading:
             self.found, shape=shape, feature_names=names, targets=targets, feature_groups=groups
         )
 
-    def _column_sums(self, of_counts: bool) -> Array:
-        sums = np.zeros(self.found.shape[1])
+    def _column_sums(self) -> Array:
+        """Each column's number of rows, and of tokens."""
+        sums = np.zeros((2, self.found.shape[1]))
         for block in self._matrices():
-            sums += np.bincount(block.indices, block.data if of_counts else None, len(sums))
+            sums += [np.bincount(block.indices, own, sums.shape[1]) for own in (None, block.data)]
         return sums
 
     def _match(self, wanted: Columns) -> None:
@@ -159,7 +158,7 @@ class Reading:
                 places = as_columns(given, wanted)
             else:
                 places = match_columns(self.found.columns, wanted)
-            report_mismatch(self.name, given, wanted.names, places, self._column_sums(True), kind)
+            report_mismatch(self.name, given, wanted.names, places, self._column_sums()[1], kind)
             self._move(places, wanted.names, wanted.groups)
         if wanted.groups is not None:
             self.found.feature_groups = wanted.groups
@@ -170,7 +169,7 @@ class Reading:
         defaults = (fewest, 1.0, _MOST_WORDS) if with_defaults else (0, 1.0, width)
         least, most, size = map(options.given().get, LIMITS, defaults)
         bounds = [limit * n_rows if isinstance(limit, float) else limit for limit in (least, most)]
-        spread = self._column_sums(of_counts=False)
+        spread, totals = self._column_sums()
         allowed = np.flatnonzero((spread >= bounds[0]) & (spread <= bounds[1]))
         kept = np.sort(allowed[np.argsort(-spread[allowed], kind="stable")[:size]])
         if len(kept) == width:
@@ -183,17 +182,15 @@ class Reading:
             raise ValueError(f"Nothing in {self.name} is within {limits}. Widen those limits.")
         places = np.full(width, -1)
         places[kept] = np.arange(len(kept))
-        sums = [(own.sum(axis=1), own @ (places >= 0)) for own in self._matrices()]
-        before, after = np.hstack(sums)
-        if dropped := before.sum() - after.sum():
-            limits = f"min_df={least}, max_df={most} and max_features={size}"
-            emptied = counted(int(((before > 0) & (after == 0)).sum()), "row")
-            totals = self._column_sums(of_counts=True) * (places < 0)
-            commonest = names[np.argsort(-totals, kind="stable")[: min(8, width - len(kept))]]
+        if (dropped := totals * (places < 0)).any():
+            sums = ((own.sum(axis=1), own @ (places >= 0)) for own in self._matrices())
+            emptied = sum(int(((before > 0) & (after == 0)).sum()) for before, after in sums)
+            commonest = names[np.argsort(-dropped, kind="stable")[: np.count_nonzero(dropped)]]
             note(
-                f"The limits {limits} drop {width - len(kept):,} of {width:,} {self.found.kind}, "
-                f"with {dropped / before.sum():.1%} of the tokens, and so empty {emptied}. "
-                f"The commonest are {listed(commonest, 8)}."
+                f"The limits min_df={least}, max_df={most} and max_features={size} drop "
+                f"{width - len(kept):,} of {width:,} {self.found.kind}, with "
+                f"{dropped.sum() / totals.sum():.1%} of the tokens, and so empty "
+                f"{counted(emptied, 'row')}. The commonest are {listed(commonest, 8)}."
             )
         groups = self.found.feature_groups
         self._move(places, names[kept], None if groups is None else groups[kept])

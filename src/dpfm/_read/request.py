@@ -9,7 +9,7 @@ import pandas as pd
 
 from dpfm._counts import Columns
 from dpfm._read.entries import Entries
-from dpfm._read.files import choose_encoding
+from dpfm._read.files import find_encoding
 from dpfm._read.options import COMMON, LAYOUT, Options
 from dpfm._recipe import Recipe
 from dpfm._utils.native import Array
@@ -39,7 +39,7 @@ class Request:
     def encoding_of(self, path: Path) -> str:
         """Of the one file of text that is read."""
         stated = self.options.encoding or (self.recipe.options or {}).get("encoding")
-        self._encoding = self._encoding or choose_encoding(path, stated)
+        self._encoding = self._encoding or stated or find_encoding(path)
         return self._encoding
 
     def setting(self, name: str, default: Any = None) -> Any:

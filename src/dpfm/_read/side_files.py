@@ -14,7 +14,7 @@ from dpfm._data.matching import as_text, folded, group_key
 from dpfm._read.cells import as_name, is_numeric
 from dpfm._read.delimited import SEPARATORS, DelimitedTable, Dialect
 from dpfm._read.entries import Entries
-from dpfm._read.files import open_bytes, open_text, read_lines, suffix
+from dpfm._read.files import open_bytes, open_text, read_lines, report_latin, suffix
 from dpfm._read.grid import GridTable, Record
 from dpfm._read.options import Options
 from dpfm._read.recognise import recognise
@@ -37,9 +37,13 @@ _ENTRY = re.compile("(stop[ _]?)?words?|(phrase|term|token|feature|name)s?|vocab
 
 
 def _format(path: Path, **options: Any) -> tuple[str, Request]:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {path}.")
     request = Request(Options.checked(options), Entries(), Recipe(), is_table=True)
     if (name := recognise(path, request)) not in _TABLES:
         raise ValueError(f"{path} is not a table. Give a CSV, JSON, Parquet or Excel file.")
+    if name in ("csv", "json"):
+        report_latin(path, request.encoding_of(path))
     return name, request
 
 

@@ -83,14 +83,17 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     numbers, as_token = numbering(str)
     as_word = cache(lambda word: BLANK if rules.is_stopped(word) else as_token(word))
     n_rows, has_prose, starts, uses = 0, False, [], np.zeros(0, np.int64)
-    rows, columns, counts = list[int](), list[int](), list[int]()
+    sizes, columns, counts = list[int](), list[int](), list[int]()
 
     def flush() -> None:
-        entries = np.array([rows, columns, counts], np.int64)
+        rows = np.repeat(np.arange(n_rows - len(sizes), n_rows), sizes)
+        entries = np.stack(
+            [rows, *(np.fromiter(own, np.int64, len(own)) for own in (columns, counts))]
+        )
         request.entries.add(*(entries := entries[:, entries[1] != BLANK]))
         uses.resize(len(numbers), refcheck=False)
         np.add.at(uses, *entries[1:])
-        del rows[:], columns[:], counts[:]
+        del sizes[:], columns[:], counts[:]
 
     for n_rows, text in enumerate(chain(first, texts), start=1):
         is_cut = isinstance(text, list | tuple | np.ndarray) and text is not np.ma.masked
@@ -101,10 +104,10 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
         has_prose |= not is_cut and bool(text)
         if options.keep_text:
             starts.append((" ".join(tally) if is_cut else text)[:_KEPT])
-        rows += [n_rows - 1] * len(tally)
+        sizes.append(len(tally))
         columns += map(as_token if is_cut and not stops_tokens else as_word, tally)
         counts += tally.values()
-        if len(rows) >= _PART_WORDS:
+        if len(columns) >= _PART_WORDS:
             flush()
     flush()
     if idle and has_prose:
@@ -134,16 +137,15 @@ def read_text_folder(folder: Path, request: Request) -> ReadResult:
     def texts() -> Iterator[str]:
         for path in files_under(folder):
             name = trimmed(path.relative_to(folder).as_posix())
-            encoding = request.options.encoding or find_encoding(path)
-            with open_text(path, encoding, "replace") as file:
-                is_text = not is_binary(file.read(4096))
-            if not is_text or {suffix(path), path.name.lower()} & _NOT_TEXT:
-                skipped.append(name)
-                continue
-            western.extend([name] * (encoding == WESTERN and not request.options.encoding))
-            kept.append(name)
-            with open_text(path, encoding) as file:
-                yield file.read()
+            encoding = (stated := request.options.encoding) or find_encoding(path)
+            with open_text(path, encoding, "strict" if stated else "replace") as file:
+                is_text = not {suffix(path), path.name.lower()} & _NOT_TEXT
+                if not is_text or is_binary(start := file.read(4096)):
+                    skipped.append(name)
+                    continue
+                western.extend([name] * (encoding == WESTERN and not stated))
+                kept.append(name)
+                yield start + file.read()
 
     found = count_texts(texts(), request)
     if skipped:

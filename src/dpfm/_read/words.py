@@ -34,6 +34,7 @@ _TAG = re.compile(
     r"""|/?[a-z][a-z\d:-]*(?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+))*\s*/?)>""",
     re.DOTALL | re.IGNORECASE,
 )
+_SLASH = re.compile(r"/(?:/|(?<=\.\w\w/)|(?<=\.\w{3}/))")  # of an address; it is found far faster
 _ADDRESS = re.compile(
     r"(?ai)(?:https?://|ftp://|\bwww\.|\b[\w.-]{1,60}\.(?:com?|org|net|gov|edu|io|ly)/)[!#-;=?-~]*"
 )
@@ -49,16 +50,16 @@ def _word_pattern(is_ascii: bool, has_digits: bool, has_scraps: bool) -> re.Patt
     if not is_ascii:
         codes = range(0x300, 0xFFFF)
         marks = "".join(chr(code) for code in codes if unicodedata.category(chr(code))[0] == "M")
-        letter, first, more = r"[^\W\d_]", r"[^\W_]", rf"(?:[^\W_]|[{marks}])"
-    if has_scraps:
-        return re.compile(rf"\d+(?:[.,]\d+)*{more}*|{letter}{more}*")
-    number = rf"|(?<!\d\d)(?<!\d[.,]\d)(?<=\d)\d*+(?:[.,]\d++)*+{letter}{more}*" * has_digits
-    return re.compile(rf"{first}(?:(?<={letter}){more}+{number})")
+        letter, first, more = r"[^\W\d]", r"\w", rf"[\w{marks}]"  # `cut` takes out each _
+    number = r"(?<=\d)(?<!\d\d)(?<!\d[.,]\d)\d*+(?:[.,]\d++)*+"  # from its first digit on
+    others = rf"|{number}{letter}{more}*" * has_digits + rf"|{number}|(?<={letter})" * has_scraps
+    return re.compile(rf"{first}(?:(?<={letter}){more}++{others})")
 
 
 def _without_markup(text: str) -> str:
-    text = _TAG.sub(" ", _ENTITY.sub(lambda found: html.unescape(f"&{found[1]}"), text))
-    return _ADDRESS.sub(" ", text) if "/" in text or "www." in text else text
+    text = _ENTITY.sub(lambda found: html.unescape(f"&{found[1]}"), text) if "&" in text else text
+    text = _TAG.sub(" ", text) if "<" in text else text
+    return _ADDRESS.sub(" ", text) if _SLASH.search(text) or "www." in text else text
 
 
 class WordRules:
@@ -115,7 +116,7 @@ class WordRules:
         if text.isascii():
             return pattern.findall(text)
         words: list[str] = []
-        for turn, own in enumerate(UNSPACED_RUN.split(text)):
+        for turn, own in enumerate(UNSPACED_RUN.split(text.replace("_", " "))):
             for run in self._breaks.split(own) if turn % 2 else ():
                 words += (run[at : at + 2] for at in range(len(run) - (len(run) > 1)))
             words += () if turn % 2 else pattern.findall(own)
@@ -138,7 +139,7 @@ class WordRules:
                 runs = (keys[at : at + size] for size in self._lengths if keys[at] in self._firsts)
                 run = next((own for own in runs if own in self._runs), keys[at : at + 1])
                 term = " ".join(words[at : (at := at + len(run))])
-                terms += [term] * (self._runs[run] if len(run) > 1 else self._is_word(term))
+                terms += [term] * self._runs.get(run, self._is_word(term))
         return terms
 
     def is_stopped(self, word: str) -> bool:

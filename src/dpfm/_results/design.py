@@ -35,9 +35,7 @@ def _blaming(formula: str) -> Iterator[None]:
         raise ValueError(f"The formula {quoted(formula)} cannot be used: {reason}") from error
 
 
-def _parse(formula: Any) -> Any:
-    if not isinstance(formula, str) or not formula.strip():
-        raise ValueError(f'formula must be text such as "group + age"; got {formula!r}.')
+def _parse(formula: str) -> Any:
     formulaic = require("formulaic", "effects", "Estimating effects")
     with _blaming(formula):
         parsed = formulaic.Formula(formula)
@@ -53,10 +51,11 @@ class Formula:
 
     def __init__(self, text: Any, known: Collection[str]) -> None:
         self.text, self._known = text, known
-        _parse(text)
+        if not isinstance(text, str) or not text.strip():
+            raise ValueError(f'formula must be text such as "group + age"; got {text!r}.')
         # R's names have points, which Python would take for attributes.
         chains = r"""`[^`]*`|"[^"]*"|'[^']*'|[^\W\d]\w*(\.\w+)+"""
-        self.parsed = _parse(re.sub(chains, self._in_backticks, text))
+        self.parsed = _parse(re.sub(chains, self._as_one_name, text))
         uses: list[tuple[str, bool]] = []
         for factor in (factor for term in self.parsed for factor in term.factors):
             if factor.eval_method.value == "lookup":
@@ -68,10 +67,12 @@ class Formula:
         self.names = list(dict.fromkeys(name for name, _ in uses))
         self.codes = {name for name in self.names if (name, False) not in uses}  # only within C()
 
-    def _in_backticks(self, found: re.Match[str]) -> str:
+    def _as_one_name(self, found: re.Match[str]) -> str:
         starts = [found[0].rsplit(".", size)[0] for size in range(found[0].count("."))]
         name = next((own for own in starts if found[1] and own in self._known), None)
-        return f"`{name}`{found[0].removeprefix(name)}" if name else found[0]
+        if name is None:
+            return found[0]
+        return f"`{name}`" if name == found[0] else f"Q({name!r}){found[0].removeprefix(name)}"
 
     def _names_in(self, node: ast.AST, is_wrapped: bool) -> Iterator[tuple[str, bool]]:
         """formulaic's own list misses those in ``bs(day)``."""
