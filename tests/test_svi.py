@@ -1,20 +1,23 @@
 import copy
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dpfm import DPFM, _core, load
-from dpfm._fit.merging import Merger
-from dpfm._fit.svi import SviChain
+from dpfm._fit.burn_in.pruning import close_hollow
+from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum
-from dpfm._utils.native import factor_table
+from dpfm._native import factor_table
 from tests.corpora import assert_same_model, cosines, interrupt_at, planted
 
 
 def make(**settings):
     usual = {"layers": (9, 4), "inference": "svi", "max_iter": 60, "batch_size": 32, "n_draws": 4}
+    if settings.get("inference") == "gibbs":
+        return DPFM(**usual | {"batch_size": 128} | settings)
     return DPFM(**usual | {"local_sweeps": 3} | settings)
 
 
@@ -96,9 +99,9 @@ def test_partial_fit_learns_from_nothing(corpus):
 
 def test_partial_fit_teaches_a_gibbs_model_new_topics(corpus):
     old, new = (corpus.matrix[(corpus.row_groups == 0) == side] for side in (False, True))
-    model = DPFM((24, 6), max_iter=200).fit(old)
+    model = DPFM((24, 6), max_iter=200, merge_duplicates=False).fit(old)
     before = model.perplexity(new), model.perplexity(old)
-    for _ in range(40):
+    for _ in range(15):
         model.partial_fit(corpus.matrix, total_samples=2000)
     assert model.perplexity(new) < before[0] / 2
     assert model.perplexity(old) < 1.05 * before[1]
@@ -170,6 +173,6 @@ def test_empty_minibatches_and_huge_counts(X):
 def test_a_closed_factor_goes_back_to_its_prior_on_any_number_of_rows(n_rows):
     sums = np.full((len(Sum), 2), float(n_rows))
     sums[[Sum.ASSIGNED, Sum.SHARE, Sum.TABLES], 1] /= 100  # it is open, but explains nothing
-    Merger([np.ones((3, 2))], [sums], 0).close_hollow()
+    close_hollow(SimpleNamespace(counts=[np.ones((3, 2))], sums=[sums]), 0)
     assert list(sums[Sum.SENT]) == [n_rows, 0]
     assert_allclose((1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]), 1)

@@ -17,14 +17,16 @@ from dpfm._data.label_block import class_block, encode_labels
 from dpfm._data.labels import find_classes, given_labels, split_labels
 from dpfm._data.sources import Source
 from dpfm._evidence import EvidenceRule, topic_evidence
-from dpfm._fit import online
 from dpfm._fit.decision.learner import Learner, teach
 from dpfm._fit.decision.tuning import fit_learners
 from dpfm._fit.run import Run
-from dpfm._fit.svi import SviChain
+from dpfm._fit.stream import Stream
+from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Block
 from dpfm._results import decisions
-from dpfm._settings import ClassifierSettings
+from dpfm._results.prediction import Predictor
+from dpfm._setting_uses import EVIDENCE_RULE
+from dpfm._settings import ClassifierSettings, setting
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed
 
@@ -36,7 +38,7 @@ class _LabelArguments:
     label_weight: int = 50
     label_form: str = "exact"
     decision: str = "evidence"
-    decision_penalty: float | str = "auto"
+    decision_penalty: str = "auto"
     unlabelled: Any = None
 
 
@@ -53,9 +55,8 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     decision : {"evidence", "shares"}, default="evidence"
         "evidence" is a softmax on the row's evidence for each topic, and on its columns.
         "shares" is the paper's rule: the topics' classes, weighted by the row's shares.
-    decision_penalty : "auto" or float, default="auto"
-        "auto" chooses that softmax's L2 penalties and its temperature by cross-fitting. A number
-        is the penalty of a softmax on the topics alone, without a temperature.
+    decision_penalty : "auto", default="auto"
+        That softmax's L2 penalties and its temperature are chosen by cross-fitting.
     unlabelled : label, default=None
         A label that means "unknown", such as -1. None and NaN always do.
     layers, inference, link, likelihood, max_iter, burn_in, n_chains, n_draws, b, kernel, batch_size
@@ -114,25 +115,20 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         -------
         self
         """
-        settings, fit = self._check(), self._online_so_far()
-        source = online.open_batch(fit, X, feature_names, feature_groups)
-        block = self._block_for(fit, classes)
+        settings, source = self._check(), self._open_batch(X, feature_names, feature_groups)
+        block = self._block_for(classes, source)
         y = given_labels(X, y)
         found = split_labels(y, self.unlabelled, source.n_rows, may_lack=True)
         source.side = labels = encode_labels(*found, block)
-        fit = fit or online.OnlineFit.blank(settings, source)
-        n_rows = fit.corpus_size(settings, total_samples, source.n_rows)
-        sizes = fit.kept.structure.widths[0], source.columns.size, block.size
-        learners = self._learners or [
-            Learner.blank(*sizes, settings.decision_penalty) for _ in fit.kept.chains
-        ]
+        n_topics = self._fitted.structure.widths[0] if self._fitted else settings.layers[0]
+        sizes = n_topics, source.columns.size, block.size
+        learners = self._learners or [Learner.blank(*sizes) for _ in range(settings.n_chains)]
 
         def watch(chains: Sequence[SviChain], rows: Array) -> None:
             teach(learners, chains, source.matrix[rows], labels.codes[rows])
             self._take(learners)
 
-        fit.learn(source, settings, n_rows, self._follow_online, watch)
-        return self
+        return self._learn(source, total_samples, watch)
 
     @property
     def classes_(self) -> Array:
@@ -167,7 +163,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         ndarray of shape (rows, classes)
             In the order of ``classes_``.
         """
-        predictor, rules = self._predictor("predict_sweeps"), self._rules_in_use()
+        predictor, rules = self._deciders()
         return for_rows(self._columns, X, partial(decisions.probabilities, predictor, rules))[0]
 
     def predict(self, X: Any) -> Array:
@@ -250,7 +246,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
             add up to the class's logit, less its intercept; with ``decision="shares"``, to about
             its probability.
         """
-        predictor, rules = self._predictor("predict_sweeps"), self._rules_in_use()
+        predictor, rules = self._deciders()
         return decisions.explain(predictor, rules, X, label, (n_topics, n_features))
 
     def __sklearn_tags__(self) -> Tags:
@@ -258,9 +254,14 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         tags.classifier_tags.poor_score = True  # on Gaussian blobs, like multinomial naive Bayes
         return tags
 
+    def _deciders(self) -> tuple[Predictor, list[EvidenceRule]]:
+        if (rules := self._rules_in_use()) and self.predict_sweeps != DPFMClassifier.predict_sweeps:
+            raise ValueError(f"predict_sweeps has no effect on {EVIDENCE_RULE}. Set it back.")
+        return self._predictor("predict_sweeps"), rules
+
     def _rules_in_use(self) -> list[EvidenceRule]:
         """None for the paper's rule, which also stands in until a fit has returned."""
-        if ClassifierSettings.one(self, "decision") != "evidence" or not self._learners:
+        if setting(self, "decision") != "evidence" or not self._learners:
             return []
         self._rules[:] = self._rules or [  # in place, since predicting may not set an attribute
             learner.rule(topic_evidence(self._posterior, chain))
@@ -271,18 +272,18 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     def _check(self) -> ClassifierSettings:
         return ClassifierSettings.of(self)
 
-    def _block_for(self, fit: online.OnlineFit | None, classes: Any) -> Block:
-        if classes is None and fit is None:
+    def _block_for(self, classes: Any, source: Source) -> Block:
+        if classes is None and self._fitted is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if classes is not None:
             if np.ndim(classes) != 1 or not len(classes):
                 raise ValueError(f"classes must be a list of labels; got {classes!r}.")
             given = split_labels(classes, self.unlabelled, len(classes))[1]
             classes = find_classes(given, "classes")
-        if fit is None:
-            return class_block(classes, self.label_form, int(self.label_weight))
-        block = fit.kept.structure.blocks[-1]
-        names = np.asarray(block.names)
+        if self._fitted is None:
+            return self._new_block(classes, source)
+        block = self._fitted.structure.blocks[-1]
+        names = np.asarray(block.labels)
         if classes is not None and classes.tolist() != names.tolist():
             raise ValueError(
                 f"classes has {listed(classes, 10)}, but the model's are "
@@ -290,20 +291,25 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
             )
         return block
 
+    def _new_block(self, classes: Array, source: Source) -> Block:
+        settings = self._check()
+        shape = source.columns.size, settings.layers[0]
+        return class_block(classes, settings.label_form, settings.label_weight, shape)
+
     def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
         y = given_labels(X, y)
         known, labels = split_labels(y, self.unlabelled, source.n_rows)
-        block = class_block(find_classes(labels), self.label_form, int(self.label_weight))
-        withholds = self.decision == "evidence" and self.decision_penalty == "auto"
+        block = self._new_block(find_classes(labels), source)
+        withholds = self.decision == "evidence"
         source.side = encode_labels(known, labels, block, withholds)
 
     def _follow(self, run: Run) -> None:
         super()._follow(run)
-        self._take(())
+        self._take(self._learners if isinstance(run, Stream) else ())
 
     def _finish(self, run: Run) -> None:
-        penalty = ClassifierSettings.one(self, "decision_penalty")
-        self._take(fit_learners(self._posterior, run.source, penalty, self._threads()))
+        if not isinstance(run, Stream):  # whose rule learns along with its topics
+            self._take(fit_learners(self._posterior, run.source, self._threads()))
 
     def _take(self, learners: Sequence[Learner]) -> None:
         self._learners, self._rules = learners, list[EvidenceRule]()
@@ -313,5 +319,4 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
     def _restore(self, tree: dict[str, Any]) -> None:
         super()._restore(tree)
-        sizes = self._columns.size, self._posterior.n_rows
-        self._take([Learner.from_tree(own, *sizes) for own in tree["rules"] or []])
+        self._take(list(map(Learner.from_tree, tree["rules"])))

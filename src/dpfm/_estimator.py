@@ -7,8 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm._base import BaseDPFM
-from dpfm._fit import online
-from dpfm._fit.keywords import report_without_company
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -35,7 +33,8 @@ class DPFM(BaseDPFM):
     n_chains : int, default=1
         Independent chains. Predictions pool them; components and shares come from the first.
     n_draws : int, default=30
-        Posterior draws to store for each chain. Every prediction is averaged over them.
+        Posterior draws to store for each chain, at most one from each iteration after the burn-in.
+        Every prediction is averaged over them.
     eta : float, sequence of float, "auto", "1/K" or "learn", default="auto"
         The Dirichlet prior of each layer's components. "auto" is 0.05, and less beyond 20,000
         columns. "1/K" is the paper's; "learn" samples it with the rest, under Gibbs.
@@ -140,14 +139,7 @@ class DPFM(BaseDPFM):
         -------
         self
         """
-        settings, fit = self._check(), self._online_so_far()
-        source = online.open_batch(fit, X, feature_names, feature_groups)
-        is_first, fit = fit is None, fit or online.OnlineFit.blank(settings, source)
-        n_rows = fit.corpus_size(settings, total_samples, source.n_rows)
-        fit.learn(source, settings, n_rows, self._follow_online)
-        if is_first:
-            report_without_company(fit.kept.structure)
-        return self
+        return self._learn(self._open_batch(X, feature_names, feature_groups), total_samples, None)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the logarithm of ``perplexity(X)``.

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpfm import _core
-from dpfm._model import Block, Knowledge, Structure
+from dpfm._model import Block, Structure
+from dpfm._native import MAX_WIDTH
 from dpfm._utils.checks import one_of, real_number, whole_number
 
 MAX_DEPTH = 32
@@ -47,7 +47,7 @@ def _widths(name: str, layers: Any) -> tuple[int, ...]:
     widths = layers if _is_sequence(layers) else [layers]
     if not 1 <= len(widths) <= MAX_DEPTH:
         raise ValueError(f"{name} must give 1 to {MAX_DEPTH} widths, such as (128, 64).")
-    return tuple(whole_number(f"Each of {name}", width, 1, _core.MAX_WIDTH) for width in widths)
+    return tuple(whole_number(f"Each of {name}", width, 1, MAX_WIDTH) for width in widths)
 
 
 def _eta(name: str, eta: Any) -> str | float | tuple[float, ...]:
@@ -103,10 +103,10 @@ def _group_weights(name: str, given: Any) -> tuple[tuple[str, int], ...]:
     return tuple(sorted(pairs))
 
 
-def _penalty(name: str, penalty: Any) -> float | str:
-    if isinstance(penalty, str):
-        return one_of(f"{name}, if not a number,", penalty, "auto")
-    return real_number(name, penalty, 1e-6, 1e9)
+def _penalty(name: str, penalty: Any) -> str:
+    if not isinstance(penalty, str) or penalty != "auto":
+        raise ValueError(f'{name} must be "auto", as it is always cross-fitted; got {penalty!r}.')
+    return penalty
 
 
 def _n_jobs(name: str, n_jobs: Any) -> int:
@@ -167,13 +167,7 @@ class Settings:
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
-        return cls(**{own.name: cls.one(estimator, own.name) for own in fields(cls)})
-
-    @classmethod
-    def one(cls, estimator: Any, name: str) -> Any:
-        """For a fitted model, which uses few settings and does not mind the others."""
-        value = getattr(estimator, name, None)  # the classifier has no keywords
-        return cls.__dataclass_fields__[name].metadata["check"](name, value)
+        return cls(**{own.name: setting(estimator, own.name) for own in fields(cls)})
 
     def __post_init__(self) -> None:
         whole_number("output_layer", self.output_layer, 0, len(self.layers) - 1)
@@ -192,21 +186,16 @@ class Settings:
             return real_number(f"learning_rate({step})", rate(step), 0, 1)
         return (step + self.tau) ** -self.kappa if isinstance(rate, str) else rate
 
-    def structure(self, n_features: int, *others: Block) -> Structure:
+    def structure(self, blocks: Sequence[Block]) -> Structure:
         depth, learns_eta = len(self.layers), self.eta == "learn"
         rates = (0.0,) + (0.0 if self.link == "gamma" else 1.0,) * (depth - 1)
         if self.b is not None:
             rates = ((1 - self.b) / self.b,) * depth
         adapts = self.b is None  # the paper's model is left as it is
-        data = Block(
-            n_features, "poisson" if self.likelihood == "auto" and not adapts else self.likelihood
-        )
-        blocks, eta = (data, *others), self._priors(n_features)
-        asked = self.keywords or (), self.keyword_weight or 1, self.group_weights or ()
-        known = Knowledge(*asked, is_variational=self.inference == "svi")
-        return Structure(
-            blocks, self.layers, eta, rates, self.link, self.kernel, learns_eta, adapts, known
-        )
+        eta = self._priors(sum(block.size for block in blocks if block.is_seen))
+        named = tuple(name for name, _ in self.keywords or ())
+        choices = self.link, self.kernel, learns_eta, adapts, named
+        return Structure(tuple(blocks), self.layers, eta, rates, *choices)
 
     def _priors(self, n_features: int) -> tuple[float, ...]:
         if self.eta == "1/K":
@@ -223,5 +212,11 @@ class ClassifierSettings(Settings):
     label_weight: int = _setting(whole_number, 1, 10_000)
     label_form: str = _setting(one_of, "exact", "poisson")
     decision: str = _setting(one_of, "evidence", "shares", free=True)
-    decision_penalty: float | str = _setting(_penalty, free=True)
+    decision_penalty: str = _setting(_penalty, free=True)
     unlabelled: Any = _setting(_anything)
+
+
+def setting(estimator: Any, name: str) -> Any:
+    """One setting, checked. A fitted model uses few of them, and does not mind the others."""
+    value = getattr(estimator, name, None)  # the classifier has no keywords
+    return ClassifierSettings.__dataclass_fields__[name].metadata["check"](name, value)

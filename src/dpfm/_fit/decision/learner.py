@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,9 +19,9 @@ from dpfm._fit.decision.softmax import (
     fit_softmax,
     steadied,
 )
-from dpfm._fit.svi import SviChain
+from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum, as_shares, is_active
-from dpfm._sweep import used_columns
+from dpfm._native import used_columns
 from dpfm._utils.native import Array
 
 USUAL_CALIBRATION = Calibration(1.5, 3)  # the penalties that predict best leave logits too small
@@ -32,7 +32,6 @@ _INTERCEPT_PENALTY = 1e-3  # for a class without rows
 _CALIBRATION_ROWS = 1000  # over which a stream's temperature forgets
 _LEAST_SPREAD = 1e-8
 _DRIFT = 3  # since topics move, a row counts for their weights by this power of how recent it is
-_RELEASED_PENALTY = 20
 
 
 class Penalties(NamedTuple):
@@ -63,36 +62,28 @@ class Learner:
     curvature: Precision
     penalties: Penalties
     calibration: Calibration
-    is_tuned: bool  # or else its penalty was given, and it has no temperature and no idf
     class_rows: Array
     column_rows: Array  # how many of the `n_rows` that were seen have each column
     n_rows: int = 0
     spread: float = 0  # of the evidence, by which the topics' penalty is scaled
 
     @classmethod
-    def blank(cls, n_topics: int, n_columns: int, n_classes: int, penalty: float | str) -> Self:
-        is_tuned = penalty == "auto"
-        has_columns = is_tuned and n_columns * n_classes <= _MOST_DIRECT_WEIGHTS
+    def blank(cls, n_topics: int, n_columns: int, n_classes: int) -> Self:
+        has_columns = n_columns * n_classes <= _MOST_DIRECT_WEIGHTS
         direct = np.zeros((n_columns * has_columns, n_classes), np.float32)
         return cls(
             Weights(np.zeros((n_topics + 1, n_classes)), direct),
             Precision(np.zeros((n_topics + 1, n_topics + 1)), direct.copy()),
-            USUAL_PENALTIES if is_tuned else Penalties(float(penalty), 1),
-            USUAL_CALIBRATION if is_tuned else Calibration(1, 0),
-            is_tuned,
+            USUAL_PENALTIES,
+            USUAL_CALIBRATION,
             np.zeros(n_classes, np.int64),
             np.zeros(n_columns, np.int64),
         )
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any], n_columns: int, n_rows: int) -> Self:
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
         """It shares no array with ``tree``, since `learn` changes them in place."""
         tree = deepcopy(tree)
-        if "curvature" not in tree:  # 0.2.0 kept only the rule
-            n_classes, n_topics = tree["weights"].shape
-            learner = cls.blank(n_topics, n_columns, n_classes, _RELEASED_PENALTY)
-            learner.weights.topics[:] = np.vstack([tree["weights"].T, tree["intercepts"]])
-            return replace(learner, n_rows=n_rows)
         kinds = {
             "weights": Weights,
             "curvature": Precision,
@@ -110,8 +101,8 @@ class Learner:
         logs = np.log(self.class_rows + 0.5)
         return logs - logs.mean()
 
-    def idf(self) -> Array | None:
-        return 1 + np.log((1 + self.n_rows) / (1 + self.column_rows)) if self.is_tuned else None
+    def idf(self) -> Array:
+        return 1 + np.log((1 + self.n_rows) / (1 + self.column_rows))
 
     def count(self, matrix: csr_array) -> None:
         seen = np.bincount(matrix.indices, minlength=len(self.column_rows))
@@ -138,12 +129,10 @@ class Learner:
         used, narrow = used_columns(tokens if self.has_columns else tokens[:, :0])
         rows = Examples(with_ones(tokens @ evidence), narrow.astype(np.float32), codes[known])
         before = Weights(self.weights.topics, self.weights.columns[used])
-        if self.is_tuned and is_new and self.class_rows.any():
+        if is_new and self.class_rows.any():
             self._calibrate(before.logits(rows), rows.codes)
         share = len(codes) / self.n_rows
         moments, kept = curvature(rows, before).topics, 1 if is_new else 1 - len(codes) / n_rows
-        if before.topics.any() and not self.spread:  # a rule of 0.2.0, whose rows were like these
-            self.curvature = self.curvature._replace(topics=moments / share)
         pull = self._fade_topics(min(kept, np.exp(-_DRIFT * share)), moments)
         if not is_new:
             self._fade_columns(kept)
@@ -189,6 +178,6 @@ def teach(
     with one_blas_thread():
         for learner, chain in zip(learners, chains, strict=True):
             psi = chain.loadings[0][: matrix.shape[1], : chain.structure.widths[0]]
-            prevalence = as_shares(chain.sums[0][Sum.ASSIGNED]).astype(np.float32)
-            evidence = evidence_table(psi, prevalence, is_active(chain.sums[0]))
-            learner.learn(matrix, codes, evidence, chain.n_rows)
+            prevalence = as_shares(chain.state.sums[0][Sum.ASSIGNED]).astype(np.float32)
+            evidence = evidence_table(psi, prevalence, is_active(chain.state.sums[0]))
+            learner.learn(matrix, codes, evidence, chain.state.n_rows)
