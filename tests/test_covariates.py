@@ -17,9 +17,10 @@ from dpfm._data.column_types import typed
 from dpfm._data.joining import line_up
 from dpfm._data.labels import given_labels
 from dpfm._results import design
+from tests.corpora import SHORT_FITS
 
 pytest.importorskip("formulaic")
-pytestmark = pytest.mark.filterwarnings("ignore:The fit has not settled")
+pytestmark = SHORT_FITS
 
 N = 90
 THEMES = np.array([["tax", "budget", "deficit", "bank"], ["nurse", "clinic", "ward", "vaccine"]])
@@ -100,7 +101,9 @@ def frame(index=None, name=None, **columns):
         (frame([1, 2, 3]), frame([3, 1, 2], a=0), [1, 2, 0]),
         (frame(range(3)), frame([2, 0, 1], a=0), [0, 1, 2]),
         (frame(["3", "1", "2"], "id"), frame(X=["1", "2", "3"], a=0), [0, 1, 2]),
-        (frame(["1", "2", "3"], "id"), frame(a=0, rank=[3, 1, 2]), [0, 1, 2]),
+        (frame(["1", "2", "3"], "id"), frame(a=0, rank=[3, 1, 2]), "by 'rank', nor in order"),
+        (frame(no=[1, 2, 3]), frame(doc=[3, 1, 2], a=0), "by 'doc', nor in order"),
+        (frame(**{"case no": [1, 2, 3]}), frame(a=0, Case_No=[3, 1, 2]), [1, 2, 0]),
         (frame(["r1", "r2"]), frame(key=["R2 ", "R1"], a=0), [1, 0]),
         (frame(["aB", "Ab"], "id"), frame(id=["Ab", "aB"]), [1, 0]),
         (frame(author=list("aab")), frame(Author=list("ba"), party=0), [1, 1, 0]),
@@ -124,10 +127,19 @@ def test_what_counts_as_a_key(rows, given, expected):
         assert list(line_up(rows, given, "covariates")) == expected
 
 
+def test_a_rank_that_the_formula_uses_is_no_key(study):
+    X = dpfm.Counts(study.X.matrix, study.X.feature_names, pd.RangeIndex(1, N + 1, name="id"))
+    given = pd.DataFrame({"turn": study.table.day // 3 + 1})
+    with pytest.warns(UserWarning, match="matched by their order"):
+        found = study.model.effects(X, "turn", given)
+    assert_same(found, study.model.effects(study.X, "turn", given))
+
+
 def test_a_series_is_joined_as_a_table_is(study):
     table = study.table.set_index("PMID")
     X, shuffled = dpfm.read(table, like=study.model, row_column="PMID"), table.sort_values("day")
     assert_array_equal(given_labels(X, shuffled.arm), table.arm)
+    assert_array_equal(given_labels(X, shuffled[["arm"]]), table[["arm"]])
     assert_array_equal(dpfm.read(table.text, labels=shuffled.arm).labels, table.arm)
     found = study.model.effects(X, "arm", cluster=shuffled.day // 9)
     assert_same(found, study.model.effects(X, "arm", cluster=table.day.to_numpy() // 9))
@@ -155,6 +167,8 @@ def column(*cells):
         (["$1,200.00", "\u22123", "5 %", "1E-2", ".5"], None, [1200, -3, 5, 0.01, 0.5]),
         (["1", "NA", "#DIV/0!", ".", None, Decimal("2.5")], None, [1, *[np.nan] * 4, 2.5]),
         (["1 days 12:00:00", "6:00:00", "PT12H", "2 days"], None, [1.5, 0.25, 0.5, 2]),
+        (["90 mins", "1h 30m", "P2D", "1 day, 12 hours"], None, [0.0625, 0.0625, 2, 1.5]),
+        (["1,5", "#NV", "#WERT!"], None, [1.5, np.nan, np.nan]),
     ],
 )
 def test_numbers_and_durations(cells, thousands, expected):
@@ -195,6 +209,7 @@ def test_a_curve_over_centuries(study):
         (["1.5", "2.5", "3,5"], None, "'3,5', which is not a number"),
         (["1.5", "3,5"], None, "'3,5', which is not a number"),
         (["1", "2", "<5"], None, r"'<5', which is not a number.*C\(\)"),
+        (["1", "1", "1", "unknown"], None, "'unknown', which is not a number"),
         (["01/02/2021", "03/04/2021"], None, "'01/02/2021', in which the day is unclear"),
         (["13/02/2021", "03/14/2021"], None, "'03/14/2021', in which the day"),
         (["2021-02-03", "2021-02-30"], None, "'2021-02-30', which is not a date"),
@@ -219,6 +234,13 @@ def test_spellings_of_a_group_are_one():
         "New York": 3,
         "None": 1,
     }
+
+
+def test_spellings_of_a_category_are_one_and_keep_its_order():
+    kind = pd.CategoricalDtype(["low", "#N/A", "high", "High "], ordered=True)
+    found = typed(pd.Series(["high", "High ", "high", "low", "#N/A"], dtype=kind))
+    assert found.dtype == pd.CategoricalDtype(["low", "high"], ordered=True)
+    assert list(found.cat.codes) == [1, 1, 1, 0, -1]
 
 
 def test_a_table_as_r_or_a_german_excel_writes_it(study, command):
@@ -273,8 +295,11 @@ def test_a_term_that_needs_the_other_rows_is_refused_on_a_grid(study, term):
         study.model.expected_shares(study.X, "day", study.table, formula=term)
 
 
-def test_a_group_that_the_formula_makes_missing_is_left_out(study):
-    formula, is_kept = "C(site.map({'a': 'north', 'b': 'south'}))", study.table.site != "c"
+@pytest.mark.parametrize(
+    "formula", ["C(site.map({'a': 'north', 'b': 'south'}))", "C(site, levels=['b', 'a'])"]
+)
+def test_a_group_that_the_formula_makes_missing_is_left_out(study, formula):
+    is_kept = study.table.site != "c"
     with pytest.warns(UserWarning, match="30 rows no group"):
         found = study.model.effects(study.X, formula, study.table)
     assert_same(found, study.model.effects(study.X[is_kept], formula, study.table[is_kept]))
@@ -302,7 +327,7 @@ def test_wrapped_codes_stay_apart(study, codes, terms):
     [
         *("C(site, Sum)", "C(site, Treatment('b'))", "C(day.astype(int) // 90)", "C(home.town)"),
         *("np.log(dose.mg) + dose.mg", "C(site.map(lambda own: own.upper()))", "poly(dose.mg, 2)"),
-        "C(np.where(day > 99, 'late', 'early')) + dose.mg.round()",
+        "C(np.where(day > 99, 'late', 'early')) + I(dose.mg.round())",
     ],
 )
 def test_a_formulas_own_names_and_dotted_ones(study, formula):

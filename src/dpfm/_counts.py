@@ -13,12 +13,12 @@ from scipy import sparse
 from scipy.sparse import csr_array
 from sklearn.utils import check_array
 
-from dpfm import _core
+from dpfm._native import MAX_TOTAL, draw_binomial
 from dpfm._recipe import Recipe
 from dpfm._upgrade.reading import upgraded_counts
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array, stream_key
-from dpfm._utils.notes import note, quoted
+from dpfm._utils.notes import listed, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,18 +152,20 @@ def is_anndata(X: Any) -> bool:
 
 
 def anndata_layers(data: Any) -> list[str]:
-    """Where it has counts beside X."""
-    return [key for key in data.layers if key] + ["raw"] * (data.raw is not None)
+    return ["X", *filter(None, data.layers)] + ["raw"] * (data.raw is not None)
 
 
-def anndata_part(data: Any, name: str, layer: str | None = None) -> tuple[Any, pd.DataFrame]:
+def anndata_part(data: Any, name: str, layer: str = "X") -> tuple[Any, pd.DataFrame]:
     """The matrix of X, a layer or raw, and what is known of its columns."""
-    if layer in anndata_layers(data):
-        return (
-            (data.layers[layer], data.var) if layer in data.layers else (data.raw.X, data.raw.var)
+    if layer in data.layers:
+        return data.layers[layer], data.var
+    if layer == "raw" and data.raw is not None:
+        return data.raw.X, data.raw.var
+    if layer != "X":
+        raise ValueError(
+            f"{name} has no layer {quoted(layer)}, but {listed(anndata_layers(data), 40)}. Choose "
+            "one with dpfm.read and variable=."
         )
-    if layer not in (None, "X"):
-        note(f"{name} has no layer {quoted(layer)}, which the model was fitted to, so X is read.")
     with suppress(KeyError):  # which one that is backed by its file raises, where another has None
         if data.X is not None:
             return data.X, data.var
@@ -190,12 +192,10 @@ def as_table(X: Any, name: str = "X", layer: str | None = None) -> Counts:
     if isinstance(X, Counts):
         return X._with(as_counts(X.matrix, name), X._columns)
     if isinstance(X := as_pandas(X), pd.DataFrame):
-        is_numbered = isinstance(X.columns, pd.RangeIndex) and X.columns.equals(
-            pd.RangeIndex(X.shape[1])
-        )
+        is_numbered = isinstance(X.columns, pd.RangeIndex) and [*X] == [*range(X.shape[1])]
         return Counts(as_counts(X, name), None if is_numbered else X.columns, X.index)
     if is_anndata(X):
-        matrix, columns = anndata_part(X, name, layer)
+        matrix, columns = anndata_part(X, name, layer or "X")
         return Counts(as_counts(matrix, name), columns.index, X.obs_names)
     return Counts(as_counts(X, name))
 
@@ -274,15 +274,13 @@ def check_values(values: Array, name: str) -> None:
             f"{name} holds fractional values such as {values[fractional.argmax()]}, but counts "
             "must be whole numbers. Pass raw counts, not tf-idf or normalised values."
         )
-    if (total := values.sum(dtype=np.float64)) > _core.MAX_TOTAL:
-        raise ValueError(
-            f"The counts in {name} sum to {total:.3g}; the limit is {_core.MAX_TOTAL:.0e}."
-        )
+    if (total := values.sum(dtype=np.float64)) > MAX_TOTAL:
+        raise ValueError(f"The counts in {name} sum to {total:.3g}; the limit is {MAX_TOTAL:.0e}.")
 
 
 def split_tokens(matrix: csr_array, held_out: float, seed: int) -> tuple[csr_array, csr_array]:
     """Hold out each token with the given probability; return the rest, and those."""
-    hidden = _core.draw_binomial(matrix.data.astype(float), held_out, stream_key(seed, "split"))
+    hidden = draw_binomial(matrix.data.astype(float), held_out, stream_key(seed, "split"))
     parts = matrix.copy(), matrix.copy()
     parts[0].data, parts[1].data = matrix.data - hidden, hidden
     for part in parts:

@@ -28,6 +28,8 @@ def test_a_surveys_further_headers_are_not_respondents(tmp_path, further, ending
     ("kind", "record"),
     [
         ("RIS", "TY  - JOUR\nAB  - Owls hunt at night\nER  - \n"),
+        ("RIS", "1.\nTI  - Owls hunt at night\nER  - \n"),
+        ("BibTeX", "@Article {\n a2020,\n abstract = {Owls hunt at night},\n}\n"),
         ("PubMed", "PMID- 123\nAB  - Owls hunt at night\n"),
         ("PubMed", "1. Birds. 2020.\n\nOwls hunt at night\n\nPMID: 123 [Indexed for MEDLINE]\n"),
         ("BibTeX", "% Saved today\n@article{a2020,\n abstract = {Owls hunt at night},\n}\n"),

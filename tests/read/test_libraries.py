@@ -138,8 +138,10 @@ def test_a_model_of_a_layer_reads_that_layer():
     model = DPFM(2, max_iter=10).fit(read(data, variable="unspliced"))
     assert_array_equal(model.transform(data), model.transform(counts))
     del data.layers["unspliced"]
-    with pytest.warns(UserWarning, match="no layer 'unspliced'"):
-        assert_array_equal(model.transform(data), model.transform(counts[::-1]))
+    for use in (model.transform, lambda own: read(own, like=model)):
+        with pytest.raises(ValueError, match=r"no layer 'unspliced'.*variable="):
+            use(data)
+    assert_array_equal(read(data, like=model, variable="X").matrix.toarray(), counts[::-1])
 
 
 def test_an_anndata_of_lazy_sparse_blocks():

@@ -48,6 +48,7 @@ def test_labels_in_a_workbook(tmp_path, has_header):
         ("arm\n1\n2\n1\n", "It has 3 values"),
         ("a\nb\na\nb\na\n", "It has 5 values"),
         ("arm\na\nb\na\n\n", "may or may not have a header"),
+        ("0,5\n1,5\n0,5\n2,5\n", 'Call one of them "label"'),
         ("id,arm,ward\nw,a,b\nx,a,b\ny,a,b\nz,a,b\n", 'Call one of them "label"'),
     ],
 )
@@ -74,6 +75,7 @@ def test_lists_of_columns_may_have_a_header_and_quotes(tmp_path):
     "text",
     [
         "topic,words\nmoney,tax,budget,debt\ncare,nurse\n",
+        "topic,word1,word2,word3\nmoney,tax,budget,debt\ncare,nurse,NA,#N/A\n",
         "topic,word\nmoney,tax,budget,debt\ncare,nurse\n",
         "Our codebook;;;\n\nTopic;Keywords;;\nmoney;tax;budget;debt\n;;;\ncare;nurse;;\n",
         "topic,word 1,word 2,word 3,note\nmoney,tax,budget,debt,x\ncare,nurse,,,y\n",

@@ -1,6 +1,7 @@
 """Stems, phrases and stop lists, and how a model keeps them."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,22 +82,10 @@ def test_a_number_may_start_a_word(accent):
 @pytest.mark.parametrize(
     "markup",
     [
-        *(
-            "&amp;",
-            "&amp;amp;",
-            "&#x27;",
-            "&nbsp;",
-            "<br>",
-            "<BR />",
-            "&lt;br&gt;",
-            "<!-- hidden -->",
-        ),
-        *(
-            '<a href="/x" class=big>',
-            "<style>p {color: red}</style>",
-            "HTTPS://example.org/a1?b=cc",
-        ),
-        *(" www.example.org", " pic.example.com/a1b2"),
+        *("&amp;", "&amp;amp;", "&#x27;", "&nbsp;", "<br>", "<BR />", "&lt;br&gt;"),
+        *("<!-- hidden -->", '<a href="/x" class=big download>', "<style>p {color: red}</style>"),
+        *("HTTPS://example.org/a1?b=cc", " www.example.org", " pic.example.com/a1b2"),
+        *(" example.com", " example.de/vögel", " someone@example.net"),
     ],
 )
 def test_markup_is_not_words(markup):
@@ -156,3 +145,20 @@ def test_counts_of_an_earlier_release_keep_its_rules():
     old.__setstate__(vars(old) | {"_recipe": recipe})
     new = read(["2FA &amp; <br> type 2 diabetes 我们的猫"], like=pickle.loads(pickle.dumps(old)))
     assert new.matrix.toarray().tolist() == [[1] * 6]
+
+
+@pytest.mark.parametrize("name", ["v2/model.dpfm", "v3/model.dpfm"])
+def test_a_model_of_an_earlier_release_keeps_its_rules(name):
+    model, text = load(Path(__file__).parents[1] / "files" / name), ["2cat <dog> fur"]
+    assert cells(read(text, like=model)) == {(0, "cat"): 1, (0, "dog"): 1, (0, "fur"): 1}
+    assert words(*text) == {"2cat", "fur"}
+
+
+def test_speeches_keep_their_subjects(data_folder):
+    counts = read_noting(data_folder / "sotu" / "speeches.csv.gz")[0]
+    assert {"war", "peace", "tax"} <= set(counts.feature_names)
+
+
+def test_german_news_lose_their_function_words(data_folder):
+    counts, notes = read_noting(data_folder / "gnad" / "articles.csv.gz")
+    assert "German" in notes and not {"der", "und", "nicht"} & set(counts.feature_names)

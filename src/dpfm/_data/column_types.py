@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from dpfm._data.matching import as_text, group_key, trimmed
+from dpfm._utils.native import Array
 from dpfm._utils.notes import quoted
 
 
@@ -19,8 +21,10 @@ class _Bare(str):
 
 
 BARE_NA = _Bare("NA")
-_MISSING = {"", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "<NA>", r"\N", "#N/A", "#DIV/0!"}
-_MISSING |= {"#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
+_MISSING = re.compile(  # with a spreadsheet's errors in the commonest languages
+    r"|N/A|n/a|NaN|nan|NaT|NULL|<NA>|\\N|#N/[ABD]|#NV|#[¡¿]?(?:DIV/0|NAME|NULL|NUM|REF|VALUE|SPILL"
+    r"|CALC|WERT|BEZUG|ZAHL|VALEUR|NOM|NOMBRE|VALOR|VALORE|NOME|RIF|WAARDE)[!?]"
+)
 _NO_AMOUNT = {"na", "n/a", "nan", "null", "none", ".", "inf", "-inf"}  # but these may be groups
 
 _NUMBER = r"[-+\u2212]?[$€£¥]? ?[-\u2212]?[.,]?\d([\d.,'\u2019\s]*\d)?\.?(e[-+]?\d+)? ?[%$€£¥]?"
@@ -31,14 +35,17 @@ _MONTH = (
 _YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)(,?[T ].*)?"
 _DATE = (
     rf"\d{{4}}-(0[1-9]|1[0-2])|\d{{4}}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d\d?/\d{{4}}|{_YEAR_LAST}"
-    rf"|(?=.*\d\d).{{0,16}}{_MONTH}.{{0,32}}|\d\d?\.? (de )?\w+\.? (de )?\d{{4}}"
+    rf"|(?=.*\d\d).{{0,16}}{_MONTH}.{{0,32}}|\d\d?\.? (de )?\w+\.? (de )?\d{{4}}|\d{{4}}[年년].+"
 )
-_DURATION = r"-?\d+ days?(,? \+?[\d:.]+)?|-?\d+:\d\d(:[\d.]+)?|P(\d+D)?T[\d.HMS]+"
+_DURATION = (
+    r"-?\d+ days?,? \+?[\d:.]+|-?\d+:\d\d(:[\d.]+)?|P(\d+D|(\d+D)?T[\d.HMS]+)"
+    r"|-?([\d.]+ ?(day|hour|minute|min|second|sec)s?,? ?)+|(\d+[dhms] ?){2,4}"
+)
 
 
 def is_missing(cell: Any) -> bool:
     if isinstance(cell, str):
-        return cell is BARE_NA or cell.strip() in _MISSING
+        return cell is BARE_NA or bool(_MISSING.fullmatch(cell.strip()))
     return cell is np.ma.masked or pd.isna(cell) is True
 
 
@@ -95,6 +102,7 @@ def _dates(texts: pd.Series, _: str | None) -> pd.Series:
 
 
 def _durations(texts: pd.Series, _: str | None) -> pd.Series:
+    texts = texts.str.replace("(?<=min|sec)s", "", regex=True)
     return pd.to_timedelta(texts, errors="coerce") / pd.Timedelta(days=1)
 
 
@@ -105,11 +113,12 @@ _AMOUNTS: dict[str, tuple[str, Callable[[pd.Series, str | None], pd.Series]]] = 
 }
 
 
-def _amounts(texts: pd.Series, thousands: str | None) -> pd.Series | None:
-    """None unless most of these distinct texts look like one kind of amount."""
+def _amounts(texts: pd.Series, uses: Array, thousands: str | None) -> pd.Series | None:
+    """None unless most cells, or most of their distinct texts, look like one kind of amount."""
     texts = texts[~texts.str.lower().isin(_NO_AMOUNT)]
     for kind, (pattern, parse) in _AMOUNTS.items():
-        if 2 * (looks := texts.str.fullmatch(pattern, flags=re.IGNORECASE)).sum() > len(texts):
+        looks = texts.str.fullmatch(pattern, flags=re.IGNORECASE)
+        if looks.any() and max(looks.mean(), np.average(looks, weights=uses[texts.index])) > 0.5:
             values = parse(texts[looks], thousands).reindex(texts.index)
             for cell in texts[values.isna()][:1]:
                 raise ValueError(f"{quoted(cell)}, which is not a {kind}. Correct or empty it")
@@ -121,16 +130,19 @@ def _spellings(column: pd.Series) -> tuple[Any, pd.Series]:
     """Each cell's place among the distinct texts; and those that are not missing, by place."""
     codes, distinct = pd.factorize(column.astype(object).map(as_text))
     texts = pd.Series([trimmed(own) for own in distinct], dtype=object)
-    return codes, texts[~texts.isin(_MISSING)]
+    return codes, texts[~texts.str.fullmatch(_MISSING.pattern).astype(bool)]
 
 
 def as_groups(column: pd.Series) -> pd.Series:
-    """Spellings of one group go by the commonest of them."""
+    """Spellings of one group go by the commonest of them. A category keeps its order."""
     codes, texts = _spellings(column)
     ranked = texts.iloc[np.lexsort([texts, -np.bincount(codes)[texts.index]])]
     names = ranked.groupby(ranked.map(group_key)).transform("first")
-    in_order = sorted(set(names), key=group_key)
-    return names.astype(pd.CategoricalDtype(in_order)).reindex(codes).set_axis(column.index)
+    stated = column.cat.categories if column.dtype == "category" else ()
+    ranks = {group_key(as_text(own)): at for at, own in enumerate(stated)}
+    in_order = sorted(set(names), key=lambda own: (ranks.get(group_key(own), 0), group_key(own)))
+    kind = pd.CategoricalDtype(in_order, bool(ranks) and column.cat.ordered)
+    return names.astype(kind).reindex(codes).set_axis(column.index)
 
 
 def typed(column: pd.Series, thousands: str | None = None, is_code: bool = False) -> pd.Series:
@@ -140,11 +152,9 @@ def typed(column: pd.Series, thousands: str | None = None, is_code: bool = False
     With ``is_code``, text becomes numbers or dates only if that keeps all its groups apart.
     """
     if isinstance(column.dtype, pd.ArrowDtype):
-        column = (
-            column.array.__arrow_array__().to_pandas().set_axis(column.index).rename(column.name)
-        )
+        column = pd.Series(pa.array(column).to_pandas().array, column.index, name=column.name)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column
+        return as_groups(column) if column.cat.categories.inferred_type == "string" else column
     if column.dtype.kind == "M":
         return column.dt.tz_localize(None).dt.as_unit("us")
     if column.dtype.kind == "m":
@@ -153,7 +163,7 @@ def typed(column: pd.Series, thousands: str | None = None, is_code: bool = False
         return column.astype(float).replace([np.inf, -np.inf], np.nan)
     codes, texts = _spellings(column)
     try:
-        values = _amounts(texts, thousands)
+        values = _amounts(texts, np.bincount(codes), thousands)
     except ValueError as error:
         if not is_code:
             cure = "or, if the values are groups, put the name in C() in a formula"

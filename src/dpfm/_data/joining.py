@@ -1,8 +1,9 @@
 """Lining a table or a Series up with the rows: by a key that both sides have, or else in order."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ class _Column:
 
     def __init__(self, cells: pd.Index, is_index: bool) -> None:
         self.cells, self.is_index, title = cells, is_index, folded(as_text(cells.name))
-        self.title = "" if UNTITLED.fullmatch(title) else title
+        self.is_first = False
+        self.title = "" if UNTITLED.fullmatch(title) else re.sub(r"[\s_.-]", "", title)
         self.is_bare = not self.title and cells.dtype.kind == "i"  # ids, or a filter's row numbers
 
     @cached_property
@@ -55,6 +57,8 @@ class _Column:
     @cached_property
     def is_numbering(self) -> bool:
         """Whether it numbers the lines, in any order. In memory, row numbers start from 0."""
+        if not self.is_distinct:
+            return False
         numbers = np.sort(pd.to_numeric(self.cells.astype(str), errors="coerce"))
         starts = (0,) if self.is_bare and self.is_index else (0, 1)
         return any(np.array_equal(numbers, np.arange(len(numbers)) + own) for own in starts)
@@ -68,7 +72,10 @@ def _columns(frame: pd.DataFrame) -> list[_Column]:
     """Without the row numbers of pandas and R, which are never a key."""
     levels = [_Column(frame.index.get_level_values(at), True) for at in range(frame.index.nlevels)]
     columns = levels + [_Column(pd.Index(own), False) for _, own in frame.items()]
-    return [own for own in columns if own.title or not own.is_numbering]
+    columns = [own for own in columns if own.title or not own.is_numbering]
+    for own in columns[:1]:
+        own.is_first = True
+    return columns
 
 
 def _places(rows: pd.Index, lines: pd.Index, what: str) -> Array:
@@ -87,7 +94,7 @@ def _match(own: _Column, theirs: _Column, what: str) -> Array:
     return _places(own.keys, theirs.keys, what)
 
 
-def _evidence(own: _Column, theirs: _Column, is_first: bool) -> int:
+def _evidence(own: _Column, theirs: _Column) -> int:
     """How sure it is that two columns are one key: 0 for not at all, and 3 for the most."""
     if own.title and own.title == theirs.title:
         return 3 if own.is_index else 2 * theirs.is_distinct
@@ -96,13 +103,13 @@ def _evidence(own: _Column, theirs: _Column, is_first: bool) -> int:
     # Otherwise only the values can show it. Any two rankings would have the same values.
     if not theirs.is_distinct or not (own.is_distinct or (own.is_index and not own.is_bare)):
         return 0
-    if not (own.is_index and is_first) and (own.is_numbering or theirs.is_numbering):
+    if not (own.is_index and theirs.is_first) and (own.is_numbering or theirs.is_numbering):
         return 0
     return int(_keys(own.cells[:200]).isin(theirs.keys).mean() > 0.5)
 
 
 def _by_key(ours: list[_Column], others: list[_Column], what: str, is_series: bool) -> Array | None:
-    rated = [(_evidence(a, b, b is others[0]), a, b) for a in ours for b in others]
+    rated = [(_evidence(a, b), a, b) for a in ours for b in others]
     rated = sorted((entry for entry in rated if entry[0]), key=lambda entry: -entry[0])
     found = [(rank, own, theirs, _match(own, theirs, what)) for rank, own, theirs in rated]
     whole = [entry for entry in found if (entry[3] >= 0).all()]
@@ -123,10 +130,17 @@ def _by_key(ours: list[_Column], others: list[_Column], what: str, is_series: bo
     return None
 
 
-def line_up(rows: pd.DataFrame, given: pd.DataFrame, what: str) -> Array:
-    """The line of ``given`` for each of the ``rows``, which are as `row_details` gives them."""
+def line_up(
+    rows: pd.DataFrame, given: pd.DataFrame, what: str, used: Collection[str] = ()
+) -> Array:
+    """The line of ``given`` for each of the ``rows``, which are as `row_details` gives them.
+
+    A column that is ``used`` for its values, such as a rank, is a key only by its title.
+    """
     ours, others, is_series = _columns(rows), _columns(given), given.columns.empty
     shared = [(a, b) for a in ours for b in others if a.title and a.title == b.title]
+    titles = {own.title for own, _ in shared}
+    others = [own for own in others if own.title in titles or str(own.cells.name) not in used]
     if len(shared) > 1:  # a patient and a visit may be a key only together
         own, theirs = (
             pd.Index(map(", ".join, zip(*(column.keys for column in side), strict=True)), object)
@@ -147,13 +161,16 @@ def line_up(rows: pd.DataFrame, given: pd.DataFrame, what: str) -> Array:
         for own in (rows.index, given.index)
     ]
     doubts = [(a.keys, b.keys, a.is_distinct, quoted(b.cells.name)) for a, b in shared]
+    numberings = ([own for own in side if own.is_numbering] for side in (ours, others))
+    doubts += [(a.keys, b.keys, False, quoted(b.cells.name)) for a, b in product(*numberings)]
     if all(is_shuffled):
         doubts.append((rows.index, given.index, False, "the index"))
     for own, theirs, is_key, name in doubts:
         if not own.equals(theirs) and (is_key or sorted(own) == sorted(theirs)):
             raise ValueError(
                 f"The {what} cannot be joined by {name}, nor in order: they have {listed(theirs)} "
-                f"where the rows have {listed(own)}. Give both sides a column of the rows' names."
+                f"where the rows have {listed(own)}. Give the key one title on both sides, "
+                "or leave it out."
             )
     has_names = any(own.is_index and not own.is_bare for own in ours)
     if not is_series and (has_names or any(is_shuffled)) and not rows.index.equals(given.index):
@@ -164,12 +181,13 @@ def line_up(rows: pd.DataFrame, given: pd.DataFrame, what: str) -> Array:
 def key_columns(rows: pd.DataFrame, given: pd.DataFrame) -> set[Any]:
     """The names of those columns of ``given`` that tell which row a line is for."""
     ours, others = _columns(rows), _columns(given)
-    return {b.cells.name for a in ours for b in others if _evidence(a, b, b is others[0])}
+    return {b.cells.name for a in ours for b in others if _evidence(a, b)}
 
 
 def in_row_order(X: Any, values: Any, what: str) -> Any:
-    """A Series is joined by its index. Anything else is taken to be in order already."""
-    if not isinstance(values, pd.Series) or isinstance(X, Iterator) or is_dask_array(X):
+    """What pandas holds is joined by its index. Anything else is taken to be in order."""
+    is_indexed = isinstance(values, pd.Series | pd.DataFrame)
+    if not is_indexed or isinstance(X, Iterator) or is_dask_array(X):
         return values
     if not _columns(index := pd.DataFrame(index=values.index)) and is_streamed(X):
         return values  # it has no key, so the rows need not be read

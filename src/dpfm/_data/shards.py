@@ -65,10 +65,8 @@ class Shards:
         names, groups = (
             None if own is None else as_names(own) for own in (names, index.get("feature_groups"))
         )
-        return cls(
-            paths,
-            Columns(index["columns"], names, Recipe.from_tree(upgraded_recipe(recipe)), groups),
-        )
+        recipe = Recipe.from_tree(upgraded_recipe(recipe))
+        return cls(paths, Columns(index["columns"], names, recipe, groups))
 
     def read(self, index: int) -> Counts:
         path = self.paths[index]
@@ -88,11 +86,8 @@ class Shards:
             for name, (groups, is_ordered) in rows.get("categories", {}).items():
                 metadata[name] = pd.Categorical(rows["metadata"][name], groups, is_ordered)
             metadata.attrs = rows.get("attrs", {})
-            return (
-                pd.Index(rows["names"], name=rows["title"]),
-                labels,
-                None if metadata.empty else metadata,
-            )
+            names = pd.Index(rows["names"], name=rows["title"])
+            return names, labels, None if metadata.empty else metadata
 
 
 def read_parts(folder: str | os.PathLike[str]) -> Iterator[tuple[str, Counts]]:

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpfm import _core
 from dpfm._counts import as_names
 from dpfm._data.column_types import is_missing
-from dpfm._data.matching import as_text as as_text
-from dpfm._data.matching import folded, group_key, trimmed
+from dpfm._data.matching import as_text, folded, group_key, trimmed
+from dpfm._native import MAX_TOTAL
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed, note
 
@@ -23,7 +22,7 @@ FAULTS = {
     BLANK: "is not a count: the number is missing, or the file is truncated",
     _NO_NUMBER: "is not a number",
     _NEGATIVE: "is negative, but counts cannot be",
-    _HUGE: f"is past the limit of {_core.MAX_TOTAL:.0e}",
+    _HUGE: f"is past the limit of {MAX_TOTAL:.0e}",
     _FRACTION: "is not a whole number. Use raw counts, not tf-idf or normalised values",
     _UNCLEAR: 'may be a decimal. Set thousands="," or thousands="." for the mark between thousands',
 }
@@ -48,7 +47,7 @@ def as_count(cell: Any, thousands: str | None = None) -> int:
             return _UNCLEAR
     if not _NUMBER.fullmatch(text := text.replace(",", ".")):
         return _NO_NUMBER
-    if not 0 <= (value := Decimal(text)) <= _core.MAX_TOTAL:
+    if not 0 <= (value := Decimal(text)) <= MAX_TOTAL:
         return _NEGATIVE if value < 0 else _HUGE
     return int(value) if value == int(value) else _FRACTION
 

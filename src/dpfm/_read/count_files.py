@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from dpfm._core import MAX_TOTAL
+from dpfm._native import MAX_TOTAL
 from dpfm._read._parsers import scan
 from dpfm._read.cells import FAULTS, as_count
 from dpfm._read.entries import MAX_COLUMNS, require_plausible

@@ -44,7 +44,7 @@ class Dialect(NamedTuple):
 
         is_aligned = self.separator == " " and re.search("(?m)^ |  ", text)
         if rest := text if is_aligned else rest_of(text):
-            closing = "" if self.separator == " " else " *"
+            closing = "" if self.separator == " " else f"(?: *(?=[{mark}\n]))?"
             padded = rf'(?<![^{mark}\n]) *+(?:("(?:[^"]++|"")*+"?){closing}|([^{mark}\n]*))'
             text = text[: -len(rest)] + (rest := re.sub(padded, r"\1\2", rest))
             rest = rest_of(rest)

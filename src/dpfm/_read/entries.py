@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm import _core
+from dpfm._native import MAX_TOTAL
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array
 
@@ -32,8 +32,8 @@ class Entries:
         part = part if part["count"].all() else part[part["count"] > 0]
         self.size += len(part)
         self._total += part["count"].sum(dtype=float)
-        if self._total > _core.MAX_TOTAL:
-            raise ValueError(f"The counts sum to more than the limit of {_core.MAX_TOTAL:.0e}.")
+        if self._total > MAX_TOTAL:
+            raise ValueError(f"The counts sum to more than the limit of {MAX_TOTAL:.0e}.")
         self._keep(part)
 
     def add_matrix(self, matrix: csr_array, first_row: int = 0) -> None:

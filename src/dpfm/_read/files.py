@@ -21,8 +21,8 @@ _COMPRESSED: dict[bytes | tuple[bytes, ...], Any] = {
     tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
 }
-WESTERN = "cp1252"  # Latin-1, with the punctuation that Windows adds
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", WESTERN]
+WESTERN = ("cp1252", "latin_1")  # with and without the punctuation that Windows adds
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", *WESTERN]
 NOT_TEXT = "is not text, or is UTF-16 without its mark. Save it as UTF-8, or set encoding="
 _LARGEST = 1 << 26  # bytes of a file whose encoding is recognised, since that holds it whole
 
@@ -49,17 +49,16 @@ def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
 
 
 def find_encoding(path: Path) -> str:
-    """The first that decodes it. With a chunk to judge by its looks, UTF-8's "€1" would lose."""
+    """The first that decodes it. No chunk is judged by its looks, which mislead in short files."""
     with open_bytes(path) as file:
         if len(data := file.read(_LARGEST + 1)) > _LARGEST:
             return "utf_8"
-    found = from_bytes(data, 1, 0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    return found.encoding if found else WESTERN
+    return from_bytes(data, 1, 0, cp_isolation=_ENCODINGS, preemptive_behaviour=False)[0].encoding
 
 
 def report_latin(path: Path, encoding: str) -> None:
     """Nearly any bytes decode as that, so it may be wrong."""
-    if encoding == WESTERN:
+    if encoding in WESTERN:
         note(f"{path} is not UTF-8, so it is read as Latin-1. If it is not, set encoding=.")
 
 

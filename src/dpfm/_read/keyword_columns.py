@@ -21,10 +21,8 @@ def keyword_columns(codebook: Codebook, columns: Columns) -> list[Array]:
             "keywords need named columns, but these have no names. Read the data with vocab=, or "
             "pass feature_names."
         )
-    words, texts = (
-        list(dict.fromkeys(word for _, own in codebook for word in own)),
-        names.astype(str),
-    )
+    words = list(dict.fromkeys(word for _, own in codebook for word in own))
+    texts = names.astype(str)
     found = {}
     for word, place in zip(words, as_columns(words, columns), strict=True):
         if word not in texts and re.search("[*?]", word):  # "HLA-A*02" may be a column's name

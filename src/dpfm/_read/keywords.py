@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dpfm._data.matching import as_text, folded, group_key, trimmed
+from dpfm._data.column_types import is_missing
+from dpfm._data.matching import folded, group_key, trimmed
+from dpfm._read.cells import as_name
 from dpfm._read.files import read_lines
 from dpfm._read.side_files import is_text, read_rows
 from dpfm._utils.notes import listed, quoted
@@ -51,7 +53,7 @@ def _places(row: list[str], names: tuple[str, ...]) -> list[int]:
 
 
 def _from_table(path: Path) -> dict[str, Any]:
-    rows = [[trimmed(as_text(cell)) for cell in row] for row in read_rows(path)]
+    rows = [["" if is_missing(cell) else as_name(cell) for cell in row] for row in read_rows(path)]
     rows = [row for row in rows if any(row)]
     header = next(
         (row for row in rows if _places(row, _TOPIC_NAMES) and _places(row, _WORD_NAMES)), None

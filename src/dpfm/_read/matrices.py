@@ -112,15 +112,12 @@ def read_matlab(path: Path, request: Request) -> ReadResult:
 
 
 def read_anndata(data: Any, name: str, request: Request) -> ReadResult:
-    variable, label = request.options.variable, request.setting("label_column")
-    others = anndata_layers(data)
-    if variable not in (None, *(layers := ["X", *others])):
-        raise ValueError(f"{name} has no layer {quoted(variable)}, but {listed(layers, 40)}.")
-    variable = variable or request.recipe.variable or "X"
+    variable, label = request.setting("variable", "X"), request.setting("label_column")
+    matrix, columns = anndata_part(data, name, variable)
     try:
-        matrix, columns = anndata_part(data, name, variable)
         found = add_matrix(matrix, name, request)
     except ValueError as error:
+        others = [own for own in anndata_layers(data) if own != variable]
         hint = f" Raw counts may be in {listed(others, 10)}; choose with variable=." * bool(others)
         raise ValueError(f"{error}{hint}") from error
     found.feature_names, found.row_names = as_names(columns.index), pd.Index(data.obs_names)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dpfm._counts import Counts, as_pandas, check_values, is_anndata
-from dpfm._read.cells import as_text
+from dpfm._data.matching import as_text
 from dpfm._read.entries import MAX_COLUMNS
 from dpfm._read.layout import has_telling_names
 from dpfm._read.matrices import read_anndata, read_table_of_counts

@@ -33,8 +33,8 @@ _STRUCTURED = re.compile(
     re.IGNORECASE,
 )
 _CITATIONS = re.compile(
-    r"^(?:(?P<RIS>TY {1,2}- \w+ *$)|(?P<PubMed>PMID[-:] ?\d+ *(?:$|\[))|(?P<EndNote>%0 \w)"
-    r"|(?P<BibTeX>@\w+ ?\{[^\s,]*,)|(?P<WebOfScience>PT \w\nAU ))",
+    r"^(?:(?P<RIS>TY  - |TY - \w+ *$|ER  - *$)|(?P<PubMed>PMID[-:] ?\d+ *(?:$|\[))"
+    r"|(?P<EndNote>%0 \w)|(?P<BibTeX>@\w+ *\{[^{}=]*,\s*\w+ *=)|(?P<WebOfScience>PT \w\nAU ))",
     re.MULTILINE,
 )
 

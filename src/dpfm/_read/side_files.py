@@ -12,7 +12,7 @@ from dpfm._data.column_types import is_missing
 from dpfm._data.joining import UNTITLED, key_columns, line_up
 from dpfm._data.matching import as_text, folded, group_key
 from dpfm._read.cells import as_name, is_numeric
-from dpfm._read.delimited import SEPARATORS, DelimitedTable, Dialect
+from dpfm._read.delimited import SEPARATORS, SPACED, DelimitedTable, Dialect
 from dpfm._read.entries import Entries
 from dpfm._read.files import open_bytes, open_text, read_lines, report_latin, suffix
 from dpfm._read.grid import GridTable, Record
@@ -81,7 +81,8 @@ def read_rows(path: Path) -> list[Record]:
 
     # In a plain list, a comma before a space is part of a name.
     is_list = suffix(path) not in _DELIMITED and 2 * text.count(", ") > text.count(",")
-    rows = max(map(split, SEPARATORS[is_list:]), key=lambda own: sum(len(row) > 1 for row in own))
+    marks = " " if text.startswith('"') and SPACED.match(text) else SEPARATORS[is_list:]
+    rows = max(map(split, marks), key=lambda own: sum(len(row) > 1 for row in own))
     return rows if 2 * sum(len(row) > 1 for row in rows) > sum(map(bool, rows)) else split("\x1f")
 
 
@@ -142,14 +143,11 @@ def read_labels(path: Path, rows: pd.DataFrame) -> list[Any]:
     """One a line; or a table that has, beside the rows' names, one column or one called label."""
     if len(_columns_in_use(lines := read_rows(path))) < 2:
         return _one_each(path, lines, len(rows), "rows")
-    filled = [row for row in lines if any(map(as_name, row))]
-    has_header = len(filled) != len(rows) or as_name(filled[0][0]) not in {
-        "0",
-        *rows.index.map(as_name),
-    }
-    table = read_frame(path, header=has_header)
-    if not has_header:
-        table = table.rename(columns={"1": ""})
+    firsts = pd.Index([as_name(row[0]) for row in lines if any(map(as_name, row))])
+    is_bare = len(firsts) == len(rows) and firsts[0] in {"0", *rows.index.map(as_name)}
+    if is_bare and not firsts.is_unique:
+        raise ValueError(f'{path} has several columns and no header. Call one of them "label".')
+    table = read_frame(path, header=not is_bare).rename(columns={"1": ""} if is_bare else {})
     places, keys = line_up(rows, table, "labels"), key_columns(rows, table)
     free = [name for name in table if name not in keys and not UNTITLED.fullmatch(name)]
     named = [name for name in free if _LABEL.fullmatch(folded(name))] or free

@@ -125,10 +125,8 @@ class TableCounter:
         else:
             names, places = cell_rules.unify_spellings(as_names(items), uses, self._merge, what)
         found = ReadResult((len(rows), len(names)), "items", names, targets=places)
-        found.recipe, found.feature_groups = (
-            {"merge_spellings": self._merge},
-            groups if kinds else None,
-        )
+        found.recipe = {"merge_spellings": self._merge}
+        found.feature_groups = groups if kinds else None
         return found
 
     def _take_labels(self, cells: Cells, rows: Array, labels: dict[int, Any]) -> None:

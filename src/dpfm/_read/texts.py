@@ -143,7 +143,7 @@ def read_text_folder(folder: Path, request: Request) -> ReadResult:
                 if not is_text or is_binary(start := file.read(4096)):
                     skipped.append(name)
                     continue
-                western.extend([name] * (encoding == WESTERN and not stated))
+                western.extend([name] * (encoding in WESTERN and not stated))
                 kept.append(name)
                 yield start + file.read()
 

@@ -29,14 +29,17 @@ _UNSPACED = "\u0e01-\u0eff\u3041-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\U0002000
 UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\u00ad\u200c\u200d\u2060\ufeff]")  # colour codes too
 _ENTITY = re.compile(r"&(?:amp;)*(#?\w+;)")
+_VALUE = r"""=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+)"""
 _TAG = re.compile(
-    r"<(?:!--.*?--|(script|style)\b[^<>]*>.*?</\1|!doctype [^<>]*"
-    r"""|/?[a-z][a-z\d:-]*(?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+))*\s*/?)>""",
+    r"<(?:!--.*?--|(script|style)\b[^<>]*>.*?</\1|(?:!doctype|\?xml) [^<>]*"
+    rf"|/?[a-z][a-z\d:-]*(?:\s+[\w:-]+{_VALUE}(?:\s+[\w:-]+(?:{_VALUE})?+)*+)?\s*/?)>",
     re.DOTALL | re.IGNORECASE,
 )
-_SLASH = re.compile(r"/(?:/|(?<=\.\w\w/)|(?<=\.\w{3}/))")  # of an address; it is found far faster
+_ENDING = r"(?:(?:com|org|gov|edu)\b|(?:net|[a-z]{2})/)"
+_DOMAIN = re.compile(rf"\.(?:(?<=www\.)|{_ENDING})", re.IGNORECASE)  # found far faster than this:
 _ADDRESS = re.compile(
-    r"(?ai)(?:https?://|ftp://|\bwww\.|\b[\w.-]{1,60}\.(?:com?|org|net|gov|edu|io|ly)/)[!#-;=?-~]*"
+    rf"(?ai)(?:(?:https?|ftp)://|\bwww\.|(?<![\w.+-])[\w.+-]{{1,64}}(?:@[\w-]+\.\w|\.{_ENDING}))"
+    "[!#-;=?-~\u00c0-\u1fff]*"
 )
 
 
@@ -59,7 +62,7 @@ def _word_pattern(is_ascii: bool, has_digits: bool, has_scraps: bool) -> re.Patt
 def _without_markup(text: str) -> str:
     text = _ENTITY.sub(lambda found: html.unescape(f"&{found[1]}"), text) if "&" in text else text
     text = _TAG.sub(" ", text) if "<" in text else text
-    return _ADDRESS.sub(" ", text) if _SLASH.search(text) or "www." in text else text
+    return _ADDRESS.sub(" ", text) if "://" in text or "@" in text or _DOMAIN.search(text) else text
 
 
 class WordRules:

@@ -15,12 +15,13 @@ def covariate_names(X: Any, given: Any) -> list[str]:
     return list(map(str, (next(row_details(X)) if given is None else _as_frame(given)).columns))
 
 
-def gather(X: Any, given: Any, wanted: Collection[str] | None = None) -> pd.DataFrame:
+def gather(X: Any, given: Any, wanted: Collection[str] = ()) -> pd.DataFrame:
     """The wanted covariates, or else all, with a line for each row of ``X`` in its order."""
     if given is None:
         return pd.concat([_narrowed(own, wanted) for own in row_details(X)], ignore_index=True)
     given = _as_frame(given)
-    return _narrowed(given.iloc[line_up(pd.concat(row_details(X)), given, "covariates")], wanted)
+    places = line_up(pd.concat(row_details(X)), given, "covariates", wanted)
+    return _narrowed(given.iloc[places], wanted)
 
 
 def _as_frame(given: Any) -> pd.DataFrame:
@@ -29,14 +30,14 @@ def _as_frame(given: Any) -> pd.DataFrame:
     return frame if isinstance(frame, pd.DataFrame) else frame.to_frame()
 
 
-def _narrowed(frame: pd.DataFrame, wanted: Collection[str] | None) -> pd.DataFrame:
+def _narrowed(frame: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
     frame = frame.rename(columns=str).reset_index(drop=True)
     if frame.columns.empty:
         raise ValueError(
             "The rows have no covariates. Give a table of covariates, or keep some columns of the "
             "input with metadata_columns=."
         )
-    if wanted is not None:
+    if wanted:
         spelt = {folded(name): name for name in wanted if name not in frame}
         frame = frame.rename(
             columns=lambda own: own if own in wanted else spelt.get(folded(own), own)

@@ -26,7 +26,7 @@ def _blaming(formula: str) -> Iterator[None]:
     """A formula is code, and may fail in any way."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.filterwarnings("error", ".*categories outside")
+            warnings.filterwarnings("ignore", ".*categories outside")  # `Design` finds these rows
             yield
     except (MemoryError, ModuleNotFoundError):
         raise
@@ -70,9 +70,7 @@ class Formula:
     def _as_one_name(self, found: re.Match[str]) -> str:
         starts = [found[0].rsplit(".", size)[0] for size in range(found[0].count("."))]
         name = next((own for own in starts if found[1] and own in self._known), None)
-        if name is None:
-            return found[0]
-        return f"`{name}`" if name == found[0] else f"Q({name!r}){found[0].removeprefix(name)}"
+        return found[0] if name is None else found[0].replace(name, f"`{name}`", 1)
 
     def _names_in(self, node: ast.AST, is_wrapped: bool) -> Iterator[tuple[str, bool]]:
         """formulaic's own list misses those in ``bs(day)``."""
@@ -138,11 +136,14 @@ class Design:
             maker = makers.PandasMaterializer(self._plain(frame), context={})
             made = maker.get_model_matrix(spec, output="sparse", na_action="ignore")
             has_terms = np.ones(len(frame), bool)
-            for factor in maker.factor_cache.values():
-                if factor.metadata.kind.value == "categorical":
-                    has_terms &= pd.notna(np.asarray(factor.values.__wrapped__))
+            for code, (_, state) in made.model_spec.encoder_state.items():
+                if "categories" in state:
+                    groups = pd.Series(maker.factor_cache[code].values.__wrapped__)
+                    has_terms &= groups.isin(state["categories"]).to_numpy()
             if not may_lack and not has_terms.all():
-                raise ValueError("it gives some of the values no group.")
+                raise ValueError(
+                    "some values have no group, or categories outside those of the rows."
+                )
         return made.tocsr(), made.model_spec, has_terms
 
     def _plain(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -42,17 +42,11 @@ class Study:
             raise ValueError(f"The formula {quoted(formula)} names no covariate.")
         if absent := [name for name in self.by if name not in names]:
             raise ValueError(f"The formula {quoted(formula)} does not use {listed(absent)}.")
-        given = {self.by[0]: by} if isinstance(by, pd.Series) else {}
-        wanted = [name for name in names if name not in given] + [cluster] * isinstance(
-            cluster, str
-        )
-        found = (
-            gather(X, covariates, wanted if names else None)
-            if wanted or not names
-            else pd.DataFrame()
-        )
-        for name, values in given.items():
-            found[name] = gather(X, values.rename(name))[name]
+        own = self.by if isinstance(by, pd.Series) else []  # which is joined by itself
+        wanted = [name for name in [*names, cluster] if isinstance(name, str) and name not in own]
+        found = pd.DataFrame() if own and not wanted else gather(X, covariates, names and wanted)
+        for name in own:
+            found[name] = gather(X, by.rename(name))[name]
         if isinstance(cluster, str):
             cluster = (found if cluster in found else gather(X, covariates, [cluster]))[cluster]
         else:

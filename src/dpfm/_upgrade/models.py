@@ -4,6 +4,7 @@ import numpy as np
 
 from dpfm._archive import FORMAT_VERSION, as_tree
 from dpfm._upgrade.checkpoints import Tree, alive_by, run_to_format_4, stream_to_format_4
+from dpfm._upgrade.reading import upgraded_recipe
 from dpfm._utils.native import Array
 
 _FITTED_IN_0_2 = {
@@ -112,6 +113,7 @@ def _to_format_4(tree: Tree, version: int) -> None:
     structure = posterior["structure"]
     n_columns, structure["blocks"] = structure["blocks"][0]["size"], _blocks(structure)
     structure.pop("knowledge", None)
+    posterior["columns"]["recipe"] = upgraded_recipe(posterior["columns"]["recipe"])
     if posterior.get("has_structure"):  # which was also said of rows that were not tested
         posterior["has_structure"] = None
     if "decision_penalty" in tree["settings"]:  # its rule keeps a penalty that was given
