@@ -257,6 +257,14 @@ def test_a_table_as_r_or_a_german_excel_writes_it(study, command):
         assert_same(command("r.csv", "arm + dose", "--covariates", name), wanted)
 
 
+def test_a_workbooks_numbers_in_text_may_have_points_between_thousands(study, command):
+    table = study.table.assign(day=study.table.day + 1000)
+    table.assign(day=[f"{own / 1000:.3f}" for own in table.day]).to_excel("t.xlsx", index=False)
+    assert main(["effects", "model.dpfm", "t.xlsx", "--formula", "day"]) == 2
+    found = command("t.xlsx", "day", "--thousands", ".")
+    assert_same(found, study.model.effects(study.X, "day", table))
+
+
 @pytest.mark.parametrize("levels", [["c", "a", "b"], [1, 2, 3]])
 @pytest.mark.parametrize("way", ["frame", "labels", "parquet", "shards", "h5ad"])
 def test_a_category_keeps_its_type_and_order(study, tmp_path, levels, way):

@@ -43,6 +43,7 @@ class SheetTable(GridTable):
         if self._merged:
             note(f"{path}: a cell that is merged down a column is repeated in each of its rows.")
         super().__init__(str(path), request)
+        self.thousands = self.thousands or "either"  # of numbers that are stored as text
 
     def _choose(self, sheets: list[Any], request: Request) -> Any:
         """The one named; or with the wanted columns; or with a table; or with anything."""
