@@ -101,7 +101,7 @@ def test_what_only_looks_like_markup_stays():
     ("language", "stopped", "kept"),
     [
         ("english", "the and of we", "top amount back bill fire system interest call"),
-        ("german", "der die und nicht mit", "hund bank"),
+        ("german", "der die und nicht mit dass", "hund bank"),
         ("greek", "και το να της του την είναι με για που", "βιβλίο"),  # noqa: RUF001
         ("turkish", "şey şu nasıl bazı", "kitap"),  # noqa: RUF001
         ("romanian", "și în că să după", "carte"),
@@ -161,4 +161,4 @@ def test_speeches_keep_their_subjects(data_folder):
 
 def test_german_news_lose_their_function_words(data_folder):
     counts, notes = read_noting(data_folder / "gnad" / "articles.csv.gz")
-    assert "German" in notes and not {"der", "und", "nicht"} & set(counts.feature_names)
+    assert "German" in notes and not {"der", "und", "dass"} & set(counts.feature_names)

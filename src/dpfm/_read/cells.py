@@ -55,7 +55,7 @@ def as_count(cell: Any, thousands: str | None = None) -> int:
 @lru_cache(1024)
 def is_numeric(text: str) -> bool:
     """Whether it is meant as a number, even if it is no count."""
-    text = folded(text)
+    text = folded(text[:100])
     return text in ("true", "false") or bool(_NUMBER.fullmatch(re.sub("[ ',.]", "", text)))
 
 

@@ -30,6 +30,7 @@ def has_telling_names(columns: list[str]) -> bool:
 
 def n_words(cells: list[str]) -> float:
     """In a typical cell. Where words are not spaced, one has about two characters."""
+    cells = [cell[:1000] for cell in cells]  # enough to tell prose
     unspaced = (sum(map(len, UNSPACED_RUN.findall(cell))) // 2 for cell in cells)
     sizes = [len(cell.split()) + more for cell, more in zip(cells, unspaced, strict=True)]
     return float(np.median(sizes or [0]))

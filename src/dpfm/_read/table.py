@@ -43,8 +43,7 @@ class Cells:
 
     def coded(self, code: Callable[[Any], int], columns: Any) -> Array:
         """A number for each cell of these columns. ``code`` meets the values in their order."""
-        places, has_repeats = self.places[:, columns], len(self.values) < self.places.size
-        repeats, used = pd.factorize(places.ravel()) if has_repeats else (..., places.ravel())
+        repeats, used = pd.factorize((places := self.places[:, columns]).ravel())
         try:
             codes = np.fromiter(map(code, self.values[used]), np.int64)
         except TypeError as error:

@@ -79,8 +79,10 @@ class TableCounter:
         if is_streamed:  # metadata are held in memory, where more prose may not fit
             self._others = [at for at in self._others if n_words(table.sample(at)) < 4 * PROSE]
         table.keeps_blank_rows = "row_column" not in self.roles
-        texts = (own for part in self._rows([self.roles["text_column"]]) for own in part.objects())
-        return count_texts((None if is_missing(own) else own for (own,) in texts), self.request)
+        texts = (
+            own for part in self._rows([self.roles["text_column"]]) for own in part.objects().flat
+        )
+        return count_texts((None if is_missing(own) else own for own in texts), self.request)
 
     def _long(self) -> ReadResult:
         table, roles, described = self.table, self.roles, self._described()

@@ -36,7 +36,7 @@ from dpfm._utils.notes import counted, listed, note
 _PART_WORDS = 1 << 18
 _KEPT = 1000  # characters
 _FIRST_TEXTS = 200  # whose starts show the language
-_NESTED = {dict, list, tuple, np.ndarray}
+_LISTS = (list, tuple, np.ndarray)
 _NOT_TEXT = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".zip", ".png", ".jpg"}
 _NOT_TEXT |= {"thumbs.db", "desktop.ini"}
 
@@ -96,8 +96,8 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
         del sizes[:], columns[:], counts[:]
 
     for n_rows, text in enumerate(chain(first, texts), start=1):
-        is_cut = isinstance(text, list | tuple | np.ndarray) and text is not np.ma.masked
-        if not _NESTED.isdisjoint(map(type, text if is_cut else [text])):
+        is_cut = isinstance(text, _LISTS) and text is not np.ma.masked
+        if isinstance(text, dict) or (is_cut and not {dict, *_LISTS}.isdisjoint(map(type, text))):
             fault = "holds nested objects, not a text or a list of tokens"
             raise ValueError(f"Row {n_rows:,} {fault}. Give each text a row of its own.")
         tally = Counter(map(as_text, text) if is_cut else rules.terms(text := as_text(text)))

@@ -15,8 +15,8 @@ from dpfm._utils.files import reporting_damage
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note, quoted
 
-_NUMBER_FIRST = r"(?P<at>\d+)[\t ,](?P<name>[^\t]+)(\t\d+)?"
-_NUMBER_LAST = r"(?P<name>[^\t]+?)([\t ]+|(?<!\d),)(?P<at>\d+)"
+_NUMBER_FIRST = re.compile(r"(?P<at>\d+)[\t ,](?P<name>[^\t]+)(\t\d+)?")
+_NUMBER_LAST = re.compile(r"(?P<name>[^\t]+?)([\t ]+|(?<!\d),)(?P<at>\d+)")
 
 
 def _from_file(path: Path) -> Any:
@@ -28,7 +28,7 @@ def _from_file(path: Path) -> Any:
     if len(lines) > 1 and lines[0].isdecimal() and lines[1].count("\t") == 2:
         del lines[0]  # gensim's number of documents
     for pattern in (_NUMBER_FIRST, _NUMBER_LAST):
-        pairs = [found for line in lines if (found := re.fullmatch(pattern, line))]
+        pairs = [*filter(None, map(pattern.fullmatch, lines))]
         names, numbers = [own["name"] for own in pairs], [int(own["at"]) for own in pairs]
         # "item 1", "item 2" are names: no word with a number comes twice.
         if not pairs or len(set(names)) < len(lines):
