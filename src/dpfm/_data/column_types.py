@@ -45,7 +45,7 @@ _DURATION = (
 
 def is_missing(cell: Any) -> bool:
     if isinstance(cell, str):
-        return cell is BARE_NA or _MISSING.fullmatch(cell.strip()) is not None
+        return cell is BARE_NA or bool(_MISSING.fullmatch(cell.strip()))
     return cell is np.ma.masked or pd.isna(cell) is True
 
 

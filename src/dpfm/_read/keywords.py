@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dpfm._data.column_types import is_missing
+from dpfm._data.column_types import BARE_NA, is_missing
 from dpfm._data.matching import folded, group_key, trimmed
 from dpfm._read.cells import as_name
 from dpfm._read.files import read_lines
@@ -53,7 +53,7 @@ def _places(row: list[str], names: tuple[str, ...]) -> list[int]:
 
 
 def _from_table(path: Path) -> dict[str, Any]:
-    rows = [["" if is_missing(cell) else as_name(cell) for cell in row] for row in read_rows(path)]
+    rows = [[as_name(cell) for cell in row] for row in read_rows(path)]
     rows = [row for row in rows if any(row)]
     header = next(
         (row for row in rows if _places(row, _TOPIC_NAMES) and _places(row, _WORD_NAMES)), None
@@ -73,6 +73,7 @@ def _from_table(path: Path) -> dict[str, Any]:
             cure = "Put quotes around a list of keywords"
             raise ValueError(f"In {path}, the line {listed(row)} has too many fields. {cure}.")
         cells = [own for at, own in enumerate(row) if at in places or (is_last and at > places[-1])]
+        cells[1:] = [own for own in cells[1:] if own != BARE_NA and not is_missing(own)]  # padding
         if words := [*filter(None, map(trimmed, re.split(marks, "\n".join(cells))))]:
             if not (topic := "".join(row[topic_at : topic_at + 1])):
                 raise ValueError(f"In {path}, the keyword {quoted(words[0])} has no topic.")

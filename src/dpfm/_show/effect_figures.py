@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpfm._read.cells import as_text
+from dpfm._data.matching import as_text
 from dpfm._results.effects import is_curve
 from dpfm._show import canvas
 from dpfm._show.canvas import BLUE, GREY

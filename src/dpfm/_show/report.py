@@ -12,8 +12,8 @@ import numpy as np
 from dpfm import quality
 from dpfm._counts import Columns, Counts
 from dpfm._data.inputs import all_rows
+from dpfm._data.matching import as_text
 from dpfm._posterior import Posterior
-from dpfm._read.cells import as_text
 from dpfm._results import convergence, decisions, intervals, stability
 from dpfm._results.factors import top
 from dpfm._results.prediction import Predictor
