@@ -26,7 +26,8 @@ def _blaming(formula: str) -> Iterator[None]:
     """A formula is code, and may fail in any way."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*categories outside")  # `Design` finds these rows
+            # `Design` itself finds the rows whose group is unknown.
+            warnings.filterwarnings("ignore", ".*categories outside|Constructing a Categorical")
             yield
     except (MemoryError, ModuleNotFoundError):
         raise
