@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._counts import Columns, Counts, as_groups, as_names, as_table
+from dpfm._counts import Columns, Counts, as_groups, as_names, as_pandas, as_table
 from dpfm._data import shards, sources
-from dpfm._data.matching import in_columns
+from dpfm._data.matching import in_columns, move_columns
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note
 
@@ -41,7 +41,16 @@ def named(columns: Columns, names: Any, groups: Any = None) -> Columns:
 
 
 def _in_columns(columns: Columns, X: Any, name: str = "X") -> Counts:
-    counts = in_columns(as_table(X, name), name, columns)
+    counts = as_table(X := as_pandas(X), name, columns.recipe.variable)
+    if isinstance(X, pd.DataFrame):  # pandas's 0, 1, 2 are names too, once one side reorders them
+        numbers, given = as_names(range(counts.shape[1])), counts.feature_names
+        if given is None and columns.names is not None and set(columns.names) == set(numbers):
+            counts.feature_names = numbers
+        elif columns.names is None and given is not None and set(given) == set(numbers):
+            counts = counts._with(
+                move_columns(counts.matrix, given.astype(int), len(given)), Columns(len(given))
+            )
+    counts = in_columns(counts, name, columns)
     if counts.shape[1] != columns.size:
         raise ValueError(
             f"{name} has {counts.shape[1]} features, but DPFM is expecting {columns.size} features "

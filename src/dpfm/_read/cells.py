@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpfm import _core
 from dpfm._counts import as_names
-from dpfm._data.matching import folded, trimmed
+from dpfm._data.column_types import is_missing
+from dpfm._data.matching import as_text, folded, group_key, trimmed
+from dpfm._native import MAX_TOTAL
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed, note
 
@@ -21,7 +22,7 @@ FAULTS = {
     BLANK: "is not a count: the number is missing, or the file is truncated",
     _NO_NUMBER: "is not a number",
     _NEGATIVE: "is negative, but counts cannot be",
-    _HUGE: f"is past the limit of {_core.MAX_TOTAL:.0e}",
+    _HUGE: f"is past the limit of {MAX_TOTAL:.0e}",
     _FRACTION: "is not a whole number. Use raw counts, not tf-idf or normalised values",
     _UNCLEAR: 'may be a decimal. Set thousands="," or thousands="." for the mark between thousands',
 }
@@ -29,17 +30,9 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*([.,]\d+)?", re.ASCII)
 
 
-def as_text(cell: Any) -> str:
-    """A typed file's 12.0 is the code 12: a column of integers with a gap turns into floats."""
-    if isinstance(cell, str | bytes):
-        return cell if isinstance(cell, str) else cell.decode(errors="backslashreplace")
-    if cell is np.ma.masked or pd.isna(cell) is True:
-        return ""
-    return str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
-
-
 def as_name(cell: Any) -> str:
-    return trimmed(as_text(cell))
+    is_plain = type(cell) is str and cell.isalnum() and cell.isascii()  # the usual cell, at speed
+    return cell if is_plain else trimmed(as_text(cell))
 
 
 def as_count(cell: Any, thousands: str | None = None) -> int:
@@ -54,7 +47,7 @@ def as_count(cell: Any, thousands: str | None = None) -> int:
             return _UNCLEAR
     if not _NUMBER.fullmatch(text := text.replace(",", ".")):
         return _NO_NUMBER
-    if not 0 <= (value := Decimal(text)) <= _core.MAX_TOTAL:
+    if not 0 <= (value := Decimal(text)) <= MAX_TOTAL:
         return _NEGATIVE if value < 0 else _HUGE
     return int(value) if value == int(value) else _FRACTION
 
@@ -62,7 +55,7 @@ def as_count(cell: Any, thousands: str | None = None) -> int:
 @lru_cache(1024)
 def is_numeric(text: str) -> bool:
     """Whether it is meant as a number, even if it is no count."""
-    text = folded(text)
+    text = folded(text[:100])
     return text in ("true", "false") or bool(_NUMBER.fullmatch(re.sub("[ ',.]", "", text)))
 
 
@@ -85,24 +78,28 @@ def unify(spellings: Array, uses: Array, key: Callable[[str], Any]) -> tuple[Arr
     return as_names(map(names.get, places)), np.array([places[own] for own in keys], np.int64)
 
 
-def unify_spellings(spellings: Array, uses: Array, merge: bool, what: str) -> tuple[Array, Array]:
+def unify_spellings(
+    spellings: Array, uses: Array, merge: bool, what: str, key: Callable[[str], str] = folded
+) -> tuple[Array, Array]:
     if not merge:
         return unify(spellings, uses, lambda own: (folded(own), unicodedata.normalize("NFC", own)))
-    names, places = unify(spellings, uses, folded)
+    names, places = unify(spellings, uses, key)
     if len(names) < len(spellings):
         example = spellings[places == np.bincount(places).argmax()]
         note(
             f"{len(spellings):,} spellings of {what} are merged into {len(names):,} names, since "
-            f"they differ only in case or outer spaces ({listed(example)}). To keep them apart, "
+            f"they differ only in case, spaces or form ({listed(example)}). To keep them apart, "
             "set merge_spellings=False."
         )
     return as_names(map(trimmed, names)), places
 
 
 def as_labels(cells: Array, merge: bool) -> Array:
-    """Text is tidied as items are, and blanks become None. Typed labels stay as they are."""
+    """Text is tidied as items are, and missing cells become None. Typed labels stay as they are."""
     if not any(isinstance(cell, str) for cell in cells):
         return np.array(cells.tolist())
-    codes, spellings = pd.factorize(np.array([as_name(cell) or None for cell in cells], object))
-    names, places = unify_spellings(spellings, np.bincount(codes[codes >= 0]), merge, "the labels")
+    texts = [None if is_missing(cell) else as_name(cell) for cell in cells]
+    codes, spellings = pd.factorize(np.array(texts, object))
+    uses = np.bincount(codes[codes >= 0])
+    names, places = unify_spellings(spellings, uses, merge, "the labels", group_key)
     return np.append(names[places], np.array([None]))[codes]

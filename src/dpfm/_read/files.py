@@ -21,7 +21,10 @@ _COMPRESSED: dict[bytes | tuple[bytes, ...], Any] = {
     tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
 }
-WESTERN = "cp1252"  # Latin-1, with the punctuation that Windows adds
+WESTERN = ("cp1252", "latin_1")  # with and without the punctuation that Windows adds
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", *WESTERN]
+NOT_TEXT = "is not text, or is UTF-16 without its mark. Save it as UTF-8, or set encoding="
+_LARGEST = 1 << 26  # bytes of a file whose encoding is recognised, since that holds it whole
 
 
 def suffix(path: Path) -> str:
@@ -33,51 +36,57 @@ def suffix(path: Path) -> str:
 @contextmanager
 def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
     """``seekable`` is for the binary formats, whose libraries jump about in a file."""
-    with path.open("rb") as file:
-        start = file.read(10)
-    opener = next((own for mark, own in _COMPRESSED.items() if start.startswith(mark)), open)
     try:
-        with opener(path, "rb") as file:
-            yield io.BytesIO(file.read()) if seekable and opener is not open else file
+        with path.open("rb") as raw:
+            start = raw.peek(10)
+            opener = next(
+                (own for mark, own in _COMPRESSED.items() if start.startswith(mark)), None
+            )
+            with opener(raw) if opener else raw as file:
+                yield io.BytesIO(file.read()) if seekable and opener else file
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
         raise ValueError(f"{path} is truncated or damaged ({error}).") from error
 
 
-def find_encoding(path: Path, by_start: bool = False) -> str:
-    """Judged by the first lines that are not plain ASCII, so that a file is never held whole."""
+def find_encoding(path: Path) -> str:
+    """The first that decodes it. No chunk is judged by its looks, which mislead in short files."""
     with open_bytes(path) as file:
-        blocks = iter(lambda: file.read(1 << 16) + file.readline(1 << 26), b"")
-        sample = next((own for own in blocks if by_start or 0 in own or not own.isascii()), b"")
-        sample += file.read(-len(sample) % 4 * (0 in sample))  # the rest of a wide line end
-    unmarked = ["utf_16_le", "utf_16_be"] * (4 * sample.count(0) > len(sample))
-    known = ["utf_8", "utf_16", "utf_32", *unmarked]
-    match = from_bytes(sample, threshold=99, cp_isolation=known).best()
-    return match.encoding if match else WESTERN
+        if len(data := file.read(_LARGEST + 1)) > _LARGEST:
+            return "utf_8"
+    return from_bytes(data, 1, 0, cp_isolation=_ENCODINGS, preemptive_behaviour=False)[0].encoding
 
 
-def choose_encoding(path: Path, given: str | None) -> str:
-    if (encoding := given or find_encoding(path)) == WESTERN and not given:
+def report_latin(path: Path, encoding: str) -> None:
+    """Nearly any bytes decode as that, so it may be wrong."""
+    if encoding in WESTERN:
         note(f"{path} is not UTF-8, so it is read as Latin-1. If it is not, set encoding=.")
-    return encoding
+
+
+def is_binary(start: str) -> bool:
+    return start.count("\0") > 2 + len(start) / 1000
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
-    """Line ends become line feeds. Without an encoding, bytes that do not fit are replaced."""
-    errors, encoding = errors if encoding else "replace", encoding or find_encoding(path, True)
+def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
+    """Line ends become line feeds."""
     codec = "utf-8-sig" if encoding.lower() in ("utf8", "utf_8", "utf-8") else encoding
     try:
         with open_bytes(path) as file, io.TextIOWrapper(file, codec, errors) as text:
             yield text
     except UnicodeError as error:
-        raise ValueError(f"{path} is damaged, or needs another encoding= ({error}).") from error
+        cure = "Save it as UTF-8, or give the input another encoding="
+        raise ValueError(f"{path} is damaged, or is not {codec} ({error}). {cure}.") from error
 
 
 def read_lines(path: Path, encoding: str | None = None, are_rows: bool = False) -> Iterator[str]:
     """Lines without their outer spaces. Blank ones count, except at the end."""
-    with open_text(path, choose_encoding(path, encoding)) as file:
+    if encoding is None:
+        report_latin(path, encoding := find_encoding(path))
+    with open_text(path, encoding) as file:
         n_blank = 0
         for line in map(str.strip, file):
+            if is_binary(line):
+                raise ValueError(f"{path} {NOT_TEXT}.")
             yield from [""] * n_blank + [line] if line else ()
             n_blank = 0 if line else n_blank + 1
     if n_blank and are_rows:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from dpfm._read import count_files, matrices, texts
 from dpfm._read.delimited import DelimitedTable
+from dpfm._read.files import report_latin
 from dpfm._read.options import CELLS, TEXT_RULES
 from dpfm._read.recognise import recognise
-from dpfm._read.records import FrameTable, JsonTable, parquet_frames
+from dpfm._read.records import JsonTable, read_parquet
 from dpfm._read.request import ReadResult, Request
 from dpfm._read.table import Table
 from dpfm._read.tenx import read_tenx
@@ -22,7 +23,7 @@ _FORMATS: dict[str, tuple[Callable[[Path, Request], ReadResult | Table], tuple[s
     "lines": (texts.read_text_lines, _TEXT),
     "csv": (DelimitedTable, (*_GRID, "encoding", "separator", "quoting")),
     "json": (JsonTable, (*CELLS, "encoding")),
-    "parquet": (lambda path, _: FrameTable(str(path), parquet_frames(path)), CELLS),
+    "parquet": (read_parquet, CELLS),
     "xlsx": (SheetTable, (*_GRID, "sheet")),
     "npz": (matrices.read_npz, ("transpose",)),
     "mtx": (count_files.read_matrix_market, ("transpose",)),
@@ -47,4 +48,6 @@ def open_path(path: Path, request: Request) -> ReadResult | Table:
         raise ValueError(f'{path} is a {"folder" if path.is_dir() else "file"}, unlike "{name}".')
     read, usable = _FORMATS[name]
     request.heed(usable, f'{path}, whose format is "{name}"')
+    if "encoding" in usable and path.is_file() and not request.options.encoding:
+        report_latin(path, request.encoding_of(path))
     return read(path, request)

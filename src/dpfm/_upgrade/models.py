@@ -4,6 +4,7 @@ import numpy as np
 
 from dpfm._archive import FORMAT_VERSION, as_tree
 from dpfm._upgrade.checkpoints import Tree, alive_by, run_to_format_4, stream_to_format_4
+from dpfm._upgrade.reading import upgraded_recipe
 from dpfm._utils.native import Array
 
 _FITTED_IN_0_2 = {
@@ -112,6 +113,7 @@ def _to_format_4(tree: Tree, version: int) -> None:
     structure = posterior["structure"]
     n_columns, structure["blocks"] = structure["blocks"][0]["size"], _blocks(structure)
     structure.pop("knowledge", None)
+    posterior["columns"]["recipe"] = upgraded_recipe(posterior["columns"]["recipe"])
     # It also said that rows had structure when they had not been tested.
     posterior["n_supported"] = None if posterior.pop("has_structure", True) else 1
     if "decision_penalty" in tree["settings"]:  # its rule keeps a penalty that was given
