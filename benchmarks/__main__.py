@@ -13,6 +13,8 @@ COMMANDS = [
     "cells",
     "long_rows",
     "shares",
+    "topic_counts",
+    "stability",
     "quality",
     "hierarchy",
     "race",

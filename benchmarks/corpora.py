@@ -125,7 +125,7 @@ def _read_matrix(path: Path) -> csr_array:
     table = pd.read_csv(file, dtype=str, keep_default_na=False)
     if "drug" in table:
         return dpfm.read(file, row_column="hadm_id", item_column="drug").matrix
-    if "response" in table:
-        return dpfm.read(file, text_column="response").matrix
+    for name in {"response", "text"} & set(table):
+        return dpfm.read(file, text_column=name).matrix
     rows, columns = (pd.factorize(table.iloc[:, at])[0] for at in (0, 1))
     return as_counts(sparse.coo_array((table.iloc[:, 2].astype(int), (rows, columns))))

@@ -1,7 +1,6 @@
 """Shares, activations and intervals of rows from a model's own topics, beside a converged chain."""
 
 import argparse
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def planted(case: str) -> dpfm.DPFM:
-    """Eight topics that overlap much; or six, and one in 0.5% of the rows that is like the first."""
+    """Eight topics that overlap much; or six, and a rare one that is like the first."""
     rng = np.random.default_rng(0)
     if case == "overlapping":
         topics = rng.dirichlet(np.full(96, 4.0), 8)
@@ -46,7 +45,9 @@ def draw_rows(model: dpfm.DPFM, length: int) -> tuple[np.ndarray, np.ndarray]:
     n_rows = int(np.clip(TOKENS_IN_ALL // length, 40, 500))
     shares = as_shares(_draw_used_theta(posterior.structure, posterior.mean_draw, n_rows, rng))
     topics = as_shares(model.components_)
-    return shares, np.array([rng.multinomial(own, topics) for own in rng.multinomial(length, shares)], "i4")
+    return shares, np.array(
+        [rng.multinomial(own, topics) for own in rng.multinomial(length, shares)], "i4"
+    )
 
 
 def reference(model: dpfm.DPFM, parts: np.ndarray, sweeps: int, threads: int) -> list[np.ndarray]:
@@ -82,10 +83,14 @@ def run(arguments: argparse.Namespace) -> None:
         model.set_params(n_jobs=arguments.threads)
         for length in arguments.lengths:
             truth, parts = draw_rows(model, length)
-            X, is_on = parts.sum(axis=1), truth > 0
+            X, is_on = parts.sum(axis=1), truth > 1e-200
             shares, presence = reference(model, parts, arguments.sweeps, arguments.threads)
-            errors = (abs(own - truth).sum(axis=1).mean() / 2 for own in (model.transform(X), shares))
-            misses = (abs(own - is_on).mean() for own in (model.activations(X).to_numpy(), presence))
+            errors = (
+                abs(own - truth).sum(axis=1).mean() / 2 for own in (model.transform(X), shares)
+            )
+            misses = (
+                abs(own - is_on).mean() for own in (model.activations(X).to_numpy(), presence)
+            )
             lower, upper = (own.to_numpy() for own in model.share_intervals(X))
             covered = ((lower <= truth) & (truth <= upper))[is_on].mean()
             table.add(name, length, *(f"{own:.3f}" for own in (*errors, *misses, covered)))

@@ -28,7 +28,7 @@ CORPUS = planted(n_rows=300, n_columns=60, length=30)
 )
 def test_a_plan_keeps_the_lengths_it_was_given(method, burn, rest, n_draws, merges, is_started):
     settings = DPFM(max_iter=burn + rest, burn_in=burn, n_draws=n_draws, merge_duplicates=merges)
-    phases = plan(settings._check(), Workload(method, 1000), is_started=is_started)
+    phases = plan(settings._check(), Workload(method, 1000), is_started=is_started).phases
     assert (burn_in(phases), sum(own.length for own in phases)) == (burn, burn + rest)
     kinds = [own.kind for own in phases]
     assert kinds == sorted(kinds, key=["start", "settle", "sample"].index)

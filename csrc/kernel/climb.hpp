@@ -59,9 +59,11 @@ class RowClimb {
   }
 
  private:
-  static constexpr int kPasses = 8, kMostRounds = 10;
+  static constexpr int kPasses = 6, kMostRounds = 10;
   static constexpr float kMomentum = 0.7f;
   static constexpr float kLeastCount = 3;  // a few sweeps can remove a unit that has less
+  // About what EM takes from each count. Without it, a few tokens keep a topic on by themselves.
+  static constexpr float kDiscount = 3;
   static constexpr int kMostUnits = 256;
 
   void load_entries(const LayerState& state, const RowEntries& rows) {
@@ -107,7 +109,8 @@ class RowClimb {
       const Floats now = load(slopes_ + at) * load(weights_ + at);
       const Floats ahead = momentum ? pushed(now, load(counts_ + at), momentum) : now;
       store(counts_ + at, now);
-      store(weights_ + at, ahead + load(&state.layer.start_weight[at]));
+      store(weights_ + at,
+            ahead * (ahead / (ahead + kDiscount)) + load(&state.layer.start_weight[at]));
     }
   }
 
@@ -172,8 +175,10 @@ class RowClimb {
   }
 
   // Solves again with noise in the slopes, whose covariance is the curvature, by Cholesky's method.
+  // Logistic noise in the log odds keeps each unit as often as those say.
   void perturb(Stream& stream) {
     const int size = selection_.size;
+    for (double& odds : selection_.odds) odds += std::log(1 / stream.uniform() - 1);
     std::vector<double> rest = selection_.curvature;
     for (int a = 0; a < size; ++a) {
       const double pivot = rest[a * size + a];

@@ -93,7 +93,9 @@ inline double expect_row(SparseRow row, Matrix<const float> table, int width, co
 inline void push_row(const float* counts, float* before, int width, float prior, float momentum,
                      float* weights) {
   for (int at = 0; at < width; at += kLanes) {
-    const Floats now = larger(load(counts + at) + prior, broadcast(std::min(std::abs(prior), 0.01f))), old = load(before + at);
+    const Floats now =
+                     larger(load(counts + at) + prior, broadcast(std::min(std::abs(prior), 0.01f))),
+                 old = load(before + at);
     store(weights + at, at + lane_numbers() < width ? pushed(now, old, momentum) : Floats{});
     store(before + at, now);
   }

@@ -40,7 +40,7 @@ from dpfm._results.prediction import Predictor
 from dpfm._setting_uses import USES, fixed_settings, refuse_changed, refuse_unused
 from dpfm._settings import UNSAVED, LearningRate, Settings, setting
 from dpfm._show import comparisons, exports, interop, report
-from dpfm._show.hierarchy import as_frame, build_hierarchy
+from dpfm._show.hierarchy import as_frame, build_hierarchy, roots
 from dpfm._upgrade.models import upgraded_pickle
 from dpfm._utils.files import PathLike
 from dpfm._utils.native import Array
@@ -174,8 +174,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             named_topics.report_unsupported(posterior)
             if posterior.has_structure is False:
                 note(
-                    "The fit found no structure beyond chance: the rows differ no more than those "
-                    "of a shuffled copy. To keep several topics anyway, set merge_duplicates=False."
+                    "The fit found no structure beyond chance: columns occur together no more than "
+                    "if they were dealt at random. To keep several topics anyway, set merge_duplicates=False."
                 )
             elif reason := convergence.unsettled_reason(posterior):
                 message = f"The fit has not settled: {reason}. Raise max_iter."
@@ -196,6 +196,15 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     def likelihood_(self) -> str:
         """The likelihood that was used: "poisson" or "negative_binomial"."""
         return self._posterior.structure.likelihood
+
+    @property
+    def n_supported_topics_(self) -> int | None:
+        """The topics that the rows show, or None if they were not counted.
+
+        If it is above the first of ``layers``, it is only a lower bound, and a wider fit would find
+        more topics.
+        """
+        return self._posterior.n_supported
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -268,13 +277,13 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         Returns
         -------
         DataFrame
-            Rows by factors, with the names of both.
+            Rows by factors, with the names of both. Retired factors are left out.
 
         Examples
         --------
         >>> model = dpfm.DPFM(layers=(4, 2), max_iter=100).fit([[9, 8, 0, 0], [0, 0, 7, 9]] * 10)
-        >>> list(model.shares([[5, 5, 0, 0]], layer=1))
-        ['layer1_topic0', 'layer1_topic1']
+        >>> model.shares([[5, 5, 0, 0]]).columns[0]
+        'topic0'
         """
         what = "shares" if normalize else "counts"
         return rows.describe(self._predictor("transform_sweeps"), X, layer, what)
@@ -417,7 +426,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return convergence.diagnose(self._posterior)
 
     def stability(self, layer: int = 0) -> pd.Series:
-        """How well each factor recurs in the other chains. It needs ``n_chains`` of 2 or more.
+        """How well the other chains found each factor. A default Gibbs fit has three chains.
 
         Parameters
         ----------
@@ -427,9 +436,10 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         Returns
         -------
         Series
-            From 0 to 1; under 0.5 is doubtful. Idle factors get 0.
+            From 0 to 1. Most factors of 0.5 or more come back under another seed, and most of the
+            others do not. Idle factors get 0.
         """
-        return stability.across_chains(self._posterior, layer)
+        return stability.as_series(self._posterior, layer)
 
     def feature_intervals(
         self, topic: int, n: int = 10, *, level: float = 0.9, columns: Any = None
@@ -646,14 +656,15 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         n_features : int, default=8
             Columns to call each factor by.
         min_weight : float, default=0.05
-            Lighter links are left out, but every factor keeps its main parent and its heaviest
-            child.
+            Lighter links are left out, but every factor keeps its heaviest child, and its main
+            parent if it has one.
 
         Returns
         -------
         DataFrame
             ``weight`` is the factor's weight in that parent, and ``share`` the part of the
-            factor's use that the parent accounts for.
+            factor's use that the parent accounts for. Stable factors come first; ``stability`` is
+            missing if there is only one chain.
         """
         return as_frame(build_hierarchy(self._posterior, n_features, min_weight))
 
@@ -669,7 +680,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         str
         """
-        return exports.as_text(build_hierarchy(self._posterior, n_features, min_weight)[-1])
+        return exports.as_text(roots(build_hierarchy(self._posterior, n_features, min_weight)))
 
     def to_dot(self, n_features: int = 8, min_weight: float = 0.05) -> str:
         """The `hierarchy` in Graphviz's DOT language.

@@ -50,9 +50,11 @@ class History:
     def seconds(self) -> float:
         return self.values[self.columns.index("seconds") - len(self.columns)] if self.values else 0
 
-    def first_chain(self, column: str) -> Array:
+    def mean_of(self, column: str) -> Array:
+        """For each iteration, over the chains."""
         values = np.array(self.values).reshape(-1, len(self.columns))
-        return values[values[:, self.columns.index("chain")] == 0, self.columns.index(column)]
+        n_chains = int(values[-1, self.columns.index("chain")]) + 1
+        return values[:, self.columns.index(column)].reshape(-1, n_chains).mean(axis=1)
 
     def frame(self) -> pd.DataFrame:
         values = np.array(self.values).reshape(-1, len(self.columns))

@@ -18,7 +18,7 @@ from dpfm._utils.native import Array
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Layer:
-    """One layer of a fitted model, averaged over the first chain's draws.
+    """One layer of a fitted model, averaged over the draws of the chain that is shown.
 
     Attributes
     ----------
@@ -95,6 +95,15 @@ class Posterior:
         """Whether the rows differ beyond chance; None if they were not tested."""
         return None if self.n_supported is None else self.n_supported > 1
 
+    def describe_size(self) -> str:
+        """A sentence or two on how many factors the fit kept."""
+        topics, *upper = (int(layer.active.sum()) for layer in self.layers)
+        text = f"Kept {topics} topic{'s' * (topics != 1)}"
+        text += f" under {upper[0]} meta-topic{'s' * (upper[0] != 1)}." if upper else "."
+        if (self.n_supported or 0) > self.structure.widths[0]:
+            text += " The rows hold more, so a wider first layer would find more."
+        return text
+
     def layer_number(self, layer: Any, name: str = "layer") -> int:
         return whole_number(name, layer, 0, self.structure.depth - 1)
 
@@ -104,6 +113,11 @@ class Posterior:
     def factor_names(self, layer: int) -> Array:
         stem, width = f"layer{layer}_topic" if layer else "topic", self.structure.widths[layer]
         return as_names(self.given_name(layer, at) or f"{stem}{at}" for at in range(width))
+
+    def living(self, layer: int) -> Array:
+        """A mask of the factors that frames show: those not retired, and those with a name."""
+        names = self.given_names[layer] if self.given_names else [None]
+        return self.chains[0][-1].alive[layer] | np.array([own is not None for own in names])
 
     def column_names(self) -> Array:
         names = self.columns.names
@@ -115,7 +129,7 @@ class Posterior:
 
     @cached_property
     def mean_draw(self) -> Draw:
-        """Of the first chain, since each numbers its factors in its own way."""
+        """Of the chain that is shown, the first. Each numbers its factors in its own way."""
         return Draw.average(self.chains[0])
 
     @cached_property

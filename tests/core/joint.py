@@ -9,7 +9,7 @@ from dpfm._native import factor_table
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400
-LABEL_WEIGHT = 2
+LABEL_WEIGHT = 2  # tokens in a row
 MOST_OF_A_KIND = 6  # tokens in a row
 REPEAT = 0xFFFF
 
@@ -20,7 +20,7 @@ def structure_of(n_columns, *arguments, **keywords):
 
 def with_labels(structure, n_classes):
     inputs = structure.n_features + np.arange(n_classes)
-    labels = Block(inputs, "multinomial", 1 / n_classes, LABEL_WEIGHT, is_seen=False)
+    labels = Block(inputs, "multinomial", 1 / n_classes, is_seen=False)
     return replace(structure, blocks=(*structure.blocks, labels))
 
 

@@ -108,7 +108,7 @@ def chain_changes(structure, n_chains=300, n_rows=4, n_sweeps=2, **cuts):
         nonlocal loadings, parameters
         state = replace(blank_state(structure, n_rows), parameters=parameters, **cuts)
         batch = RowBatch(matrix, np.arange(n_rows))
-        chain = gibbs.LocalChain(structure, state, len(changes), batch)
+        [chain] = gibbs.local_chains(structure, [state], [len(changes)], batch)
         chain.rows.restore(flat)
         chain.loadings = joint.as_tables(loadings)
         chain.visit(Visit(number, set_loadings=lambda *_: None), 1)

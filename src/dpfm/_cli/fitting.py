@@ -1,6 +1,7 @@
 """The commands that take training data: fit and convert."""
 
 import argparse
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -139,6 +140,8 @@ def fit(arguments: argparse.Namespace) -> None:
         if checkpoint.exists():
             error.add_note("Repeat the command with --resume to go on.")
         raise
+    if model.verbose == "auto" and not sys.stderr.isatty():  # or else the progress bar has said it
+        say(model._posterior.describe_size())
     print_summary(arguments, {"model": arguments.output} | _summary(model, X))
 
 

@@ -17,7 +17,7 @@ from dpfm._estimator import DPFM
 from dpfm._loading import load
 from dpfm._read import read
 from dpfm._show.exports import as_text
-from dpfm._show.hierarchy import Factor, build_hierarchy, kind
+from dpfm._show.hierarchy import Factor, build_hierarchy, kind, roots
 from dpfm._utils.checks import whole_number
 from dpfm._utils.escaping import inert_frame
 
@@ -25,16 +25,17 @@ _FORMS = ("text", "csv", "dot", "json")
 _SCREENFUL = 60  # lines
 
 
-def _first_trees(roots: list[Factor], n_trees: int | None) -> str:
+def _first_trees(trees: list[Factor], n_trees: int | None) -> str:
     """The largest topics, or the most distinctive meta-topics, since the largest may be filler."""
-    layer = roots[0].layer
-    ranked = sorted(roots, key=lambda root: -root.divergence) if layer else roots
+    layer = trees[0].layer
+    ranked = sorted(trees, key=lambda own: (-own.layer, own.is_doubtful, -own.divergence * layer))
     if n_trees is None:
-        lines = accumulate(as_text([root]).count("\n") + 1 + bool(layer) for root in ranked)
+        lines = accumulate(as_text([own]).count("\n") + 1 + bool(own.layer) for own in ranked)
         n_trees = max(1, sum(total <= _SCREENFUL for total in lines))
-    if whole_number("--top", n_trees, 0) not in range(1, len(roots)):
-        return as_text(roots)
-    which = f"{'most distinctive' if layer else 'largest'} {n_trees} of {len(roots)} {kind(layer)}s"
+    if whole_number("--top", n_trees, 0) not in range(1, len(trees)):
+        return as_text(trees)
+    shown, whole = (sum(own.layer == layer for own in some) for some in (ranked[:n_trees], trees))
+    which = f"{'most distinctive' if layer else 'largest'} {shown} of {whole} {kind(layer)}s"
     say(f"note: These are the {which}. --top 0 prints all.")
     return as_text(ranked[:n_trees])
 
@@ -64,9 +65,9 @@ def topics(arguments: argparse.Namespace) -> None:
     if form == "text":
         top = len(model.layers_) - 1 if arguments.layer is None else arguments.layer
         levels = build_hierarchy(model._posterior, *sizes)
-        roots = levels[model._posterior.layer_number(top, "--layer")]
+        trees = roots(levels[: model._posterior.layer_number(top, "--layer") + 1])
         text = _first_trees(
-            roots, 0 if arguments.top is None and arguments.output else arguments.top
+            trees, 0 if arguments.top is None and arguments.output else arguments.top
         )
     elif arguments.layer is not None or arguments.top is not None:
         raise ValueError(f"--layer and --top apply to the tree as text; {form} has every factor.")

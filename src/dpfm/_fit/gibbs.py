@@ -15,8 +15,8 @@ from dpfm._model import Structure
 from dpfm._settings import Settings
 from dpfm._state import State
 
-_WINDOW = 10  # between checks, which compare the last such mean with that of three checks before
-_SETTLED = 0.1  # a gain in log likelihood per token, times the root of the mean row's length
+_WINDOW = 5  # sweeps between checks, which compare the last such mean with the one before
+_SETTLED = 0.01  # a change in log likelihood per token
 
 
 def checked_chains(
@@ -40,7 +40,6 @@ class Gibbs(Run):
             )
         super().__init__(settings, source)
         self.summary, self.row_lengths = summary, summary.length_quantiles()
-        self.least_gain = 100
         n_side = source.side.tokens.nnz - len(source.side.withheld)
         side_tokens = n_side * sum(block.weight for block in source.side.blocks)
         tokens = min(summary.n_tokens + side_tokens, 4 * (summary.n_entries + n_side))
@@ -60,9 +59,10 @@ class Gibbs(Run):
         """A phase that lasts until the fit has settled is prolonged at its end, if it has not."""
         record, place = super().step(threads, waited), locate(self.phases, self.iteration)
         if place.left == 0 and (phase := place.phase).length + _WINDOW <= phase.longest:
-            trace = self.history.first_chain("log_likelihood")
-            gain = trace[-_WINDOW:].mean() - trace[-4 * _WINDOW : -3 * _WINDOW].mean()
-            if gain > self.least_gain:
+            trace = self.history.mean_of("log_likelihood")[-2 * _WINDOW :]
+            change = abs(trace[-len(trace) // 2 :].mean() - trace[: len(trace) // 2].mean())
+            # A small corpus's trace is noisy, which the second differences show apart from a trend.
+            if change > _SETTLED + np.diff(trace, 2).std():
                 longer = replace(phase, length=phase.length + _WINDOW)
                 self.phases[self.phases.index(phase)] = longer
         return record

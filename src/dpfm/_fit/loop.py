@@ -1,5 +1,6 @@
 """The loop of a fit: progress, validation, callbacks, checkpoints and interruption."""
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -98,8 +99,12 @@ def drive(model: Model, run: Run, options: FitOptions) -> bool:
     with on_termination(write_checkpoint) if path is not None else nullcontext():
         try:
             with tqdm(total=total, initial=run.iteration, unit=run.unit, disable=hidden) as bar:
-                finished = _iterate(model, run, options, bar, threads)
+                is_shown, finished = not bar.disable, _iterate(model, run, options, bar, threads)
+                if finished and not isinstance(run, Stream):
+                    run.choose_shown()
                 model._finish(run)
+            if finished and is_shown and not isinstance(run, Stream):
+                bar.write(run.posterior().describe_size(), sys.stderr)
         except KeyboardInterrupt:
             write_checkpoint()
             raise

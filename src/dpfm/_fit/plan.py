@@ -6,14 +6,12 @@ import numpy as np
 
 from dpfm._fit.phases import Phase
 from dpfm._settings import Settings
-import os
-P=lambda n,d: float(os.environ.get(n,d))
 
 _SHORTEST_ROLLING = 1000  # iterations over which a fit that may stop early spaces its draws
-_USUAL_CHAINS = int(P('CH',3))
-_START, _SETTLING, _SAMPLING = P('HOT',70), P('SET',30), P('SAM',20)  # sweeps of each of those chains
+_USUAL_CHAINS = 3
+_START, _SETTLING, _SAMPLING = 60, 30, 20  # sweeps of each of those chains
 _STREAM_BURN_IN, _STREAM_THINNING = 300, 20
-_FIRST_STAGE = P('FS',0.5)  # of a start's sweeps, on the smallest sample
+_FIRST_STAGE = 0.5  # of a start's sweeps, on the smallest sample
 
 
 class Workload(NamedTuple):
@@ -88,14 +86,19 @@ def plan(
     One that ``is_started`` from a model's state needs no start, and keeps its meta-topics.
     """
     is_gibbs, edits, merges = work.method == "gibbs", _EDITS[work.method], settings.merge_duplicates
-    stops_by_itself = is_gibbs and not (settings.max_iter or is_rolling) and settings.burn_in is None
+    stops_by_itself = (
+        is_gibbs and not (settings.max_iter or is_rolling) and settings.burn_in is None
+    )
     size = n_chains(settings, stops_by_itself)
     n_draws = settings.n_draws if settings.n_chains else -(-settings.n_draws // size)
     if stops_by_itself:
         share = max(1, _USUAL_CHAINS / size)
         # Exact sweeps hardly move long rows, which EM has brought to their place.
         pace = share * work.pace * (1 - 0.7 * work.deepness)
-        n_sweeps, settling = _START * max(1, work.pace) * share**0.6, max(6, round(pace * _SETTLING))
+        n_sweeps, settling = (
+            _START * max(1, work.pace) * share**0.6,
+            max(6, round(pace * _SETTLING)),
+        )
         sampling = max(n_draws, round(pace * _SAMPLING))
     else:
         burn_in, sampling = _given_lengths(settings, work, is_rolling)
@@ -104,7 +107,7 @@ def plan(
     stages = [] if is_started or not n_sweeps else _stages(work, n_sweeps, work.method != "svi")
     start = stages.pop()[1] if stages and work.method != "svi" else Phase("start", 0)
     if stops_by_itself:
-        regrouping, last, rest = round(P('RG',0.4) * settling), settling - round(P('RG',0.4) * settling), 0
+        regrouping, last, rest = 2 * settling // 5, settling - 2 * settling // 5, 0
     else:
         regrouping = max(round((edits.ends[1] - edits.ends[0]) * scale), min(merges, burn_in))
         length = min(start.length, burn_in - regrouping)

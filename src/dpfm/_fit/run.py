@@ -8,18 +8,19 @@ from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any
 
+from dpfm._agreement import most_typical
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
 from dpfm._fit import phases
 from dpfm._fit.burn_in import samples, steps
 from dpfm._fit.burn_in.findings import Findings
-from dpfm._fit.burn_in.survey import Survey, with_kernel
-from dpfm._model import with_tuples
 from dpfm._fit.burn_in.start import blank_state, states_of
+from dpfm._fit.burn_in.survey import Survey, findings_for, structure_for, with_kernel
 from dpfm._fit.chain import Chain, Visit
 from dpfm._fit.phases import Phase
 from dpfm._fit.plan import Workload, n_chains, plan
 from dpfm._history import History
+from dpfm._model import with_tuples
 from dpfm._posterior import Posterior
 from dpfm._settings import Settings, resolve_seed
 from dpfm._state import State
@@ -46,6 +47,7 @@ class Run(ABC):
     chains: Sequence[Chain]
     findings = Findings()
     given_names: Sequence[Sequence[str | None]] = ()
+    shown: int | None = None  # the chain that comes first in the posterior, once that is settled
 
     def __init__(self, settings: Settings, source: Source) -> None:
         require_room((source.columns.size, *settings.layers), n_chains(settings))
@@ -88,18 +90,20 @@ class Run(ABC):
         settings, source, method = self.settings, self.source, self.work.method
         plan(settings, self.work, is_rolling)  # a mistake in the lengths is refused at once
         self.seed, survey = resolve_seed(settings.random_state), Survey(source, threads)
-        self.structure = survey.structure(settings, method != "gibbs")
+        self.structure = structure_for(settings, survey, method != "gibbs")
         if method != "stream":
-            self.findings = survey.findings(self.structure, settings.merge_duplicates)
+            self.findings = findings_for(survey, self.structure, settings.merge_duplicates)
             self.structure = with_kernel(self.structure, self.findings)
             sizes = samples.sizes(self.findings, self.structure, source.n_rows, method == "gibbs")
             self.work = self.work._replace(deepness=self.findings.deepness, sizes=sizes)
-        self.n_supported = self.findings.signal and self.findings.signal.n_topics
+        self.n_supported = self.findings.signal.n_topics if self.findings.signal else None
         size, stages, self.phases = plan(settings, self.work, is_rolling, start is not None)
         seeds = self._seeds(size)
         if start is not None:
             self.given_names, self.n_supported = start.given_names, start.n_supported
+            self.shown = 0  # whose factors keep their numbers
             states = states_of(start, self.structure, source, size)
+            states = samples.climbed_from(self.structure, self.findings, states, threads)
         elif method == "stream":
             states = [blank_state(self.structure, source.n_rows) for _ in seeds]
         else:
@@ -109,17 +113,21 @@ class Run(ABC):
 
     def restore(self, tree: dict[str, Any], posterior: Posterior, threads: int) -> None:
         """Go on from what `tree` and `posterior` gave."""
-        self.phases, self.seed = [Phase(**with_tuples(own)) for own in tree["phases"]], posterior.seed
+        self.phases, self.seed = (
+            [Phase(**with_tuples(own)) for own in tree["phases"]],
+            posterior.seed,
+        )
         self.structure, self.given_names = posterior.structure, posterior.given_names
         self.iteration, self.history = posterior.n_iter, replace(posterior.history)
         self.n_supported = posterior.n_supported
         if self.work.method != "stream" and self.iteration < phases.burn_in(self.phases):
             survey = Survey(self.source, threads)
-            self.findings = survey.findings(self.structure, self.settings.merge_duplicates)
+            self.findings = findings_for(survey, self.structure, self.settings.merge_duplicates)
         self._start([State.from_tree(own["state"], self.structure) for own in tree["chains"]])
-        for at, chain in enumerate(self.chains):
-            chain.restore(tree["chains"][at], threads)
-            self.draws[at].extend(posterior.chains[at][: tree["n_kept"]])
+        self.shown = tree.get("shown")
+        for at, draws in enumerate(self._swapped(posterior.chains)):
+            self.chains[at].restore(tree["chains"][at], threads)
+            self.draws[at].extend(draws[: tree["n_kept"]])
 
     def _seeds(self, size: int) -> list[int]:
         return [stream_key(self.seed, "chain", index) for index in range(size)]
@@ -145,6 +153,18 @@ class Run(ABC):
         lines = [chain.summary() for chain in self.chains]
         return self.history.add(self.iteration, time.perf_counter() - started, lines)
 
+    def choose_shown(self) -> None:
+        """Factors that a user has named on the way keep their numbers, and so their chain."""
+        chains = self.posterior().chains
+        n_names = sum(name is not None for names in self.given_names for name in names)
+        if self.shown is None and len(chains) > 1 and n_names == len(self.structure.named):
+            self.shown, self._posterior = most_typical(chains), None
+
+    def _swapped(self, chains: list[list[Draw]]) -> list[list[Draw]]:
+        chains, shown = list(chains), self.shown or 0
+        chains[0], chains[shown] = chains[shown], chains[0]
+        return chains
+
     def posterior(self) -> Posterior:
         if self._posterior is None or self._posterior.given_names is not self.given_names:
             self._posterior = self._new_posterior()
@@ -158,7 +178,7 @@ class Run(ABC):
             structure=self.structure,
             columns=self.columns,
             seed=self.seed,
-            chains=[list(kept) or [chain.draw()] for kept, chain in pairs],
+            chains=self._swapped([list(kept) or [chain.draw()] for kept, chain in pairs]),
             history=self.history,
             n_iter=self.iteration,
             n_steps=self.n_steps,
@@ -172,4 +192,9 @@ class Run(ABC):
     def tree(self) -> dict[str, Any]:
         """What a checkpoint holds beside the posterior."""
         chains, listed = [own.tree() for own in self.chains], list(map(asdict, self.phases))
-        return {"phases": listed, "n_kept": len(self.draws[0]), "chains": chains}
+        return {
+            "phases": listed,
+            "n_kept": len(self.draws[0]),
+            "chains": chains,
+            "shown": self.shown,
+        }

@@ -125,4 +125,4 @@ def topic_quality(posterior: Posterior, X: Any, n: int, layer: int) -> pd.DataFr
         name: quality.coherence(factors[:, used], matrix, name, n) for name in ("npmi", "umass")
     }
     scores |= {"exclusivity": exclusivity, "active": active}
-    return pd.DataFrame(scores, index=posterior.factor_names(layer))
+    return pd.DataFrame(scores, index=posterior.factor_names(layer))[posterior.living(layer)]

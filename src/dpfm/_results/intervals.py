@@ -1,5 +1,6 @@
 """Credible intervals for topics' weights and rows' shares."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._data.inputs import for_rows
-from dpfm._native import row_hashes
+from dpfm._native import Start, row_hashes
 from dpfm._posterior import Posterior
 from dpfm._results.ascent import ascend
 from dpfm._results.factors import column_positions, top_by_kind
@@ -17,6 +18,7 @@ from dpfm._utils.checks import real_number, whole_number
 from dpfm._utils.native import Array, stream_key
 
 _SAMPLES = 2000  # behind each interval, over all stored draws
+_STATES = 50  # of a row
 _HELD_CELLS = 1 << 22
 
 
@@ -65,19 +67,27 @@ def share_intervals(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     posterior, level = predictor.posterior, real_number("level", level, 0, 1)
     compute = partial(_share_ends, predictor, posterior.layer_number(layer), level)
-    (ends, rows), names = for_rows(posterior.columns, X, compute), posterior.factor_names(layer)
+    (ends, rows), kept = for_rows(posterior.columns, X, compute), posterior.living(layer)
+    ends, names = ends[:, :, kept], posterior.factor_names(layer)[kept]
     return pd.DataFrame(ends[:, 0], rows, names), pd.DataFrame(ends[:, 1], rows, names)
 
 
 def _share_ends(predictor: Predictor, layer: int, level: float, matrix: csr_array) -> Array:
-    """Rows by (lower, upper) by factors, from many draws of theta and h at each stored draw."""
+    """Rows by (lower, upper) by factors, from many draws of theta and h at each of some states.
+
+    A long row hardly moves in a chain, so each state comes from a start of its own.
+    """
     posterior = predictor.posterior
-    width, n_draws = posterior.structure.widths[0], len(posterior.chains[0])
+    width, n_draws, stored = posterior.structure.widths[0], _STATES, posterior.chains[0]
+    # Half have the mean topics, which `shares` speaks of. The others add the topics' own doubt.
+    runs = [[stored[at * len(stored) // n_draws]] for at in range(0, n_draws, 2)]
+    runs += [[posterior.mean_draw]] * len(runs)
+    predictor = replace(predictor, sweeps=-(-predictor.sweeps // 2), settling=0)
     ends = np.zeros((matrix.shape[0], 2, posterior.structure.widths[layer]))
     step = max(1, _HELD_CELLS // (n_draws * width))
     for start in range(0, matrix.shape[0], step):
         batch = matrix[start : start + step]
-        visited = predictor.visit(batch, 0, predictor.posterior.chains[:1], last_weights=True)
+        visited = predictor.visit(batch, 0, runs, last_weights=True, start=Start.DRAWN)
         states = np.array(
             [(sums.rates[:, :width], sums.presence[:, :width]) for _, sums in visited]
         )

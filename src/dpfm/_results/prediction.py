@@ -26,8 +26,7 @@ from dpfm._results.ascent import ascend
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array, stream_key
 
-START_SWEEPS = 3
-_SHARE_RUNS, _SHARE_SWEEPS = 3, 7
+_SHARE_RUNS, _SHARE_SETTLING, _SHARE_SWEEPS = 3, 2, 6
 
 _BATCH_CELLS = 1 << 20  # of rows x factors
 _BATCH_ENTRIES = 1 << 20
@@ -57,6 +56,7 @@ class Predictor:
         chains: list[list[Draw]],
         last_weights: bool = False,
         has_scale: bool = False,
+        start: Start = Start.LIKELIEST,
     ) -> Iterator[tuple[Draw, RowSums]]:
         """Move the rows from draw to draw of each chain.
 
@@ -68,16 +68,15 @@ class Predictor:
         used, narrow = used_columns(batch)
         rows = Rows(posterior.structure, narrow, row_hashes(batch), used)
         width, empty = posterior.structure.widths[layer], np.flatnonzero(np.diff(batch.indptr) == 0)
-        recorded = 1 if last_weights else self.sweeps
+        recorded, last = 1 if last_weights else self.sweeps, None
         for chain, draws in enumerate(chains):
             for index, draw in enumerate(draws):
-                loadings = [
-                    draw.loadings[level].mean(None if level else used, self.threads)
-                    for level in range(posterior.structure.depth)
-                ]
+                if draw is not last:
+                    last, stored = draw, enumerate(draw.loadings[: posterior.structure.depth])
+                    loadings = [own.mean(None if at else used, self.threads) for at, own in stored]
                 key, first = stream_key(posterior.seed, "predict", chain, index), index == 0
-                sweeps = START_SWEEPS * first, self.sweeps + self.settling * first, recorded
-                sweep = Sweep(draw.parameters, loadings, key, *sweeps, Start(2 * first))
+                sweeps = int(first), self.sweeps + self.settling * first, recorded
+                sweep = Sweep(draw.parameters, loadings, key, *sweeps, Start(start * first))
                 rates, presence, totals = sums = rows.average(sweep, layer, scaled, self.threads)
                 if len(empty):
                     rates[empty, :width] = draw.mean_shares(layer)
@@ -103,17 +102,19 @@ class Predictor:
         return result
 
     def _mean(self, batch: csr_array, layer: int, name: str) -> Array:
-        """One of `RowSums`, over the first chain's sweeps."""
-        chains = self.posterior.chains[:1]
-        parts = (getattr(own, name).astype(float) for _, own in self.visit(batch, layer, chains))
-        return reduce(np.add, parts) / (self.sweeps * len(chains[0]))
+        """One of `RowSums`, under the mean of the globals.
+
+        Gates mix slowly, so a few short runs beat a long one.
+        """
+        short = replace(
+            self, sweeps=self.sweeps * _SHARE_SWEEPS, settling=_SHARE_SETTLING * (1 + 4 * layer)
+        )
+        runs = [[self.posterior.mean_draw]] * _SHARE_RUNS
+        parts = (getattr(own, name).astype(float) for _, own in short.visit(batch, layer, runs))
+        return reduce(np.add, parts) / (short.sweeps * len(runs))
 
     def _topic_shares(self, batch: csr_array) -> Array:
-        """Under the mean of the globals. Gates mix slowly, so a few short runs beat a long one."""
-        short = replace(self, sweeps=self.sweeps * _SHARE_SWEEPS, settling=1)
-        runs, width = [[self.posterior.mean_draw]] * _SHARE_RUNS, self.posterior.structure.widths[0]
-        parts = (own.rates[:, :width].astype(float) for _, own in short.visit(batch, 0, runs))
-        return as_shares(reduce(np.add, parts))
+        return as_shares(self._mean(batch, 0, "rates")[:, : self.posterior.structure.widths[0]])
 
     def distribution(self, matrix: csr_array, columns: Array) -> Array:
         """The chance of each of ``columns`` being each row's next token."""

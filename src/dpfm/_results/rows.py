@@ -27,7 +27,8 @@ def describe(predictor: Predictor, X: Any, layer: int, what: str = "shares") -> 
     posterior = predictor.posterior
     compute = partial(predictor.describe, layer=posterior.layer_number(layer), what=what)
     values, names = for_rows(posterior.columns, X, compute)
-    return pd.DataFrame(values, index=names, columns=posterior.factor_names(layer), copy=False)
+    kept = posterior.living(layer)
+    return pd.DataFrame(values[:, kept], names, posterior.factor_names(layer)[kept], copy=False)
 
 
 def transform(predictor: Predictor, X: Any, layer: int, client: Any = None) -> Array:

@@ -8,7 +8,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from dpfm._show.hierarchy import Factor, Link, kind
+from dpfm._show.hierarchy import Factor, kind
 from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
 
@@ -26,20 +26,18 @@ def percent(share: float) -> str:
 def as_text(roots: list[Factor]) -> str:
     """A meta-topic with several parents is unfolded only under its main one."""
 
-    def branch(link: Link, depth: int) -> Iterator[str]:
-        child = link.child
-        yield f"{'    ' * depth}{percent(link.weight):>4}  {child.title}: {child.words()}"
-        if child.parents[0].parent is link.parent:
-            for below in child.children:
-                yield from branch(below, depth + 1)
+    def below(factor: Factor, depth: int) -> Iterator[str]:
+        for link in sorted(factor.children, key=lambda link: link.child.is_doubtful):
+            child, weight = link.child, percent(link.weight)
+            yield f"{'    ' * depth}{weight:>4}  {child.title}: {child.words()}{child.mark}"
+            if child.parents[0].parent is factor:
+                yield from below(child, depth + 1)
 
-    blocks = []
-    for factor in roots:
-        head = f"{factor.title} ({percent(factor.prevalence)}): {factor.words()}"
-        blocks.append(
-            "\n".join([head, *(line for link in factor.children for line in branch(link, 1))])
-        )
-    return ("\n\n" if roots[0].layer else "\n").join(blocks)
+    lines = []
+    for own in roots:
+        lines += [f"{own.title} ({percent(own.prevalence)}): {own.words()}{own.mark}"]
+        lines += [*below(own, 1), *[""] * bool(own.layer)]
+    return "\n".join(lines).rstrip("\n")
 
 
 def _dot_label(lines: list[str]) -> str:
@@ -57,6 +55,7 @@ def as_dot(levels: list[list[Factor]]) -> str:
             shape = f"circle, width={0.4 + 2 * factor.prevalence**0.5:.2f}"
         else:
             label, shape = [factor.title, *textwrap.wrap(factor.words(), 40)], "box"
+        shape += ", style=dashed" * factor.is_doubtful
         own = f"layer{factor.layer}_{factor.number}"
         lines.append(f"  {own} [shape={shape}, label={_dot_label(label)}];")
         lines += [
@@ -80,6 +79,7 @@ def as_json(levels: list[list[Factor]], names: Array) -> str:
             "factor": factor.number,
             "name": factor.name,
             "prevalence": factor.prevalence,
+            "stability": factor.stability,
             "features": features(factor),
             "children": [
                 {"factor": link.child.number, "weight": link.weight, "share": link.share}
@@ -99,7 +99,7 @@ def as_notebook_html(levels: list[list[Factor]], heading: str) -> str:
     def row(factor: Factor) -> str:
         below = [f"{link.child.title}: {link.child.words(5)}" for link in factor.children[:3]]
         return Template(asset("notebook_row.html")).substitute(
-            title=escaped(factor.title),
+            title=escaped(factor.title + factor.mark),
             prevalence=percent(factor.prevalence),
             contents="<br>".join(map(escaped, below or [factor.words()])),
         )

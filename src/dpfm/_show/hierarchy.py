@@ -10,12 +10,14 @@ import pandas as pd
 
 from dpfm._model import as_shares
 from dpfm._posterior import Posterior
+from dpfm._results import stability
 from dpfm._results.factors import labels, ranking, top
 from dpfm._utils.checks import real_number, whole_number
 from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
 
 _LEAST_WEIGHT = 0.01  # of the heaviest in its kind
+_LEAST_LINK, _LEAST_DUE = 0.001, 0.25  # a weight in a parent; and that, over the child's prevalence
 
 
 class Link(NamedTuple):
@@ -43,9 +45,18 @@ class Factor:
     heaviest: list[tuple[int, float]]  # columns and their weights
     relevant: list[tuple[int, float]]
     features: list[str]  # the names of the relevant ones, which it is called by
+    stability: float | None = None  # if there are several chains
     kinds: dict[str, Features] = field(default_factory=dict)  # if the columns have kinds
     children: list[Link] = field(default_factory=list, repr=False)  # heaviest first
     parents: list[Link] = field(default_factory=list, repr=False)  # largest share first
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.stability is not None and self.stability < stability.STABLE
+
+    @property
+    def mark(self) -> str:
+        return " (doubtful)" * self.is_doubtful
 
     @property
     def title(self) -> str:
@@ -77,10 +88,10 @@ def joined(names: list[str]) -> str:
 def build_hierarchy(
     posterior: Posterior, n_features: int = 8, min_weight: float = 0.05
 ) -> list[list[Factor]]:
-    """Each layer's active factors, most prevalent first.
+    """Each layer's active factors, the stable ones first, and then by prevalence.
 
-    Links lighter than ``min_weight`` are left out, but every factor keeps its main parent and its
-    heaviest child.
+    Links lighter than ``min_weight`` are left out, but every factor keeps its heaviest child, and
+    its main parent if it has one.
     """
     n = whole_number("n_features", n_features, 1)
     least, names = real_number("min_weight", min_weight, 0, 1), posterior.column_names()
@@ -90,6 +101,7 @@ def build_hierarchy(
         relevance = (
             ranking(posterior, level, "relevance")[1] if posterior.structure.kinds else terms
         )
+        found = stability.across_chains(posterior, level)
         for number, label in labels(posterior, n, level).items():
             weights, kinds = projected[number], {}
             for group, own in posterior.kind_columns().items():
@@ -102,7 +114,9 @@ def build_hierarchy(
             name = posterior.given_name(level, number)
             sizes = float(layer.prevalence[number]), float(terms[number].sum())
             named = {key: own for key, own in kinds.items() if key is not None}
-            factors.append(Factor(level, number, name, *sizes, heaviest, relevant, features, named))
+            known = heaviest, relevant, features, None if found is None else float(found[number])
+            factors.append(Factor(level, number, name, *sizes, *known, named))
+        factors.sort(key=lambda factor: factor.is_doubtful)
         if levels:
             _link(factors, levels[-1], layer.components, least)
         levels.append(factors)
@@ -127,8 +141,11 @@ def _in_turns(lists: Sequence[list[Any]], n: int) -> list[Any]:
 def _link(parents: list[Factor], children: list[Factor], components: Array, least: float) -> None:
     weights = components[np.ix_([p.number for p in parents], [c.number for c in children])]
     shares = as_shares(weights.T * [parent.prevalence for parent in parents]).T
-    kept = weights >= least
-    kept[shares.argmax(axis=0), np.arange(len(children))] = True
+    # A factor that no parent gives even a part of its due comes from the background.
+    due = np.maximum(_LEAST_LINK, [_LEAST_DUE * child.prevalence for child in children])
+    belongs = weights >= due
+    kept = (weights >= least) & belongs
+    kept[(shares * belongs).argmax(axis=0), np.arange(len(children))] = belongs.any(axis=0)
     kept[np.arange(len(parents)), weights.argmax(axis=1)] = True
     for row, column in np.argwhere(kept):
         link = Link(
@@ -142,14 +159,20 @@ def _link(parents: list[Factor], children: list[Factor], components: Array, leas
         child.parents.sort(key=lambda link: -link.share)
 
 
+def roots(levels: list[list[Factor]]) -> list[Factor]:
+    """The top layer's factors, and then those below that stand on their own."""
+    return [*levels[-1], *(own for level in levels[-2::-1] for own in level if not own.parents)]
+
+
 def as_frame(levels: list[list[Factor]]) -> pd.DataFrame:
-    """A line for each factor and parent; the top layer's have one line, without a parent."""
+    """A line for each factor and parent; a factor without a parent has one line."""
     lines = []
     for factor in (factor for level in levels for factor in level):
         own = factor.layer, factor.number, factor.name, factor.prevalence, factor.listing()
         links: list[tuple[Any, ...]] = [
             (link.parent.number, link.weight, link.share) for link in factor.parents
         ]
-        lines += [(*own, *link) for link in links or [(None, np.nan, np.nan)]]
+        lines += [(*own, *link, factor.stability) for link in links or [(None, np.nan, np.nan)]]
     columns = ["layer", "factor", "name", "prevalence", "features", "parent", "weight", "share"]
-    return pd.DataFrame(lines, columns=columns).astype({"parent": "Int64"})
+    frame = pd.DataFrame(lines, columns=[*columns, "stability"])
+    return frame.astype({"parent": "Int64", "stability": float})

@@ -174,6 +174,7 @@ def _fit(posterior: Posterior) -> dict[str, Any]:
         "diagnostics": None
         if table is None
         else [[name, *map(_short, line)] for name, line in table.iterrows()],
+        "size": posterior.describe_size(),
         "hasStructure": posterior.has_structure,
         "unsettled": convergence.unsettled_reason(posterior),
     }
@@ -194,15 +195,17 @@ def write(
 
 def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
     posterior = predictor.posterior
-    layers, features = _factors(posterior, build_hierarchy(posterior, _SEARCHED, min_weight=0.01))
-    compare = stability.across_chains if len(posterior.chains) > 1 else stability.within_chain
+    levels = build_hierarchy(posterior, _SEARCHED, min_weight=0.01)
+    layers, features = _factors(posterior, levels)
     for level, factors in enumerate(layers):
-        values = np.asarray(compare(posterior, level))
-        for factor in factors:
-            own = values[factor["number"]]
-            factor["doubtful"] = bool(own < stability.DOUBTFUL or posterior.has_structure is False)
-            if len(posterior.chains) > 1:
-                factor["stability"] = _short(own)
+        lasts = stability.within_chain(posterior, level) if len(posterior.chains) == 1 else None
+        for entry, own in zip(factors, levels[level], strict=True):
+            if own.stability is not None:
+                entry["stability"] = _short(own.stability)
+            is_fleeting = lasts is not None and lasts[own.number] < stability.STABLE
+            entry["doubtful"] = bool(
+                own.is_doubtful or is_fleeting or posterior.has_structure is False
+            )
     return {
         "version": __version__,
         "shape": [posterior.n_rows, posterior.columns.size],

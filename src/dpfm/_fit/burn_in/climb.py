@@ -13,12 +13,14 @@ from dpfm._native import add_sparse_rates, factor_table, sparse_matrix
 from dpfm._utils.native import Array
 
 _MOMENTUM = 0.9
-_ROW_PRIOR = 0.01  # so that a topic which a row has lost can come back
-_LEAST_GAIN = 2e-3  # in a pass, in log likelihood for each number that is fitted
+# Taken from each of a row's counts. Where topics overlap, many sets of them fit about as well, and
+# this prefers the one in which rows have few topics each, as the model's prior does.
+_ROW_PRIOR = -2
+_WINDOW, _LEAST_GAIN = 10, 0.08  # passes, and their log likelihood for each number that is fitted
 _STEP = 1.3  # from one number of topics that is tried to the next
 
 DEEP = 25  # tokens that a row has for each topic, at which EM and sampling start equally well
-PASSES = 400
+PASSES = 1000
 
 
 def deepness(length: float, n_topics: int) -> float:
@@ -29,43 +31,44 @@ def deepness(length: float, n_topics: int) -> float:
 class Climb:
     """Some rows, and the expected counts of each topic in each row and in each column."""
 
-    def __init__(
-        self, rows: csr_array, parts: Sequence[Array], prior: Array | float, threads: int
-    ) -> None:
-        """Each topic sums to 1 within each of ``parts``. ``prior`` is added to its counts."""
+    def __init__(self, rows: csr_array, parts: Sequence[Array], threads: int, passes: int) -> None:
+        """Each topic sums to 1 within each of ``parts``. ``passes`` is the most in one run."""
         self.halves = sparse_matrix(rows), sparse_matrix(csr_array(rows.T))
-        self.shape, self.parts, self.prior, self.threads = rows.shape, parts, prior, threads
+        self.shape, self.parts, self.threads, self.passes = rows.shape, parts, threads, passes
         self.lengths, self.totals = (rows.sum(axis=axis).astype(float) for axis in (1, 0))
 
-    def scatter(self, width: int, key: int, start: Array | float = 0) -> None:
-        """Begin with topics that differ by chance, and by any counts that they ``start`` with."""
-        rng = np.random.default_rng(key)
-        even = self.totals[:, None] / self.totals.sum()
-        self.by_column = (even + start) * rng.gamma(4, size=(self.shape[1], width))
-        self.by_row = self.lengths[:, None] * rng.gamma(4, size=(self.shape[0], width))
+    def begin(self, topics: Array) -> None:
+        """``topics`` is columns by topics, on any scale."""
+        self.by_column, self.by_row = topics, np.outer(self.lengths, np.ones(topics.shape[1]))
 
-    def run(self, most_passes: int, patience: int = 10) -> float:
-        """Return the log likelihood."""
+    def scatter(self, start: Array, key: int) -> None:
+        """Begin with topics that differ by chance, and by any counts that they ``start`` with."""
+        even = self.totals[:, None] / self.totals.sum()
+        noise = np.random.default_rng(key).gamma(4, size=start.shape)
+        self.begin((even + start / start.sum(axis=0).clip(1e-9)) * noise)
+
+    def run(self, prior: Array | float, passes: int = PASSES) -> bool:
+        """Return whether it has settled. ``prior`` is added to the topics' counts."""
         width, logs = self.by_row.shape[1], [np.zeros(size) for size in self.shape]
         theta, by_row, psi, by_column = (
             factor_table(size, width) for size in np.repeat(self.shape, 2)
         )
         theta[:, :width] = by_row[:, :width] = self.by_row + 0.01
         psi[:, :width] = by_column[:, :width] = self.by_column + 1e-9
+        self.by_row, self.by_column = by_row[:, :width], by_column[:, :width]
         trace, least = [-np.inf], _LEAST_GAIN * width * sum(self.shape)
-        for done in range(most_passes):
-            psi[:, :width] += np.float32(self.prior) * bool(done)
+        for done in range(min(passes, self.passes)):
+            psi[:, :width] += np.float32(prior) * bool(done)
             scale_within(psi[:, :width], self.parts)
             sizes = theta.sum(axis=1, dtype=float)
             # Momentum is dropped for a pass after one that has lost ground.
-            push = _MOMENTUM * (2 < done < most_passes - 1 and trace[-1] > trace[-2])
+            push = _MOMENTUM * (done > 2 and trace[-1] > trace[-2])
             self.halves[0].climb(psi, width, _ROW_PRIOR, push, theta, by_row, logs[0], self.threads)
             self.halves[1].climb(theta, width, 1e-9, push, psi, by_column, logs[1], self.threads)
             trace.append(logs[0].sum() - (self.lengths * np.log(sizes)).sum())
-            if done > 3 * patience and max(trace[-patience:]) - max(trace[:-patience]) < least * patience:
-                break
-        self.by_row, self.by_column = by_row[:, :width], by_column[:, :width]
-        return trace[-1]
+            if done > 2 * _WINDOW and max(trace[-_WINDOW:]) - max(trace[:-_WINDOW]) < least:
+                return True
+        return False
 
     def merge_to(self, width: int, signal: Signal, n_kept: int = 0) -> None:
         """Join the nearest topics. The first ``n_kept`` stay where they are."""
@@ -85,11 +88,11 @@ def count_by_prediction(
     are merged from the most downward, since EM often misses one if it has none to spare.
     """
     seen, hidden = split_tokens(rows, 0.5, 0)
-    climb, scores, width = Climb(seen, parts, 0.5, threads), {}, most
-    climb.scatter(width, 0)
+    climb, scores, width = Climb(seen, parts, threads, PASSES // 5), {}, most
+    climb.scatter(np.zeros((seen.shape[1], width)), 0)
     while width not in scores:
         climb.merge_to(width, signal._replace(n_topics=width))
-        climb.run(PASSES // 2)
+        climb.run(0.5)
         theta, psi = (factor_table(size, width) for size in seen.shape)
         theta[:, :width] = climb.by_row / climb.by_row.sum(axis=1, keepdims=True)
         psi[:, :width] = climb.by_column + 0.5

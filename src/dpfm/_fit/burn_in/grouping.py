@@ -24,7 +24,7 @@ from dpfm._utils.native import Array, stream_key
 
 _MOST_CELLS, _MOST_ENTRIES = 1_500_000, 500_000  # of the sample: rows by topics, and non-zeros
 _SWEEPS = 2, 3, 3  # ungated, exact and recorded
-_LEAST_LINK = 0.08  # of a factor's use; with all links open, meta-topics drift into twins
+_LEAST_LINK = 0.03  # of a factor's use; with all links open, meta-topics drift into twins
 
 
 def regroup(chains: Sequence[Chain], sample: csr_array, threads: int) -> None:
@@ -66,13 +66,16 @@ def _groups(counts: list[Array], width: int, threads: int) -> tuple[list[Array],
     """How much of each input goes to each factor, for each table; and the rows' counts of those."""
     whole = [csr_array(np.floor(own + 0.5)) for own in counts]
     kinds = np.zeros(counts[0].shape[1], int)
-    found = [find_signal(own, kinds, width + 8, threads).n_topics for own in whole]
+    found = [find_signal(own, kinds, width, threads).n_topics for own in whole]
     uses = np.hstack([np.sqrt(own / own.sum(axis=1, keepdims=True).clip(1e-9)) for own in counts])
     size = min(width, int(np.median(found)), len(uses))
     is_used = uses.max(axis=0) > 0
     # One thread keeps the result the same on any machine size.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        factors, parts = NMF(size, init="nndsvda", max_iter=50, random_state=0), np.zeros((width, len(is_used)))
+        factors, parts = (
+            NMF(size, init="nndsvda", max_iter=50, random_state=0),
+            np.zeros((width, len(is_used))),
+        )
         weights = factors.fit_transform(np.float32(uses[:, is_used] + 1e-12))
     parts[:size, is_used] = factors.components_
     weights = np.pad(weights, ((0, 0), (0, width - size)))

@@ -2,11 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
-from dpfm._counts import Counts
-from dpfm._data.sources import InMemory, Source
 from dpfm._model import Block, as_shares
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed

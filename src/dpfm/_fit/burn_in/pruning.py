@@ -57,7 +57,9 @@ def _topic_edits(
     surplus = state.alive[0].sum() - findings.n_topics
     if not place.left:  # and at the end so does any topic that is left with little but its prior
         is_small = state.sums[0][Sum.ASSIGNED] < state.eta[0] * structure.n_features
-        surplus = max(surplus, (is_small & ~is_active(state.sums[0]) & state.alive[0])[n_named:].sum())
+        surplus = max(
+            surplus, (is_small & ~is_active(state.sums[0]) & state.alive[0])[n_named:].sum()
+        )
     wanted = -(-surplus // (1 + place.left // place.phase.every))
     while wanted > 0:
         pairs = nearest(counts, may_merge & state.alive[0], findings.signal, n_named)

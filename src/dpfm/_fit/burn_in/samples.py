@@ -4,10 +4,13 @@ Long rows climb by EM, and short ones are swept under blurred topics; those betw
 each. The sample is in this process, so SVI and a cluster start as one machine's Gibbs does.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
+from sklearn.exceptions import ConvergenceWarning
 
 from dpfm._data.sources import RowBatch, first_rows
 from dpfm._fit.burn_in import climb, start
@@ -18,8 +21,8 @@ from dpfm._model import Structure, Sum
 from dpfm._state import State
 from dpfm._utils.native import stream_key
 
-import os
-_ROWS_PER_TOPIC, _FEWEST_ENTRIES = int(os.environ.get("RPT",8)), 100_000  # of the first sample
+_PASSES_WITH_SPARE = 25
+_ROWS_PER_TOPIC, _FEWEST_ENTRIES = 20, 100_000  # of the first sample
 _SPARE, _FEWEST_SPARE = 0.6, 4  # topics; with none to spare, a start often joins two that differ
 
 
@@ -27,7 +30,9 @@ def _first(sample: RowBatch, n_rows: int) -> RowBatch:
     return RowBatch(sample.matrix[:n_rows], sample.numbers[:n_rows])
 
 
-def sizes(findings: Findings, structure: Structure, n_rows: int, ends_on_all: bool) -> tuple[int, ...]:
+def sizes(
+    findings: Findings, structure: Structure, n_rows: int, ends_on_all: bool
+) -> tuple[int, ...]:
     """The rows of each sample. They double up to all, as far as the survey's sample reaches."""
     assert findings.sample is not None
     matrix, n_topics = findings.sample.matrix, findings.n_topics or structure.widths[0]
@@ -36,41 +41,61 @@ def sizes(findings: Findings, structure: Structure, n_rows: int, ends_on_all: bo
     return tuple(dict.fromkeys(min(n_rows >> at, matrix.shape[0]) for at in halvings))
 
 
-def _n_started(findings: Findings) -> int:
-    """The topics that a start has, before the surplus is merged away; 0 for all."""
-    return findings.n_topics and findings.n_topics + max(_FEWEST_SPARE, round(_SPARE * findings.n_topics))
+def _climb(structure: Structure, findings: Findings, threads: int) -> climb.Climb:
+    """As much of the sample, and as many passes, as the rows' length calls for."""
+    assert findings.sample is not None
+    rows = first_rows(findings.sample.matrix, findings.deepness * findings.sample.matrix.nnz)
+    weights = np.array([block.weight for block in structure.blocks])[structure.block_numbers()]
+    parts = [block.inputs for block in structure.blocks] if len(structure.blocks) > 1 else []
+    rows = csr_array(rows * weights) if weights.max() > 1 else rows
+    return climb.Climb(rows, parts, threads, int(findings.deepness * climb.PASSES))
+
+
+def _settle(own: climb.Climb, structure: Structure, state: State, is_needed: bool) -> State:
+    """Climb to the end, and return the state with those topics. EM's are its living ones."""
+    state, prior = for_rows(state, own.shape[0]), np.full(structure.shapes[0], state.eta[0])
+    with structure.pulls(state.n_rows).added_to(prior):
+        has_settled = own.run(prior[:, state.alive[0]])
+    if is_needed and not has_settled:
+        message = "The fit has not settled: its start was still climbing. Try fewer topics."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    state.counts[0][:, state.alive[0]] = own.by_column
+    state.sums[0][Sum.ASSIGNED] = state.counts[0].sum(axis=0)
+    return state
+
+
+def climbed_from(
+    structure: Structure, findings: Findings, states: list[State], threads: int
+) -> list[State]:
+    """A fitted model's states, with their topics moved to suit the rows."""
+    if not (own := _climb(structure, findings, threads)).passes:
+        return states
+    moved = []
+    for state in states:
+        own.begin(state.counts[0][:, state.alive[0]] + state.eta[0])
+        moved.append(
+            for_rows(_settle(own, structure, state, findings.deepness > 0.5), state.n_rows)
+        )
+    return moved
 
 
 def _climbed(
     structure: Structure, findings: Findings, seeds: list[int], threads: int
 ) -> list[State]:
-    """A state for each seed, with as much of EM as the rows' length calls for."""
-    assert findings.sample is not None
-    deepness, width = findings.deepness, structure.widths[0]
-    rows = first_rows(findings.sample.matrix, deepness * findings.sample.matrix.nnz)
-    started, passes = _n_started(findings) or width, int(deepness * climb.PASSES)
-    kept = min(width, started - round(deepness * (started - findings.n_topics)) * bool(findings.n_topics))
-    states = [start.blank_state(structure, rows.shape[0], kept) for _ in seeds]
-    if not passes:
-        return states
-    units, pulls = np.flatnonzero(states[0].alive[0]), np.zeros(structure.shapes[0], np.float32)
-    weights = np.array([block.weight for block in structure.blocks])[structure.block_numbers()]
-    parts = [block.inputs for block in structure.blocks] if len(structure.blocks) > 1 else []
-    own = climb.Climb(rows * weights if weights.max() > 1 else rows, parts, 0, threads)
-    spare = (0, 0), (0, started - kept)
-    with structure.pulls(rows.shape[0]).added_to(pulls):
-        pulls = pulls[:, units] + np.float32(structure.eta[0])
-    for state, seed in zip(states, seeds, strict=True):
-        first = np.pad(state.counts[0][:, units], spare)
-        own.scatter(first.shape[1], stream_key(seed, "climb"), first / first.sum(axis=0).clip(1e-9))
-        if findings.signal and started > kept:
-            own.prior = np.pad(pulls, spare, constant_values=structure.eta[0])
-            own.run(passes // 8)
-            own.merge_to(len(units), findings.signal, (units < len(structure.named)).sum())
-        own.prior = pulls
-        own.run(passes)
-        state.counts[0][:, units] = own.by_column
-        state.sums[0][Sum.ASSIGNED] = state.counts[0].sum(axis=0)
+    """A state for each seed. The deeper the rows, the more of the spare topics EM merges itself."""
+    n_topics, own = findings.n_topics or structure.widths[0], _climb(structure, findings, threads)
+    spare = max(_FEWEST_SPARE, round(_SPARE * n_topics)) * bool(findings.n_topics)
+    merged = round(findings.deepness * spare)
+    kept = min(structure.widths[0], n_topics + spare - merged)
+    states = [start.blank_state(structure, own.shape[0], kept) for _ in seeds]
+    for at, seed in enumerate(seeds if own.passes else ()):
+        alive = states[at].alive[0]
+        first = np.pad(states[at].counts[0][:, alive], ((0, 0), (0, merged)))
+        own.scatter(first, stream_key(seed, "climb"))
+        if findings.signal and merged:
+            own.run(structure.eta[0], _PASSES_WITH_SPARE)
+            own.merge_to(alive.sum(), findings.signal, alive[: len(structure.named)].sum())
+        states[at] = _settle(own, structure, states[at], findings.deepness > 0.5)
     return states
 
 

@@ -28,14 +28,15 @@ class Signal(NamedTuple):
 
 
 def find_signal(rows: csr_array, blocks: Array, most: int, threads: int) -> Signal:
-    """Look for up to ``most`` directions. ``blocks`` has each column's number of its kind."""
+    """The count is good up to ``most``. ``blocks`` has each column's number of its kind."""
     n_rows = np.bincount(rows.indices, minlength=rows.shape[1])
     columns = np.sort(np.argsort(-n_rows, kind="stable")[: min(_MOST_COLUMNS, (n_rows > 1).sum())])
     rows = rows[:, columns].astype(float)
     rows = rows[np.diff(rows.indptr) > 1]
     if rows.shape[0] < _FOLDS:
         return Signal(1, columns, np.zeros((len(columns), 0)))
-    pairs, size = _Pairs(rows, blocks[columns], threads), min(most, len(columns) - 1)
+    # Some of the iteration's vectors go to large negative eigenvalues, so it has a third to spare.
+    pairs, size = _Pairs(rows, blocks[columns], threads), min(8 + 4 * most // 3, len(columns) - 1)
     scores, folds = [], np.arange(rows.shape[0]) % _FOLDS
     with threadpool_limits(1):  # so that the result is the same on any machine size
         for fold in range(_FOLDS):

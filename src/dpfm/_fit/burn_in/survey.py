@@ -19,11 +19,13 @@ from dpfm._settings import Settings
 
 # In non-zeros: the sample that a fit starts on, the one that is tested, and that for EM's count.
 _START_SAMPLE, _TEST_SAMPLE, _COUNT_SAMPLE = 3_000_000, 1_000_000, 200_000
-_MOST_DIRECTIONS, _SPARE_DIRECTIONS = 256, 16
+_MOST_TOPICS = 256  # that the test can count
 _LONGEST_COLLAPSED = 64  # tokens for each topic; beyond, moving them one by one mixes no better
 
 
 class Survey:
+    """The samples. Each takes a pass over the source."""
+
     def __init__(self, source: Source, threads: int) -> None:
         self.source, self.threads = source, threads
         self.sample = source.spread(_START_SAMPLE)
@@ -32,39 +34,13 @@ class Survey:
     def distinct(self) -> csr_array:
         return distinct_rows((own.matrix for own in self.source.glance(_TEST_SAMPLE)), _TEST_SAMPLE)
 
-    def structure(self, settings: Settings, is_variational: bool) -> Structure:
-        return _structure(settings, self, is_variational)
-
-    def findings(self, structure: Structure, merges: bool) -> Findings:
-        """Count the topics, if the fit is to drop the surplus."""
-        width, lengths = structure.widths[0], self.sample.matrix.sum(axis=1)
-        length, sample = float(np.median(lengths[lengths > 0])), self.source.side.join(self.sample)
-        if not (merges and structure.adapts):
-            return Findings(sample, deepness=climb.deepness(length, width))
-        rows, blocks = self.distinct, structure.block_numbers()
-        most = min(width, _MOST_DIRECTIONS) + _SPARE_DIRECTIONS
-        signal, regroups = find_signal(rows, blocks, most, self.threads), structure.depth > 1
-        if rows.shape[0] < FEWEST_ROWS or signal.n_topics > _MOST_DIRECTIONS:
-            tested = None if rows.shape[0] < FEWEST_ROWS else signal
-            return Findings(sample, tested, 0, regroups, climb.deepness(length, width))
-        found = signal.n_topics
-        most = min(width + 1, found + int(climb.deepness(length, found) * (found + 20)))
-        if 1 < found < most and found < width and not structure.has_repeats:
-            few, parts = first_rows(rows, _COUNT_SAMPLE), [own.inputs for own in structure.kinds]
-            found = climb.count_by_prediction(few, parts, signal, most, self.threads)
-        # Each class has a topic. Some topics stay free, or the named would have to take all rows.
-        n_classes = structure.shapes[0][0] - structure.n_features
-        n_topics = min(width, max(found, n_classes, len(structure.named) + max(1, found // 2)))
-        deepness = climb.deepness(length, n_topics)
-        return Findings(sample, signal._replace(n_topics=found), n_topics, regroups, deepness)
-
 
 def with_kernel(structure: Structure, findings: Findings) -> Structure:
     n_topics = findings.n_topics or structure.widths[0]
     return replace(structure, longest_collapsed=_LONGEST_COLLAPSED * n_topics)
 
 
-def _structure(settings: Settings, survey: Survey, is_variational: bool) -> Structure:
+def structure_for(settings: Settings, survey: Survey, is_variational: bool) -> Structure:
     """Settle what the settings leave to the data: the blocks, their pulls and their likelihoods."""
     source, sample = survey.source, first_rows(survey.sample.matrix, _TEST_SAMPLE)
     columns, weights = source.columns, dict(settings.group_weights or ())
@@ -102,3 +78,27 @@ def _with_repeats(block: Block) -> Block:
         return block
     is_whole = block.likelihood == "poisson"
     return replace(block, likelihood="negative_binomial" if is_whole else "dirichlet_multinomial")
+
+
+def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings:
+    """Count the topics, if the fit is to drop the surplus."""
+    width, lengths = structure.widths[0], survey.sample.matrix.sum(axis=1)
+    length, sample = float(np.median(lengths[lengths > 0])), survey.source.side.join(survey.sample)
+    if not (merges and structure.adapts):
+        return Findings(sample, deepness=climb.deepness(length, width))
+    rows, blocks = survey.distinct, structure.block_numbers()
+    most = min(width, _MOST_TOPICS) + 1
+    signal, regroups = find_signal(rows, blocks, most, survey.threads), structure.depth > 1
+    if rows.shape[0] < FEWEST_ROWS or signal.n_topics > _MOST_TOPICS:
+        tested = None if rows.shape[0] < FEWEST_ROWS else signal
+        return Findings(sample, tested, 0, regroups, climb.deepness(length, width))
+    found = signal.n_topics
+    most = min(width + 1, found + int(climb.deepness(length, found) * (found + 20)))
+    if 1 < found < most and found < width and not structure.has_repeats:
+        few, parts = first_rows(rows, _COUNT_SAMPLE), [own.inputs for own in structure.kinds]
+        found = climb.count_by_prediction(few, parts, signal, most, survey.threads)
+    # Each class has a topic. Some topics stay free, or the named would have to take all rows.
+    n_classes = structure.shapes[0][0] - structure.n_features
+    n_topics = min(width, max(found, n_classes, len(structure.named) + max(1, found // 2)))
+    deepness = climb.deepness(length, n_topics)
+    return Findings(sample, signal._replace(n_topics=found), n_topics, regroups, deepness)

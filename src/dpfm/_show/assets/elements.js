@@ -45,7 +45,8 @@ const heading = (...text) => html("h2", { tabindex: -1 }, text);
 const panel = (...contents) => html("section", { class: "panel" }, contents);
 
 // Its size beside the largest factor of its layer.
-const relativeSize = (factor) => factor.prevalence / model.layers[factor.layer][0].prevalence;
+const largest = model.layers.map((factors) => factors.reduce((most, own) => Math.max(most, own.prevalence), 0));
+const relativeSize = (factor) => factor.prevalence / largest[factor.layer];
 
 function title(factor) {
   const own = `${kind(factor.layer)} ${factor.number}`;

@@ -1,6 +1,6 @@
 // The overview of one layer with what is below it, and the results of a search.
 
-const NO_STRUCTURE = "The rows differ no more than a shuffled copy's do: the fit found no structure beyond chance.";
+const NO_STRUCTURE = "Columns occur together no more than if they were dealt at random: the fit found no structure beyond chance.";
 
 function disc(factor, isLink) {
   const label = `${kind(factor.layer)} ${factor.number}`;
@@ -26,7 +26,8 @@ function box({ child, weight }) {
 
 // A circle joined to its strongest children, `levels` layers down. Returns it and its height in rows.
 function branch(factor, levels, most) {
-  const links = factor.children.slice(0, most).filter((link) => link.weight >= factor.children[0].weight / 20);
+  const strongest = factor.children.slice(0, most).filter((link) => link.weight >= factor.children[0].weight / 20);
+  const links = strongest.toSorted((left, right) => left.child.doubtful - right.child.doubtful);
   const twigs = links.map((link) => (levels > 1 ? branch(link.child, levels - 1, 2) : [box(link), 1]));
   const leaves = twigs.reduce((total, [, height]) => total + height, 0);
   let above = 0;
@@ -85,10 +86,16 @@ function overview(layer) {
       "in it. The most distinctive come first. Larger circles and longer underlines are more prevalent. Open any for more."
     : "Each topic is a group of features that occur together. Larger circles are more prevalent.";
   const draw = layer ? metaTopicCard : (factor) => entryCard(factor);
+  const alone = layer ? model.layers[layer - 1].filter((factor) => !factor.parents.length) : [];
+  const doubts = factors.concat(model.layers[0]).some((factor) => factor.doubtful && "stability" in factor)
+    ? " The stable ones lead; those marked doubtful seldom come back under another seed."
+    : "";
   return [
-    html("div", {}, heading(counted(factors.length, noun(layer))), quiet(guide)),
+    html("div", {}, heading(counted(factors.length, noun(layer))), quiet(guide + doubts), quiet(model.fit.size)),
     model.fit.hasStructure === false && html("p", { class: "warning" }, NO_STRUCTURE),
     paged(factors, draw, { class: layer > 1 ? "cards deep" : "cards" }),
+    alone.length > 0 && html("h3", {}, "On their own"),
+    alone.length > 0 && paged(alone, (factor) => entryCard(factor), { class: "cards" }),
   ];
 }
 
