@@ -94,4 +94,5 @@ def named_counts(draw):
     names = draw(st.none() | st.lists(texts, min_size=size, max_size=size))
     kinds = draw(st.none() | st.lists(st.sampled_from("xyz"), min_size=size, max_size=size))
     matrix = np.random.default_rng(draw(st.integers(0, 99))).poisson(2, (12, size))
+    matrix[:, 0] += 1  # no row is empty
     return Counts(matrix, names, feature_groups=kinds)

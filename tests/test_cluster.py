@@ -20,6 +20,7 @@ from dpfm._data.row_summary import RowSummary
 from dpfm._fit import run
 from dpfm._fit.dask import gibbs, pool, svi, worker
 from dpfm._fit.phases import Phase
+from dpfm._fit.plan import Plan
 from tests import test_released_files as released
 from tests.core.joint import structure_of
 from tests.corpora import assert_same_model, interrupt_at, planted
@@ -30,13 +31,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*emp
 # Short, but with a warm-up, merges and draws.
 SETTINGS = {"layers": (12, 3), "max_iter": 16, "burn_in": 12, "n_draws": 2}
 SELF_STOPPING = (
-    Phase("start", 15, is_hot=True),
+    Phase("start", 15, heat=(1, 0)),
     Phase("settle", 25, edits="all", every=5, longest=55),
     Phase("sample", 2, n_draws=2),
 )
 LOCAL = {
     "host": "127.0.0.1",
-    "dashboard_address": None,
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
     "silence_logs": 50,
     "threads_per_worker": 1,
 }
@@ -156,7 +158,7 @@ def test_checkpoints_move_between_a_cluster_and_one_machine(client, X, tmp_path)
 
 
 def test_a_fit_stops_by_itself_where_it_does_on_one_machine(client, X, monkeypatch):
-    monkeypatch.setattr(run, "plan", lambda *_: list(SELF_STOPPING))
+    monkeypatch.setattr(run, "plan", lambda *_: Plan(2, [], list(SELF_STOPPING)))
     monkeypatch.setattr("dpfm._fit.gibbs._SETTLED", -0.05)
     settings = SETTINGS | {"max_iter": None, "burn_in": None}
     assert_same_model(

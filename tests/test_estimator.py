@@ -20,7 +20,10 @@ def test_layers_are_distributions(model):
 @pytest.mark.parametrize(("layer", "width"), [(0, 13), (1, 5), (2, 3)])
 def test_shares_and_activations_of_each_layer(model, X, layer, width):
     shares, present = model.shares(X, layer), model.activations(X, layer)
-    assert shares.shape == present.shape == (120, width)
+    is_kept = model.layers_[layer].dispersion > 0
+    assert is_kept.shape == (width,)
+    assert shares.shape == present.shape == (120, is_kept.sum()) < (120, width)
+    assert is_kept[: is_kept.sum()].all()  # their numbers have no gaps
     assert_allclose(shares.sum(axis=1), 1, rtol=1e-12)
     assert present.to_numpy().min() >= 0
     assert present.to_numpy().max() <= 1
@@ -34,7 +37,9 @@ def test_expected_counts_sum_to_the_rows_length(model, X):
 
 def test_output_layer_selects_what_transform_gives(X):
     model = DPFM((6, 3), max_iter=20, output_layer=1).fit(X)
-    assert_array_equal(model.transform(X), model.shares(X, layer=1))
+    assert_array_equal(
+        model.transform(X)[:, model.layers_[1].dispersion > 0], model.shares(X, layer=1)
+    )
     assert list(model.get_feature_names_out()) == [f"layer1_topic{k}" for k in range(3)]
 
 

@@ -63,7 +63,9 @@ def test_rows_that_are_all_alike_have_no_changes(fitted):
 
 def test_each_kind_has_its_own_frequencies(fitted):
     X, kinds = fitted[1][:60], ["gene"] * 300 + ["protein"] * 100
-    model = DPFM(3, max_iter=10, likelihood="poisson").fit(X, feature_groups=kinds)
+    model = DPFM(3, max_iter=10, likelihood="poisson", merge_duplicates=False).fit(
+        X, feature_groups=kinds
+    )
     lines = model.fold_changes(X, 0, columns=np.arange(N_GENES))
     assert_allclose(lines.frequency.groupby(np.array(kinds)).sum(), 1, rtol=1e-9)
 

@@ -104,8 +104,7 @@ def test_a_resume_at_the_regrouping_changes_nothing(inference, tmp_path):
     X, settings = CORPUS.matrix[:200], SHORT | {"inference": inference, "max_iter": 130}
     whole = DPFM(**settings).fit(X, callback=lambda _, line: line["iteration"] == 129)
     phases, resuming = whole._fitted.phases, {"checkpoint": tmp_path / "run", "resume": True}
-    at = phases[0].length + phases[1].length
-    assert phases[1].edits == "topics"
+    at = sum(own.length for own in phases[: [own.edits for own in phases].index("topics") + 1])
     for stop in (at - 1, at):
         with pytest.raises(KeyboardInterrupt):
             DPFM(**settings).fit(X, **resuming, callback=interrupt_at(stop))

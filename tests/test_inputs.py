@@ -68,7 +68,11 @@ def test_empty_rows_and_columns_keep_their_places(X):
         shares = model.transform(dense)
     assert len(caught) == 1
     assert_array_equal(shares[0], shares[50])
-    assert_allclose(shares[0], shares[dense.any(axis=1)].mean(axis=0), atol=0.05)
+    others = shares[dense.any(axis=1)]
+    # The mean that the fit stores is over these rows too, but from other sweeps of them.
+    assert (
+        abs(shares[0] - others.mean(axis=0)) < 4 * others.std(axis=0) / len(others) ** 0.5
+    ).all()
     assert_array_equal(shares[1:50], model.transform(dense[1:50]))
     assert (model.components_[:, 9] == model.components_.min(axis=1)).all()
     with pytest.warns(UserWarning, match="1 row is empty"):

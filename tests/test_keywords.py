@@ -78,8 +78,8 @@ def test_twins_are_neither_merged_nor_retired():
     keywords = {"one": ["a"], "same": ["a"], "again": ["a", "b"], "other": ["c"]}
     model = DPFM(8, keywords=keywords, max_iter=100, likelihood="poisson")
     model.fit(X, callback=lambda _, record: record["iteration"] == 90)
-    is_kept = model.layers_[0].dispersion > 0
-    assert (is_kept[:4].sum(), is_kept[4:].sum()) == (4, 1)
+    assert (model.layers_[0].dispersion[:4] > 0).all()
+    assert list(model.shares(X))[:4] == list(keywords)
 
 
 def test_partial_fit_keeps_one_pull_however_often_it_is_called(corpus):

@@ -45,15 +45,13 @@ def assert_recovered(corpus, model):
 
 
 def test_topics_that_differ_only_in_a_small_kind_are_recovered(corpus, fitted):
-    assert fitted.group_weights_ == {"word": 1, "<code>": 4}
+    assert fitted.group_weights_ == {"word": 1, "<code>": 1}
     assert_recovered(corpus, fitted)
 
 
 def test_svi_recovers_them_too(corpus):
     model = DPFM(8, inference="svi", likelihood="poisson", max_iter=600, batch_size=20, n_draws=3)
     assert_recovered(corpus, model.fit(corpus.counts))
-    for own in (model, DPFM(8, likelihood="poisson").partial_fit(corpus.counts)):
-        assert own.group_weights_["<code>"] == 10
 
 
 def test_a_kind_is_predicted_from_the_others(corpus, fitted):

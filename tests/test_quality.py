@@ -35,7 +35,7 @@ def test_coherence_agrees_with_gensim(model, X, measure, theirs):
             window_size=1000,  # a whole row
             processes=1,
         ).get_coherence_per_topic()
-    assert_allclose(model.topic_quality(X, n=4)[measure][active], expected, rtol=1e-9)
+    assert_allclose(model.topic_quality(X, n=4)[measure], expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("X", [np.ones((3, 4)), np.zeros((1, 4)), np.eye(4)])

@@ -142,7 +142,8 @@ def test_a_look_at_the_head_neither_loses_batches_nor_holds_them(X):
 
     source = sources.Batches(generator(), total_samples=120)
     for n_rows in (20, 5, 30):
-        assert_array_equal(source.head(X[:n_rows].nnz).toarray(), X[:n_rows].toarray())
+        seen = np.vstack([own.matrix.toarray() for own in source.glance(X[:n_rows].nnz)])
+        assert_array_equal(seen, X[: 3 * -(-n_rows // 3)].toarray())
     rows = []
     for window in source.windows(None):
         for matrix, _ in window:

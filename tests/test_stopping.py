@@ -18,39 +18,39 @@ def X():
     return planted(n_rows=150, length=30).matrix
 
 
-@pytest.fixture
-def unsettled_until_600(monkeypatch):
-    """Adds a steady gain to the log likelihood of the first 600 sweeps."""
-    trace = History.first_chain
+@pytest.fixture(params=[0.1, -0.1])
+def unsettled_until_300(monkeypatch, request):
+    """Adds a steady rise or fall to the log likelihood of the first 300 sweeps."""
+    trace = History.mean_of
 
     def drifting(history, column):
-        return trace(history, column) + 0.01 * trace(history, "iteration").clip(max=600)
+        return trace(history, column) + request.param * trace(history, "iteration").clip(max=300)
 
-    monkeypatch.setattr(History, "first_chain", drifting)
+    monkeypatch.setattr(History, "mean_of", drifting)
 
 
 def test_a_settled_fit_stops_before_the_limit_with_all_its_draws(X):
     model = DPFM(**SETTINGS).fit(X)
-    assert model._posterior.burn_in < 600
-    assert len(model.history_) == model.n_iter_ < 1000
-    assert len(model._posterior.chains[0]) == 5
+    assert model._posterior.burn_in < 300
+    assert len(model.history_) == 3 * model.n_iter_ < 3000
+    assert [len(draws) for draws in model._posterior.chains] == [2, 2, 2]
 
 
-def test_burn_in_goes_on_while_the_fit_gains(X, unsettled_until_600):
-    assert 630 < DPFM(**SETTINGS).fit(X)._posterior.burn_in < 700
+def test_burn_in_goes_on_while_the_fit_changes(X, unsettled_until_300):
+    assert 300 < DPFM(**SETTINGS).fit(X)._posterior.burn_in < 330
 
 
 def test_a_fit_that_never_settles_ends_at_the_limit(X, monkeypatch):
     monkeypatch.setattr(gibbs, "_SETTLED", -np.inf)
-    assert 990 < DPFM(**SETTINGS).fit(X).n_iter_ <= 1000
+    assert 990 < DPFM(**SETTINGS, n_chains=1).fit(X).n_iter_ <= 1000
 
 
-def test_a_given_length_is_obeyed(X, unsettled_until_600):
+def test_a_given_length_is_obeyed(X, unsettled_until_300):
     assert DPFM(**SETTINGS, max_iter=57).fit(X).n_iter_ == 57
 
 
-@pytest.mark.parametrize("stop", [300, 575, 700])
-def test_threads_and_resuming_do_not_move_the_end(X, unsettled_until_600, stop, tmp_path):
+@pytest.mark.parametrize("stop", [100, 275, 320])
+def test_threads_and_resuming_do_not_move_the_end(X, unsettled_until_300, stop, tmp_path):
     path = tmp_path / "run.ckpt"
     with pytest.raises(KeyboardInterrupt):
         DPFM(**SETTINGS, n_jobs=2).fit(X, checkpoint=path, callback=interrupt_at(stop))

@@ -141,7 +141,7 @@ def test_partial_fit_builds_its_chain_once_and_draws_when_asked(X, monkeypatch):
 
 
 def test_copies_go_on_alike_across_the_end_of_burn_in(X):
-    model = make(likelihood="poisson", batch_size=6, local_sweeps=1, n_chains=2)
+    model = make(likelihood="poisson", batch_size=6, local_sweeps=1, n_chains=2, max_iter=None)
     for _ in range(15):
         model.partial_fit(X)
     twin = model

@@ -1,15 +1,17 @@
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import signal
 from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import ConvergenceWarning
 
 from dpfm import DPFM
 from dpfm._results.convergence import effective_size, r_hat
-from dpfm._results.stability import DOUBTFUL
+from dpfm._results.prediction import Predictor
+from dpfm._results.stability import STABLE
 from tests.core.laws import Z_LIMIT
 from tests.corpora import cosines, planted
 
@@ -45,16 +47,16 @@ def test_r_hat_and_ess_of_known_chains():
 def test_chains_are_pooled_and_compared():
     corpus = planted(n_rows=700)
     train, test = corpus.matrix[:600], corpus.matrix[600:]
-    one, three = (DPFM((24, 5), n_chains=n).fit(train) for n in (1, 3))
-    assert_array_equal(one.transform(test), three.transform(test))
-    assert not np.array_equal(
-        one.predictive_distribution(test), three.predictive_distribution(test)
-    )
-    assert len(three.history_) == 3 * one.n_iter_
+    one, three = DPFM((24, 5), max_iter=50).fit(train), DPFM((24, 5)).fit(train)
+    assert [len(draws) for draws in three._posterior.chains] == [10, 10, 10]
+    assert len(three.history_) == 3 * three.n_iter_
+    pooled, posterior = three.predictive_distribution(test), three._posterior
+    alone = Predictor(replace(posterior, chains=posterior.chains[:1]), 8, 1)
+    assert not np.array_equal(pooled, alone.distribution(test, np.arange(300, dtype=np.int32)))
     assert np.isfinite(three.diagnostics()).all(axis=None)
     real = cosines(corpus.topics, three.components_).argmax(axis=1)
-    assert three.stability().iloc[real].min() > 0.9
-    assert three.stability(layer=1).nlargest(3).min() > 0.9
+    assert three.stability().iloc[real].min() > STABLE
+    assert three.stability(layer=1).nlargest(3).min() > STABLE
     with pytest.raises(ValueError, match="n_chains"):
         one.stability()
 
@@ -63,13 +65,13 @@ def test_topics_of_noise_are_not_stable():
     noise = np.random.default_rng(0).poisson(0.1, (300, 300))
     model = DPFM(10, max_iter=100, n_chains=2, merge_duplicates=False).fit(noise)
     assert (active := model.layers_[0].active).sum() > 5
-    assert 0 < model.stability()[active].mean() < DOUBTFUL
+    assert 0 < model.stability().to_numpy()[active].mean() < STABLE
 
 
 def test_only_an_unsettled_fit_warns():
     X = planted(n_rows=500).matrix
     with pytest.warns(ConvergenceWarning, match="rose by"):
-        DPFM((24, 5), max_iter=20).fit(X)
+        DPFM((24, 5), max_iter=20, burn_in=1).fit(X)
     with warnings.catch_warnings(action="error"):
         DPFM((24, 5), max_iter=500).fit(X)
         DPFM((24, 5), inference="svi", batch_size=32, max_iter=1000).fit(X)

@@ -13,6 +13,7 @@ from dpfm._model import as_shares, is_active
 from dpfm._utils.native import Array
 
 _LEAST_DEPARTURE = 1e-3  # a lone factor has none
+_SAME = 0.9  # a cosine
 _TOP = 20  # columns, by which a reader knows a factor
 
 
@@ -55,6 +56,13 @@ def agreement(own: Profiles, others: Sequence[Profiles]) -> Array:
         sizes = np.bincount(owners, minlength=len(rows)).clip(1)
         result += cosines.max(axis=1) ** 2 * np.bincount(owners, kept, len(rows)) / sizes
     return (result / len(others)).clip(0, 1)
+
+
+def twins(chains: Sequence[Sequence[Draw]]) -> list[Array]:
+    """For each other chain, its number for each of the first's topics; -1 if none is the same."""
+    own, *others = (profiles(draws, 0).departures for draws in chains)
+    cosines = ((own @ other.T).toarray() for other in others)
+    return [np.where(table.max(axis=1) > _SAME, table.argmax(axis=1), -1) for table in cosines]
 
 
 def most_typical(chains: Sequence[Sequence[Draw]]) -> int:

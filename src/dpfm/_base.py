@@ -175,7 +175,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             if posterior.has_structure is False:
                 note(
                     "The fit found no structure beyond chance: columns occur together no more than "
-                    "if they were dealt at random. To keep several topics anyway, set merge_duplicates=False."
+                    "if dealt at random. To keep several topics anyway, set merge_duplicates=False."
                 )
             elif reason := convergence.unsettled_reason(posterior):
                 message = f"The fit has not settled: {reason}. Raise max_iter."

@@ -26,15 +26,17 @@ class DPFM(BaseDPFM):
         The negative binomial expects a column that a row has used to be used again. "auto" takes
         it if the counts have more repeats than topics explain, and is "poisson" if ``b`` is set.
     max_iter : int, default=None
-        Sweeps or minibatches in all. With None, sweeps go on until the fit has settled, which
-        takes 275 to 1,000; and there are 2,000 minibatches, and at least one pass.
+        Sweeps or minibatches of each chain. With None, sweeps go on until the fit has settled, and
+        at most to 1,000; and there are 2,000 minibatches, and at least one pass.
     burn_in : int, default=None
         Iterations before the first stored draw. None is two fifths of a given ``max_iter``.
-    n_chains : int, default=1
-        Independent chains. Predictions pool them; components and shares come from the first.
+    n_chains : int, default=None
+        Independent chains. Predictions pool them; components and shares come from the one that
+        agrees best with the others. None is three short chains if Gibbs sampling chooses its own
+        length, and else one.
     n_draws : int, default=30
-        Posterior draws to store for each chain, at most one from each iteration after the burn-in.
-        Every prediction is averaged over them.
+        Posterior draws to store, at most one from each iteration after the burn-in. Every
+        prediction is averaged over them. With a given ``n_chains``, each chain stores this many.
     eta : float, sequence of float, "auto", "1/K" or "learn", default="auto"
         The Dirichlet prior of each layer's components. "auto" is 0.05, and less beyond 20,000
         columns. "1/K" is the paper's; "learn" samples it with the rest, under Gibbs.
@@ -44,7 +46,7 @@ class DPFM(BaseDPFM):
     kernel : {"auto", "collapsed", "blocked"}, default="auto"
         How counts are given to factors. Both are exact; "auto" chooses row by row.
     merge_duplicates : bool, default=True
-        Whether burn-in merges copies, drops the topics that a small corpus cannot support, and
+        Whether burn-in merges copies, keeps only as many topics as the rows show, and
         groups the topics under as many meta-topics as their use shows.
     batch_size : int, default=128
         Rows in one of SVI's minibatches.
@@ -82,8 +84,7 @@ class DPFM(BaseDPFM):
     keyword_weight : float, default=1
         Multiplies the pull of the keywords, which also grows with the corpus.
     group_weights : mapping of str to int, default=None
-        The tokens that one observation counts for, in some kinds of columns. The others get the
-        cube root of how many times shorter they are than the longest kind; SVI, the square root.
+        The tokens that one observation counts for, in some kinds of columns. The others have 1.
 
     Attributes
     ----------
@@ -93,6 +94,8 @@ class DPFM(BaseDPFM):
         Every layer's components, prevalences and active factors.
     likelihood_ : str
         The likelihood that was used.
+    n_supported_topics_ : int or None
+        The topics that the rows show. If it is above the first of ``layers``, widen that for more.
     history_ : DataFrame
         The trace of the fit.
 
@@ -132,8 +135,8 @@ class DPFM(BaseDPFM):
             The rows in the whole corpus; it overrides the setting of that name. Without either,
             the rows seen so far are counted.
         feature_names, feature_groups : sequence of str, optional
-            The columns' names and kinds, if ``X`` does not carry them. Kinds, their weights and
-            the keywords' columns are settled by the first call.
+            The columns' names and kinds, if ``X`` does not carry them. Kinds and the keywords'
+            columns are settled by the first call.
 
         Returns
         -------

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dpfm._agreement import twins
 from dpfm._counts import Columns, as_names
 from dpfm._draws import Draw
 from dpfm._history import History
@@ -69,7 +70,7 @@ class Posterior:
             self.given_names = names
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = "layers", "mean_draw"
+        cached = "layers", "mean_draw", "twins"
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     @classmethod
@@ -131,6 +132,10 @@ class Posterior:
     def mean_draw(self) -> Draw:
         """Of the chain that is shown, the first. Each numbers its factors in its own way."""
         return Draw.average(self.chains[0])
+
+    @cached_property
+    def twins(self) -> list[Array]:
+        return twins(self.chains)
 
     @cached_property
     def layers(self) -> list[Layer]:

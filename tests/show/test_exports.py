@@ -21,6 +21,7 @@ def test_the_hierarchy_has_the_models_own_numbers(named):
         assert set(own.factor) == set(np.flatnonzero(layer.active))
         assert_allclose(own.prevalence, layer.prevalence[own.factor], rtol=1e-12)
         if level < 2:
+            own = own[own.parent.notna()]
             weights = named.layers_[level + 1].components[own.parent.astype(int), own.factor]
             assert_allclose(own.weight, weights, rtol=1e-12)
             assert_allclose(own.groupby("factor").share.sum(), 1, rtol=1e-9)

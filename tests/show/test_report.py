@@ -111,7 +111,7 @@ def test_searching_by_keyboard(visit, named):
 
 
 def test_one_layer_and_a_fit_too_short_to_judge(visit, X):
-    model = DPFM(100, max_iter=2).fit(X)
+    model = DPFM(100, max_iter=2, merge_duplicates=False).fit(X)
     page = visit(model)
     arrives(page, "topics")
     page.click("text=Show more")

@@ -19,7 +19,8 @@ def distinct_rows(parts: Iterable[csr_array], n_entries: int) -> csr_array:
     A row is taken once, unless it is so short that other rows may well be the same by chance.
     """
     kept: list[csr_array] = []
-    hashes, copies, n_rows = np.zeros(0, np.uint64), np.zeros(0), 0
+    copies: Array = np.zeros(0)
+    hashes, n_rows = np.zeros(0, np.uint64), 0
     for part in parts:
         part = part[np.diff(part.indptr) > 0]
         matrix, n_rows = sparse.vstack([*kept, part], format="csr"), n_rows + part.shape[0]

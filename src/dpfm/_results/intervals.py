@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._data.inputs import for_rows
+from dpfm._draws import Draw
 from dpfm._native import Start, row_hashes
 from dpfm._posterior import Posterior
 from dpfm._results.ascent import ascend
@@ -29,18 +31,35 @@ def _ends(samples: Array, level: float) -> Array:
 def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level: float) -> Array:
     """Lower and upper ends for each topic and column in turn.
 
-    Given a draw's counts, one weight of a Dirichlet is a beta.
+    Given a draw's counts, one weight of a Dirichlet is a beta. The copies that a kind's weight makes
+    of an observation tell no more than the one.
     """
-    draws = [draw.loadings[0] for draw in posterior.chains[0]]
     ends = np.zeros((2, len(columns)))
     if not len(columns):
         return ends
-    own = np.array([d.counts()[columns, topics] + d.prior for d in draws], float)
-    totals = np.array(
-        [d.sizes()[0 if d.kinds is None else d.kinds[columns], topics] for d in draws]
+
+    def sides(draws: list[Draw], numbers: Array) -> Array:
+        stored = [draw.loadings[0] for draw in draws]
+        own = np.array([d.counts()[columns, numbers] + d.prior for d in stored], float)
+        sizes = [d.sizes()[0 if d.kinds is None else d.kinds[columns], numbers] for d in stored]
+        return np.stack([own, np.maximum(sizes - own, 1e-12)])
+
+    # A short chain sees only a part of the doubt, so others that have the same topic join in.
+    first, *others = posterior.chains
+    each = [sides(first, topics)]
+    for draws, twins in zip(others, posterior.twins, strict=True):
+        each.append(np.where(twins[topics] >= 0, sides(draws, twins[topics].clip(0)), each[0]))
+    own, rest = np.concatenate(each, axis=1)
+    structure = posterior.structure
+    copies = np.array([block.weight for block in structure.blocks])[
+        structure.block_numbers()[columns]
+    ]
+    prior = first[0].loadings[0].prior
+    own, rest = (
+        prior + (own - prior).clip(0) / copies,
+        np.maximum(rest / copies, np.minimum(rest, prior)),
     )
-    rest = np.maximum(totals - own, 1e-12)
-    size = -(-_SAMPLES // len(draws)), len(draws)
+    size = -(-_SAMPLES // len(own)), len(own)
     for at, (topic, column) in enumerate(zip(topics, columns, strict=True)):
         rng = np.random.default_rng(stream_key(posterior.seed, "weights", int(topic), int(column)))
         ends[:, at] = _ends(rng.beta(own[:, at], rest[:, at], size).ravel(), level)
@@ -79,15 +98,23 @@ def _share_ends(predictor: Predictor, layer: int, level: float, matrix: csr_arra
     """
     posterior = predictor.posterior
     width, n_draws, stored = posterior.structure.widths[0], _STATES, posterior.chains[0]
-    # Half have the mean topics, which `shares` speaks of. The others add the topics' own doubt.
-    runs = [[stored[at * len(stored) // n_draws]] for at in range(0, n_draws, 2)]
-    runs += [[posterior.mean_draw]] * len(runs)
+    # Half have the mean topics and the kinds' weights, which `shares` speaks of. The others add the
+    # topics' own doubt, and count each observation once.
+    blocks = tuple(replace(block, weight=1) for block in posterior.structure.blocks)
+    plain = replace(posterior, structure=replace(posterior.structure, blocks=blocks))
+    halves = {
+        plain: [[stored[at * len(stored) // n_draws]] for at in range(0, n_draws, 2)],
+        posterior: [[posterior.mean_draw]] * (n_draws // 2),
+    }
     predictor = replace(predictor, sweeps=-(-predictor.sweeps // 2), settling=0)
     ends = np.zeros((matrix.shape[0], 2, posterior.structure.widths[layer]))
     step = max(1, _HELD_CELLS // (n_draws * width))
     for start in range(0, matrix.shape[0], step):
         batch = matrix[start : start + step]
-        visited = predictor.visit(batch, 0, runs, last_weights=True, start=Start.DRAWN)
+        visited = chain.from_iterable(
+            replace(predictor, posterior=own).visit(batch, 0, runs, True, start=Start.DRAWN)
+            for own, runs in halves.items()
+        )
         states = np.array(
             [(sums.rates[:, :width], sums.presence[:, :width]) for _, sums in visited]
         )

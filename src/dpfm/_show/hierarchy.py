@@ -114,8 +114,10 @@ def build_hierarchy(
             name = posterior.given_name(level, number)
             sizes = float(layer.prevalence[number]), float(terms[number].sum())
             named = {key: own for key, own in kinds.items() if key is not None}
-            known = heaviest, relevant, features, None if found is None else float(found[number])
-            factors.append(Factor(level, number, name, *sizes, *known, named))
+            score = None if found is None else float(found[number])
+            factors.append(
+                Factor(level, number, name, *sizes, heaviest, relevant, features, score, named)
+            )
         factors.sort(key=lambda factor: factor.is_doubtful)
         if levels:
             _link(factors, levels[-1], layer.components, least)
@@ -144,7 +146,7 @@ def _link(parents: list[Factor], children: list[Factor], components: Array, leas
     # A factor that no parent gives even a part of its due comes from the background.
     due = np.maximum(_LEAST_LINK, [_LEAST_DUE * child.prevalence for child in children])
     belongs = weights >= due
-    kept = (weights >= least) & belongs
+    kept = (weights >= least) & belongs.any(axis=0)
     kept[(shares * belongs).argmax(axis=0), np.arange(len(children))] = belongs.any(axis=0)
     kept[np.arange(len(parents)), weights.argmax(axis=1)] = True
     for row, column in np.argwhere(kept):

@@ -66,6 +66,7 @@ def run_to_format_4(run: Tree, posterior: Tree, version: int) -> Tree:
         data, _, old["side"] = data.rpartition(" ")
     identity = {name: [value] for name, value in old.items()}
     identity["rows" if old["inference"] == "gibbs" and ":" in data else "source"] = [data]
+    identity["n_chains"] += [None] * (old["n_chains"] == 1)  # which was the default
     if version < 3:  # these were the defaults
         identity["likelihood"] = ["poisson", "auto"]
         identity["eta"] += ["auto"] * (old["eta"] == 0.05)

@@ -17,6 +17,7 @@ _MOMENTUM = 0.9
 # this prefers the one in which rows have few topics each, as the model's prior does.
 _ROW_PRIOR = -2
 _WINDOW, _LEAST_GAIN = 10, 0.08  # passes, and their log likelihood for each number that is fitted
+_COUNTING_PRIOR = 0.1
 _STEP = 1.3  # from one number of topics that is tried to the next
 
 DEEP = 25  # tokens that a row has for each topic, at which EM and sampling start equally well
@@ -47,7 +48,9 @@ class Climb:
         noise = np.random.default_rng(key).gamma(4, size=start.shape)
         self.begin((even + start / start.sum(axis=0).clip(1e-9)) * noise)
 
-    def run(self, prior: Array | float, passes: int = PASSES) -> bool:
+    def run(
+        self, prior: Array | float, passes: int = PASSES, row_prior: float = _ROW_PRIOR
+    ) -> bool:
         """Return whether it has settled. ``prior`` is added to the topics' counts."""
         width, logs = self.by_row.shape[1], [np.zeros(size) for size in self.shape]
         theta, by_row, psi, by_column = (
@@ -63,7 +66,7 @@ class Climb:
             sizes = theta.sum(axis=1, dtype=float)
             # Momentum is dropped for a pass after one that has lost ground.
             push = _MOMENTUM * (done > 2 and trace[-1] > trace[-2])
-            self.halves[0].climb(psi, width, _ROW_PRIOR, push, theta, by_row, logs[0], self.threads)
+            self.halves[0].climb(psi, width, row_prior, push, theta, by_row, logs[0], self.threads)
             self.halves[1].climb(theta, width, 1e-9, push, psi, by_column, logs[1], self.threads)
             trace.append(logs[0].sum() - (self.lengths * np.log(sizes)).sum())
             if done > 2 * _WINDOW and max(trace[-_WINDOW:]) - max(trace[:-_WINDOW]) < least:
@@ -92,10 +95,10 @@ def count_by_prediction(
     climb.scatter(np.zeros((seen.shape[1], width)), 0)
     while width not in scores:
         climb.merge_to(width, signal._replace(n_topics=width))
-        climb.run(0.5)
+        climb.run(_COUNTING_PRIOR, row_prior=_COUNTING_PRIOR)
         theta, psi = (factor_table(size, width) for size in seen.shape)
         theta[:, :width] = climb.by_row / climb.by_row.sum(axis=1, keepdims=True)
-        psi[:, :width] = climb.by_column + 0.5
+        psi[:, :width] = climb.by_column + _COUNTING_PRIOR
         scale_within(psi[:, :width], parts)
         add_sparse_rates(theta, psi, hidden, rates := np.zeros(hidden.nnz), threads)
         scores[width] = (hidden.data * np.log(rates)).sum()

@@ -79,7 +79,7 @@ def _groups(counts: list[Array], width: int, threads: int) -> tuple[list[Array],
         weights = factors.fit_transform(np.float32(uses[:, is_used] + 1e-12))
     parts[:size, is_used] = factors.components_
     weights = np.pad(weights, ((0, 0), (0, width - size)))
-    shares = as_shares(parts.T * weights.sum(axis=0)) * parts.any(axis=0)[:, None]
+    shares = as_shares(parts.T * weights.sum(axis=0)) * (parts.max(axis=0) > 0)[:, None]
     lengths = counts[0].sum(axis=1, keepdims=True)
     above = as_shares(np.square(weights * np.linalg.norm(parts, axis=1))) * lengths
     return np.split(shares, len(counts)), above

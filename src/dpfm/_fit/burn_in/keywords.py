@@ -14,6 +14,7 @@ from dpfm._model import Cells, Structure
 from dpfm._utils.native import Array
 
 _PULL = 0.1  # of the tokens that a topic would have, if all were the same size
+_MOST_PULL = 0.15  # of the keywords' own counts, or it would distort a rare topic
 _TOPICS_PER_ROOT = 0.2  # of the tokens: a small corpus fills few topics, however many it may
 _HOLD = 1.0  # of all tokens: the pull of a topic without company, under which it cannot grow
 _SHUFFLES = 16
@@ -33,7 +34,9 @@ def with_keywords(
     inputs, shares = zip(*map(company.of, found), strict=True)
     length = sample.sum() / sample.shape[0]
     n_topics = min(structure.widths[0], 1 + _TOPICS_PER_ROOT * np.sqrt(length * n_rows))
-    sizes = np.where([len(own) > 0 for own in inputs], _PULL * weight / n_topics, _HOLD) * length
+    most = _MOST_PULL * np.array([totals[own].sum() for own in found]) / sample.shape[0]
+    usual = weight * np.minimum(_PULL * length / n_topics, most)
+    sizes = np.where([len(own) > 0 for own in inputs], usual, _HOLD * length)
 
     def cells(inputs: Sequence[Array], amounts: Sequence[Array]) -> Cells:
         topics = np.repeat(range(len(found)), [*map(len, inputs)])

@@ -1,8 +1,8 @@
 """Choosing the likelihood: do the rows repeat their columns more than topics explain?
 
 Counting repeats cannot tell, since narrow topics make them too. So a small Poisson model is fitted
-to most tokens of a sample of the rows, and is offered the help of each row's own tokens to predict the
-rest. It has a fixed size and seed, so the choice follows from the counts alone.
+to most tokens of a sample, and is offered the help of each row's own tokens to predict the rest.
+It has a fixed size and seed, so the choice follows from the counts alone.
 """
 
 import numpy as np

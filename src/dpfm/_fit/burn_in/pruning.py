@@ -8,8 +8,10 @@ from dpfm._fit.burn_in.findings import Findings
 from dpfm._fit.burn_in.merging import copies, joining, nearest
 from dpfm._fit.chain import Chain
 from dpfm._fit.phases import Place
-from dpfm._model import Structure, Sum, is_active
+from dpfm._model import Structure, Sum, as_shares, is_active
 from dpfm._state import Edit, State
+
+_OUTSIZE = 10  # a topic's share of all counts, over its mean share of a row
 
 
 def prune(chain: Chain, place: Place, findings: Findings) -> list[Edit]:
@@ -54,7 +56,10 @@ def _topic_edits(
     if not (findings.signal and findings.n_topics):
         return
     # The surplus goes a part at a time, so that the other topics can settle in between.
-    surplus = state.alive[0].sum() - findings.n_topics
+    by_counts, by_rows = as_shares(state.sums[0][[Sum.ASSIGNED, Sum.SHARE]])
+    # One outsize row takes a topic for itself, which the survey has not counted.
+    is_counted = may_merge & state.alive[0] & (by_counts < _OUTSIZE * by_rows + 1 / width)
+    surplus = is_counted.sum() - findings.n_topics
     if not place.left:  # and at the end so does any topic that is left with little but its prior
         is_small = state.sums[0][Sum.ASSIGNED] < state.eta[0] * structure.n_features
         surplus = max(

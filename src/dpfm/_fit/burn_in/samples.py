@@ -45,7 +45,12 @@ def _climb(structure: Structure, findings: Findings, threads: int) -> climb.Clim
     """As much of the sample, and as many passes, as the rows' length calls for."""
     assert findings.sample is not None
     rows = first_rows(findings.sample.matrix, findings.deepness * findings.sample.matrix.nnz)
-    weights = np.array([block.weight for block in structure.blocks])[structure.block_numbers()]
+    # A short kind counts for more here, or EM would divide the topics by the long kind's noise.
+    longest = max(block.share for block in structure.seen)
+    boosts = [np.sqrt(longest / max(own.share, 1e-4)) * own.is_seen for own in structure.blocks]
+    weights = np.maximum(boosts, [own.weight for own in structure.blocks])[
+        structure.block_numbers()
+    ]
     parts = [block.inputs for block in structure.blocks] if len(structure.blocks) > 1 else []
     rows = csr_array(rows * weights) if weights.max() > 1 else rows
     return climb.Climb(rows, parts, threads, int(findings.deepness * climb.PASSES))
@@ -86,7 +91,8 @@ def _climbed(
     n_topics, own = findings.n_topics or structure.widths[0], _climb(structure, findings, threads)
     spare = max(_FEWEST_SPARE, round(_SPARE * n_topics)) * bool(findings.n_topics)
     merged = round(findings.deepness * spare)
-    kept = min(structure.widths[0], n_topics + spare - merged)
+    unsupported = np.setdiff1d(np.arange(len(structure.named)), structure.start().topics)
+    kept = min(structure.widths[0], n_topics + len(unsupported) + spare - merged)
     states = [start.blank_state(structure, own.shape[0], kept) for _ in seeds]
     for at, seed in enumerate(seeds if own.passes else ()):
         alive = states[at].alive[0]
@@ -124,5 +130,5 @@ def start_on(
 def for_rows(state: State, n_rows: int) -> State:
     """The state that so many rows of the same kind would have."""
     ratio = n_rows / state.n_rows if state.sums[0].any() else 1
-    counts = [np.float32(own * ratio) for own in state.counts]
+    counts = [(own * ratio).astype("f4") for own in state.counts]
     return replace(state, counts=counts, sums=[own * ratio for own in state.sums], n_rows=n_rows)

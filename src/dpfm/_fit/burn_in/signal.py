@@ -17,7 +17,7 @@ from dpfm._utils.native import Array
 FEWEST_ROWS = 25  # a mean over n rows cannot be much more than sqrt(n) standard errors
 _MOST_COLUMNS = 8000
 _FOLDS, _ROUNDS = 4, 5
-_REGULARISER = 0.3  # of a mean frequency; without it, a rare column outweighs a topic
+_REGULARISER = 0.3  # of a mean column's counting noise; without it, a rare column outweighs a topic
 _EACH, _TOGETHER = 3, 4  # standard errors that a direction needs, and that all need together
 
 
@@ -35,8 +35,8 @@ def find_signal(rows: csr_array, blocks: Array, most: int, threads: int) -> Sign
     rows = rows[np.diff(rows.indptr) > 1]
     if rows.shape[0] < _FOLDS:
         return Signal(1, columns, np.zeros((len(columns), 0)))
-    # Some of the iteration's vectors go to large negative eigenvalues, so it has a third to spare.
-    pairs, size = _Pairs(rows, blocks[columns], threads), min(8 + 4 * most // 3, len(columns) - 1)
+    # Some of the iteration's vectors go to large negative eigenvalues, so it has some to spare.
+    pairs, size = _Pairs(rows, blocks[columns], threads), min(8 + 17 * most // 16, len(columns) - 1)
     scores, folds = [], np.arange(rows.shape[0]) % _FOLDS
     with threadpool_limits(1):  # so that the result is the same on any machine size
         for fold in range(_FOLDS):
@@ -64,12 +64,18 @@ class _Pairs:
         self.squares = self.rows**2
         self.members = np.equal.outer(blocks, np.unique(blocks)).astype(np.float32)
         totals = (weights * lengths) @ rows + 1e-12
-        means = self.members @ (totals @ self.members / self.members.sum(axis=0))
-        self.scales = np.float32((totals + _REGULARISER * means) ** -0.5)[:, None]
         # Columns by kinds: each one's frequency within its kind.
         self.frequencies = np.float32(self.members * totals[:, None] / (totals @ self.members))
+        # Columns are scaled by their spread, so that a long kind or a bursty word hides no other.
+        sizes = self.rows @ self.members
+        expected = self.frequencies * (
+            2 * self.rows.T @ sizes - self.frequencies * (sizes**2).sum(axis=0)
+        )
+        variances = (self.squares.sum(axis=0) - expected.sum(axis=1)).clip(0)
+        noise = self.members @ (np.sqrt(weights) @ sizes / self.members.sum(axis=0))
+        self.scales = ((variances + _REGULARISER * noise) ** -0.5).astype("f4")[:, None]
         # Rows by kinds: all the pairs that chance would give, from those in different columns.
-        different = (self.rows @ self.members) ** 2 - self.squares @ self.members
+        different = sizes**2 - self.squares @ self.members
         self.n_pairs = different / (1 - (self.frequencies**2).sum(axis=0)).clip(1e-6)
 
     def directions(self, chosen: Array, size: int) -> Array:
@@ -77,7 +83,7 @@ class _Pairs:
         rows = self.rows[chosen]
         forward, back = sparse_matrix(rows), sparse_matrix(csr_array(rows.T))
         by_chance = self.frequencies**2 @ self.n_pairs[chosen].sum(axis=0)
-        change = np.float32(by_chance - self.squares[chosen].sum(axis=0))[:, None]
+        change = (by_chance - self.squares[chosen].sum(axis=0)).astype("f4")[:, None]
         images = np.random.default_rng(0).standard_normal((rows.shape[1], size), np.float32)
         implied = np.zeros_like(change)
         for _ in range(_ROUNDS):
@@ -115,4 +121,4 @@ def _orthonormal(vectors: Array) -> Array:
     """Much faster than a QR decomposition. What the vectors do not span comes out as 0."""
     vectors = vectors / (np.linalg.norm(vectors, axis=0) + 1e-20).astype(float)
     values, turn = np.linalg.eigh(vectors.T @ vectors)
-    return np.float32(vectors @ (turn / np.sqrt(np.where(values > 1e-10, values, np.inf))))
+    return (vectors @ (turn / np.sqrt(np.where(values > 1e-10, values, np.inf)))).astype("f4")

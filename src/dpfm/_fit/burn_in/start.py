@@ -86,9 +86,14 @@ def conclude(place: Place, chain: Chain, threads: int) -> None:
     if not place.left and not place.phase.heat[1]:
         chain.update(place.iteration, threads, FIRST_BACKGROUND)
     elif place.phase.heat[0] and len(chain.structure.seen) == 1:
-        counts = state.sums[0][Sum.ASSIGNED, state.alive[0]]
-        spread = min(_SPREAD * counts.mean() / state.n_rows, _WIDEST)
-        state.parameters.start_weights[0][state.alive[0]] = max(first_weight(len(counts)), spread)
+        spread, alive = min(_SPREAD * _mean_count(state) / state.n_rows, _WIDEST), state.alive[0]
+        state.parameters.start_weights[0][alive] = max(first_weight(alive.sum()), spread)
+
+
+def _mean_count(state: State) -> float:
+    """Of a topic. One that holds an outsize row would else blur all the others away."""
+    counts = state.sums[0][Sum.ASSIGNED, state.alive[0]]
+    return counts.clip(max=10 * np.median(counts) + state.n_rows).mean()
 
 
 def _set_mean_loadings(chain: LocalChain, threads: int) -> None:
@@ -110,7 +115,7 @@ def _blur_loadings(iteration: int, heat: float, chain: LocalChain, threads: int)
     held = heat * pulled[start.topics] * (start.amounts / started[start.topics])
     _, inputs, prior, parts = structure.dirichlets(state.eta)[0]
     counts, out = state.counts[0][inputs], chain.loadings[0][inputs]
-    mean_cell = state.sums[0][Sum.ASSIGNED, state.alive[0]].mean() / len(counts)
+    mean_cell = _mean_count(state) / len(counts)
     with Cells.joined([pulls, start._replace(amounts=held.round())]).added_to(state.counts[0]):
         smooth_loadings(counts, prior + _BLUR * heat * mean_cell, _DISCOUNT, out, threads)
     if parts:

@@ -44,7 +44,7 @@ def structure_for(settings: Settings, survey: Survey, is_variational: bool) -> S
     """Settle what the settings leave to the data: the blocks, their pulls and their likelihoods."""
     source, sample = survey.source, first_rows(survey.sample.matrix, _TEST_SAMPLE)
     columns, weights = source.columns, dict(settings.group_weights or ())
-    blocks = find_kinds(columns.groups, sample, weights, is_variational)
+    blocks = find_kinds(columns.groups, sample, weights)
     blocks = blocks or [Block(np.arange(columns.size, dtype=np.int32))]
     if settings.eta == "learn" and is_variational:  # averaged counts are too smooth, and inflate it
         raise ValueError('eta="learn" needs Gibbs sampling; give SVI a number.')
@@ -98,7 +98,8 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
         few, parts = first_rows(rows, _COUNT_SAMPLE), [own.inputs for own in structure.kinds]
         found = climb.count_by_prediction(few, parts, signal, most, survey.threads)
     # Each class has a topic. Some topics stay free, or the named would have to take all rows.
+    n_named = int((np.unique(structure.start().topics) < len(structure.named)).sum())
     n_classes = structure.shapes[0][0] - structure.n_features
-    n_topics = min(width, max(found, n_classes, len(structure.named) + max(1, found // 2)))
+    n_topics = min(width, max(found, n_classes, n_named + max(1, found // 2)))
     deepness = climb.deepness(length, n_topics)
     return Findings(sample, signal._replace(n_topics=found), n_topics, regroups, deepness)
