@@ -54,7 +54,7 @@ def tuned(model: Any, grid: dict[str, list[Any]], n_rows: int) -> GridSearchCV:
 
 
 def lda_features(corpus: Corpus, sweeps: int, threads: int) -> list[np.ndarray]:
-    lda = lda_predictor(tomotopy_states(corpus.train, 128, [sweeps], threads)[0][1], threads)
+    lda = lda_predictor([tomotopy_states(corpus.train, 128, [sweeps], threads)[0][1]], threads)
     lda.sweeps = 1
     return [np.sqrt(lda.describe(rows, 0)) for rows in (corpus.train, corpus.test)]
 

@@ -24,10 +24,10 @@ def in_column_order(counts: np.ndarray, vocabulary: list[str], n_columns: int) -
     return ordered
 
 
-def new_tomotopy(matrix: csr_array, n_topics: int, eta: float = 0.05):
+def new_tomotopy(matrix: csr_array, n_topics: int, eta: float = 0.05, seed: int = 0):
     import tomotopy
 
-    model = tomotopy.LDAModel(k=n_topics, eta=eta, seed=0)
+    model = tomotopy.LDAModel(k=n_topics, eta=eta, seed=seed)
     for words in documents(matrix):
         model.add_doc(words)
     return model
@@ -41,10 +41,15 @@ def train_tomotopy(model, sweeps: int, threads: int) -> float:
 
 
 def tomotopy_states(
-    matrix: csr_array, n_topics: int, budgets: list[int], threads: int, eta: float = 0.05
+    matrix: csr_array,
+    n_topics: int,
+    budgets: list[int],
+    threads: int,
+    eta: float = 0.05,
+    seed: int = 0,
 ) -> list[tuple[float, list[Draw]]]:
-    """For each budget of sweeps, its seconds and 30 states spaced as dpfm spaces its draws."""
-    model = new_tomotopy(matrix, n_topics, eta)
+    """For each budget of sweeps, its seconds and up to 30 states from its last three fifths."""
+    model = new_tomotopy(matrix, n_topics, eta, seed)
     plans = [sorted({round(at) for at in np.linspace(0.42 * n, n, 30)}) for n in budgets]
     states, seconds, elapsed, done = {}, {}, 0.0, 0
     for sweep in sorted(set().union(*plans)):

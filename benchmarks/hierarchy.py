@@ -6,11 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import normalized_mutual_info_score
 
 from benchmarks.corpora import Corpus, read_corpus
 from benchmarks.fits import add_keep_argument, fitted
-from benchmarks.gibbs_peers import documents, train_tomotopy
+from benchmarks.gibbs_peers import documents, new_tomotopy, train_tomotopy
 from benchmarks.reporting import Table
 from tests.corpora import cosines, overlapping, planted, recovered_groups, shuffled
 
@@ -67,6 +68,37 @@ def peer(kind: str) -> Callable:
     return measure
 
 
+def two_levels(is_peer: bool) -> Callable:
+    """On wos: topics against its 33 labels, and groups of topics against their 7 parents."""
+
+    def measure(arguments: argparse.Namespace, seed: int) -> dict[str, float]:
+        corpus = read_corpus(arguments.folder / "wos")
+        parents = np.loadtxt(arguments.folder / "wos" / "test_parents.txt", dtype=str)
+        if is_peer:
+            levels = lda_and_clusters(corpus, arguments, seed)
+        else:
+            model = fitted(corpus.train, arguments, random_state=seed)
+            levels = [model.shares(corpus.test, layer).to_numpy() for layer in (0, 1)]
+        pairs = zip(["labels", "parents"], [corpus.test_labels, parents], levels, strict=True)
+        scores = {
+            name: normalized_mutual_info_score(y, own.argmax(axis=1)) for name, y, own in pairs
+        }
+        return scores | {"groups": levels[1].shape[1]}
+
+    return measure
+
+
+def lda_and_clusters(corpus: Corpus, arguments: argparse.Namespace, seed: int) -> list[np.ndarray]:
+    """Its 128 topics are clustered by their use, into the true number of parents."""
+    model = new_tomotopy(corpus.train, 128, seed=seed)
+    train_tomotopy(model, arguments.peer_sweeps, arguments.threads)
+    uses = np.sqrt([row.get_topic_dist() for row in model.docs])
+    groups = AgglomerativeClustering(7).fit_predict(np.corrcoef(uses.T) - np.eye(128))
+    rows = [model.make_doc(words) for words in documents(corpus.test)]
+    shares = np.array(model.infer(rows, workers=arguments.threads)[0])
+    return [shares, shares @ np.eye(7)[groups]]
+
+
 def generated(make: Callable, **settings) -> Callable:
     def measure(arguments: argparse.Namespace, seed: int) -> dict[str, float]:
         corpus = make(seed=seed)
@@ -75,7 +107,7 @@ def generated(make: Callable, **settings) -> Callable:
         found = sizes(model) | {"worst cosine": cosines(corpus.topics, topics).max(axis=1).min()}
         if hasattr(corpus, "topic_groups"):
             found["groups found"] = recovered_groups(corpus, model)
-        if model.n_chains > 1:
+        if len(model._posterior.chains) > 1:
             found["least stability"] = np.sort(model.stability())[-len(corpus.topics)]
         return found
 
@@ -88,7 +120,7 @@ def real(name: str, n_rows: int | None = None, shuffles: bool = False, **setting
         matrix = shuffled(corpus.train[:n_rows], seed) if shuffles else corpus.train
         model = fitted(matrix, arguments, random_state=seed, **settings)
         found = sizes(model) | {"warns": not model._posterior.has_structure}
-        if model.n_chains > 1:
+        if len(model._posterior.chains) > 1:
             found["stable"] = max((model.stability(layer) > 0.5).sum() for layer in (0, 1))
         return found
 
@@ -100,9 +132,11 @@ CASES = {
     "20news-gamma": meta_topics("20news", link="gamma"),
     "PAModel": peer("PAModel"),
     "HPAModel": peer("HPAModel"),
+    "wos": two_levels(is_peer=False),
+    "wos-tomotopy": two_levels(is_peer=True),
     "poliblog": meta_topics("poliblog"),
     "diabetes130": meta_topics("diabetes130"),
-    "planted": generated(planted, layers=(32, 8), n_chains=2),
+    "planted": generated(planted, layers=(32, 8)),
     "planted-200000": generated(
         lambda seed: planted(200_000, seed=seed), layers=(32, 8), max_iter=300
     ),
@@ -110,8 +144,8 @@ CASES = {
     "overlapping-32-8": generated(overlapping, layers=(32, 8)),
     "pbmc_facs-6": real("pbmc_facs", layers=6),
     "gadarian": real("gadarian"),
-    "gadarian-shuffled": real("gadarian", shuffles=True, n_chains=2),
-    "poliblog-shuffled": real("poliblog", 1500, shuffles=True, n_chains=2),
+    "gadarian-shuffled": real("gadarian", shuffles=True),
+    "poliblog-shuffled": real("poliblog", 1500, shuffles=True),
 }
 
 

@@ -47,6 +47,6 @@ def run(arguments: argparse.Namespace) -> None:
         sizes = counts.sum(axis=1)
         report(
             f"tomotopy, eta={eta}",
-            lda_predictor(states, threads),
+            lda_predictor([states], threads),
             counts[sizes > 0.1 * sizes.mean()],
         )

@@ -18,23 +18,18 @@ from dpfm._utils.files import replacing
 TOPICS = 128
 OURS = {
     "dpfm": {"likelihood": "poisson"},
-    "dpfm-pooled": {"likelihood": "poisson"},
+    "dpfm-long": {"likelihood": "poisson"},
     "dpfm-gamma": {"likelihood": "poisson", "link": "gamma"},
     "dpfm-auto": {},
 }
-# Short chains, whose draws are pooled. These lengths were chosen on validation rows.
-POOLS = [
-    {"n_chains": 3, "max_iter": 115, "burn_in": 85, "n_draws": 10},
-    {"n_chains": 2, "max_iter": 180, "burn_in": 110},
-    {"n_chains": 3, "max_iter": 180, "burn_in": 110},
-]
+POOLED_RUNS = 3  # of tomotopy, which together get the time of dpfm's default fit
 SAMPLERS = ["tomotopy", "topica-sparse", "topica-warp"]
 VARIATIONAL = ["scikit-learn", "gensim"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_arguments(parser)
-    methods = [*SAMPLERS, *OURS, *VARIATIONAL]
+    methods = [*SAMPLERS, *OURS, "tomotopy-pooled", *VARIATIONAL]
     parser.add_argument("--methods", nargs="*", choices=methods, default=methods)
     parser.add_argument("--sweeps", type=int, nargs="+", default=[400, 1000])
     parser.add_argument("--lda-eta", type=float, default=0.05)
@@ -49,20 +44,29 @@ def measure(method: str, corpus: Corpus, arguments: argparse.Namespace, results:
     eta = arguments.lda_eta
     if method in OURS:
         longer = [{"max_iter": sweeps} for sweeps in budgets]
-        for budget in {"dpfm": [{}, *longer], "dpfm-pooled": POOLS}.get(method, [{}]):
+        for budget in longer if method == "dpfm-long" else [{}]:
             model = dpfm.DPFM(n_jobs=threads, **OURS[method], **budget)
             started = time.perf_counter()
             model.fit(train)
             seconds = time.perf_counter() - started
-            yield model.n_iter_ * model.n_chains, seconds, model._predictor("predict_sweeps")
+            yield len(model.history_), seconds, model._predictor("predict_sweeps")
     elif method == "tomotopy":
         trace = gibbs_peers.tomotopy_states(train, TOPICS, budgets, threads, eta)
         for sweeps, (seconds, states) in zip(budgets, trace, strict=True):
-            yield sweeps, seconds, lda_predictor(states, threads)
+            yield sweeps, seconds, lda_predictor([states], threads)
+    elif method == "tomotopy-pooled":
+        whole, ours = results["tomotopy"][-1], results["dpfm"][-1]
+        sweeps = round(whole["sweeps"] * ours["seconds"] / whole["seconds"] / POOLED_RUNS)
+        runs = [
+            gibbs_peers.tomotopy_states(train, TOPICS, [sweeps], threads, eta, seed)[0]
+            for seed in range(POOLED_RUNS)
+        ]
+        last = [states[-len(states) // POOLED_RUNS :] for _, states in runs]
+        yield POOLED_RUNS * sweeps, sum(own for own, _ in runs), lda_predictor(last, threads)
     elif method in SAMPLERS:  # topica cannot go on from a state, so it gets the largest budget only
         sampler = method.removeprefix("topica-")
         seconds, state = gibbs_peers.topica_state(train, TOPICS, budgets[-1], threads, sampler, eta)
-        yield budgets[-1], seconds, lda_predictor([state], threads)
+        yield budgets[-1], seconds, lda_predictor([[state]], threads)
     else:
         allowed = [results[name][-1]["seconds"] for name in SAMPLERS if name in results]
         if not allowed:
@@ -72,7 +76,7 @@ def measure(method: str, corpus: Corpus, arguments: argparse.Namespace, results:
             peer, settings = getattr(variational_peers, name), getattr(arguments, name)
             trace = peer(train, TOPICS, max(allowed), threads, **settings)
         for seconds, state in trace[-3:]:
-            yield None, seconds, lda_predictor([state], threads)
+            yield None, seconds, lda_predictor([[state]], threads)
 
 
 def summarise(results: dict) -> None:

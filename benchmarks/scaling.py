@@ -1,8 +1,8 @@
-"""Time per sweep and peak memory of a short fit, on a tenth of the rows and on all."""
+"""Time, perplexity and peak memory of a default fit, on an eighth of the rows and on all."""
 
 import argparse
-
-import numpy as np
+import json
+import time
 
 import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
@@ -11,18 +11,20 @@ from benchmarks.reporting import Table, in_new_process
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_arguments(parser)
-    parser.add_argument("--max-iter", type=int, default=60)
+    parser.add_argument("--steps", type=int, nargs="+", default=[8, 1], help="between rows")
+    parser.add_argument("--settings", type=json.loads, default={}, help="dpfm's, as JSON")
 
 
-def fit(arguments: argparse.Namespace, step: int) -> tuple[int, int, float]:
-    matrix = corpus_from(arguments).train[::step]
-    model = dpfm.DPFM(max_iter=arguments.max_iter, n_jobs=arguments.threads).fit(matrix)
-    model.top_features()
-    return matrix.shape[0], matrix.sum(), np.median(np.diff(model.history_.seconds)[:20])
+def fit(arguments: argparse.Namespace, step: int) -> tuple[int, float, float]:
+    corpus = corpus_from(arguments)
+    matrix, started = corpus.train[::step], time.perf_counter()
+    model = dpfm.DPFM(n_jobs=arguments.threads, verbose=False, **arguments.settings).fit(matrix)
+    seconds = time.perf_counter() - started
+    return matrix.shape[0], seconds, model.perplexity(corpus.observed, corpus.scored)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    table = Table("Rows", "Tokens", "ms a sweep", "Peak MB")
-    for step in (10, 1):
-        (n_rows, n_tokens, seconds), peak = in_new_process(fit, arguments, step)
-        table.add(f"{n_rows:,}", f"{n_tokens:,}", f"{1e3 * seconds:.1f}", f"{peak:.0f}")
+    table = Table("Rows", "Seconds", "Perplexity", "Peak MB")
+    for step in arguments.steps:
+        (n_rows, seconds, perplexity), peak = in_new_process(fit, arguments, step)
+        table.add(f"{n_rows:,}", f"{seconds:.1f}", f"{perplexity:.1f}", f"{peak:.0f}")

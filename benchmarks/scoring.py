@@ -22,15 +22,15 @@ def lda_state(counts: np.ndarray, eta: float, alpha: np.ndarray) -> Draw:
     return Draw([loadings], Parameters([alpha], [alpha], alpha), [means], [alpha > 0], [])
 
 
-def lda_predictor(states: list[Draw], threads: int) -> Predictor:
+def lda_predictor(runs: list[list[Draw]], threads: int) -> Predictor:
     """One layer without gates and with a fixed scale is LDA, so this is its collapsed fold-in."""
-    first = states[0].loadings[0]
+    first = runs[0][0].loadings[0]
     structure = Structure(
         (Block(np.arange(first.n_inputs)),), (len(first.totals),), (first.prior,), (1.0,), "gamma"
     )
     of_no_fit = History.for_depth(1), 0, 0, 0, 0, np.ones(1)
-    posterior = Posterior(structure, Columns(first.n_inputs), 0, [states], *of_no_fit)
-    return Predictor(posterior, SWEEPS // len(states), threads)
+    posterior = Posterior(structure, Columns(first.n_inputs), 0, runs, *of_no_fit)
+    return Predictor(posterior, SWEEPS // sum(map(len, runs)), threads)
 
 
 def perplexity(predictor: Predictor, corpus: Corpus, unseen_only: bool = False) -> float:

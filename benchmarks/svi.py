@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
             with threadpool_limits(1, "blas"):  # both spread rows over processes
                 trace = peer(corpus.train, 128, arguments.seconds, threads, **settings)
             for seconds, state in trace[-2:]:
-                report(peer.__name__, settings or "", seconds, lda_predictor([state], threads))
+                report(peer.__name__, settings or "", seconds, lda_predictor([[state]], threads))
     for steps, likelihood in product(arguments.steps, ("poisson", "auto")):
         model = dpfm.DPFM(inference="svi", max_iter=steps, likelihood=likelihood, n_jobs=threads)
         started = time.perf_counter()

@@ -96,3 +96,13 @@ def named_counts(draw):
     matrix = np.random.default_rng(draw(st.integers(0, 99))).poisson(2, (12, size))
     matrix[:, 0] += 1  # no row is empty
     return Counts(matrix, names, feature_groups=kinds)
+
+
+def mixtures(n_rows, n_topics, n_columns, length, seed=0, mass=None, eta=0.05):
+    """Independent topics. With a ``mass``, rows repeat their columns, as in `bursty`."""
+    rng = np.random.default_rng(seed)
+    topics = rng.dirichlet(np.full(n_columns, eta), n_topics)
+    shares = rng.dirichlet(np.full(n_topics, 0.1), n_rows)
+    rates = rng.gamma(mass * shares @ topics) + 1e-300 if mass else shares @ topics
+    matrix = csr_array(rng.multinomial(length, rates / rates.sum(axis=1, keepdims=True)))
+    return SimpleNamespace(matrix=matrix, topics=topics, shares=shares)

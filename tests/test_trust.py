@@ -4,16 +4,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import signal
+from scipy import signal, sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import ConvergenceWarning
 
 from dpfm import DPFM
+from dpfm._agreement import most_typical
+from dpfm._archive import read_archive
 from dpfm._results.convergence import effective_size, r_hat
 from dpfm._results.prediction import Predictor
 from dpfm._results.stability import STABLE
 from tests.core.laws import Z_LIMIT
-from tests.corpora import cosines, planted
+from tests.corpora import assert_same_model, cosines, planted
 
 
 def autoregressive(correlation, shape, seed=0):
@@ -119,3 +121,29 @@ def test_intervals_are_ordered_and_a_rows_own(model, X):
     lower, upper = model.share_intervals(X[:6], layer=1)
     assert (lower <= upper).all(axis=None)
     assert_allclose(model.share_intervals(X[[4]], layer=1)[1], upper.loc[[4]], rtol=0)
+
+
+def test_the_tree_and_the_exports_lead_with_the_stable_topics():
+    """Beside twelve topics there are rows of noise, which each chain divides in its own way."""
+    noise = np.random.default_rng(0).poisson(0.2, (400, 300))
+    X = sparse.block_diag([planted(n_rows=400).matrix, noise], format="csr")
+    model = DPFM(24, merge_duplicates=False).fit(X)
+    frame, stability = model.hierarchy(), model.stability().to_numpy()
+    assert_allclose(frame.stability, stability[frame.factor], rtol=1e-12)
+    is_doubtful = (frame.stability < STABLE).tolist()
+    assert is_doubtful == sorted(is_doubtful) and 0 < sum(is_doubtful) < len(frame)
+    assert [line.endswith("(doubtful)") for line in model.to_text().splitlines()] == is_doubtful
+    assert model.to_dot().count("dashed") == sum(is_doubtful)
+    assert most_typical(model._posterior.chains) == 0
+
+
+def test_a_finished_fit_goes_on_alike_whichever_chain_it_shows(X, tmp_path):
+    settings, shown = {"layers": 6, "n_chains": 3, "burn_in": 10, "n_draws": 2}, set()
+    for seed in range(4):
+        options = {"checkpoint": tmp_path / f"{seed}.ckpt", "resume": True}
+        first = DPFM(**settings, max_iter=14, random_state=seed).fit(X, **options)
+        shown.add(read_archive(options["checkpoint"])["run"]["shown"])
+        assert_same_model(
+            DPFM(**settings, max_iter=14, random_state=seed).fit(X, **options), first, X
+        )
+    assert len(shown) > 1

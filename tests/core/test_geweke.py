@@ -134,7 +134,7 @@ def chain_changes(structure, n_chains=300, n_rows=4, n_sweeps=2, **cuts):
 @each_link
 @pytest.mark.parametrize(("depth", "fixed"), [(1, False), (2, True), (3, False)])
 def test_rows_keep_their_law(instruction_set, depth, kernel, fixed, link):
-    widths = (19, 5, 3)[:depth] if fixed else (5, 18, 3)[:depth]
+    widths = [(12,), (19, 5), (5, 18, 3)][depth - 1]  # each has a path of its own in the kernel
     score, name = largest_drift(row_changes(make_structure(widths, kernel, fixed, link)))
     assert score < Z_LIMIT, name
 

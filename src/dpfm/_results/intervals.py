@@ -31,8 +31,8 @@ def _ends(samples: Array, level: float) -> Array:
 def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level: float) -> Array:
     """Lower and upper ends for each topic and column in turn.
 
-    Given a draw's counts, one weight of a Dirichlet is a beta. The copies that a kind's weight makes
-    of an observation tell no more than the one.
+    Given a draw's counts, one weight of a Dirichlet is a beta. The copies that a kind's weight
+    makes of an observation tell no more than the one.
     """
     ends = np.zeros((2, len(columns)))
     if not len(columns):
