@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import Pipeline
 
 import dpfm
 from benchmarks.corpora import Corpus, add_corpus_arguments, corpus_from
@@ -20,7 +21,7 @@ from benchmarks.gibbs_peers import tomotopy_states
 from benchmarks.reporting import Table, layers_name, widths
 from benchmarks.scoring import lda_predictor
 
-CASES = ["bayes", "regression", "lda", "dpfm", "shares", "alone", "stream"]
+CASES = ["bayes", "regression", "lda", "dpfm", "shares", "alone", "stream", "sorted"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,11 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cases",
         nargs="+",
         choices=CASES,
-        default=CASES[:-1],
+        default=CASES[:-2],
         help='"shares" is the paper\'s decision on the fit of "dpfm", "alone" leaves out '
-        'unlabelled rows, and "stream" is partial_fit',
+        'unlabelled rows, "stream" is partial_fit, and "sorted" is that class by class',
     )
     parser.add_argument("--passes", type=int, default=5, help="of partial_fit")
+    parser.add_argument("--cut", type=int, help="also score test rows cut to about so many tokens")
 
 
 def calibration_error(chances: np.ndarray, right: np.ndarray) -> float:
@@ -62,15 +64,15 @@ def lda_features(corpus: Corpus, sweeps: int, threads: int) -> list[np.ndarray]:
 def baselines(corpus: Corpus, arguments: argparse.Namespace) -> Iterator[tuple[Any, ...]]:
     """Each one's name, model, grid of settings, training rows and test rows."""
     rows, regression = (corpus.train, corpus.test), LogisticRegression(max_iter=500, tol=1e-5)
-    penalties = {"C": [1, 3, 10, 30, 100, 1000]}
     if "bayes" in arguments.cases:
         yield "naive Bayes", MultinomialNB(), {"alpha": [0.01, 0.1, 1]}, *rows
     if "regression" in arguments.cases:
-        weighted = map(TfidfTransformer(sublinear_tf=True).fit(corpus.train).transform, rows)
-        yield "tf-idf, logistic regression", regression, penalties, *weighted
+        steps = Pipeline([("weights", TfidfTransformer()), ("softmax", regression)])
+        grid = {"weights__sublinear_tf": [True, False], "softmax__C": [1, 3, 10, 30, 100, 1e3, 1e4]}
+        yield "tf-idf, logistic regression", steps, grid, *rows
     if "lda" in arguments.cases:
         shares = lda_features(corpus, arguments.lda_sweeps, arguments.threads)
-        yield "LDA 128, logistic regression", regression, penalties, *shares
+        yield "LDA 128, logistic regression", regression, {"C": [1, 3, 10, 30, 100, 1000]}, *shares
 
 
 def own_fits(
@@ -83,12 +85,20 @@ def own_fits(
             yield ', decision="shares"', fitted.set_params(decision="shares")
     if "alone" in cases and not kept.all():
         yield ", labelled rows alone", clone(model).fit(train[kept], y[kept])
-    if "stream" in cases:
-        fitted, rng = clone(model).set_params(total_samples=len(y)), np.random.default_rng(0)
+    for case in sorted({"stream", "sorted"}.intersection(cases)):
+        fitted, rng = clone(model), np.random.default_rng(0)
         for _ in range(arguments.passes):
-            for rows in np.array_split(rng.permutation(len(y)), -(-len(y) // 1024)):
+            order = rng.permutation(len(y))
+            order = order[np.argsort(y[order], kind="stable")] if case == "sorted" else order
+            for rows in np.array_split(order, -(-len(y) // 256)):
                 fitted.partial_fit(train[rows], y[rows], np.unique(y[kept]))
-        yield f", {arguments.passes} passes of partial_fit", fitted
+        yield f", {arguments.passes} passes of partial_fit ({case})", fitted
+
+
+def cut(matrix: csr_array, length: int) -> csr_array:
+    shares = np.repeat(length / matrix.sum(axis=1).clip(length), np.diff(matrix.indptr))
+    kept = np.random.default_rng(0).binomial(matrix.data, shares)
+    return csr_array((kept, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -103,7 +113,8 @@ def run(arguments: argparse.Namespace) -> None:
         nonlocal started
         chances = model.predict_proba(rows)
         right = model.classes_[chances.argmax(axis=1)] == corpus.test_labels
-        loss = log_loss(corpus.test_labels, chances, labels=model.classes_)
+        own = (chances * (model.classes_ == corpus.test_labels[:, None])).sum(axis=1)
+        loss = -np.log(own.clip(1e-15)).mean()
         scores = f"{right.mean():.1%}", f"{loss:.3f}", f"{calibration_error(chances, right):.3f}"
         table.add(f"{share:.0%}", name, *scores, f"{time.perf_counter() - started:.0f}")
         started = time.perf_counter()
@@ -117,3 +128,5 @@ def run(arguments: argparse.Namespace) -> None:
             model = dpfm.DPFMClassifier(layers, n_jobs=arguments.threads, **arguments.settings)
             for ending, fitted in own_fits(model, corpus, kept, arguments):
                 report(share, f"dpfm {layers_name(layers)}{ending}", fitted, corpus.test)
+                if arguments.cut:
+                    report(share, "the same, rows cut", fitted, cut(corpus.test, arguments.cut))

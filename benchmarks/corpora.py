@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 import dpfm
 from dpfm._counts import as_counts, split_tokens
 
-_LABEL_COLUMNS = {"covariates.csv": "rating", "cells.csv": "subpop"}
+_LABEL_COLUMNS = {"covariates.csv": "rating", "cells.csv": "subpop", "rows.csv": "cancer_type"}
 
 
 @dataclass

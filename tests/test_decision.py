@@ -1,7 +1,6 @@
 """The evidence rule: its softmax, its cross-fitting, and learning it from a stream."""
 
 import pickle
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +8,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 from dpfm import DPFMClassifier, load
 from dpfm._data.label_block import encode_labels
 from dpfm._data.sources import RowBatch
 from dpfm._evidence import token_weights, topic_evidence
+from dpfm._fit.decision import copies, tuning
 from dpfm._fit.decision import softmax as solver
-from dpfm._fit.decision import tuning
+from dpfm._fit.decision.calibration import Scores, calibrate, usual_calibration
 from dpfm._fit.decision.left_out import left_out_evidence
 from tests import test_released_files as released
 from tests.corpora import interrupt_at, planted
@@ -31,12 +34,30 @@ def make(layers=12, **settings):
     return DPFMClassifier(layers, **usual | settings)
 
 
-def weak_classes(n_rows, n_classes=4, n_columns=1000):
+def weak_classes(n_rows, n_classes=4, n_columns=1000, length=25):
     """Classes that differ a little in many columns, so that topics can learn rows by heart."""
     rng = np.random.default_rng(0)
     classes = rng.dirichlet(np.full(n_columns, 2), n_classes)
     y = rng.integers(n_classes, size=n_rows)
-    return sparse.csr_array(rng.multinomial(25, classes[y])), y
+    return sparse.csr_array(rng.multinomial(length, classes[y])), y
+
+
+def large_counts(n_rows):
+    """Two classes that differ by a few percent in each of a few columns."""
+    rng = np.random.default_rng(0)
+    rates = rng.dirichlet(np.full(60, 2.0)) * np.exp(rng.normal(0, 0.04, (2, 60)))
+    y, lengths = rng.integers(2, size=n_rows), (10 ** rng.uniform(3, 4, n_rows)).astype(int)
+    return sparse.csr_array(rng.multinomial(lengths, (rates.T / rates.sum(axis=1)).T[y])), y
+
+
+def thinned(matrix, share, seed=0):
+    return sparse.csr_array(np.random.default_rng(seed).binomial(matrix.toarray(), share))
+
+
+def lead(model, other, X, y):
+    """How much more often the first is right, and the standard error of that."""
+    gains = 1 * (model.predict(X) == y) - (other.predict(X) == y)
+    return gains.mean(), gains.std() / np.sqrt(len(y))
 
 
 def overconfidence(model, X, y, n_scored):
@@ -50,23 +71,29 @@ def test_the_softmax_is_scikit_learns(monkeypatch):
     rng = np.random.default_rng(0)
     dense, columns = (
         rng.normal(3, 1, (200, 4)),
-        token_weights(X[:200], np.ones(150)).astype(np.float32),
+        token_weights(X[:200], np.ones(150), 0).astype(np.float32),
     )
-    rows = solver.Examples(np.c_[dense, np.ones(200)], columns, GROUPS[:200])
+    rows = solver.Examples(np.c_[dense, np.ones(200)], columns, GROUPS[:200], rng.random(200))
     zero = solver.Weights(np.zeros((5, 3)), np.zeros((150, 3), np.float32))
     prior = solver.Precision(np.diag([8, 8, 8, 8, 1e-9]), np.full((1, 1), 2, np.float32))
-    ours = softmax(solver.fit_softmax(rows, zero, prior, zero).logits(rows), axis=1)
+    fitted = solver.fit_softmax(rows, columns.mean(axis=0), zero, prior, zero)
+    ours = softmax(fitted.logits(rows), axis=1)
     joined = np.c_[dense / 2, columns.toarray()]
-    theirs = LogisticRegression(C=1 / 2, tol=1e-10, max_iter=999).fit(joined, rows.codes)
+    theirs = LogisticRegression(C=1 / 2, tol=1e-10, max_iter=999).fit(
+        joined, rows.codes, rows.worth
+    )
     assert_allclose(ours, theirs.predict_proba(joined), atol=1e-3)
 
 
-def test_a_planted_temperature_is_found():
+def test_planted_temperatures_are_found_for_each_length():
     rng, base = np.random.default_rng(0), np.array([1.0, 0, -1])
-    logits = rng.normal(0, 2, (4000, 3))
-    codes = (base + 0.4 * (logits - base) + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    found = solver.calibrate(logits, codes, base, solver.Calibration(1, 0))
-    assert abs(np.log(found.sharpness / 0.4)) < 4 / np.sqrt(found.certainty) < 0.2
+    gains, lengths = rng.normal(0, 2, (8000, 3)), np.repeat([1, 4], 4000)
+    logits = base + 0.2 * lengths[:, None] * gains
+    codes = (logits + rng.gumbel(size=gains.shape)).argmax(axis=1)
+    scores = Scores(gains, 0 * gains, lengths, codes, np.ones(8000))
+    curves, information = calibrate([scores], base, usual_calibration())
+    for at in (1, 4):
+        assert abs(curves[0, at] - np.log(0.2 * at)) < 4 / np.sqrt(information[at, at]) < 0.3
 
 
 @pytest.mark.parametrize(
@@ -83,7 +110,7 @@ def test_a_rows_own_counts_are_taken_out(settings, kinds):
     matrix = sparse.csr_array(rng.multinomial(20, np.full(4000, 1 / 4000), 200) * 2)
     y = np.arange(200) % 2
     model = make(4, **settings).fit(matrix, y, feature_groups=kinds)
-    posterior, tokens = model._posterior, token_weights(matrix, np.ones(4000))
+    posterior, tokens = model._posterior, token_weights(matrix, np.ones(4000), 0)
     labels = encode_labels(np.ones(200, bool), y, posterior.structure.blocks[-1])
     joined = labels.join(RowBatch(matrix, np.arange(200))).matrix
 
@@ -91,7 +118,7 @@ def test_a_rows_own_counts_are_taken_out(settings, kinds):
         leaning = evidence @ (model.class_topic_weights_[1] - model.class_topic_weights_[0])
         return leaning[y == 1].mean() - leaning[y == 0].mean()
 
-    left_out = echo(left_out_evidence(posterior, 0, joined, tokens, 1))
+    left_out = echo(left_out_evidence(posterior, 0, joined, matrix, [tokens], 1)[0])
     assert abs(left_out) < echo(tokens @ topic_evidence(posterior, 0)) / 5
 
 
@@ -102,9 +129,79 @@ def test_probabilities_are_calibrated(n_labelled, n_scored):
     model = make().fit(matrix[:1200], given)
     assert abs(overconfidence(model, *new, n_scored)) < 3
     (learner,) = model._learners
-    too_sure = learner.calibration._replace(sharpness=4 * learner.calibration.sharpness)
-    model._take([replace(learner, calibration=too_sure)])
+    learner.calibration.curves[0] += np.log(4)
+    model._take([learner])
     assert overconfidence(model, *new, n_scored) > 3
+
+
+@pytest.mark.filterwarnings("ignore:.* empty")
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.25])
+def test_short_rows_are_classified_with_due_doubt(learn, share):
+    matrix, y = weak_classes(2800, n_columns=300, length=100)
+    classes = [range(4)] * (learn == "partial_fit")
+    model = getattr(make(), learn)(matrix[:800], y[:800], *classes)
+    assert abs(overconfidence(model, thinned(matrix[800:], share), y[800:], 150)) < 3
+
+
+@pytest.mark.parametrize(("n_copies", "share"), [(2, 1), (6, 1), (3, 0.9)])
+def test_repeated_rows_do_not_make_a_guess_look_sure(n_copies, share):
+    matrix, y = weak_classes(1400)[0], np.random.default_rng(1).integers(2, size=1400)
+    rows = np.tile(np.arange(400), n_copies)
+    model = make().fit(thinned(matrix[rows], share), y[rows])
+    assert overconfidence(model, matrix[400:], y[400:], 400) < 3
+
+
+def test_a_stream_knows_rows_that_come_again(monkeypatch):
+    monkeypatch.setattr(copies, "_MOST_CHECKSUMS", 500)
+    (matrix, y), model = weak_classes(2800), make(local_sweeps=2)
+    for _ in range(4):
+        model.partial_fit(matrix[:800], y[:800], range(4))
+    assert overconfidence(model, matrix[800:], y[800:], 500) < 3
+
+
+def test_copies_are_told_from_rows_that_are_alike_by_chance():
+    def groups(matrix):
+        idf = TfidfTransformer().fit(matrix).idf_
+        return copies.copy_groups(matrix, idf, np.random.default_rng(0))
+
+    for matrix in (weak_classes(500)[0], large_counts(500)[0]):
+        twice = sparse.vstack([matrix, 2 * matrix], format="csr")
+        assert_array_equal(groups(twice), np.arange(1000) % 500)
+    single_tokens = weak_classes(500, n_columns=100, length=1)[0]
+    for matrix in (single_tokens, weak_classes(5)[0][np.arange(500) % 5]):
+        assert_array_equal(groups(matrix), np.arange(500))
+
+
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+def test_large_counts_are_classified_as_well_as_by_tf_idf(learn):
+    (matrix, y), classes = large_counts(2300), [range(2)] * (learn == "partial_fit")
+    search = GridSearchCV(LogisticRegression(max_iter=999), {"C": np.logspace(0, 5, 6)}, cv=3)
+    theirs = make_pipeline(TfidfTransformer(), search).fit(matrix[:300], y[:300])
+    ours = getattr(make(), learn)(matrix[:300], y[:300], *classes)
+    gain, error = lead(ours, theirs, matrix[300:], y[300:])
+    assert gain > -3 * error
+
+
+@pytest.mark.parametrize(("size", "n_fitted"), [(250, 0), (20, 0), (250, 300)])
+def test_batches_may_come_class_by_class(size, n_fitted):
+    corpus = planted(n_rows=2500, n_columns=500, length=20)
+    matrix, y = corpus.matrix, corpus.shares.argmax(axis=1)
+
+    def learnt(order):
+        model = make(16, local_sweeps=2, max_iter=None, total_samples=1500)
+        if n_fitted:
+            model = make(16).fit(matrix[:n_fitted], y[:n_fitted])
+        for rows in np.split(order, range(size, len(order), size)):
+            model.partial_fit(matrix[rows], y[rows], range(12))
+        return model
+
+    mixed = np.arange(n_fitted, 1500)
+    by_class = learnt(mixed[np.argsort(y[mixed], kind="stable")])
+    gain, error = lead(by_class, learnt(mixed), matrix[1500:], y[1500:])
+    assert gain > -0.03 - 3 * error  # the order may cost a little
+    sureness = by_class.predict_proba(matrix[1500:]).max(axis=1).mean()
+    assert sureness - by_class.score(matrix[1500:], y[1500:]) < 0.08 + 3 * error
 
 
 def test_labels_are_withheld_only_where_most_rows_have_none():

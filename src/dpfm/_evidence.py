@@ -6,11 +6,13 @@ from functools import cache
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import softmax
+from scipy.special import boxcox, softmax
 from threadpoolctl import ThreadpoolController
 
 from dpfm._posterior import Posterior
 from dpfm._utils.native import Array
+
+KNOTS = np.arange(16)  # log(1 + length) of the rows at which a rule has a sharpness
 
 _TOPIC_ODDS = 0.1
 
@@ -54,26 +56,54 @@ def topic_evidence(posterior: Posterior, chain: int) -> Array:
     return evidence_table(topics.components.T, topics.prevalence, topics.active)
 
 
-def token_weights(matrix: csr_array, idf: Array) -> csr_array:
-    """Repeats of a feature add little evidence, and neither does a row's length."""
-    weights = (1 + np.log(matrix.data, dtype=float)) * idf[matrix.indices]
+def _damped(matrix: csr_array, power: float) -> csr_array:
+    """From 1 + log(count) at a power of 0 to the count itself at 1. Stored zeros stay zeros."""
+    damped = (matrix.data > 0) + boxcox(np.maximum(matrix.data, 1.0), power)
+    return csr_array((damped, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def token_weights(matrix: csr_array, idf: Array, power: float) -> csr_array:
+    """Each row's tf-idf, as a unit vector."""
+    weights = _damped(matrix, power).data * idf[matrix.indices]
     rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
+    weights /= np.sqrt(np.bincount(rows, weights**2).clip(1))[rows]  # a weight is 0, or 1 or more
     return csr_array((weights, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def row_lengths(matrix: csr_array, power: float) -> Array:
+    """As log(1 + length), in which a column's repeats count as much as they do in its weight."""
+    return np.log1p(_damped(matrix, power).sum(axis=1))
+
+
+def knot_weights(lengths: Array) -> Array:
+    """Rows by knots: the weights that interpolate between them."""
+    return (1 - abs(lengths.clip(max=KNOTS[-1])[:, None] - KNOTS)).clip(0)
 
 
 @dataclass
 class EvidenceRule:
+    """Its weights are those for the longest rows. A shorter row's logits move toward the base."""
+
     evidence: Array
     weights: Array  # classes by topics; each topic's sum to 0
-    intercepts: Array
+    intercepts: Array  # less the base
+    base: Array
     idf: Array
+    power: float
     direct: Array | None  # columns by classes
+    curves: Array  # at each of the `KNOTS`: the logarithm of a row's trust, and its shift
+
+    def factors(self, matrix: csr_array) -> tuple[Array, Array]:
+        """By which each row's length scales its weights, and its intercepts."""
+        lengths = row_lengths(matrix, self.power)
+        log_trust, shift = (np.interp(lengths, KNOTS, own)[:, None] for own in self.curves)
+        return np.exp(log_trust), np.exp(log_trust) * (1 + shift)
 
     def probabilities(self, matrix: csr_array) -> Array:
-        tokens = token_weights(matrix, self.idf)
+        tokens = token_weights(matrix, self.idf, self.power)
         # einsum, unlike BLAS, gives a row the same bits in any batch.
-        logits = np.einsum("nk,ck->nc", tokens @ self.evidence, self.weights)
+        gains = np.einsum("nk,ck->nc", tokens @ self.evidence, self.weights)
         if self.direct is not None:
-            logits += tokens @ self.direct
-        return softmax(logits + self.intercepts, axis=1)
+            gains += tokens @ self.direct
+        trust, kept = self.factors(matrix)
+        return softmax(self.base + trust * gains + kept * self.intercepts, axis=1)

@@ -74,7 +74,10 @@ def explain(
     if label is not None and label not in list(known):
         raise ValueError(f"{label!r} is not one of the model's classes.")
     chances, names = probabilities(predictor, rules, counts.matrix), posterior.column_names()
-    matrix = token_weights(counts.matrix, rules[0].idf) if rules else counts.matrix
+    matrix, trust = counts.matrix, np.ones((len(counts), 1))
+    if rules:
+        trust, kept = rules[0].factors(matrix)
+        matrix = token_weights(matrix, rules[0].idf, rules[0].power)
     shares, coef = None if rules else predictor.describe(matrix, 0), weights(posterior, rules)
     direct, lines = direct_weights(posterior, rules), []
 
@@ -85,13 +88,15 @@ def explain(
     for row, (start, stop) in enumerate(pairwise(matrix.indptr)):
         chosen = chances[row].argmax() if label is None else list(known).index(label)
         columns, amounts = matrix.indices[start:stop], matrix.data[start:stop, None]
+        own = trust[row] * amounts[:, 0] * direct[chosen, columns]
         if shares is None:
-            parts = amounts * rules[0].evidence[columns] * coef[chosen]
+            parts = trust[row] * amounts * rules[0].evidence[columns] * coef[chosen]
+            # The row's length also moves its intercept. The columns share that change.
+            own += (kept[row] - 1) * rules[0].intercepts[chosen] * amounts[:, 0] ** 2
         else:  # each topic's share, divided among the tokens that it explains
             held = amounts * as_shares(topics.components[:, columns].T * shares[row])
             parts = held / held.sum(axis=0) * shares[row] * coef[chosen]
         name, totals = row if counts.row_names is None else counts.row_names[row], parts.sum(axis=0)
-        own = amounts[:, 0] * direct[chosen, columns]
         head, tail = (name, known[chosen], chances[row, chosen]), (own.sum(), leading(own, columns))
         for topic in _strongest(totals, n_topics, topics.active):
             lines.append((*head, topic, totals[topic], leading(parts[:, topic], columns), *tail))

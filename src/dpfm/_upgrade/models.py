@@ -96,7 +96,10 @@ def _rule(rule: Tree, n_columns: int, n_rows: int) -> Tree:
     if "curvature" not in rule:  # 0.2.0 kept only the weights
         topics = np.vstack([rule["weights"].T, rule["intercepts"]])
         direct = np.zeros((0, topics.shape[1]), np.float32)
-        rule = {"weights": [topics, direct], "penalties": [20, 1], "calibration": [1, 0]} | {
+        rule = {
+            "weights": [topics, direct],
+            "penalties": [20, 1],
+            "calibration": [1, 0],
             "curvature": [np.zeros((len(topics), len(topics))), direct],
             "class_rows": np.zeros(topics.shape[1], np.int64),
             "n_rows": n_rows,
@@ -104,7 +107,18 @@ def _rule(rule: Tree, n_columns: int, n_rows: int) -> Tree:
         }
     if not rule.pop("is_tuned"):
         rule["column_rows"] = np.full(n_columns, rule["n_rows"])
-    return rule
+    # One sharpness served for every length, and nothing was kept of the classes' columns.
+    direct, class_rows = rule["weights"][1], rule["class_rows"].astype(float)
+    curves = np.outer([np.log(rule["calibration"][0]), 0], np.ones(16))  # knots
+    return rule | {
+        "calibration": [curves, np.zeros((curves.size, curves.size))],
+        "class_rows": class_rows,
+        "recent": np.zeros_like(class_rows),
+        "class_columns": np.zeros_like(direct),
+        "means": np.zeros(len(direct), np.float32),
+        "seen": np.zeros(0, np.uint32),
+        "power": 0,
+    }
 
 
 def _to_format_4(tree: Tree, version: int) -> None:

@@ -6,15 +6,29 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._evidence import EvidenceRule, evidence_table, one_blas_thread, token_weights
-from dpfm._fit.decision.softmax import (
+from dpfm._evidence import (
+    EvidenceRule,
+    evidence_table,
+    one_blas_thread,
+    row_lengths,
+    token_weights,
+)
+from dpfm._fit.decision.calibration import (
     Calibration,
+    Scores,
+    calibrate,
+    shortened,
+    usual_calibration,
+)
+from dpfm._fit.decision.copies import note_rows
+from dpfm._fit.decision.rehearsal import lacking, rehearsed
+from dpfm._fit.decision.softmax import (
     Examples,
     Precision,
     Weights,
-    calibrate,
     curvature,
     fit_softmax,
     steadied,
@@ -22,30 +36,42 @@ from dpfm._fit.decision.softmax import (
 from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum, as_shares, is_active
 from dpfm._native import used_columns
-from dpfm._utils.native import Array
-
-USUAL_CALIBRATION = Calibration(1.5, 3)  # the penalties that predict best leave logits too small
+from dpfm._utils.native import Array, stream_key
 
 _MOST_DIRECT_WEIGHTS = 1 << 24  # columns by classes; beyond, the rule has the topics alone
 _STANDARD_WIDTH = 128  # the evidence is scaled to the variance of this many standardised topics
 _INTERCEPT_PENALTY = 1e-3  # for a class without rows
+_RECENT_ROWS = 100  # over which a stream's mix of classes is judged
 _CALIBRATION_ROWS = 1000  # over which a stream's temperature forgets
-_LEAST_SPREAD = 1e-8
+_LEAST_SPREAD, _LEAST_VARIANCE = 1e-8, 1e-5
 _DRIFT = 3  # since topics move, a row counts for their weights by this power of how recent it is
 
 
 class Penalties(NamedTuple):
+    """In units of their inputs' variance."""
+
     topics: float
     columns: float
 
 
-USUAL_PENALTIES = Penalties(30, 0.2)
+USUAL_PENALTIES = Penalties(60, 0.4)
 
 
 def spread_of(moments: Array) -> float:
     """The evidence's variance, from any weighted sum of the rows' outer products."""
     means, squares = moments[-1, :-1] / moments[-1, -1], moments.diagonal()[:-1] / moments[-1, -1]
     return max(float((squares - means**2).sum()) / _STANDARD_WIDTH, _LEAST_SPREAD)
+
+
+def mean_row(tokens: csr_array) -> Array:
+    """Of those that are not empty."""
+    n_rows = max(int(np.count_nonzero(np.diff(tokens.indptr))), 1)
+    return (np.bincount(tokens.indices, tokens.data, tokens.shape[1]) / n_rows).astype(np.float32)
+
+
+def variance_of(means: Array) -> float:
+    """Of unit rows: near 1 for texts, but far less for large counts, whose rows are all alike."""
+    return max(1 - float(np.square(means, dtype=float).sum()), _LEAST_VARIANCE)
 
 
 def topic_prior(n_topics: int, penalty: float) -> Array:
@@ -63,8 +89,13 @@ class Learner:
     penalties: Penalties
     calibration: Calibration
     class_rows: Array
+    recent: Array  # the same of the last rows
+    class_columns: Array  # the sum of each class's rows as proportions; columns by classes
+    means: Array  # of the labelled rows' weights, for each column with direct weights
+    seen: Array  # checksums, by which rows that come again are known
     column_rows: Array  # how many of the `n_rows` that were seen have each column
     n_rows: int = 0
+    power: float = 0.5  # by which counts are damped; this one suits texts and large counts alike
     spread: float = 0  # of the evidence, by which the topics' penalty is scaled
 
     @classmethod
@@ -75,8 +106,12 @@ class Learner:
             Weights(np.zeros((n_topics + 1, n_classes)), direct),
             Precision(np.zeros((n_topics + 1, n_topics + 1)), direct.copy()),
             USUAL_PENALTIES,
-            USUAL_CALIBRATION,
-            np.zeros(n_classes, np.int64),
+            usual_calibration(),
+            np.zeros(n_classes),
+            np.zeros(n_classes),
+            direct.copy(),
+            np.zeros(len(direct), np.float32),
+            np.zeros(0, np.uint32),
             np.zeros(n_columns, np.int64),
         )
 
@@ -108,49 +143,95 @@ class Learner:
         seen = np.bincount(matrix.indices, minlength=len(self.column_rows))
         self.column_rows, self.n_rows = self.column_rows + seen, self.n_rows + matrix.shape[0]
 
+    def remember(self, matrix: csr_array, codes: Array, worth: Array) -> None:
+        shape, shares = (len(self.class_rows), len(codes)), worth / matrix.sum(axis=1).clip(1)
+        self.class_rows = self.class_rows + np.bincount(codes, worth, shape[0])
+        if self.has_columns:
+            added = (csr_array((shares, (codes, np.arange(len(codes)))), shape) @ matrix).tocoo()
+            self.class_columns[added.col, added.row] += added.data
+
     def rule(self, evidence: Array) -> EvidenceRule:
-        sharpness, (topics, columns) = self.calibration.sharpness, self.weights
-        intercepts = sharpness * topics[-1] + (1 - sharpness) * self.base()
+        curves, (topics, columns), base = self.calibration.curves, self.weights, self.base()
+        sharpness, curves = float(np.exp(curves[0, -1])), curves - [[curves[0, -1]], [0]]
+        weights = np.ascontiguousarray(sharpness * topics[:-1].T), sharpness * (topics[-1] - base)
         direct = sharpness * columns if self.has_columns else None
-        weights = np.ascontiguousarray(sharpness * topics[:-1].T)
-        return EvidenceRule(evidence, weights, intercepts, self.idf(), direct)
+        return EvidenceRule(evidence, *weights, base, self.idf(), self.power, direct, curves)
 
     def learn(self, matrix: csr_array, codes: Array, evidence: Array, n_rows: int) -> None:
         """Take in a batch of a corpus of ``n_rows`` rows, by topics that have yet to learn from it.
 
-        Earlier rows enter as a Gaussian, as in assumed density filtering. Beyond ``n_rows`` they
-        must be coming again: their weight then fades, and the temperature stays as it is.
+        Earlier rows enter as a Gaussian, as in assumed density filtering. Their weight fades as
+        rows come again, which all must beyond ``n_rows``. Only new rows set the temperature.
         """
         self.count(matrix)
-        is_new, known = self.n_rows <= n_rows, codes >= 0
-        if not known.any():
+        if not (known := codes >= 0).any():
             return
-        tokens = token_weights(matrix[known], self.idf())
-        used, narrow = used_columns(tokens if self.has_columns else tokens[:, :0])
-        rows = Examples(with_ones(tokens @ evidence), narrow.astype(np.float32), codes[known])
-        before = Weights(self.weights.topics, self.weights.columns[used])
-        if is_new and self.class_rows.any():
-            self._calibrate(before.logits(rows), rows.codes)
-        share = len(codes) / self.n_rows
-        moments, kept = curvature(rows, before).topics, 1 if is_new else 1 - len(codes) / n_rows
-        pull = self._fade_topics(min(kept, np.exp(-_DRIFT * share)), moments)
-        if not is_new:
-            self._fade_columns(kept)
+        share, matrix, codes = len(codes) / self.n_rows, matrix[known], codes[known]
+        rng = np.random.default_rng(stream_key("stream", self.n_rows))
+        self.seen, is_new, n_repeats = note_rows(self.seen, matrix, self.idf(), self.n_rows)
+        if self.n_rows > n_rows:
+            is_new, n_repeats = is_new & False, len(codes)
+        present = np.bincount(codes, minlength=len(self.recent))
+        self.recent = np.exp(-len(codes) / _RECENT_ROWS) * self.recent + present
+        mix = as_shares(self.recent + as_shares(self.class_rows + present))
+        if is_new.any() and self.class_rows.any():
+            # A row counts as far as its class was learnt before this batch.
+            worth = 1 - present[codes] / (self.class_rows + present)[codes]
+            self._calibrate(matrix[is_new], codes[is_new], worth[is_new], evidence, mix, rng)
 
-        (topics, columns), held = self.weights, self.curvature
+        lack = lacking(self.class_rows, self.recent) * self.class_columns.any(axis=0)
+        numbers, lengths = rng.poisson(len(codes) * lack), matrix.sum(axis=1)
+        extra = [rehearsed(self.class_columns, numbers, lengths, rng)] if numbers.any() else []
+        all_codes = np.append(codes, np.repeat(np.arange(len(numbers)), numbers))
+        used, rows = self._examples(sparse.vstack([matrix, *extra]), all_codes, evidence)
+        kept = float(np.exp(-n_repeats / max(self.class_rows.sum(), 1)))
+        if kept < 1:
+            self._fade_columns(kept)
+        self.remember(matrix, codes, np.ones(len(codes)))
+        self.means *= 1 - (step := len(codes) / self.class_rows.sum())
+        self.means[used] += step * mean_row(rows.columns[: len(codes)])
+        offsets = np.log((mix + lack + 1e-9) / (as_shares(self.class_rows) + 1e-9))
+        self._update(rows, used, offsets - offsets.mean(), min(kept, np.exp(-_DRIFT * share)))
+
+    def _examples(self, matrix: csr_array, codes: Array, evidence: Array) -> tuple[Array, Examples]:
+        """The columns that these rows use, and the rows with only those."""
+        tokens = token_weights(matrix, self.idf(), self.power)
+        used, narrow = used_columns(tokens if self.has_columns else tokens[:, :0])
+        topics = with_ones(tokens @ evidence)
+        return used, Examples(topics, narrow.astype(np.float32), codes, np.ones(len(codes)))
+
+    def _calibrate(
+        self,
+        matrix: csr_array,
+        codes: Array,
+        worth: Array,
+        evidence: Array,
+        mix: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        (topics, columns), base, parts = self.weights, self.base(), []
+        intercepts = np.tile(topics[-1] - base, (len(codes), 1))
+        for counts in (matrix, shortened(matrix, rng)):
+            used, rows = self._examples(counts, codes, evidence)
+            gains = Weights(topics, columns[used]).logits(rows) - base
+            parts.append(Scores(gains, intercepts, row_lengths(counts, self.power), codes, worth))
+        curves, information = self.calibration
+        prior = Calibration(curves, np.exp(-worth.sum() / _CALIBRATION_ROWS) * information)
+        self.calibration = calibrate(parts, np.log(mix + 1e-9), prior)
+
+    def _update(self, rows: Examples, used: Array, offsets: Array, kept: float) -> None:
+        """``offsets`` are the logits that tell these rows' mix of classes from the corpus's."""
+        (topics, columns), held, means = self.weights, self.curvature, self.means[used]
         centre = Weights(topics, columns[used])
-        prior = Precision(pull + held.topics, self.penalties.columns + held.columns[used])
-        after = fit_softmax(rows, centre, prior, centre)
-        added = curvature(rows, after)
+        pull = self._fade_topics(kept, curvature(rows, means, centre).topics)
+        prior = Precision(pull + held.topics, self._column_pull() + held.columns[used])
+        topics[-1] += offsets
+        after = fit_softmax(rows, means, centre, prior, centre)
+        added = curvature(rows, means, after)
         topics[:], columns[used] = after
+        topics[-1] -= offsets
         held.topics[:] += added.topics
         held.columns[used] += added.columns
-        self.class_rows = self.class_rows + np.bincount(rows.codes, minlength=len(self.class_rows))
-
-    def _calibrate(self, logits: Array, codes: Array) -> None:
-        certainty = np.exp(-len(codes) / _CALIBRATION_ROWS) * self.calibration.certainty
-        prior = self.calibration._replace(certainty=max(certainty, USUAL_CALIBRATION.certainty))
-        self.calibration = calibrate(logits, codes, self.base(), prior)
 
     def _fade_topics(self, kept: float, moments: Array) -> Array:
         """Weigh the earlier rows down, and return the prior for the evidence's present spread."""
@@ -165,10 +246,16 @@ class Learner:
         self.spread = spread
         return pull
 
+    def _column_pull(self) -> float:
+        return self.penalties.columns * variance_of(self.means)
+
     def _fade_columns(self, kept: float) -> None:
-        held, pull = self.curvature.columns, self.penalties.columns
-        self.weights.columns[:] *= kept * (pull + held) / (pull + kept * held)
-        held *= kept
+        (topics, columns), held, pull = self.weights, self.curvature.columns, self._column_pull()
+        lost = columns * ((1 - kept) * pull / (pull + kept * held))
+        columns -= lost
+        topics[-1] += self.means @ lost
+        for own in (held, self.class_rows, self.class_columns):
+            own *= kept
 
 
 def teach(

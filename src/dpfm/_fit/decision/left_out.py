@@ -1,5 +1,6 @@
 """Training rows' evidence under topics that have not seen them, without fitting those again."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -34,11 +35,17 @@ def _rates(
 
 
 def left_out_evidence(
-    posterior: Posterior, chain: int, joined: csr_array, weights: csr_array, threads: int
+    posterior: Posterior,
+    chain: int,
+    joined: csr_array,
+    removed: csr_array,
+    weights: Sequence[csr_array],
+    threads: int,
 ) -> Array:
-    """Rows by topics, each from a Psi without the counts that the row is expected to have given it.
+    """Rows by topics for each of ``weights``, from a Psi without each row's expected counts.
 
-    ``joined`` has the rows' counts and then their labels' tokens, and ``weights`` the counts' t.
+    ``joined`` has the rows' counts and then their labels' tokens. ``removed`` has the counts of
+    each row with its copies, and ``weights`` some versions of its t, all in the same cells.
     """
     topics, draws = posterior.summarise(chain)[0], posterior.chains[chain]
     first, *others = (draw.loadings[0].counts() for draw in draws)
@@ -49,12 +56,13 @@ def left_out_evidence(
     blocks, numbers = posterior.structure.blocks, posterior.structure.block_numbers()
     token_sizes = np.array([float(block.weight) for block in blocks])[numbers]
     repeats = np.array([block.has_repeats for block in blocks])[numbers]
-    matrix, rates = joined[:, : len(counts)], _rates(posterior, chain, topics, joined, threads)
-    evidence = np.zeros(rates.shape)
-    for row, (start, stop) in enumerate(pairwise(matrix.indptr)):
-        columns = matrix.indices[start:stop]
+    rates = _rates(posterior, chain, topics, joined, threads)
+    versions = np.array([own.data for own in weights], np.float32)
+    evidence = np.zeros((len(weights), *rates.shape))
+    for row, (start, stop) in enumerate(pairwise(removed.indptr)):
+        columns = removed.indices[start:stop]
         held, unit = counts[columns], units[columns]
-        tokens = matrix.data[start:stop] * token_sizes[columns]
+        tokens = removed.data[start:stop] * token_sizes[columns]
         own = (held + prior) * unit * rates[row]
         total = own.sum(axis=1, dtype=float) + 1e-30
         if (has_repeats := repeats[columns]).any():  # then only tables reach the topics
@@ -66,6 +74,7 @@ def left_out_evidence(
         scale = (held.sum(axis=1) - tokens).clip(0) / (left.sum(axis=1) + 1e-9)
         left *= scale.astype(np.float32)[:, None]
         psi = (left + prior) * unit
-        evidence[row] = np.float32(weights.data[start:stop]) @ log_factors(psi, prevalence)
-    evidence -= np.outer(weights.sum(axis=1), evidence_centres(topics.components.T, prevalence))
+        evidence[:, row] = versions[:, start:stop] @ log_factors(psi, prevalence)
+    totals = np.array([own.sum(axis=1) for own in weights])
+    evidence -= totals[:, :, None] * evidence_centres(topics.components.T, prevalence)
     return evidence * topics.active

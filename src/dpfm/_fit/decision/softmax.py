@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 
 from dpfm._utils.native import Array
@@ -13,7 +12,6 @@ from dpfm._utils.native import Array
 _MOST_STEPS, _REMEMBERED_STEPS, _MOST_RETREATS = 300, 6, 20
 _LEAST_GAIN = 2e-4  # of the objective, in two steps
 _USUAL_DOUBT = 0.3  # a row's sum of p (1 - p) over the classes; only the speed depends on it
-_LOG_SHARPNESS = -5, 3
 
 
 class Examples(NamedTuple):
@@ -22,9 +20,10 @@ class Examples(NamedTuple):
     topics: Array  # their evidence, and a last column of ones for the intercepts
     columns: csr_array  # the weights of their tokens
     codes: Array
+    worth: Array  # how many rows each counts for
 
     def take(self, rows: Array) -> Self:
-        return type(self)(self.topics[rows], self.columns[rows], self.codes[rows])
+        return type(self)(*(own[rows] for own in self))
 
 
 class Weights(NamedTuple):
@@ -44,8 +43,8 @@ class Precision(NamedTuple):
     columns: Array
 
 
-def _softmax(logits: Array, codes: Array) -> tuple[Array, Array]:
-    """The probabilities, and each label's log loss."""
+def chances_and_losses(logits: Array, codes: Array) -> tuple[Array, Array]:
+    """The softmax's probabilities, and each label's log loss."""
     logits = logits - logits.max(axis=1, keepdims=True)
     chances = np.exp(logits.clip(-60))  # smaller ones would slow float32 down
     totals = chances.sum(axis=1)
@@ -53,12 +52,19 @@ def _softmax(logits: Array, codes: Array) -> tuple[Array, Array]:
     return chances / totals[:, None], losses
 
 
-def curvature(rows: Examples, weights: Weights) -> Precision:
+def _squares(rows: Examples, means: Array, doubts: Array) -> Array:
+    """Each column's squared distances from its mean, summed by each column of ``doubts``."""
+    sums, means = rows.columns.T @ doubts, means[:, None].astype(float)
+    squares = rows.columns.astype(float).power(2).T @ doubts
+    return (squares - means * (2 * sums - means * doubts.sum(axis=0))).clip(0).astype(np.float32)
+
+
+def curvature(rows: Examples, means: Array, weights: Weights) -> Precision:
     """What these rows add to the precision, by Laplace's approximation."""
-    chances = _softmax(weights.logits(rows), rows.codes)[0]
-    doubts = chances * (1 - chances)
+    chances = chances_and_losses(weights.logits(rows), rows.codes)[0]
+    doubts = chances * (1 - chances) * rows.worth[:, None]
     topics = (rows.topics.T * doubts.mean(axis=1)) @ rows.topics
-    return Precision(topics, (rows.columns.power(2).T @ doubts).astype(np.float32))
+    return Precision(topics, _squares(rows, means, doubts))
 
 
 def steadied(precision: Array) -> Array:
@@ -66,32 +72,41 @@ def steadied(precision: Array) -> Array:
     return precision + np.diag(1e-10 * precision.diagonal())
 
 
-def fit_softmax(rows: Examples, centre: Weights, prior: Precision, start: Weights) -> Weights:
-    """The posterior's mode. The search runs in units in which its curvature is about even."""
+def fit_softmax(
+    rows: Examples, means: Array, centre: Weights, prior: Precision, start: Weights
+) -> Weights:
+    """The posterior's mode. The search runs in units in which its curvature is about even.
+
+    A column's weight takes the intercepts along, so that it acts on the distance from ``means``.
+    """
     n_topics, n_classes = centre.topics.shape
-    doubt = _USUAL_DOUBT / n_classes
-    root = np.linalg.cholesky(steadied(prior.topics + doubt * rows.topics.T @ rows.topics))
+    doubts, worth = _USUAL_DOUBT / n_classes * rows.worth, np.float32(rows.worth[:, None])
+    root = np.linalg.cholesky(steadied(prior.topics + (rows.topics.T * doubts) @ rows.topics))
     basis = np.linalg.inv(root).T
-    squares = np.bincount(rows.columns.indices, rows.columns.data**2, rows.columns.shape[1])
-    units = (prior.columns + (doubt * squares).astype(np.float32)[:, None]) ** -0.5
+    units = (prior.columns + _squares(rows, means, doubts[:, None])) ** -0.5
     topics, offsets = np.float32(rows.topics @ basis), np.float32(centre.logits(rows))
     pull, column_pull = np.float32(basis.T @ prior.topics @ basis), prior.columns * units**2
     labels, transposed = (np.arange(len(rows.codes)), rows.codes), rows.columns.T
 
     def objective(point: Array) -> tuple[float, Array]:
         upper, lower = point[:n_topics], point[n_topics:]
-        logits = offsets + topics @ upper + rows.columns @ (units * lower)
-        errors, losses = _softmax(logits, rows.codes)
+        direct = units * lower
+        logits = offsets + topics @ upper + (rows.columns @ direct - means @ direct)
+        errors, losses = chances_and_losses(logits, rows.codes)
         errors[labels] -= 1
+        errors *= worth
         gradient = np.concatenate([pull @ upper, column_pull * lower])
-        value = losses.sum(dtype=float) + float(np.vdot(gradient, point)) / 2
+        value = float(rows.worth @ losses) + float(np.vdot(gradient, point)) / 2
         gradient[:n_topics] += topics.T @ errors
-        gradient[n_topics:] += units * (transposed @ errors)
+        gradient[n_topics:] += units * (transposed @ errors - np.outer(means, errors.sum(axis=0)))
         return value, gradient
 
-    first = root.T @ (start.topics - centre.topics), (start.columns - centre.columns) / units
-    upper, lower = np.split(_descend(objective, np.concatenate(first, dtype="f4")), [n_topics])
-    return Weights(centre.topics + basis @ upper, centre.columns + units * lower)
+    upper, direct = start.topics - centre.topics, start.columns - centre.columns
+    upper[-1] += means @ direct
+    point = _descend(objective, np.concatenate([root.T @ upper, direct / units], dtype="f4"))
+    upper, direct = basis @ point[:n_topics], units * point[n_topics:]
+    upper[-1] -= means @ direct
+    return Weights(centre.topics + upper, centre.columns + direct)
 
 
 def _descend(objective: Callable[[Array], tuple[float, Array]], point: Array) -> Array:
@@ -122,28 +137,3 @@ def _descend(objective: Callable[[Array], tuple[float, Array]], point: Array) ->
             memory.append((step, turned, product))
         earlier, value, gradient = value, new_value, new_gradient
     return point
-
-
-class Calibration(NamedTuple):
-    """Logits become ``base + sharpness * (logits - base)``; the sharpness is 1 / temperature."""
-
-    sharpness: float
-    certainty: float  # the precision of its logarithm
-
-    def losses(self, logits: Array, codes: Array, base: Array) -> Array:
-        return _softmax(base + self.sharpness * (logits - base), codes)[1]
-
-
-def calibrate(logits: Array, codes: Array, base: Array, prior: Calibration) -> Calibration:
-    """``logits`` are from weights that have not seen these labels."""
-    gains, centre = logits - base, np.log(prior.sharpness)
-
-    def loss(log_sharpness: float) -> float:
-        own = _softmax(base + np.exp(log_sharpness) * gains, codes)[1].sum()
-        return own + prior.certainty * (log_sharpness - centre) ** 2 / 2
-
-    best = minimize_scalar(loss, bounds=_LOG_SHARPNESS, method="bounded", options={"xatol": 5e-3})
-    gains *= np.exp(best.x)
-    chances = _softmax(base + gains, codes)[0]
-    information = (chances * gains**2).sum() - np.square((chances * gains).sum(axis=1)).sum()
-    return Calibration(float(np.exp(best.x)), prior.certainty + float(information))

@@ -1,5 +1,7 @@
 """The evidence rule of a whole corpus, whose penalties and temperature are cross-fitted."""
 
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,25 +11,20 @@ from scipy.sparse import csr_array
 
 from dpfm._data.label_block import Labels, places_in_class
 from dpfm._data.sources import RowBatch, Source
-from dpfm._evidence import one_blas_thread, token_weights
+from dpfm._evidence import one_blas_thread, row_lengths, token_weights
+from dpfm._fit.decision.calibration import Scores, calibrate, shortened
+from dpfm._fit.decision.copies import copy_groups, note_rows
 from dpfm._fit.decision.learner import (
-    USUAL_CALIBRATION,
     Learner,
     Penalties,
+    mean_row,
     spread_of,
     topic_prior,
+    variance_of,
     with_ones,
 )
 from dpfm._fit.decision.left_out import left_out_evidence
-from dpfm._fit.decision.softmax import (
-    Calibration,
-    Examples,
-    Precision,
-    Weights,
-    calibrate,
-    curvature,
-    fit_softmax,
-)
+from dpfm._fit.decision.softmax import Examples, Precision, Weights, curvature, fit_softmax
 from dpfm._posterior import Posterior
 from dpfm._utils.native import Array, stream_key
 
@@ -36,40 +33,70 @@ _MOST_CELLS = 1 << 21  # of columns by classes; rarer columns reach the decision
 _FOLDS = 5
 _ENOUGH_SCORES = 1000  # further folds are skipped
 _FEWEST_SCORES = 50  # to choose penalties by
-_STRIDE, _MOST_STRIDES = 4, 3  # a penalty's factor in one move, and its moves in one direction
+_SHORTENED_ROWS, _MOST_SHORTENINGS = 4000, 8  # in all, and of one row
+_POWERS = 0.0, 0.5, 1.0
+_STRIDE, _MOST_STRIDES = 4.0, 5  # a penalty's factor in one move, and its moves in one direction
 _LEAST_GAIN = 1  # in log likelihood, and also in standard errors, for a move to be made
+
+
+class _Corpus:
+    """The rows that a rule is fitted to. A row and its copies count as one."""
+
+    def __init__(
+        self, posterior: Posterior, source: Source, learner: Learner, rng: np.random.Generator
+    ) -> None:
+        labels = source.side
+        assert isinstance(labels, Labels)
+        batch = _training_rows(source, labels.codes, learner, rng)
+        self.posterior, self.idf, self.joined = posterior, learner.idf(), labels.join(batch).matrix
+        self.matrix = matrix = batch.matrix
+        self.codes, groups = labels.codes[batch.numbers], copy_groups(matrix, self.idf, rng)
+        self.worth, rows = 1 / np.bincount(groups)[groups], np.arange(len(groups))
+        self.folds = _folds(self.codes, groups, np.isin(batch.numbers, labels.withheld), rng)
+        sums = csr_array((np.ones(len(rows)), (groups, rows))) @ matrix
+        sums.sort_indices()
+        self.removed = matrix.astype(np.float32)
+        if matrix.nnz:
+            self.removed.data[:] = sums[np.repeat(groups, np.diff(matrix.indptr)), matrix.indices]
+        uses = np.bincount(matrix.indices, minlength=matrix.shape[1])
+        n_used = min(int(np.count_nonzero(uses)), _MOST_CELLS // len(learner.class_rows))
+        self.used = np.sort(np.argsort(-uses, kind="stable")[: n_used * learner.has_columns])
+
+    def examples(
+        self, chain: int, rows: Array, versions: list[tuple[csr_array, float]], threads: int
+    ) -> list[Examples]:
+        """For each version of these rows, which is their counts and the power that damps them."""
+        tokens = [token_weights(own, self.idf, power).astype("f4") for own, power in versions]
+        left_out = self.joined[rows], self.removed[rows]
+        evidence = left_out_evidence(self.posterior, chain, *left_out, tokens, threads)
+        return [
+            Examples(with_ones(topics), own[:, self.used], self.codes[rows], self.worth[rows])
+            for topics, own in zip(evidence, tokens, strict=True)
+        ]
 
 
 def fit_learners(posterior: Posterior, source: Source, threads: int) -> list[Learner]:
     """One for each chain. The first chain's choices serve for all."""
-    labels, width = source.side, posterior.structure.widths[0]
-    assert isinstance(labels, Labels)
     rng = np.random.default_rng(stream_key(posterior.seed, "decision"))
-    learner = Learner.blank(width, source.columns.size, labels.blocks[-1].size)
-    batch = _training_rows(source, labels.codes, learner, rng)
-    codes, withheld = labels.codes[batch.numbers], np.isin(batch.numbers, labels.withheld)
-    learner.class_rows = np.bincount(codes)
-    tokens = token_weights(batch.matrix, learner.idf())
-    uses = np.bincount(tokens.indices, minlength=tokens.shape[1])
-    n_used = min(int(np.count_nonzero(uses)), _MOST_CELLS // len(learner.class_rows))
-    used = np.sort(np.argsort(-uses, kind="stable")[: n_used * learner.has_columns])
-    columns, learners = tokens[:, used].astype(np.float32), []
+    sizes = posterior.structure.widths[0], source.columns.size, source.side.blocks[-1].size
+    learner, learners = Learner.blank(*sizes), []
     with one_blas_thread():
+        corpus = _Corpus(posterior, source, learner, rng)
+        matrix, everyone = corpus.matrix, np.arange(len(corpus.codes))
+        learner.remember(matrix, corpus.codes, corpus.worth)
+        learner.seen = note_rows(learner.seen, matrix, corpus.idf, learner.n_rows)[0]
+        rows, start = _tune(corpus, learner, rng, threads)
+        learner.means[corpus.used] = mean_row(rows.columns)
         for chain in range(len(posterior.chains)):
-            evidence = left_out_evidence(
-                posterior, chain, labels.join(batch).matrix, tokens, threads
-            )
-            rows, start = Examples(with_ones(evidence), columns, codes), None
+            if chain:
+                (rows,) = corpus.examples(chain, everyone, [(matrix, learner.power)], threads)
             learner.spread = spread_of(rows.topics.T @ rows.topics)
-            if chain == 0:
-                folds = _folds(codes, withheld, rng)
-                learner.penalties, learner.calibration, start = _tune(rows, folds, learner)
-            weights = _fit(rows, learner, learner.penalties, start)
-            held = curvature(rows, weights)
+            weights = _fit(rows, sizes[2], learner.penalties, None if chain else start)
+            held = curvature(rows, learner.means[corpus.used], weights)
             direct, direct_held = np.zeros((2, *learner.weights.columns.shape), np.float32)
-            direct[used], direct_held[used] = weights.columns, held.columns
+            direct[corpus.used], direct_held[corpus.used] = weights.columns, held.columns
             own = weights._replace(columns=direct), held._replace(columns=direct_held)
-            learners.append(replace(learner, weights=own[0], curvature=own[1]))
+            learners.append(replace(deepcopy(learner), weights=own[0], curvature=own[1]))
     return learners
 
 
@@ -98,65 +125,98 @@ def _training_rows(
     return RowBatch(whole, np.concatenate([part.numbers for part in parts]))
 
 
-def _folds(codes: Array, withheld: Array, rng: np.random.Generator) -> list[Array]:
-    """Masks of the rows to score, which are the withheld ones if there are any.
+def _folds(codes: Array, groups: Array, withheld: Array, rng: np.random.Generator) -> list[Array]:
+    """The rows to score, which are the withheld ones if there are any. Copies stay together.
 
-    Each class is spread evenly over them, and one with a single row is never scored.
+    Each class is spread evenly over the folds, and one with a single row is never scored.
     """
-    can_score = withheld if withheld.any() else np.bincount(codes)[codes] > 1
-    rows = rng.permutation(np.flatnonzero(can_score))
+    firsts = np.unique(groups)
+    sizes = np.bincount(codes[firsts], minlength=codes.max() + 1)
+    can_score = withheld[firsts] if withheld.any() else sizes[codes[firsts]] > 1
+    rows = rng.permutation(firsts[can_score])
     numbers = np.full(len(codes), -1)
     numbers[rows] = (places_in_class(codes[rows]) + codes[rows]) % _FOLDS
-    folds = [numbers == number for number in np.unique(numbers[rows])]
-    return folds[: 1 + np.searchsorted(np.cumsum([own.sum() for own in folds]), _ENOUGH_SCORES)]
+    found, counts = np.unique(numbers[rows], return_counts=True)
+    wanted = found[: 1 + np.searchsorted(np.cumsum(counts), _ENOUGH_SCORES)]
+    return [np.flatnonzero(numbers[groups] == number) for number in wanted]
 
 
-def _fit(rows: Examples, learner: Learner, penalties: Penalties, start: Weights | None) -> Weights:
-    n_classes = len(learner.class_rows)
+def _fit(rows: Examples, n_classes: int, penalties: Penalties, start: Weights | None) -> Weights:
     zero = Weights(
         np.zeros((rows.topics.shape[1], n_classes)),
         np.zeros((rows.columns.shape[1], n_classes), np.float32),
     )
-    topics = topic_prior(rows.topics.shape[1] - 1, penalties.topics * learner.spread)
-    prior = Precision(topics, np.full((1, 1), penalties.columns, np.float32))
-    return fit_softmax(rows, zero, prior, start or zero)
+    spread, means = spread_of(rows.topics.T @ rows.topics), mean_row(rows.columns)
+    topics = topic_prior(rows.topics.shape[1] - 1, penalties.topics * spread)
+    prior = Precision(topics, np.full((1, 1), penalties.columns * variance_of(means), np.float32))
+    return fit_softmax(rows, means, zero, prior, start or zero)
 
 
 class _Attempt(NamedTuple):
+    power: float
     penalties: Penalties
-    calibration: Calibration
     fits: list[Weights]  # one for each fold
-    losses: Array  # of the scored rows
+    scores: Scores
+    losses: Array  # of the scored rows, once calibrated
+
+    def beats(self, other: "_Attempt") -> bool:
+        gains, worth = other.losses - self.losses, self.scores.worth
+        error = np.sqrt(worth @ (gains - np.average(gains, weights=worth)) ** 2)
+        return bool(worth @ gains >= _LEAST_GAIN * max(1, error))
 
 
 def _tune(
-    rows: Examples, folds: list[Array], learner: Learner
-) -> tuple[Penalties, Calibration, Weights | None]:
-    """Move each penalty while the scored rows' calibrated log loss falls. Also returns a start."""
+    corpus: _Corpus, learner: Learner, rng: np.random.Generator, threads: int
+) -> tuple[Examples, Weights | None]:
+    """Set the learner's power, penalties and calibration. Returns its examples, and a start."""
+    folds, everyone, base = corpus.folds, np.arange(len(corpus.codes)), learner.base()
+    scored = np.concatenate([everyone[:0], *folds])
+    can_choose = corpus.worth[scored].sum() >= _FEWEST_SCORES
+    powers = _POWERS if can_choose else _POWERS[:1]
+    versions = corpus.examples(0, everyone, [(corpus.matrix, own) for own in powers], threads)
+    examples, whole = dict(zip(powers, versions, strict=True)), corpus.matrix[scored]
     if not folds:
-        return learner.penalties, USUAL_CALIBRATION, None
-    splits = [(rows.take(~scored), rows.take(scored)) for scored in folds]
-    codes = np.concatenate([scored.codes for _, scored in splits])
+        learner.power = powers[0]
+        return versions[0], None
+    places = np.split(
+        np.arange(len(scored)), np.cumsum([len(own) for own in folds[:-1]], dtype=int)
+    )
 
-    def attempt(penalties: Penalties, earlier: _Attempt | None) -> _Attempt:
-        fits, parts, base = [], [], learner.base()
-        for at, (training, scored) in enumerate(splits):
-            fits.append(_fit(training, learner, penalties, earlier.fits[at] if earlier else None))
-            parts.append(fits[-1].logits(scored))
-        logits = np.vstack(parts)
-        calibration = calibrate(logits, codes, base, USUAL_CALIBRATION)
-        return _Attempt(penalties, calibration, fits, calibration.losses(logits, codes, base))
+    def scores(fits: list[Weights], rows: Examples, counts: csr_array, power: float) -> Scores:
+        logits = np.vstack(
+            [own.logits(rows.take(at)) for own, at in zip(fits, places, strict=True)]
+        )
+        intercepts = np.repeat([own.topics[-1] for own in fits], list(map(len, folds)), axis=0)
+        lengths = row_lengths(counts, power)
+        return Scores(logits - base, intercepts - base, lengths, rows.codes, rows.worth)
 
-    best = attempt(learner.penalties, None)
-    names = Penalties._fields[: 1 + learner.has_columns] if len(codes) >= _FEWEST_SCORES else ()
-    for name in names:
+    def attempt(power: float, penalties: Penalties, starts: Sequence[Weights | None]) -> _Attempt:
+        rows = examples[power]
+        fits = [
+            _fit(rows.take(np.delete(everyone, fold)), len(base), penalties, start)
+            for fold, start in zip(folds, starts, strict=True)
+        ]
+        own = scores(fits, rows.take(scored), whole, power)
+        losses = calibrate([own], base, learner.calibration).losses(own, base)
+        return _Attempt(power, penalties, fits, own, losses)
+
+    best = attempt(powers[0], learner.penalties, [None] * len(folds))
+    for power in powers[1:]:
+        if (tried := attempt(power, best.penalties, best.fits)).beats(best):
+            best = tried
+    for name in Penalties._fields[: (1 + learner.has_columns) * can_choose]:
         first = best
         for factor in (_STRIDE, 1 / _STRIDE):
             for _ in range(_MOST_STRIDES if best is first else 0):
-                moved = {name: getattr(best.penalties, name) * factor}
-                tried = attempt(best.penalties._replace(**moved), best)
-                gains = best.losses - tried.losses
-                if gains.sum() < _LEAST_GAIN * max(1, gains.std() * np.sqrt(len(gains))):
+                moved = best.penalties._replace(**{name: getattr(best.penalties, name) * factor})
+                if not (tried := attempt(best.power, moved, best.fits)).beats(best):
                     break
                 best = tried
-    return best.penalties, best.calibration, best.fits[0]
+
+    n_copies = min(-(-_SHORTENED_ROWS // len(scored)), _MOST_SHORTENINGS)
+    short = [(shortened(whole, rng), best.power) for _ in range(n_copies)]
+    pairs = zip(corpus.examples(0, scored, short, threads), short, strict=True)
+    parts = [best.scores, *(scores(best.fits, rows, *version) for rows, version in pairs)]
+    learner.calibration = calibrate(parts, base, learner.calibration)
+    learner.power, learner.penalties = best.power, best.penalties
+    return examples[best.power], best.fits[0]
