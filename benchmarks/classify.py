@@ -13,7 +13,6 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import Pipeline
 
 import dpfm
 from benchmarks.corpora import Corpus, add_corpus_arguments, corpus_from
@@ -64,15 +63,16 @@ def lda_features(corpus: Corpus, sweeps: int, threads: int) -> list[np.ndarray]:
 def baselines(corpus: Corpus, arguments: argparse.Namespace) -> Iterator[tuple[Any, ...]]:
     """Each one's name, model, grid of settings, training rows and test rows."""
     rows, regression = (corpus.train, corpus.test), LogisticRegression(max_iter=500, tol=1e-5)
+    penalties = {"C": [1, 3, 10, 30, 100, 1000, 10_000]}
     if "bayes" in arguments.cases:
         yield "naive Bayes", MultinomialNB(), {"alpha": [0.01, 0.1, 1]}, *rows
-    if "regression" in arguments.cases:
-        steps = Pipeline([("weights", TfidfTransformer()), ("softmax", regression)])
-        grid = {"weights__sublinear_tf": [True, False], "softmax__C": [1, 3, 10, 30, 100, 1e3, 1e4]}
-        yield "tf-idf, logistic regression", steps, grid, *rows
+    for damping in ("log", "raw") if "regression" in arguments.cases else ():
+        tf_idf = TfidfTransformer(sublinear_tf=damping == "log").fit(corpus.train)
+        name = f"tf-idf of {damping} counts, logistic regression"
+        yield name, regression, penalties, *map(tf_idf.transform, rows)
     if "lda" in arguments.cases:
         shares = lda_features(corpus, arguments.lda_sweeps, arguments.threads)
-        yield "LDA 128, logistic regression", regression, {"C": [1, 3, 10, 30, 100, 1000]}, *shares
+        yield "LDA 128, logistic regression", regression, penalties, *shares
 
 
 def own_fits(

@@ -90,6 +90,11 @@ def test_a_rare_class_is_not_lost():
     assert predicted[:, TEST_GROUPS != 0].mean() < 0.02
 
 
+def test_one_row_of_each_class_is_enough_to_tell_them_apart():
+    rows = np.unique(GROUPS, return_index=True)[1]
+    assert make().fit(TRAIN[rows], range(3)).score(TRAIN[rows], range(3)) == 1
+
+
 def test_a_thousand_classes():
     rng, y = np.random.default_rng(0), np.tile(np.arange(1000), 4)
     X = sparse.csr_array(rng.multinomial(40, rng.dirichlet(np.full(200, 0.03), 1000)[y]))

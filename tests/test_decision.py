@@ -173,14 +173,15 @@ def test_copies_are_told_from_rows_that_are_alike_by_chance():
         assert_array_equal(groups(matrix), np.arange(500))
 
 
-@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
-def test_large_counts_are_classified_as_well_as_by_tf_idf(learn):
+@pytest.mark.parametrize(("learn", "allowance"), [("fit", 0), ("partial_fit", 0.04)])
+def test_large_counts_are_classified_as_well_as_by_tf_idf(learn, allowance):
+    """A stream cannot tune its penalties, and this one has only two steps."""
     (matrix, y), classes = large_counts(2300), [range(2)] * (learn == "partial_fit")
     search = GridSearchCV(LogisticRegression(max_iter=999), {"C": np.logspace(0, 5, 6)}, cv=3)
     theirs = make_pipeline(TfidfTransformer(), search).fit(matrix[:300], y[:300])
     ours = getattr(make(), learn)(matrix[:300], y[:300], *classes)
     gain, error = lead(ours, theirs, matrix[300:], y[300:])
-    assert gain > -3 * error
+    assert gain > -allowance - 3 * error
 
 
 @pytest.mark.parametrize(("size", "n_fitted"), [(250, 0), (20, 0), (250, 300)])
@@ -202,6 +203,14 @@ def test_batches_may_come_class_by_class(size, n_fitted):
     assert gain > -0.03 - 3 * error  # the order may cost a little
     sureness = by_class.predict_proba(matrix[1500:]).max(axis=1).mean()
     assert sureness - by_class.score(matrix[1500:], y[1500:]) < 0.08 + 3 * error
+
+
+def test_a_class_is_known_as_soon_as_its_batch_is_learnt():
+    rng, y = np.random.default_rng(0), np.repeat(range(3), [188, 189, 103])
+    matrix, model = rng.multinomial(20, rng.dirichlet(np.full(200, 0.1), 3)[y]), make(8)
+    for rows in np.split(np.arange(480), 4):
+        model.partial_fit(matrix[rows], y[rows], range(3))
+    assert model.score(matrix, y) > 0.97
 
 
 def test_labels_are_withheld_only_where_most_rows_have_none():

@@ -107,7 +107,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
             Every label that will occur. The call that starts a model needs it.
         total_samples : int, optional
             The rows in the whole corpus; it overrides the setting of that name. Without either,
-            the rows seen so far are counted, and every row is taken to be new.
+            the rows seen so far are counted.
         feature_names, feature_groups : sequence of str, optional
             The columns' names and kinds, if ``X`` does not carry them.
 

@@ -116,6 +116,7 @@ def _rule(rule: Tree, n_columns: int, n_rows: int) -> Tree:
         "recent": np.zeros_like(class_rows),
         "class_columns": np.zeros_like(direct),
         "means": np.zeros(len(direct), np.float32),
+        "mean_evidence": np.zeros(len(rule["weights"][0]) - 1),
         "seen": np.zeros(0, np.uint32),
         "power": 0,
     }

@@ -24,7 +24,7 @@ from dpfm._fit.decision.calibration import (
     usual_calibration,
 )
 from dpfm._fit.decision.copies import note_rows
-from dpfm._fit.decision.rehearsal import lacking, rehearsed
+from dpfm._fit.decision.rehearsal import lacking, rehearsed, updated_mix
 from dpfm._fit.decision.softmax import (
     Examples,
     Precision,
@@ -41,8 +41,8 @@ from dpfm._utils.native import Array, stream_key
 _MOST_DIRECT_WEIGHTS = 1 << 24  # columns by classes; beyond, the rule has the topics alone
 _STANDARD_WIDTH = 128  # the evidence is scaled to the variance of this many standardised topics
 _INTERCEPT_PENALTY = 1e-3  # for a class without rows
-_RECENT_ROWS = 100  # over which a stream's mix of classes is judged
 _CALIBRATION_ROWS = 1000  # over which a stream's temperature forgets
+_SORTED_PENALTY = 10  # topics swing toward the classes of late, so their weights are held back
 _LEAST_SPREAD, _LEAST_VARIANCE = 1e-8, 1e-5
 _DRIFT = 3  # since topics move, a row counts for their weights by this power of how recent it is
 
@@ -92,6 +92,7 @@ class Learner:
     recent: Array  # the same of the last rows
     class_columns: Array  # the sum of each class's rows as proportions; columns by classes
     means: Array  # of the labelled rows' weights, for each column with direct weights
+    mean_evidence: Array  # that of `means`, by the topics that the weights were last fitted to
     seen: Array  # checksums, by which rows that come again are known
     column_rows: Array  # how many of the `n_rows` that were seen have each column
     n_rows: int = 0
@@ -111,6 +112,7 @@ class Learner:
             np.zeros(n_classes),
             direct.copy(),
             np.zeros(len(direct), np.float32),
+            np.zeros(n_topics),
             np.zeros(0, np.uint32),
             np.zeros(n_columns, np.int64),
         )
@@ -150,10 +152,15 @@ class Learner:
             added = (csr_array((shares, (codes, np.arange(len(codes)))), shape) @ matrix).tocoo()
             self.class_columns[added.col, added.row] += added.data
 
+    def evidence_of_means(self, evidence: Array) -> Array:
+        return np.einsum("m,mk->k", self.means, evidence[: len(self.means)], dtype=float)
+
     def rule(self, evidence: Array) -> EvidenceRule:
         curves, (topics, columns), base = self.calibration.curves, self.weights, self.base()
         sharpness, curves = float(np.exp(curves[0, -1])), curves - [[curves[0, -1]], [0]]
-        weights = np.ascontiguousarray(sharpness * topics[:-1].T), sharpness * (topics[-1] - base)
+        drift = (self.evidence_of_means(evidence) - self.mean_evidence) @ topics[:-1]
+        intercepts = topics[-1] - base - drift
+        weights = np.ascontiguousarray(sharpness * topics[:-1].T), sharpness * intercepts
         direct = sharpness * columns if self.has_columns else None
         return EvidenceRule(evidence, *weights, base, self.idf(), self.power, direct, curves)
 
@@ -171,8 +178,9 @@ class Learner:
         self.seen, is_new, n_repeats = note_rows(self.seen, matrix, self.idf(), self.n_rows)
         if self.n_rows > n_rows:
             is_new, n_repeats = is_new & False, len(codes)
+        self._follow(evidence)
         present = np.bincount(codes, minlength=len(self.recent))
-        self.recent = np.exp(-len(codes) / _RECENT_ROWS) * self.recent + present
+        self.recent = updated_mix(self.recent, present)
         mix = as_shares(self.recent + as_shares(self.class_rows + present))
         if is_new.any() and self.class_rows.any():
             # A row counts as far as its class was learnt before this batch.
@@ -190,8 +198,21 @@ class Learner:
         self.remember(matrix, codes, np.ones(len(codes)))
         self.means *= 1 - (step := len(codes) / self.class_rows.sum())
         self.means[used] += step * mean_row(rows.columns[: len(codes)])
+        self.mean_evidence = self.evidence_of_means(evidence)
         offsets = np.log((mix + lack + 1e-9) / (as_shares(self.class_rows) + 1e-9))
-        self._update(rows, used, offsets - offsets.mean(), min(kept, np.exp(-_DRIFT * share)))
+        centre = Weights(self.weights.topics, self.weights.columns[used])
+        moments = curvature(rows, self.means[used], centre).topics
+        doubt = 1 + _SORTED_PENALTY * lack.sum()
+        pull = self._fade_topics(min(kept, np.exp(-_DRIFT * share)), moments, doubt)
+        self._update(rows, used, offsets - offsets.mean(), pull)
+
+    def _follow(self, evidence: Array) -> None:
+        """The topics have moved. Let the intercepts take up what that does to the mean row."""
+        drift = self.evidence_of_means(evidence) - self.mean_evidence
+        topics, held = self.weights.topics, self.curvature.topics
+        topics[-1] -= drift @ topics[:-1]
+        held[:-1] += np.outer(drift, held[-1])
+        held[:, :-1] += np.outer(held[:, -1], drift)
 
     def _examples(self, matrix: csr_array, codes: Array, evidence: Array) -> tuple[Array, Examples]:
         """The columns that these rows use, and the rows with only those."""
@@ -219,11 +240,10 @@ class Learner:
         prior = Calibration(curves, np.exp(-worth.sum() / _CALIBRATION_ROWS) * information)
         self.calibration = calibrate(parts, np.log(mix + 1e-9), prior)
 
-    def _update(self, rows: Examples, used: Array, offsets: Array, kept: float) -> None:
+    def _update(self, rows: Examples, used: Array, offsets: Array, pull: Array) -> None:
         """``offsets`` are the logits that tell these rows' mix of classes from the corpus's."""
         (topics, columns), held, means = self.weights, self.curvature, self.means[used]
         centre = Weights(topics, columns[used])
-        pull = self._fade_topics(kept, curvature(rows, means, centre).topics)
         prior = Precision(pull + held.topics, self._column_pull() + held.columns[used])
         topics[-1] += offsets
         after = fit_softmax(rows, means, centre, prior, centre)
@@ -233,10 +253,10 @@ class Learner:
         held.topics[:] += added.topics
         held.columns[used] += added.columns
 
-    def _fade_topics(self, kept: float, moments: Array) -> Array:
+    def _fade_topics(self, kept: float, moments: Array, doubt: float) -> Array:
         """Weigh the earlier rows down, and return the prior for the evidence's present spread."""
         topics, held = self.weights.topics, self.curvature.topics
-        spread = spread_of(kept * held + moments + 1e-12)
+        spread = doubt * spread_of(kept * held + moments + 1e-12)
         pull, old_pull = (
             topic_prior(len(held) - 1, self.penalties.topics * own)
             for own in (spread, self.spread or spread)

@@ -8,13 +8,26 @@ from dpfm._model import as_shares
 from dpfm._utils.native import Array
 
 _MOST_REHEARSED = 3  # for each real row
+_RECENT_ROWS = 100  # over which a stream's mix of classes is judged
+
+
+def _surplus(found: Array, usual: Array) -> float:
+    """The share of ``found`` rows that is beyond what chance gives classes of the usual sizes."""
+    expected = found.sum() * as_shares(usual)
+    return float((found - expected - 2 * np.sqrt(expected) - 1).clip(0).sum() / found.sum())
+
+
+def updated_mix(recent: Array, present: Array) -> Array:
+    """The classes' rows of late. A batch that is unlike the earlier ones replaces them."""
+    return (
+        np.exp(-present.sum() / _RECENT_ROWS) * (1 - _surplus(present, recent)) * recent + present
+    )
 
 
 def lacking(class_rows: Array, recent: Array) -> Array:
     """How many rows of each class to simulate for each real one: about none in a mixed stream."""
-    expected = recent.sum() * as_shares(class_rows + 1e-9)
-    surplus = (recent - expected - 2 * np.sqrt(expected) - 1).clip(0).sum() / recent.sum()
-    return _MOST_REHEARSED * surplus * as_shares((expected - recent).clip(1e-9))
+    missing = (as_shares(class_rows) - as_shares(recent)).clip(0)
+    return _MOST_REHEARSED * _surplus(recent, class_rows) * as_shares(missing)
 
 
 def rehearsed(

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from dpfm._data.label_block import Labels, places_in_class
 from dpfm._data.sources import RowBatch, Source
-from dpfm._evidence import one_blas_thread, row_lengths, token_weights
+from dpfm._evidence import one_blas_thread, row_lengths, token_weights, topic_evidence
 from dpfm._fit.decision.calibration import Scores, calibrate, shortened
 from dpfm._fit.decision.copies import copy_groups, note_rows
 from dpfm._fit.decision.learner import (
@@ -90,6 +90,7 @@ def fit_learners(posterior: Posterior, source: Source, threads: int) -> list[Lea
         for chain in range(len(posterior.chains)):
             if chain:
                 (rows,) = corpus.examples(chain, everyone, [(matrix, learner.power)], threads)
+            learner.mean_evidence = learner.evidence_of_means(topic_evidence(posterior, chain))
             learner.spread = spread_of(rows.topics.T @ rows.topics)
             weights = _fit(rows, sizes[2], learner.penalties, None if chain else start)
             held = curvature(rows, learner.means[corpus.used], weights)
@@ -175,8 +176,8 @@ def _tune(
     powers = _POWERS if can_choose else _POWERS[:1]
     versions = corpus.examples(0, everyone, [(corpus.matrix, own) for own in powers], threads)
     examples, whole = dict(zip(powers, versions, strict=True)), corpus.matrix[scored]
-    if not folds:
-        learner.power = powers[0]
+    if not folds:  # each class has one row, and without that its topics know nothing of it
+        learner.power, learner.penalties = powers[0], learner.penalties._replace(topics=1e12)
         return versions[0], None
     places = np.split(
         np.arange(len(scored)), np.cumsum([len(own) for own in folds[:-1]], dtype=int)
