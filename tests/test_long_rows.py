@@ -79,10 +79,12 @@ def test_a_long_row_of_one_topic_is_all_that_topic(link, likelihood):
 
 def test_a_rare_topic_gets_little_of_short_rows_of_the_common_one_that_it_resembles():
     corpus, rng = mixtures(3000, 5, 200, 100, eta=0.1), np.random.default_rng(0)
-    rare = 0.6 * corpus.topics[0] + 0.4 * rng.dirichlet(np.full(200, 0.1))
+    rare = np.where(rng.random(200) < 0.7, corpus.topics[0], rng.dirichlet(np.full(200, 0.1)))
+    rare /= rare.sum()
     X = np.vstack([corpus.matrix.toarray(), rng.multinomial(100, rare, 60)])
     model = DPFM(8, max_iter=80).fit(X)
     alike = cosines(rare[None], model.components_)[0]
+    assert alike.max() > 0.95
     assert model.layers_[0].prevalence[alike.argmax()] < 0.04
     shares = model.transform(rng.multinomial(10, corpus.topics[0], 300))
     assert shares[:, alike.argmax()].mean() < 0.02

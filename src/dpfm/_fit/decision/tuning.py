@@ -13,7 +13,7 @@ from dpfm._data.label_block import Labels, places_in_class
 from dpfm._data.sources import RowBatch, Source
 from dpfm._evidence import one_blas_thread, row_lengths, token_weights, topic_evidence
 from dpfm._fit.decision.calibration import Scores, calibrate, shortened
-from dpfm._fit.decision.copies import copy_groups, note_rows
+from dpfm._fit.decision.copies import copy_groups
 from dpfm._fit.decision.learner import (
     Learner,
     Penalties,
@@ -84,7 +84,6 @@ def fit_learners(posterior: Posterior, source: Source, threads: int) -> list[Lea
         corpus = _Corpus(posterior, source, learner, rng)
         matrix, everyone = corpus.matrix, np.arange(len(corpus.codes))
         learner.remember(matrix, corpus.codes, corpus.worth)
-        learner.seen = note_rows(learner.seen, matrix, corpus.idf, learner.n_rows)[0]
         rows, start = _tune(corpus, learner, rng, threads)
         learner.means[corpus.used] = mean_row(rows.columns)
         for chain in range(len(posterior.chains)):
