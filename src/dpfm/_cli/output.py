@@ -4,6 +4,7 @@ import argparse
 import io
 import json
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -67,17 +68,34 @@ def require_free_output(output: str | None, *inputs: Any) -> None:
         raise ValueError(f"{output} is an input too. Choose another output.")
 
 
+class _Screened(io.TextIOBase):
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+
+    def write(self, text: str) -> int:
+        self._file.write(printable(text, kept="\t\n"))
+        return len(text)
+
+
+def _screened(file: IO[str]) -> Any:
+    """Only a file on disk gets names exactly. A pipe often ends in a terminal."""
+    with suppress(OSError):
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return file
+    return _Screened(file)
+
+
 @contextmanager
 def text_output(path: str | None) -> Iterator[IO[str]]:
     if path is None or path == "-":
         with writing_to("standard output"):
-            yield sys.stdout
+            yield _screened(sys.stdout)
             sys.stdout.flush()
         return
     with replacing(path) as file:
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
         try:
-            yield text
+            yield _screened(text)
         finally:
             text.detach()
 

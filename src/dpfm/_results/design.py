@@ -1,6 +1,7 @@
 """A formula and covariates as the matrix of a regression."""
 
 import ast
+import math
 import re
 import warnings
 from collections.abc import Collection, Iterator
@@ -81,6 +82,8 @@ class Formula:
             case ast.Call(ast.Name(function), arguments, keywords):
                 for at, child in enumerate([*arguments, *keywords]):
                     yield from self._names_in(child, function == "C" and not at)
+            case ast.keyword("df" | "degree", ast.Constant(int(size))) if size > _MOST_TERMS:
+                raise ValueError(f"it asks for {size:,} terms, and the limit is {_MOST_TERMS:,}.")
             case ast.Lambda(parameters, body):
                 bound = {own.arg for own in parameters.args}
                 yield from (own for own in self._names_in(body, False) if own[0] not in bound)
@@ -112,29 +115,60 @@ class Design:
                     f"{_MOST_TERMS:,}. Authors or patients belong in cluster."
                 )
         self._first_dates = {name: frame[name].min() for name in frame.select_dtypes("datetime")}
-        self._matrix, self._spec, has_terms = self._made(frame, formula.parsed)
+        self._require_few(self._fewest_terms(frame), len(frame))
+        self.matrix, self._spec, has_terms = self._made(frame, formula.parsed)
         if not has_terms.all():
             size = counted(int((~has_terms).sum()), "row")
             note(f"The formula {quoted(formula.text)} gives {size} no group, so they are left out.")
             frame = frame[has_terms]
-            self._matrix, self._spec, _ = self._made(frame, formula.parsed, may_lack=False)
+            self.matrix, self._spec, _ = self._made(frame, formula.parsed, may_lack=False)
         self.frame, self.terms = frame, list(self._spec.column_names)
-        if not 0 < len(self.terms) < min(len(frame), _MOST_TERMS + 2):
-            raise ValueError(
-                f"The formula {quoted(formula.text)} has {counted(len(self.terms), 'term')} for "
-                f"{counted(len(frame), 'row')}. It needs fewer than the rows, from 1 to "
-                f"{_MOST_TERMS:,}."
-            )
+        self._require_few(len(self.terms), len(frame))
         require_memory(32 * _PART_ROWS * len(self.terms), "This formula", "Use fewer terms.")
         self._orthonormalise()
+
+    def _require_few(self, n_terms: int, n_rows: int) -> None:
+        if not 0 < n_terms < min(n_rows, _MOST_TERMS + 2):
+            raise ValueError(
+                f"The formula {quoted(self.formula.text)} makes {counted(n_terms, 'term')} or more "
+                f"of {counted(n_rows, 'row')}. It needs fewer terms than rows, and from 1 to "
+                f"{_MOST_TERMS:,}."
+            )
+
+    def _fewest_terms(self, frame: pd.DataFrame) -> int:
+        """From each factor's own width, before any is encoded or crossed with another."""
+        maker, terms = self._maker(frame), self.formula.parsed
+        tools = require("formulaic.utils.stateful_transforms", "effects", "Estimating effects")
+        widths = {}  # with and without a group to compare with
+        for factor in {factor for term in terms for factor in term.factors}:
+            with _blaming(self.formula.text):
+                if factor.eval_method.value == "lookup":
+                    values = maker.layered_context[factor.expr]
+                else:
+                    values = tools.stateful_eval(factor.expr, maker.layered_context, {}, {}, None)
+                kind = getattr(getattr(values, "__formulaic_metadata__", None), "kind", None)
+                values = getattr(values, "__wrapped__", values)
+                own = pd.DataFrame(values if isinstance(values, dict) else np.c_[values])
+                if own.dtypes.iloc[0].kind == "O" or (kind and kind.value == "categorical"):
+                    widths[factor] = (n_groups := own.iloc[:, 0].nunique()), n_groups - 1
+                else:
+                    widths[factor] = own.shape[1], own.shape[1]
+        whole, reduced = (
+            [math.prod(int(widths[factor][at]) for factor in term.factors) for term in terms]
+            for at in (0, 1)
+        )
+        return max(1, *whole, sum(reduced))
+
+    def _maker(self, frame: pd.DataFrame) -> Any:
+        makers = require("formulaic.materializers", "effects", "Estimating effects")
+        return makers.PandasMaterializer(self._plain(frame), context={})
 
     def _made(
         self, frame: pd.DataFrame, spec: Any, may_lack: bool = True
     ) -> tuple[Any, Any, Array]:
         """The terms, how they were made, and which rows have a value for each group."""
         with _blaming(self.formula.text):
-            makers = require("formulaic.materializers", "effects", "Estimating effects")
-            maker = makers.PandasMaterializer(self._plain(frame), context={})
+            maker = self._maker(frame)
             made = maker.get_model_matrix(spec, output="sparse", na_action="ignore")
             has_terms = np.ones(len(frame), bool)
             for code, (_, state) in made.model_spec.encoder_state.items():
@@ -167,23 +201,28 @@ class Design:
         """Before `evaluate`: a row's terms must be the same when it stands alone."""
         ends = (own.argsort().iloc[[0, -1]] for _, own in self.frame.items())
         for row in {0, *chain.from_iterable(ends)}:
-            alone, among = self.evaluate(self.frame.iloc[[row]]), self._matrix[[row]].toarray()
+            alone, among = self.evaluate(self.frame.iloc[[row]]), self.matrix[[row]].toarray()
             if not (is_same := np.isclose(alone, among)[0]).all():
                 raise ValueError(
                     f"The term {quoted(self.terms[is_same.argmin()])} depends on other rows, so "
                     "it means nothing at new values. Write its number out, or make it a covariate."
                 )
 
-    def _orthonormalise(self) -> None:
+    def triangle(self, rows: Array) -> Array:
+        """R of the QR decomposition of these rows' terms."""
         triangle: Any = np.zeros((0, len(self.terms)))
-        for start in range(0, len(self.frame), _PART_ROWS):
-            values = self._matrix[start : start + _PART_ROWS].toarray()
+        for start in range(0, len(rows), _PART_ROWS):
+            values = self.matrix[rows[start : start + _PART_ROWS]].toarray()
             if not (is_finite := np.isfinite(values).all(axis=0)).all():
                 raise ValueError(
                     f"The term {quoted(self.terms[is_finite.argmin()])} is infinite or undefined "
                     "for some rows."
                 )
             triangle = np.linalg.qr(np.vstack([triangle, values]), mode="r")
+        return triangle
+
+    def _orthonormalise(self) -> None:
+        triangle = self.triangle(np.arange(len(self.frame)))
         self._scales = np.where(triangle.any(axis=0), np.linalg.norm(triangle, axis=0), 1)
         _, sizes, directions = np.linalg.svd(triangle / self._scales)
         is_kept = sizes > _ROUNDING * sizes[0]
@@ -191,7 +230,7 @@ class Design:
         self.basis: Array = directions[is_kept].T / sizes[is_kept] / self._scales[:, None]
 
     def rows(self, rows: slice) -> Array:
-        return self._matrix[rows] @ self.basis
+        return self.matrix[rows] @ self.basis
 
     def can_estimate(self, contrasts: Array) -> Array:
         """Whether the data determine each of these weighted sums of the terms' coefficients."""

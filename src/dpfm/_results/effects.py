@@ -1,29 +1,31 @@
 """How the factors' shares differ with covariates: effects, and expected shares."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from dpfm._data.column_types import as_groups, typed
 from dpfm._data.joining import in_row_order
 from dpfm._data.matching import as_text, group_key
 from dpfm._posterior import Posterior
-from dpfm._results import decisions
+from dpfm._results import curves
+from dpfm._results.corpus import Corpus
 from dpfm._results.covariates import covariate_names, gather
+from dpfm._results.curves import PERIOD_COLUMNS, Curves, is_curve
 from dpfm._results.design import Design, Formula
-from dpfm._results.regression import Corpus, Regression, regress
+from dpfm._results.regression import Regression
 from dpfm._results.unmixing import Unmixing
 from dpfm._utils.checks import real_number
+from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note, quoted
 
-MOST_STEPS = 12  # a number or a date with no more values than this is shown as groups
-CURVE_POINTS = 50
+_FORMULA_POINTS = 50
 _AVERAGED_ROWS = 5000
-_RESULTS = ("factor", "name", "estimate", "std_error", "lower", "upper")
+RESULTS = ("factor", "name", "estimate", "std_error", "lower", "upper", *PERIOD_COLUMNS)
 
 
 class Study:
@@ -33,7 +35,7 @@ class Study:
         self, posterior: Posterior, X: Any, covariates: Any, by: Any, formula: Any, cluster: Any
     ) -> None:
         """The covariates are those of ``formula``, or else of ``by``, or else all."""
-        self.posterior, self.corpus = posterior, Corpus(posterior.columns, X)
+        self.posterior, self.corpus = posterior, Corpus(posterior, X)
         X, self.by, self.formula = self.corpus.X, [] if by is None else _as_names(by), None
         if formula is not None:
             self.formula = Formula(formula, self.by + covariate_names(X, covariates))
@@ -61,23 +63,23 @@ class Study:
                     raise
                 note(f"{error} It is left out.")
         self.frame = pd.DataFrame(columns, found.index)
-        if len(decisions.classes(posterior)):
-            note(
-                "A classifier's topics have seen its labels, so an effect of those labels, or of "
-                "anything that goes with them, is inflated. Fit a model without labels."
-            )
 
-    def usable(self, names: list[str]) -> Array:
+    def usable(self, names: list[str], unmixing: Unmixing) -> Array:
         """Which rows have counts and all these covariates. The others are counted in a note."""
         gaps = self.frame[names].isna()
         causes = [quoted(name) for name in names if gaps[name].any()]
         is_missing = gaps.any(axis=1).to_numpy()
         if self.clusters is not None and (self.clusters < 0).any():
             is_missing, causes = is_missing | (self.clusters < 0), [*causes, "their cluster"]
-        is_empty = ~self.corpus.is_filled & ~is_missing
-        reasons = [f"{is_missing.sum():,} without {' or '.join(causes)}"] * bool(causes)
-        reasons += [f"{is_empty.sum():,} without counts"] * bool(is_empty.any())
-        is_kept = ~is_missing & ~is_empty
+        is_kept, reasons = np.ones(len(gaps), bool), []
+        for cause, lacks in [
+            (" or ".join(causes), is_missing),
+            ("counts", self.corpus.patterns == 0),
+            ("the kinds of columns that tell the topics apart", unmixing.is_blind()),
+        ]:
+            if n_rows := (is_kept & lacks).sum():
+                reasons.append(f"{n_rows:,} without {cause}")
+            is_kept &= ~lacks
         if not is_kept.any():
             raise ValueError(f"No row can be used: there are {' and '.join(reasons)}.")
         if reasons:
@@ -90,15 +92,38 @@ class Study:
             raise ValueError(
                 f"Layer {layer} has, or rests on, only one active factor, so no share can differ."
             )
-        return Unmixing(self.posterior, layer)
+        return Unmixing(self.posterior, layer, self.corpus)
 
-    def design(self, frame: pd.DataFrame) -> Design:
-        return Design(self.formula, frame) if self.formula else plain_design(frame)
+    def _rows(self, frame: pd.DataFrame) -> tuple[Array, Array | None]:
+        is_kept = self.frame.index.isin(frame.index)
+        return is_kept, None if self.clusters is None else pd.factorize(self.clusters[is_kept])[0]
 
-    def regress(self, design: Design, unmixing: Unmixing) -> Regression:
-        is_kept = self.frame.index.isin(design.frame.index)
-        clusters = None if self.clusters is None else pd.factorize(self.clusters[is_kept])[0]
-        return regress(self.corpus, is_kept, design, unmixing, clusters)
+    def regress(self, design: Design, unmixing: Unmixing, contrasts: Array) -> Regression:
+        is_kept, clusters = self._rows(design.frame)
+        return Regression(unmixing, is_kept, design, clusters, contrasts)
+
+    def curves(self, frame: pd.DataFrame, unmixing: Unmixing, fewest: int = 1) -> Curves:
+        is_kept, clusters = self._rows(frame)
+        return Curves(unmixing, is_kept, frame, clusters, fewest)
+
+    def table(
+        self, layer: int, level: float, lines: pd.DataFrame, found: dict[str, Array], n_rows: int
+    ) -> pd.DataFrame:
+        """``found`` has each further column, as ``lines`` by factors."""
+        if (is_lone := np.isnan(found["std_error"]).any(axis=1)).any():
+            unit = "row" if self.clusters is None else "cluster"
+            names = (", ".join(map(str, own)) for own in lines[is_lone].to_numpy())
+            note(
+                f"There is no interval or test for {listed(names, 6)}: a single {unit} decides "
+                f"the estimate, so nothing shows how much it varies from {unit} to {unit}."
+            )
+        factors = np.flatnonzero(self.posterior.layers[layer].active)
+        heads = {"factor": factors, "name": self.posterior.factor_names(layer)[factors]}
+        table = pd.DataFrame(heads).merge(lines, how="cross")
+        for name, values in found.items():
+            table[name] = np.broadcast_to(values, (len(lines), len(factors))).T.ravel()
+        table.attrs = {"layer": int(layer), "level": level, "n_rows": n_rows}
+        return table
 
 
 def _cluster_numbers(cluster: Any, n_rows: int) -> Array:
@@ -108,23 +133,6 @@ def _cluster_numbers(cluster: Any, n_rows: int) -> Array:
             f"cluster must be a covariate's name, or a value for each of {counted(n_rows, 'row')}."
         )
     return as_groups(pd.Series(np.asarray(cluster, object))).cat.codes.to_numpy()
-
-
-def _labelled(
-    posterior: Posterior,
-    layer: int,
-    level: float,
-    fit: Regression,
-    lines: pd.DataFrame,
-    sums: Array,
-) -> pd.DataFrame:
-    """``lines`` say what each of the ``sums`` of coefficients stands for."""
-    factors = np.repeat(fit.factors, len(lines))
-    heads = pd.DataFrame({"factor": factors, "name": posterior.factor_names(layer)[factors]})
-    lines = lines.iloc[np.tile(np.arange(len(lines)), len(fit.factors))].reset_index(drop=True)
-    table = pd.concat([heads, lines, fit.estimate(sums, level)], axis=1)
-    table.attrs = {"layer": int(layer), "level": level, "n_rows": len(fit.design.frame)}
-    return table
 
 
 def _level(level: Any) -> float:
@@ -142,19 +150,16 @@ def effects(
 ) -> pd.DataFrame:
     study = Study(posterior, X, covariates, None, "" if formula is None else formula, cluster)
     level, names, unmixing = _level(level), list(study.frame), study.unmixing(layer)
-    frame = study.frame[study.usable(names)]
+    frame = study.frame[study.usable(names, unmixing)]
     if constant := [name for name in names if frame[name].nunique() < 2]:
         raise ValueError(f"The covariate {quoted(constant[0])} is the same in every usable row.")
-    design = study.design(frame)
+    assert study.formula
+    design = Design(study.formula, frame)
     design.require_distinct_terms()
-    fit, terms = study.regress(design, unmixing), pd.DataFrame({"term": design.terms})
-    is_shown = (terms.term != "Intercept").to_numpy()
-    table = _labelled(posterior, layer, level, fit, terms[is_shown], np.eye(len(terms))[is_shown])
-    ratios = table.estimate.abs() / np.maximum(table.std_error, 1e-12)
-    table["p_value"] = 2 * stats.t.sf(ratios, fit.freedom)
-    by_term = table.p_value.to_numpy().reshape(len(fit.factors), -1)
-    table["q_value"] = stats.false_discovery_control(by_term, axis=0).ravel()
-    return table
+    is_shown = np.array(design.terms) != "Intercept"
+    found = study.regress(design, unmixing, np.eye(len(is_shown))[is_shown]).effects(level)
+    terms = pd.DataFrame({"term": design.terms})[is_shown]
+    return study.table(layer, level, terms, found, len(design.frame))
 
 
 def _as_names(by: Any) -> list[str]:
@@ -166,48 +171,37 @@ def _as_names(by: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def is_curve(column: pd.Series) -> bool:
-    return not isinstance(column.dtype, pd.CategoricalDtype) and column.nunique() > MOST_STEPS
-
-
-def plain_design(frame: pd.DataFrame) -> Design:
-    """A mean for each group, and a spline along each number or date, all crossed.
+def group_design(frame: pd.DataFrame) -> Design:
+    """A mean for each combination of groups.
 
     Columns go by their places, since a name from a file must not become part of a formula.
     """
-    freedom = int(np.clip(round(len(frame) ** 0.25) + 1, 3, 10))
-    parts = [
-        f"bs(x{at}, df={freedom})" if is_curve(frame[name]) else f"C(x{at})"
-        for at, name in enumerate(frame)
-    ]
-    for name in frame:
-        if not is_curve(frame[name]) and (n_groups := frame[name].nunique()) > len(frame) / 2:
-            raise ValueError(
-                f"The covariate {quoted(name)} has {n_groups:,} groups in {len(frame):,} rows, "
-                "which are too many to compare."
-            )
-    return Design(Formula(" * ".join(parts), ()), by_place(frame))
+    formula = " * ".join(f"C(x{at})" for at in range(frame.shape[1]))
+    return Design(Formula(formula, ()), by_place(frame))
 
 
 def by_place(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis([f"x{at}" for at in range(frame.shape[1])], axis=1)
 
 
-def between(first: Any, last: Any) -> pd.Series:
+def _between(first: Any, last: Any) -> pd.Series:
     if not isinstance(first, pd.Timestamp):
-        return pd.Series(np.linspace(first, last, CURVE_POINTS))
+        return pd.Series(np.linspace(first, last, _FORMULA_POINTS))
     start, length = first.asm8, last.asm8 - first.asm8  # pandas 2 has no range before 1677
-    dates = pd.Series(start + length * np.linspace(0, 1, CURVE_POINTS))
-    is_long = length >= np.timedelta64(CURVE_POINTS, "D")
+    dates = pd.Series(start + length * np.linspace(0, 1, _FORMULA_POINTS))
+    is_long = length >= np.timedelta64(_FORMULA_POINTS, "D")
     return dates.dt.round("D" if is_long else "s").clip(first, last)
 
 
-def _values(column: pd.Series, given: Any, has_formula: bool) -> pd.Series:
+def _values(frame: pd.DataFrame, name: str, given: Any, has_formula: bool) -> pd.Series:
     """Only the user's own formula can say what lies beyond the data, or between their groups."""
+    column = frame[name]
     if given is None:
-        if is_curve(column):
-            return between(column.min(), column.max())
-        return column.drop_duplicates().sort_values()
+        if not is_curve(column):
+            return column.drop_duplicates().sort_values()
+        if has_formula:
+            return _between(column.min(), column.max())
+        return pd.Series(curves.points(frame, name))
     values = pd.Series(given if np.ndim(given) else [given], name=column.name)
     if isinstance(column.dtype, pd.CategoricalDtype):
         groups = {group_key(as_text(group)): group for group in column.unique()}
@@ -256,31 +250,52 @@ def expected_shares(
     level, shown, at = _level(level), study.by, {} if at is None else at
     if not isinstance(at, Mapping) or not set(at) <= set(shown):
         raise ValueError(f"at must be a dict of values for some of {listed(shown)}; got {at!r}.")
-    unmixing, frame = study.unmixing(layer), study.frame[study.usable(list(study.frame))]
-    design = study.design(frame)
-    design.require_own_values()
-    frame = frame.loc[design.frame.index]
-    values = [_values(frame[name], at.get(name), formula is not None) for name in shown]
+    unmixing, design = study.unmixing(layer), None
+    frame = study.frame[study.usable(list(study.frame), unmixing)]
+    if study.formula:
+        design = Design(study.formula, frame)
+        design.require_own_values()
+        frame = design.frame
+    frame, along = frame[shown], [name for name in shown if is_curve(frame[name])]
+    for name in frame.columns.drop(along) if design is None else ():
+        if (n_groups := frame[name].nunique()) > len(frame) / 2:
+            raise ValueError(
+                f"The covariate {quoted(name)} has {n_groups:,} groups in {len(frame):,} rows, "
+                "which are too many to compare."
+            )
+    values = [_values(frame, name, at.get(name), formula is not None) for name in shown]
+    n_lines = math.prod(map(len, values)) * len(unmixing.factors)
+    require_memory(200 * n_lines, f"A table of {n_lines:,} lines", "Compare by fewer covariates.")
+    if design is None and not along:
+        design = group_design(frame)
     grid = pd.MultiIndex.from_product(values, names=shown).to_frame(index=False)
-    if formula is None:
-        grid = grid[_is_seen(frame, grid, at)]
-    sums = _margins(design, by_place(grid) if formula is None else grid)
-    if not (is_known := design.can_estimate(sums)).any():
+    if design is None:
+        is_known = _is_seen(frame, grid, along, at)
+    else:
+        sums = _margins(design, grid if study.formula else by_place(grid))
+        is_known = design.can_estimate(sums)
+    if (grid := grid[is_known]).empty:
         raise ValueError(f"The data do not determine the shares by {listed(shown)}.")
-    lines = grid[is_known].rename(columns=lambda name: name + "_" * (name in _RESULTS))
+    found = study.regress(design, unmixing, sums[is_known]).shares(level) if design else {}
+    if along:
+        smooth = study.curves(frame, unmixing)
+        found = found or smooth.shares(grid, level)
+        found |= smooth.periods(smooth.period_numbers(grid)) if len(along) == 1 else {}
+    lines = grid.rename(columns=lambda name: name + "_" * (name in RESULTS))
     for name in lines.select_dtypes(float):
         if ((lines[name] % 1 == 0) & (lines[name].abs() < 2**53)).all():
             lines[name] = lines[name].astype(np.int64)
-    fit = study.regress(design, unmixing)
-    return _labelled(posterior, layer, level, fit, lines, sums[is_known])
+    return study.table(layer, level, lines, found, len(frame))
 
 
-def _is_seen(frame: pd.DataFrame, grid: pd.DataFrame, at: Mapping[str, Any]) -> Array:
-    """A group's curve goes only as far as its own rows do."""
-    curves = [name for name in frame if is_curve(frame[name])]
-    groups, is_seen = [name for name in frame if name not in curves], np.ones(len(grid), bool)
-    for name in set(curves) - set(at) if groups else ():
+def _is_seen(
+    frame: pd.DataFrame, grid: pd.DataFrame, along: list[str], at: Mapping[str, Any]
+) -> Array:
+    """A group's curve goes only as far as its own rows do, unless ``at`` asks for more."""
+    groups, is_seen = list(frame.columns.drop(along)), np.ones(len(grid), bool)
+    for name in along if groups else ():
         ranges = frame.groupby(groups, observed=True)[name].agg(["min", "max"])
         own = ranges.reindex(grid.set_index(groups).index)
-        is_seen &= grid[name].between(own["min"].to_numpy(), own["max"].to_numpy()).to_numpy()
+        is_within = grid[name].between(own["min"].to_numpy(), own["max"].to_numpy())
+        is_seen &= (own["min"].notna() if name in at else is_within).to_numpy()
     return is_seen

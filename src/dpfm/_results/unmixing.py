@@ -2,13 +2,20 @@
 
 With Psi as topics by columns, a row's expected frequencies are f = s Psi. So with
 W = diag(1 / the corpus's frequencies), s = f W Psi' (Psi W Psi')^-1 is unbiased however short the
-row. Idle topics are left out.
+row. Idle topics are left out. W also weighs each kind of column by its part of the counts.
 """
 
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
 
 from dpfm._model import as_shares
 from dpfm._posterior import Posterior
+from dpfm._results.corpus import BATCH_ROWS, Corpus
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note
 
@@ -16,55 +23,113 @@ _ALIKE = 1000  # the inflation of a topic's variance at which the others all but
 
 
 class Unmixing:
-    """``matrix`` is columns by ``factors``, which are the active ones of a layer."""
+    """`frequencies` times ``matrix`` are shares of ``factors``, the active ones of a layer."""
 
-    def __init__(self, posterior: Posterior, layer: int) -> None:
-        if posterior.structure.kinds:
-            raise ValueError(
-                "Effects and comparisons need a model without kinds of columns. Fit one to a "
-                "single kind, or to all columns without their kinds."
-            )
-        bottom = posterior.layers[0]
-        self._draws = [draw.loadings[0] for draw in posterior.chains[0]]
+    def __init__(self, posterior: Posterior, layer: int, corpus: Corpus) -> None:
+        bottom, blocks = posterior.layers[0], posterior.structure.seen
+        self._posterior, self._corpus = posterior, corpus
+        self._kinds = [block.inputs for block in blocks]
         self._numbers = np.flatnonzero(bottom.active)
         self._topics = bottom.components[self._numbers]
-        self._weights = 1 / (as_shares(bottom.prevalence[self._numbers]) @ self._topics)
-        weighted = self._topics * self._weights
-        products = weighted @ self._topics.T
-        self._inverse = np.linalg.pinv(products, 1e-10, hermitian=True)
-        is_lost = np.diag(self._inverse @ products) < 0.999
-        is_alike = is_lost | (np.diag(self._inverse) * np.diag(products) > _ALIKE)
-        if layer == 0 and is_alike.any():
+        self._prevalence = as_shares(bottom.prevalence[self._numbers])
+        self._weights = 1 / (self._prevalence @ self._topics)
+        for block in blocks:
+            self._weights[block.inputs] *= block.share
+        self._weighted = np.ascontiguousarray((self._topics * self._weights).T)
+        self._products = np.array([self._topics[:, at] @ self._weighted[at] for at in self._kinds])
+        self._inverse, self._is_alike = _inverted(self._products.sum(axis=0))
+        if layer == 0 and self._is_alike.any():
             note(
-                f"Topics {self._numbers[is_alike][:8].tolist()} are nearly mixtures of others, so "
-                "their effects are hard to tell apart. Fit fewer topics."
+                f"Topics {self._numbers[self._is_alike][:8].tolist()} are nearly mixtures of "
+                "others, so their effects are hard to tell apart. Fit fewer topics."
             )
-        self._to_topics = weighted.T @ self._inverse
+        self._to_topics = self._weighted @ self._inverse
         self._ascent = _ascent(posterior, layer)
         self.factors = np.flatnonzero(posterior.layers[layer].active)
-        self.matrix: Array = self._to_topics @ self._ascent
+        self.matrix: Array = self._extended(self._to_topics @ self._ascent)
 
-    def covariances(self, frequencies: Array) -> Array:
-        """How doubt about the topics moves ``frequencies @ matrix``: factors by lines by lines.
+    def _solver(self, pattern: Any) -> tuple[Array, Array]:
+        return _inverted(self._products[pattern & self._corpus.bits > 0].sum(axis=0))
+
+    def is_blind(self) -> Array:
+        """Whether each row lacks the kinds of columns that tell some topics apart."""
+        patterns, places = np.unique(self._corpus.patterns, return_inverse=True)
+        return np.array([(self._solver(own)[1] > self._is_alike).any() for own in patterns])[places]
+
+    def frequencies(
+        self, is_kept: Array, size: int = BATCH_ROWS
+    ) -> Iterator[tuple[slice, csr_array]]:
+        """Batches of the kept rows, with their places among those.
+
+        A kind that a row lacks is taken to be as its other kinds predict. To keep the row sparse,
+        it is given as shares, in further columns: one for each kind and topic.
+        """
+        done, bits = 0, self._corpus.bits
+        for batch, patterns in self._corpus.frequencies(is_kept, size):
+            if len(bits) > 1:
+                shares = batch @ self._weighted
+                for pattern in np.unique(patterns):
+                    shares[patterns == pattern] @= self._solver(pattern)[0]
+                lacking = (csr_array(shares * (patterns & bit == 0)[:, None]) for bit in bits)
+                batch = sparse.hstack([batch, *lacking], format="csr")
+            yield slice(done, done := done + batch.shape[0]), batch
+
+    def _extended(self, table: Array) -> Array:
+        """A line for each column, and then for each of the further ones of `frequencies`."""
+        if len(self._kinds) == 1:
+            return table
+        return np.vstack([table, *(self._topics[:, at] @ table[at] for at in self._kinds)])
+
+    def variances(self, frequencies: Any) -> Array:
+        """How much doubt about the topics moves ``frequencies @ matrix``.
 
         To first order, a change D in Psi moves the shares s by
         ((f - s Psi) W D' - s D W Psi') (Psi W Psi')^-1. D varies between the stored draws, and
         within each as a Dirichlet.
         """
-        shares = frequencies @ self._to_topics
-        left_over = np.ascontiguousarray(((frequencies - shares @ self._topics) * self._weights).T)
-        moves, sizes = [], []
-        for draw in self._draws:
-            counts = draw.counts()[:, self._numbers]
-            sizes.append(size := draw.totals[self._numbers] + draw.prior * draw.n_inputs)
-            pull = (counts.T @ left_over + draw.prior * left_over.sum(axis=0)).T / size
-            mixed = counts @ (shares / size).T + draw.prior * (shares / size).sum(axis=1)
-            moves.append(pull @ self._inverse @ self._ascent - mixed.T @ self.matrix)
-        centred = (moves - np.mean(moves, axis=0)).transpose(2, 1, 0)
-        between = centred @ centred.transpose(0, 2, 1) / max(1, len(moves) - 1)
-        spread = self._topics @ self.matrix**2 - (self._topics @ self.matrix) ** 2
-        spread = spread.clip(0) / (np.mean(sizes, axis=0)[:, None] + 1)
-        return between + (shares * spread.T[:, None]) @ shares.T
+        draws = [draw.loadings[0] for draw in self._posterior.chains[0]]
+        matrix, solved, moves = self.matrix[: len(self._weights)], self._inverse @ self._ascent, []
+        for draw in draws:
+            drawn = draw.mean()[:, self._numbers].astype(float)
+            pulled = drawn @ solved * self._weights[:, None]
+            move = pulled - self._to_topics @ (self._topics @ pulled + drawn.T @ matrix)
+            moves.append(frequencies @ self._extended(move))
+        between = np.var(moves, axis=0) * len(draws) / max(1, len(draws) - 1)
+        sizes = np.mean([draw.sizes()[:, self._numbers] for draw in draws], axis=0)
+        spread = sum(
+            (self._topics[:, at] @ matrix[at] ** 2 - (self._topics[:, at] @ matrix[at]) ** 2)
+            / (size[:, None] + 1)
+            for at, size in zip(self._kinds, sizes, strict=True)
+        )
+        return between + (frequencies @ self._extended(self._to_topics)) ** 2 @ np.abs(spread)
+
+    def leaks(self, heaviest: Array, totals: Array) -> Array:
+        """The most that a classifier's labels can add to weighted sums of rows' shares.
+
+        A label draws its row's tokens into its class's topics, which then resemble that row. The
+        model keeps neither rows nor labels, so this is the worst case: that each topic was made of
+        the rows with the ``heaviest`` weight, until the ``totals`` of one sign are used up.
+        """
+        if all(block.is_seen for block in self._posterior.structure.blocks):
+            return np.zeros((len(heaviest), len(self.factors)))
+        n_rows = self._posterior.n_rows * self._prevalence
+        weights = np.minimum(heaviest[:, None], totals[:, None] / n_rows)
+        return weights * self._likeness @ np.abs(self._inverse @ self._ascent)
+
+    @cached_property
+    def _likeness(self) -> Array:
+        """What a token of each topic adds to f W Psi' of its own row, times the topic's size."""
+        sums, squares = np.zeros((2, len(self._weights)))
+        for batch, _ in self._corpus.frequencies(self._corpus.patterns > 0, BATCH_ROWS):
+            sums, squares = sums + batch.sum(axis=0), squares + batch.power(2).sum(axis=0)
+        return squares / np.maximum(sums, 1e-300) @ self._weighted
+
+
+def _inverted(products: Array) -> tuple[Array, Array]:
+    """The inverse, and which topics are nearly mixtures of the others."""
+    inverse = np.linalg.pinv(products, 1e-10, hermitian=True)
+    is_lost = np.diag(inverse @ products) < 0.999
+    return inverse, is_lost | (np.diag(inverse) * np.diag(products) > _ALIKE)
 
 
 def _ascent(posterior: Posterior, layer: int) -> Array:

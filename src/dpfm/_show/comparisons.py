@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 
 from dpfm._posterior import Posterior
-from dpfm._results.effects import Study, between, by_place, is_curve, plain_design
+from dpfm._results.curves import Scale, as_numbers, is_curve
+from dpfm._results.effects import Study, by_place, group_design
 from dpfm._results.unmixing import Unmixing
 from dpfm._show.effect_figures import as_labels
+from dpfm._utils.native import Array
 from dpfm._utils.notes import listed, note
 
-_FEWEST_ROWS = 10  # in a group that is shown, and at or beyond each end of a curve
-_MOST_GROUPS = 30
+_FEWEST_ROWS = 10  # behind each number that is shown
+_MOST_GROUPS, _MOST_POINTS = 30, 100
 
 
 def summarise(
@@ -60,29 +62,72 @@ def _compare(study: Study, name: str, unmixings: list[Unmixing]) -> dict[str, An
     column = study.frame[name]
     if column.count() < 2 * _FEWEST_ROWS:
         return None
-    is_kept = study.usable([name])
-    if is_curve(column[is_kept]):
-        ordered = column[is_kept].sort_values()
-        first, last = ordered.iloc[_FEWEST_ROWS - 1], ordered.iloc[-_FEWEST_ROWS]
-        if first >= last:
-            return None
-        values = between(first, last)
-        details = {"places": ((values - first) / (last - first)).round(4).tolist()}
-    else:
-        sizes = column[is_kept].value_counts()
-        large = sizes[sizes >= _FEWEST_ROWS].head(_MOST_GROUPS)
-        if len(large) < 2:
-            return None
-        is_kept &= column.isin(large.index).to_numpy()
-        values = large.index.to_series().sort_values()
-        details = {"hidden": int((sizes > 0).sum()) - len(large)}
-    own = column[is_kept].to_frame()
-    design = plain_design(own if "places" in details else own.astype("category"))
-    sums, layers = design.evaluate(by_place(values.to_frame())), []
+    column = column[study.usable([name], unmixings[0])]
+    found = (_along if is_curve(column) else _by_group)(study, column, unmixings)
+    return found and found | {"name": name}
+
+
+def _by_factor(unmixing: Unmixing, values: Array) -> dict[int, Any]:
+    """``values`` has the factors last. JSON has no NaN."""
+    plain = values.round(5).astype(object)
+    plain[np.isnan(values)] = None
+    return dict(zip(unmixing.factors.tolist(), plain.T.tolist(), strict=True))
+
+
+def _lines(unmixing: Unmixing, found: dict[str, Array]) -> dict[int, Any]:
+    return _by_factor(unmixing, np.array([found[own] for own in ("estimate", "lower", "upper")]))
+
+
+def _by_group(study: Study, column: pd.Series, unmixings: list[Unmixing]) -> dict[str, Any] | None:
+    sizes = column.value_counts()
+    large = sizes[sizes >= _FEWEST_ROWS].head(_MOST_GROUPS)
+    if len(large) < 2:
+        return None
+    values = large.index.to_series().sort_values()
+    design = group_design(column[column.isin(large.index)].astype("category").to_frame())
+    sums = design.evaluate(by_place(values.to_frame()))
+    return {
+        "rows": len(design.frame),
+        "hidden": int((sizes > 0).sum()) - len(large),
+        "labels": as_labels(values),
+        "layers": [_lines(own, study.regress(design, own, sums).shares(0.95)) for own in unmixings],
+    }
+
+
+def _points(column: pd.Series) -> pd.Series:
+    """Means of neighbouring values, and too few to solve for any one row."""
+    ordered = np.sort(as_numbers(column))
+    windows = np.lib.stride_tricks.sliding_window_view(ordered, _FEWEST_ROWS)
+    means = np.append(windows[:: _FEWEST_ROWS // 2].mean(axis=1), windows[-1].mean())
+    is_date = column.dtype.kind == "M"
+    unit = 86400 if is_date and not (ordered % 86400).any() else 1
+    if is_date or not (ordered % 1).any():
+        means = (means / unit).round() * unit
+    means = Scale(means).points(_MOST_POINTS) if np.ptp(means) else means[:1]
+    return pd.Series(means.astype(np.int64).astype("datetime64[s]") if is_date else means)
+
+
+def _along(study: Study, column: pd.Series, unmixings: list[Unmixing]) -> dict[str, Any] | None:
+    if len(column) < 2 * _FEWEST_ROWS or len(points := _points(column)) < 2:
+        return None
+    layers, means, grid = [], [], points.to_frame(column.name)
     for unmixing in unmixings:
-        table = study.regress(design, unmixing).estimate(sums, 0.95)
-        lines = table[["estimate", "lower", "upper"]].clip(0, 1).round(5).to_numpy()
-        by_factor = lines.reshape(-1, len(values), 3).tolist()
-        layers.append(dict(zip(unmixing.factors.tolist(), by_factor, strict=True)))
-    labels = as_labels(values, rounded="places" in details)
-    return details | {"name": name, "rows": len(own), "labels": labels, "layers": layers}
+        curves = study.curves(column.to_frame(), unmixing, _FEWEST_ROWS)
+        layers.append(_lines(unmixing, curves.shares(grid, 0.95)))
+        starts, ends, own = curves.periods().values()
+        means.append(_by_factor(unmixing, own))
+    # The outermost values are single rows', so the first and last periods are left open.
+    first, last = points.iloc[[0, -1]].to_numpy()
+    edges = np.column_stack([starts, ends]).clip(first, last).ravel()
+    values = pd.Series(np.append(points, edges))
+    places = (as_numbers(values) - as_numbers(first)) / np.ptp(as_numbers(points))
+    labels, size = as_labels(values, np.diff(as_numbers(points)).min()), len(points)
+    return {
+        "rows": len(column),
+        "places": places[:size].round(4).tolist(),
+        "labels": labels[:size],
+        "periods": places[size:].round(4).reshape(-1, 2).tolist(),
+        "periodLabels": np.reshape(labels[size:], (-1, 2)).tolist(),
+        "layers": layers,
+        "means": means,
+    }

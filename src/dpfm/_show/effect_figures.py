@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dpfm._data.matching import as_text
-from dpfm._results.effects import is_curve
+from dpfm._results.curves import PERIOD_COLUMNS, is_curve
+from dpfm._results.effects import RESULTS
 from dpfm._show import canvas
 from dpfm._show.canvas import BLUE, GREY
 from dpfm._utils.escaping import printable
@@ -16,15 +17,14 @@ from dpfm._utils.notes import listed
 _COLOURS = (BLUE, "#d97706", "black", GREY, "#0f766e")
 _DASHES = ("-", "--", ":", "-.")
 _MOST_CURVES = 12
-_RESULTS = ["factor", "name", "features", "estimate", "std_error", "lower", "upper"]
 
 
-def as_labels(values: pd.Series, rounded: bool = False) -> list[str]:
-    """``rounded`` is for the points of a curve, which need only differ from their neighbours."""
+def as_labels(values: pd.Series, step: float = 0) -> list[str]:
+    """The points of a curve need only the digits that show the smallest ``step`` between them."""
     if values.dtype.kind == "M":
         return list(values.astype(str))
-    if rounded:
-        digits = max(0, -int(np.floor(np.log10(np.ptp(values) / len(values)))))
+    if step:
+        digits = max(0, -int(np.floor(np.log10(step))))
         return [f"{value:.{digits}f}" for value in values]
     return [as_text(value)[:240] for value in values]
 
@@ -81,7 +81,7 @@ def forest(lines: pd.DataFrame, captions: list[str], ax: Any) -> Any:
 
 
 def shares(lines: pd.DataFrame, ax: Any) -> Any:
-    by = lines.drop(columns=_RESULTS, errors="ignore")
+    by = lines.drop(columns=[*RESULTS, "features"], errors="ignore")
     along = next((name for name in by if by[name].dtype.kind in "ifM" and is_curve(by[name])), None)
     groups = [[f"{name} = {own}" for own in as_labels(by[name])] for name in by if name != along]
     labels = [", ".join(own) for own in zip(*groups, strict=True)] or [""] * len(lines)
@@ -93,14 +93,19 @@ def shares(lines: pd.DataFrame, ax: Any) -> Any:
     curves = lines.sort_values(along).groupby(pd.Series(labels, lines.index))
     if len(curves) > _MOST_CURVES:
         raise ValueError(f"The table has {len(curves)} curves. Choose up to {_MOST_CURVES}.")
-    ax, drawn = canvas.axes(ax, 6.5, 3.6), []
+    ax, drawn, has_periods = canvas.axes(ax, 6.5, 3.6), [], set(PERIOD_COLUMNS) <= set(lines)
     for at, (_, own) in enumerate(curves):
         colour, dashes = _COLOURS[at % len(_COLOURS)], _DASHES[at % len(_DASHES)]
         ax.fill_between(own[along], own.lower, own.upper, color=colour, alpha=0.18, linewidth=0)
         drawn += ax.plot(own[along], own.estimate, color=colour, linestyle=dashes)
-    ax.axhline(0, color=GREY, linewidth=0.8)
+        if has_periods:
+            periods = own.drop_duplicates("period_start")
+            starts, ends, means = (periods[name] for name in PERIOD_COLUMNS)
+            ax.hlines(means, starts, ends, color=colour, alpha=0.5, linewidth=1)
+            ax.scatter(starts + (ends - starts) / 2, means, 9, colour, alpha=0.6, linewidths=0)
+    ax.set_ylim(bottom=0)
     ax.margins(x=0)
-    ax.set_ylabel(caption)
+    ax.set_ylabel(caption + "\nDots: means of periods" * has_periods)
     plain = canvas.plain()
     ax.set_xlabel(printable(str(along))[:60], **plain)
     if by[along].dtype.kind == "M":

@@ -9,9 +9,9 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def printable(text: str) -> str:
+def printable(text: str, kept: str = "") -> str:
     """With control characters spelt out, so that a name cannot steer a terminal or break a line."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _CONTROL.sub(lambda found: found[0] if found[0] in kept else ascii(found[0])[1:-1], text)
 
 
 def inert(cell: Any) -> Any:

@@ -5,13 +5,15 @@ import warnings
 from collections.abc import Iterable
 from itertools import islice
 
+from dpfm._utils.escaping import printable
+
 
 def note(message: str) -> None:
     """Warn, in the name of the first caller outside this package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__package__", None) and _is_ours(frame.f_globals):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(printable(message), UserWarning, stacklevel=level)
 
 
 def _is_ours(namespace: dict[str, str]) -> bool:
