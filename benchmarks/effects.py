@@ -1,4 +1,4 @@
-"""Effects of covariates: bias and coverage on simulations, two real corpora, time and memory."""
+"""Effects of covariates: bias, coverage and level on simulations and real corpora; their cost."""
 
 import argparse
 import tempfile
@@ -15,22 +15,29 @@ from scipy.special import softmax
 import dpfm
 from benchmarks.reporting import Table, in_new_process
 
-PARTS = ["simulations", "gadarian", "poliblog", "shards"]
+PARTS = ["simulations", "levels", "curves", "gadarian", "poliblog", "sotu", "shards"]
 _SHAMS = 20  # covariates without any effect, for each corpus
 _POLIBLOG = "rating + bs(day, df=10)"
+_DESIGNS = [
+    *(f"{size} rows" for size in (10, 20, 50, 100, 750)),
+    *("skewed", "interaction", "meta-topics"),
+    *(f"{size} of {total}" for size, total in [(2, 50), (5, 50), (25, 50), (3, 10), (10, 200)]),
+]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, nargs="?", help="a folder with gadarian and poliblog")
+    parser.add_argument("data", type=Path, nargs="?", help="a folder of corpora")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seeds", type=int, default=20, help="of the simulations")
+    parser.add_argument("--designs", nargs="+", choices=_DESIGNS, default=_DESIGNS)
+    parser.add_argument("--covariates", type=int, default=400, help="random ones, for each design")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the fitted models")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    warnings.filterwarnings("ignore", ".*(left out|are empty)")
+    warnings.filterwarnings("ignore", ".*(left out|are empty|The limits)")
     for part in arguments.parts:
-        if arguments.data or part not in ("gadarian", "poliblog"):
+        if arguments.data or part not in ("gadarian", "poliblog", "sotu"):
             globals()[part](arguments)
             print()
 
@@ -78,6 +85,7 @@ def _trial(arguments: argparse.Namespace, tokens: int, seed: int) -> pd.DataFram
             "estimate": lines.estimate.fillna(0).to_numpy(),  # an idle topic counts as a miss
             "covered": ((lines.lower <= truth) & (truth <= lines.upper)).to_numpy(),
             "alarms": ((null.lower > 0) | (null.upper < 0)).mean(),
+            "found": (lines.q_value < 0.05).to_numpy(),
             "naive": naive,
             "naive_covered": (naive - truth).abs() <= 1.96 * error,
         }
@@ -85,13 +93,98 @@ def _trial(arguments: argparse.Namespace, tokens: int, seed: int) -> pd.DataFram
 
 
 def simulations(arguments: argparse.Namespace) -> None:
-    heads = "Slope", "Coverage", "Null intervals without 0", "Slope, transform", "Its coverage"
-    table = Table("Tokens a row", *heads)
+    heads = "Slope", "Coverage", "Power", "Null intervals without 0"
+    table = Table("Tokens a row", *heads, "Slope, transform", "Its coverage")
     for tokens in (12, 25, 100):
         lines = pd.concat([_trial(arguments, tokens, seed) for seed in range(arguments.seeds)])
         ours, naive = (np.polyfit(lines.truth, lines[own], 1)[0] for own in ("estimate", "naive"))
-        rates = [f"{lines[own].mean():.1%}" for own in ("covered", "alarms", "naive_covered")]
-        table.add(tokens, f"{ours:.2f}", *rates[:2], f"{naive:.2f}", rates[2])
+        rates = [f"{lines[own].mean():.1%}" for own in ("covered", "found", "alarms")]
+        table.add(
+            tokens, f"{ours:.2f}", *rates, f"{naive:.2f}", f"{lines.naive_covered.mean():.1%}"
+        )
+
+
+def _planted(arguments: argparse.Namespace):
+    """Rows that mostly hold one or two of 12 topics, which form three groups. Three are rare."""
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(400, 0.05), 12)
+    is_own = np.arange(12) % 3 == rng.integers(3, size=(1500, 1))
+    shares = rng.gamma(np.where(is_own, 0.4, 0.01) * ([1] * 9 + [0.15] * 3))
+    shares /= shares.sum(axis=1, keepdims=True)
+    X = csr_array(rng.multinomial(100, shares @ topics))
+    return fitted(arguments, "planted", X, layers=(16, 4), likelihood="poisson", max_iter=300), X
+
+
+def _blogs(arguments: argparse.Namespace):
+    folder = arguments.data / "poliblog"
+    X = dpfm.read(folder / "counts.npz", vocab=folder / "vocab.txt")
+    return fitted(arguments, "poliblog", X, layers=(40, 8), max_iter=300), X
+
+
+def _false_discoveries(model: dpfm.DPFM, X, design: str, n_covariates: int) -> float:
+    """The part of the random terms that have any q under 0.05."""
+    rng, shares = np.random.default_rng(list(design.encode())), model.transform(X)
+    n_rows, size, cluster = len(shares), 20, None
+    if design[0].isdigit():
+        size = int(design.split()[0])
+    if " of " in design:  # clusters of unequal sizes, whose rows lean to the same topics
+        order = np.argsort(shares.argmax(axis=1) + rng.normal(0, 1, n_rows))
+        total = int(design.split()[-1])
+        sizes = 2 + rng.multinomial(n_rows - 2 * total, rng.dirichlet(np.full(total, 2)))
+        cluster = np.repeat(np.arange(total), sizes)[np.argsort(order)]
+    # The interaction is with a real covariate: the fifth of the rows with most of one topic.
+    rich = shares[:, model.layers_[0].prevalence.argmax()].argsort().argsort() >= 0.8 * n_rows
+    formula, found = "rich * t" if design == "interaction" else "t", []
+    for _ in range(n_covariates):
+        if cluster is not None:
+            t = (rng.permutation(total) < size)[cluster]
+        elif design == "skewed":
+            t = rng.lognormal(0, 2, n_rows)
+        elif design == "interaction":
+            t = np.zeros(n_rows)
+            t[rng.choice(np.flatnonzero(rich), 10, replace=False)] = 1
+            t[rng.choice(np.flatnonzero(~rich), 100, replace=False)] = 1
+        else:
+            t = rng.permutation(n_rows) < size
+        known, layer = pd.DataFrame({"t": 1.0 * t, "rich": 1 * rich}), int(design == "meta-topics")
+        lines = model.effects(X, formula, known, layer, cluster=cluster).query("term != 'rich'")
+        found.append((lines.q_value < 0.05).groupby(lines.term).any())
+    return np.mean(found, axis=0).max()
+
+
+def levels(arguments: argparse.Namespace) -> None:
+    corpora = [_planted(arguments), *([_blogs(arguments)] if arguments.data else [])]
+    table = Table("Design", *["Planted", "poliblog"][: len(corpora)])
+    for design in arguments.designs:
+        rates = (_false_discoveries(*own, design, arguments.covariates) for own in corpora)
+        table.add(design, *(f"{rate:.1%}" for rate in rates))
+
+
+def curves(arguments: argparse.Namespace) -> None:
+    """One topic's mean share follows a known shape, in 3 rows a year."""
+    model, _ = _planted(arguments)
+    topics = np.flatnonzero(model.layers_[0].active)
+    year, rng = np.repeat(np.arange(230), 3), np.random.default_rng(0)
+    shapes = {
+        "Flat": 0.1 + 0 * year,
+        "Flat and rare": 0.01 + 0 * year,
+        "A line": 0.02 + 0.3 * year / 230,
+        "A wave": 0.15 + 0.12 * np.sin(year / 15),
+        "8 years": np.where((year >= 200) & (year < 208), 0.5, 0.001),
+    }
+    table = Table("Shape", "Root mean square error", "Coverage", "Coverage where it is highest")
+    for name, truth in shapes.items():
+        errors, covered = [], []
+        for _ in range(5 * arguments.seeds):
+            own = rng.beta(2 * truth, 2 * (1 - truth))[:, None]
+            others = rng.dirichlet(np.full(len(topics) - 1, 0.1), len(year))
+            X = rng.multinomial(100, np.c_[own, (1 - own) * others] @ model.components_[topics])
+            lines = model.expected_shares(X, "year", pd.DataFrame({"year": year}))[:230]
+            errors.append(lines.estimate - truth[::3])
+            covered.append((lines.lower <= truth[::3]) & (truth[::3] <= lines.upper))
+        at_top = np.mean(covered, axis=0)[truth[::3] == truth.max()].mean()
+        error = np.sqrt(np.mean(np.square(errors)))
+        table.add(name, f"{error:.3f}", f"{np.mean(covered):.0%}", f"{at_top:.0%}")
 
 
 def _words(model: dpfm.DPFM, topic: int) -> str:
@@ -126,21 +219,28 @@ def gadarian(arguments: argparse.Namespace) -> None:
     _print_times(model, X, "treatment")
 
 
-def poliblog(arguments: argparse.Namespace) -> None:
-    folder = arguments.data / "poliblog"
-    X = dpfm.read(folder / "counts.npz", vocab=folder / "vocab.txt")
-    covariates = pd.read_csv(folder / "covariates.csv")
-    model = fitted(arguments, "poliblog", X, layers=(40, 8), max_iter=300)
-    curves = model.expected_shares(X, "day", covariates, formula=_POLIBLOG)
-    table = Table("Word", "Its topic", "Peak", "Share then", "Median share")
-    for word in ("palin", "bailout"):
-        uses = model.components_[:, list(X.feature_names).index(word)] * model.layers_[0].prevalence
-        curve = curves[curves.factor == uses.argmax()]
+def _print_peaks(model: dpfm.DPFM, lines: pd.DataFrame, by: str, *words: str) -> None:
+    table = Table("Word", "Its topic", f"Peak, {by}", "Share then", "Median share")
+    for word in words:
+        column = list(model.feature_names_in_).index(word)
+        uses = model.components_[:, column] * model.layers_[0].prevalence
+        curve = lines[lines.factor == uses.argmax()]
         peak = curve.loc[curve.estimate.idxmax()]
-        date = pd.Timestamp("2007-12-31") + pd.Timedelta(days=peak.day)
         shares = f"{peak.estimate:.1%}", f"{curve.estimate.median():.1%}"
-        table.add(word, _words(model, peak.factor), f"{date:%d %B %Y}", *shares)
+        table.add(word, _words(model, peak.factor), peak[by], *shares)
+
+
+def poliblog(arguments: argparse.Namespace) -> None:
+    model, X = _blogs(arguments)
+    covariates = pd.read_csv(arguments.data / "poliblog" / "covariates.csv")
+    _print_peaks(model, model.expected_shares(X, "day", covariates), "day", "palin", "bailout")
     _print_times(model, X, _POLIBLOG, covariates)
+
+
+def sotu(arguments: argparse.Namespace) -> None:
+    X = dpfm.read(arguments.data / "sotu" / "speeches.csv.gz")
+    model = fitted(arguments, "sotu", X)
+    _print_peaks(model, model.expected_shares(X, "year"), "year", "iraq", "vietnam")
 
 
 def _on_shards(model: dpfm.DPFM, method: str, *given) -> float:

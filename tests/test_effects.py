@@ -18,6 +18,7 @@ import dpfm
 from dpfm._cli import main
 from dpfm._draws import SparseLoadings
 from dpfm._results import design, regression
+from dpfm._results.corpus import Corpus
 from dpfm._results.unmixing import Unmixing
 from tests.test_walkthroughs import follow
 
@@ -62,29 +63,37 @@ def test_an_effect_is_recovered_where_transform_shrinks_it(study):
     assert_allclose(table.q_value, stats.false_discovery_control(table.p_value))
 
 
+def unmixed(study):
+    posterior = study.model._posterior
+    return Unmixing(posterior, 0, Corpus(posterior, study.X))
+
+
 @pytest.mark.parametrize("is_clustered", [False, True])
-def test_errors_are_the_textbook_sandwich(study, monkeypatch, is_clustered):
-    monkeypatch.setattr(Unmixing, "covariances", lambda *_: 0)
+def test_two_groups_get_the_wider_of_welch_s_interval_and_the_pooled_one(
+    study, monkeypatch, is_clustered
+):
+    """With clusters of one size, that is of the clusters' means."""
+    monkeypatch.setattr(Unmixing, "doubts", lambda *_: np.zeros((1, 1, 1)))
     monkeypatch.setattr(regression, "_BATCH_CELLS", 1000)  # so that clusters span batches
-    shares = study.X.matrix @ Unmixing(study.model._posterior, 0).matrix / 8
-    terms = np.column_stack([np.ones(N), study.frame.arm, study.frame.day])
-    pulls = np.linalg.pinv(terms)
-    residuals = shares - terms @ pulls @ shares
-    if is_clustered:
-        sums = np.einsum("ng,pn,nk->gkp", np.eye(60)[study.frame.author], pulls, residuals)
-        variances = (sums**2).sum(axis=0) * 60 / 59 * (N - 1) / (N - 3)
-    else:
-        variances = (pulls**2 / (1 - np.diag(terms @ pulls)) @ residuals**2).T
-    table = study.model.effects(study.X, "arm + day", cluster="author" if is_clustered else None)
-    assert_allclose(table.estimate, (pulls @ shares)[1:].T.ravel())
-    assert_allclose(table.std_error**2, variances[:, 1:].ravel())
-    reach = stats.t.ppf(0.975, 59 if is_clustered else N - 3) * table.std_error
-    assert_allclose(table.upper - table.estimate, reach)
+    unit = np.arange(N) % (60 if is_clustered else N)
+    size = len(set(unit)) // 10
+    means = pd.DataFrame(study.X.matrix @ unmixed(study).matrix / 8).groupby(unit).mean()
+    known, parts = pd.DataFrame({"t": 1 * (unit < size)}), (means[:size], means[size:])
+    table = study.model.effects(study.X.matrix, "t", known, cluster=unit if is_clustered else None)
+    welch = sum(own.var() / len(own) for own in parts)
+    factors = 1 / size + 1 / (9 * size)
+    pooled = sum(own.var() * len(own) for own in parts) / (10 * size) * factors
+    freedom = factors**2 / sum(1 / len(own) ** 2 / (len(own) - 1) for own in parts)
+    reach = np.maximum(stats.t.ppf(0.975, freedom) * welch**0.5, 1.96 * pooled**0.5)
+    assert_allclose(table.estimate, parts[0].mean() - parts[1].mean())
+    # With clusters the pooled variance comes from the rows, and so differs by its own error.
+    assert_allclose(table.upper - table.estimate, reach, rtol=120**-0.5 if is_clustered else 1e-4)
+    assert (table.upper - table.estimate >= stats.t.ppf(0.975, freedom) * welch**0.5 - 1e-9).all()
 
 
 def test_the_topics_uncertainty_is_that_of_solving_again_for_each_draw(study):
     posterior, rng, n_draws = study.model._posterior, np.random.default_rng(0), 2000
-    unmixing, draws = Unmixing(posterior, 0), posterior.chains[0]
+    unmixing, draws = unmixed(study), posterior.chains[0]
     signs = 2 * study.frame.arm.to_numpy() - 1
     difference = (signs - signs.mean()) @ study.X.matrix / (4 * N)
     weights = 1 / (posterior.layers[0].prevalence @ posterior.layers[0].components)
@@ -96,7 +105,7 @@ def test_the_topics_uncertainty_is_that_of_solving_again_for_each_draw(study):
     solved = [np.linalg.solve(own * weights @ own.T, own * weights @ difference) for own in topics]
     # An error of the variance of so many draws, and the 1 / 10 between the two ways of dividing.
     tolerance = 4 * np.sqrt(2 / n_draws) + 1 / len(draws)
-    found = unmixing.covariances(difference[None]).ravel()
+    found = (unmixing.doubts(difference[None]) ** 2).sum(axis=0).ravel()
     assert_allclose(found, 100 * np.var(solved, axis=0), rtol=tolerance)
 
 
@@ -228,6 +237,8 @@ def test_an_anndata_s_obs_are_covariates(study):
         ("1", "names no covariate"),
         ("arm + day + side", r"effects of 'arm', 'side\[T.right\]' apart"),
         ("np.log(day)", "infinite or undefined"),
+        ("C(day) * C(author)", "makes 1.,... terms or more"),
+        ("bs(day, df=100000)", "asks for 100,000 terms"),
         (None, "must be text"),
     ],
 )
@@ -242,13 +253,6 @@ def test_a_column_s_name_is_never_run(study):
         study.X, name, study.X.metadata.rename(columns={"arm": name})
     )
     assert list(table[name][:2]) == [0, 1]
-
-
-def test_a_classifier_warns(study):
-    X = dpfm.Counts(study.X.matrix, labels=study.frame.side)
-    model = dpfm.DPFMClassifier(4, likelihood="negative_binomial", max_iter=20, n_draws=2).fit(X)
-    with pytest.warns(UserWarning, match="have seen its labels"):
-        assert model.effects(X, "label").q_value.min() < 0.05
 
 
 @pytest.mark.filterwarnings("ignore:Topics .* are nearly mixtures")
@@ -309,6 +313,8 @@ def test_the_figures_show_the_tables(study):
     assert_allclose(
         middle.lines[1].get_ydata(), curves.estimate[curves.factor == 2][curves[name] == "right"]
     )
+    own = curves[(curves.factor == 2) & (curves[name] == "right")].drop_duplicates("period_start")
+    assert_allclose(middle.collections[-1].get_offsets()[:, 1], own.period_mean)
     assert middle.get_legend().get_texts()[1].get_text() == f"{name} = right"
     groups = study.model.expected_shares(study.X, name, given, layer=1)
     dpfm.plot.expected_shares(study.model, groups, 1, ax=right)

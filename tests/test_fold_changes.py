@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
+from scipy.special import ndtri
 
 from dpfm import DPFM
 from tests.corpora import cosines
@@ -46,7 +47,7 @@ def test_the_leading_genes_are_each_topics_own(fitted):
     weights = topics[:, lines.feature.str[1:].astype(int)]
     assert list(weights.argmax(axis=0)) == list(lines.topic)
     second, first = np.sort(weights, axis=0)[-2:]
-    errors = (lines.upper - lines.lower) / 2 / 1.645
+    errors = (lines.upper - lines.lower) / 2 / -ndtri(0.05 * 5 / N_GENES)
     assert (abs(lines.log2_fold_change - np.log2(first / second)) < 4 * errors).all()
     assert (lines.groupby("topic").lower.diff().dropna() <= 0).all()
 
@@ -61,9 +62,16 @@ def test_rows_that_are_all_alike_have_no_changes(fitted):
     assert abs(scores @ direction / np.linalg.norm(direction)) < 4
 
 
+def test_the_leaders_among_rows_that_are_all_alike_seldom_exclude_0(fitted):
+    model, _, topics = fitted
+    lines = model.fold_changes(np.random.default_rng(1).multinomial(300, topics.mean(axis=0), 600))
+    assert (lines.lower > 0).mean() < 0.05 + 4 * np.sqrt(0.05 * 0.95 / len(lines))
+
+
 def test_each_kind_has_its_own_frequencies(fitted):
     X, kinds = fitted[1][:60], ["gene"] * 300 + ["protein"] * 100
-    model = DPFM(3, max_iter=10, likelihood="poisson").fit(X, feature_groups=kinds)
+    model = DPFM(3, max_iter=10, likelihood="poisson", merge_duplicates=False)
+    model.fit(X, feature_groups=kinds)
     lines = model.fold_changes(X, 0, columns=np.arange(N_GENES))
     assert_allclose(lines.frequency.groupby(np.array(kinds)).sum(), 1, rtol=1e-9)
 

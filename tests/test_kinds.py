@@ -2,7 +2,6 @@ import json
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
@@ -140,7 +139,6 @@ def test_mistakes_are_named(corpus, fitted):
         (lambda: DPFM(group_weights={"x": 2}).fit(corpus.counts), "has 'x', but the kinds are"),
         (lambda: DPFM(group_weights={"word": 0.5}).fit(corpus.counts), "whole number"),
         (lambda: fitted.top_features(group="x"), "group is 'x', but the model has"),
-        (lambda: fitted.effects(X, "a", pd.DataFrame({"a": range(200)})), "without kinds"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

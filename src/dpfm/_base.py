@@ -482,7 +482,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             What a column's frequency is divided by: that in all other active topics' rows, in
             those of the one that has most of it, or in those of the topic with this number.
         level : float, default=0.9
-            The probability within each interval.
+            The part of the intervals that cover. Those of the ``n`` allow for their being chosen.
         columns : positions, names or a mask, optional
             These columns in place of the ``n``.
 
@@ -556,7 +556,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         DataFrame
             A line for each ``factor``, with its ``name``, and each ``term`` but the intercept:
             ``estimate``, ``std_error``, ``lower`` and ``upper`` on the scale of shares,
-            ``p_value``, and ``q_value``, the false discovery rate over that term's factors.
+            ``p_value``, and ``q_value``, the false discovery rate over that term's factors. A
+            term that one row or one cluster decides has an estimate, and NaN for the rest.
         """
         return effects.effects(self._posterior, X, formula, covariates, layer, level, cluster)
 
@@ -579,12 +580,12 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         X : counts
             Anything that `transform` takes.
         by : str or sequence of str
-            Covariates' names. A number or a date with over 12 values gives a curve of 50 points.
+            Covariates' names. A number or a date with over 12 values gives a curve.
         covariates, layer, level, cluster
             As for `effects`.
         formula : str, optional
             It must use ``by``; its other covariates are adjusted for, by averaging over the rows.
-            By default each group has its own mean, or its own cubic spline.
+            By default each group has its own mean, or a curve as smooth as its rows allow.
         at : mapping of str to values, optional
             For some of ``by``, the values to give shares at.
 
@@ -592,7 +593,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         DataFrame
             ``factor``, ``name``, a column for each of ``by``, ``estimate``, ``std_error``,
-            ``lower`` and ``upper``. Estimates are unbiased, so a rare factor's may be below 0.
+            ``lower`` and ``upper``. Along one number or date, ``period_start``, ``period_end`` and
+            ``period_mean`` give the plain mean of the rows around each point.
         """
         return effects.expected_shares(
             self._posterior, X, by, formula, covariates, layer, level, cluster, at

@@ -1,14 +1,16 @@
 """The report's view by group and over time."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.show.conftest import HOSTILE
 from tests.show.test_report import arrives, browser, visit  # noqa: F401
+from tests.test_findings import twelve  # noqa: F401
 
 pytest.importorskip("formulaic")
-pytestmark = pytest.mark.filterwarnings("ignore:A classifier's topics")
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def test_it_says_nothing_of_single_rows(named, corpus, covariates, tmp_path):
     with pytest.warns(UserWarning, match="cannot compare by 'record', 'notes'"):
         named.report(tmp_path / "page.html", corpus, covariates=covariates)
     page = (tmp_path / "page.html").read_text()
-    assert "2021-01-10" in page
+    assert "2021-01-05" in page
     for private in ("a rare disease", "secret", "2021-01-01", "70000", "patient-"):
         assert private not in page
     with pytest.raises(ValueError, match="cannot compare by 'notes'"):
@@ -51,3 +53,28 @@ def test_a_number_with_few_values_is_shown_as_groups(named, corpus, tmp_path):
     doses = pd.DataFrame({"dose": ["10", "0.5", "2", "2"] * 100}, corpus.row_names)
     named.report(tmp_path / "page.html", corpus, covariates=doses)
     assert '"labels":["0.5","2","10"]' in (tmp_path / "page.html").read_text()
+
+
+def test_a_peak_is_named_only_where_the_means_have_one(visit, twelve):  # noqa: F811
+    X, years, topic = twelve.event()
+    known = years.assign(sham=np.random.default_rng(0).normal(size=len(years)))
+    page = visit(twelve.model, X, by=["year", "sham"], covariates=known)
+    page.click("#tabs >> text=Compare")
+    arrives(page, "Topics by year")
+    first = page.locator(".cards > .panel").first
+    assert first.locator("strong").inner_text() == f"Topic {topic}"
+    assert re.search("Highest at about 200[1-8]", first.inner_text())
+    assert first.locator(".along span").all_inner_texts() == ["1791", "2018"]
+    assert first.locator("line").count() > 30
+    page.click(".choices >> text=sham")
+    arrives(page, "Topics by sham")
+    assert "Highest at" not in page.locator(".cards").inner_text()
+
+
+def test_a_group_that_is_one_cluster_has_no_interval(visit, named, corpus):  # noqa: F811
+    site = np.arange(400) % 8
+    known = pd.DataFrame({"site": site, "pilot": site == 0}, corpus.row_names)
+    page = visit(named, corpus, by="pilot", covariates=known, cluster="site")
+    page.click("#tabs >> text=Compare")
+    page.get_by_text("a single cluster decides").wait_for()
+    assert page.locator(".cards > .panel").first.locator(".whisker").count() == 1

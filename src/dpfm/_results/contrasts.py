@@ -40,7 +40,12 @@ def fold_changes(
     predictor: Predictor, X: Any, topic: Any, n: int, against: Any, level: float, columns: Any
 ) -> pd.DataFrame:
     posterior, n = predictor.posterior, whole_number("n", n, 1)
-    reach = ndtri((1 + real_number("level", level, 0, 1 - 1e-12)) / 2)
+    misses = 1 - real_number("level", level, 0, 1 - 1e-12)
+    if (
+        columns is None
+    ):  # the leaders are partly the luckiest, so all of the misses may fall on them
+        misses *= min(1, n / posterior.columns.size)
+    reach = -ndtri(misses / 2)
     active = np.flatnonzero(posterior.layers[0].active)
     if len(active) < 2:
         raise ValueError("The model has one active topic, so there is none to compare it with.")

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from dpfm._results.estimates import Estimates, dispersion
+from dpfm._results.estimates import Estimates
 from dpfm._results.unmixing import Unmixing
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array
@@ -23,6 +23,7 @@ _MOST_STEPS = 12  # a number or a date with no more values than this is shown as
 _MOST_POINTS, _MOST_CELLS, _MOST_PERIODS = 256, 1024, 50
 _FOLDS = 20
 _WIDTHS = 2 ** (-np.arange(20) / 2)  # from the whole range to a third of a step between points
+_HALF, _EIGHTFOLD = 2, -6  # steps down that list
 
 
 def is_curve(column: pd.Series) -> bool:
@@ -92,18 +93,19 @@ class Curves:
         self._groups = pd.Series(groups).groupby(cells).first().to_numpy()
         self._places = pd.DataFrame(places).groupby(cells).mean().to_numpy()
 
-        folds, self._cluster_sizes = np.zeros(len(frame), np.int64), np.ones(len(self._keys))
+        folds, self._is_lone = np.zeros(len(frame), np.int64), np.zeros(len(self._keys), bool)
         shuffled = np.random.default_rng(0).permutation(len(frame))
         order = shuffled[np.argsort(cells[shuffled], kind="stable")]
-        for group, rows in enumerate(np.split(order, np.bincount(groups).cumsum()[:-1])):
-            units = pd.factorize(rows if clusters is None else clusters[rows])[0]
+        for group, own in enumerate(np.split(order, np.bincount(groups).cumsum()[:-1])):
+            units = pd.factorize(own if clusters is None else clusters[own])[0]
             # One cluster gives no errors, but its rows can still choose a width.
-            folds[rows] = (units if units.any() else np.arange(len(rows))) % _FOLDS
-            self._cluster_sizes[group] = np.bincount(units)[units].mean() if units.any() else np.nan
+            folds[own] = (units if units.any() else np.arange(len(own))) % _FOLDS
+            self._is_lone[group] = not units.any()
         slots = cells * _FOLDS + folds
         self._counts = np.bincount(slots, minlength=n_cells * _FOLDS).reshape(n_cells, _FOLDS)
 
-        periods = self._periods_of_cells()[cells]
+        self._cell_periods = self._periods_of_cells()
+        periods = self._cell_periods[cells]
         self._periods = frame[self._along].groupby(periods).agg(["min", "max", "size"])
         self._periods["group"] = pd.Series(groups).groupby(periods).first()
         sums, sizes = np.zeros((n_cells * _FOLDS, n_factors)), self._periods["size"].to_numpy()
@@ -158,17 +160,17 @@ class Curves:
 
     def shares(self, grid: pd.DataFrame, level: float) -> dict[str, Array]:
         """At each line of ``grid``, whose groups all have rows."""
-        found, places = np.zeros((5, len(grid), self._sums.shape[2])), self._places_of(grid)
+        found, places = np.zeros((4, len(grid), self._sums.shape[2])), self._places_of(grid)
+        doubts = self._unmixing.doubts(self._frequencies)
         for group, lines in self._split(grid):
-            found[:, lines] = self._smooth(group, places[lines])
-        values, variances, freedom, heaviest, dispersions = found
-        variances += self._unmixing.variances(self._frequencies)[self.period_numbers(grid)]
+            found[:, lines] = self._smooth(group, places[lines], doubts)
+        values, variances, freedom, heaviest = found
         leaks = self._unmixing.leaks(heaviest.max(axis=1), np.ones(len(grid)))
-        return Estimates(values, variances, freedom, leaks).as_shares(dispersions, level)
+        return Estimates(values, variances, freedom, leaks).as_shares(0, level)
 
-    def _smooth(self, group: int, places: Array) -> Any:
+    def _smooth(self, group: int, places: Array, doubts: Array) -> Any:
         cells = np.flatnonzero(self._groups == group)
-        n_folds = np.count_nonzero(self._counts[cells].any(axis=0))
+        n_folds = int(self._counts[cells].any(axis=0).sum())
         counts, sums = self._counts[cells, :n_folds], self._sums[cells, :n_folds]
         sizes, totals = counts.sum(axis=1), sums.sum(axis=1)
         other_sizes, other_totals = sizes[:, None] - counts, totals[:, None] - sums
@@ -181,27 +183,38 @@ class Curves:
                 mass = (weights @ other_sizes).clip(1e-300)
                 yield weights, np.tensordot(weights, other_totals, 1) / mass[:, :, None]
 
-        losses = [
-            (own * (counts[:, :, None] * own - 2 * sums)).sum(axis=(0, 1))
-            for _, own in fits(self._places[cells])
-        ]
-        ladder = []
+        losses, noises, ladder = [], [], []
+        for _, without in fits(self._places[cells]):
+            misses = (sums - counts[:, :, None] * without) ** 2
+            losses.append(np.tensordot(1 / counts.clip(1), misses))
+            noises.append(misses.sum(axis=1))
+        best = np.argmin(losses, axis=0)
+        noise = np.take_along_axis(np.array(noises), best[None, None], 0)[0]
+        doubts = doubts[:, self._cell_periods[cells]] * sizes[:, None]
         for weights, without in fits(places):
             mass = (weights @ sizes)[:, None]
-            jackknife, squares = without.var(axis=1) * (n_folds - 1), weights**2 @ sizes
-            parts = weights @ totals / mass, jackknife, squares[:, None] / mass**2, mass
-            ladder.append(np.broadcast_arrays(*parts))
-        steps, best = np.array(ladder), np.argmin(losses, axis=0)
-        narrowest = ((steps[:, 3] >= self._fewest).sum(axis=0) - 1).clip(0)
+            weights /= mass
+            own = {
+                "mass": mass,
+                "value": weights @ totals,
+                "jackknife": without.var(axis=1) * (n_folds - 1),
+                "squares": (weights**2 @ sizes)[:, None],
+                "noise": weights @ noise,
+                "doubt": ((weights @ doubts) ** 2).sum(axis=0),
+            }
+            ladder.append(own)
+        narrowest = np.sum([own["mass"] >= self._fewest for own in ladder[1:]], axis=0)
 
-        def chosen(step: Array) -> Array:
-            return np.take_along_axis(steps, np.minimum(step, narrowest)[None, None], 0)[0]
+        def chosen(name: str, steps: int = 0) -> Array:
+            parts = np.array([own[name] for own in ladder])
+            return np.take_along_axis(parts, (best + steps).clip(0, narrowest)[None], 0)[0]
 
-        # Smoothing flattens peaks and ends. A curve of half the width shows by how much.
-        values, _, _, mass = chosen(best)
-        sharper, variances, squares, _ = chosen(best + 2)
-        binomial = (squares * (values * (1 - values)).clip(0)).sum(axis=0)
-        most = self._cluster_sizes[group]
-        dispersions = squares * dispersion(variances.sum(axis=0), binomial, most)
-        variances = np.where(np.isnan(most), np.nan, variances + (sharper - values) ** 2)
-        return np.broadcast_arrays(values, variances, max(1, n_folds - 1), 1 / mass, dispersions)
+        # Smoothing flattens peaks and ends, so errors are those of a sharper curve, and include
+        # the gap to it. A few rows may be alike by chance, so their neighbours set a floor.
+        floor = chosen("noise", _EIGHTFOLD) * chosen("squares", _HALF)
+        variances = np.maximum(chosen("jackknife", _HALF), floor) + chosen("doubt")
+        variances += (
+            np.nan if self._is_lone[group] else (chosen("value", _HALF) - chosen("value")) ** 2
+        )
+        freedom = max(1, n_folds - 1)
+        return np.broadcast_arrays(chosen("value"), variances, freedom, 1 / chosen("mass"))

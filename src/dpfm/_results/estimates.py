@@ -42,7 +42,7 @@ class Estimates:
             "q_value": q_values,
         }
 
-    def as_shares(self, dispersions: Array, level: float) -> dict[str, Array]:
+    def as_shares(self, dispersions: Array | float, level: float) -> dict[str, Array]:
         """A mean share s has the variance ``dispersions`` s (1 - s), as in Wilson's interval."""
         shares, errors = self.values.clip(0, 1), np.sqrt(self.variances)
         reach = stats.t.ppf((1 + level) / 2, self.freedom) * errors
@@ -55,8 +55,3 @@ class Estimates:
             "lower": (np.minimum(shares - reach, middle - half) - self.leaks).clip(0, 1),
             "upper": (np.maximum(shares + reach, middle + half) + self.leaks).clip(0, 1),
         }
-
-
-def dispersion(variances: Array, binomial: Array, most: float = 1) -> Array:
-    """Seen variances over those of shares that are all 0 or 1, which no row's can exceed."""
-    return np.minimum(variances / np.maximum(binomial, 1e-300), most)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from dpfm._results.corpus import BATCH_ROWS
 from dpfm._results.design import Design
-from dpfm._results.estimates import Estimates, dispersion
+from dpfm._results.estimates import Estimates
 from dpfm._results.unmixing import Unmixing
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array
@@ -74,14 +74,16 @@ class Regression:
         else:
             variances, lone, inflation = sums["sandwich"], sums["lone"], np.ones(1)
             freedom = norms**2 / sums["unevenness"][:, None].clip(1e-300)
-        doubts = unmixing.variances(turned @ means.T)
+        doubts = (unmixing.doubts(turned @ means.T) ** 2).sum(axis=0)
         variances = np.where(lone[:, None] > _ROUNDING * norms, np.nan, variances + doubts)
         leaks = unmixing.leaks(heaviest, sums["totals"].max(axis=0))
         self._estimates = Estimates(turned @ coefficients, variances, freedom.clip(1), leaks)
         # Without an effect, the squared residuals follow the design less that line's direction.
         lines = sums["influence by term"] - sums["cubes"][:, None] * turned / norms
         self._null_variances = inflation * (lines @ sums["squares by term"]).clip(0) + doubts
-        self._dispersions = inflation * norms * dispersion(sums["squares"], sums["binomial"])
+        # No share varies more than one that is always 0 or 1.
+        dispersions = (sums["squares"] / sums["binomial"].clip(1e-150)).clip(max=1)
+        self._dispersions = inflation * norms * dispersions
 
     def effects(self, level: float) -> dict[str, Array]:
         return self._estimates.as_effects(self._null_variances, level)

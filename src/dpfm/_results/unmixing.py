@@ -80,8 +80,8 @@ class Unmixing:
             return table
         return np.vstack([table, *(self._topics[:, at] @ table[at] for at in self._kinds)])
 
-    def variances(self, frequencies: Any) -> Array:
-        """How much doubt about the topics moves ``frequencies @ matrix``.
+    def doubts(self, frequencies: Any) -> Array:
+        """Moves of ``frequencies @ matrix`` whose squares sum to the variance that Psi causes.
 
         To first order, a change D in Psi moves the shares s by
         ((f - s Psi) W D' - s D W Psi') (Psi W Psi')^-1. D varies between the stored draws, and
@@ -94,14 +94,15 @@ class Unmixing:
             pulled = drawn @ solved * self._weights[:, None]
             move = pulled - self._to_topics @ (self._topics @ pulled + drawn.T @ matrix)
             moves.append(frequencies @ self._extended(move))
-        between = np.var(moves, axis=0) * len(draws) / max(1, len(draws) - 1)
+        between = (moves - np.mean(moves, axis=0)) / np.sqrt(max(1, len(draws) - 1))
         sizes = np.mean([draw.sizes()[:, self._numbers] for draw in draws], axis=0)
         spread = sum(
             (self._topics[:, at] @ matrix[at] ** 2 - (self._topics[:, at] @ matrix[at]) ** 2)
             / (size[:, None] + 1)
             for at, size in zip(self._kinds, sizes, strict=True)
         )
-        return between + (frequencies @ self._extended(self._to_topics)) ** 2 @ np.abs(spread)
+        within = (frequencies @ self._extended(self._to_topics)) ** 2 @ np.abs(spread)
+        return np.concatenate([between, np.sqrt(within)[None]])
 
     def leaks(self, heaviest: Array, totals: Array) -> Array:
         """The most that a classifier's labels can add to weighted sums of rows' shares.
@@ -118,11 +119,14 @@ class Unmixing:
 
     @cached_property
     def _likeness(self) -> Array:
-        """What a token of each topic adds to f W Psi' of its own row, times the topic's size."""
-        sums, squares = np.zeros((2, len(self._weights)))
-        for batch, _ in self._corpus.frequencies(self._corpus.patterns > 0, BATCH_ROWS):
-            sums, squares = sums + batch.sum(axis=0), squares + batch.power(2).sum(axis=0)
-        return squares / np.maximum(sums, 1e-300) @ self._weighted
+        """What a topic's token adds to (f - s Psi) W D' of its row, times the topic's size."""
+        n_columns, to_topics = len(self._weights), self._extended(self._to_topics)
+        sums, excess = np.zeros((2, n_columns))
+        for _, batch in self.frequencies(self._corpus.patterns > 0):
+            own = batch[:, :n_columns]
+            expected = (own.T @ (batch @ to_topics) * self._topics.T).sum(axis=1)
+            sums, excess = sums + own.sum(axis=0), excess + own.power(2).sum(axis=0) - expected
+        return excess.clip(0) / sums.clip(1e-300) @ self._weighted
 
 
 def _inverted(products: Array) -> tuple[Array, Array]:

@@ -101,6 +101,8 @@ def shares(lines: pd.DataFrame, ax: Any) -> Any:
         if has_periods:
             periods = own.drop_duplicates("period_start")
             starts, ends, means = (periods[name] for name in PERIOD_COLUMNS)
+            if own[along].dtype.kind == "M":  # a table from a file has them as text
+                starts, ends = pd.to_datetime(starts), pd.to_datetime(ends)
             ax.hlines(means, starts, ends, color=colour, alpha=0.5, linewidth=1)
             ax.scatter(starts + (ends - starts) / 2, means, 9, colour, alpha=0.6, linewidths=0)
     ax.set_ylim(bottom=0)

@@ -3,16 +3,17 @@
 // The gap between the highest lower end and the lowest upper one, which noise does not widen.
 const gap = (lines) => Math.max(...lines.map((line) => line[1] ?? 0)) - Math.min(...lines.map((line) => line[2] ?? 1));
 
-// It names the period with the highest mean, and the curve's peak only if that lies within it.
+// It names the period with the highest mean, and the curve's peak only if that is next to it.
 function peakSummary({ places, labels, periods, periodLabels }, lines, means) {
-  if (gap(lines) <= 0 || periods.length < 2) return "No clear rise or fall";
+  if (periods.length < 2) return "No clear peak";
   const highest = (values) => values.indexOf(Math.max(...values));
   const best = highest(means);
   const peak = highest(lines.map(([share]) => share));
   const [from, to] = periodLabels[best];
   const span = best === 0 ? `up to ${to}` : best === means.length - 1 ? `from ${from} on` : from === to ? `at ${to}` : `from ${from} to ${to}`;
-  const agrees = periods[best][0] <= places[peak] && places[peak] <= periods[best][1];
-  return `${agrees ? `Highest at about ${labels[peak]}. ` : ""}The highest mean is ${percent(means[best])}, ${span}`;
+  const agrees = periods[best][0] < (places[peak + 1] ?? Infinity) && (places[peak - 1] ?? -1) < periods[best][1];
+  const verdict = gap(lines) <= 0 ? "No clear peak. " : agrees ? `Highest at about ${labels[peak]}. ` : "";
+  return `${verdict}The highest mean is ${percent(means[best])}, ${span}`;
 }
 
 function curve(comparison, lines, means) {
