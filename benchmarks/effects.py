@@ -134,22 +134,25 @@ def _false_discoveries(model: dpfm.DPFM, X, design: str, n_covariates: int) -> f
         cluster = np.repeat(np.arange(total), sizes)[np.argsort(order)]
     # The interaction is with a real covariate: the fifth of the rows with most of one topic.
     rich = shares[:, model.layers_[0].prevalence.argmax()].argsort().argsort() >= 0.8 * n_rows
-    formula, found = "rich * t" if design == "interaction" else "t", []
-    for _ in range(n_covariates):
+
+    def draw() -> np.ndarray:
         if cluster is not None:
-            t = (rng.permutation(total) < size)[cluster]
-        elif design == "skewed":
-            t = rng.lognormal(0, 2, n_rows)
-        elif design == "interaction":
-            t = np.zeros(n_rows)
-            t[rng.choice(np.flatnonzero(rich), 10, replace=False)] = 1
-            t[rng.choice(np.flatnonzero(~rich), 100, replace=False)] = 1
-        else:
-            t = rng.permutation(n_rows) < size
-        known, layer = pd.DataFrame({"t": 1.0 * t, "rich": 1 * rich}), int(design == "meta-topics")
-        lines = model.effects(X, formula, known, layer, cluster=cluster).query("term != 'rich'")
-        found.append((lines.q_value < 0.05).groupby(lines.term).any())
-    return np.mean(found, axis=0).max()
+            return (rng.permutation(total) < size)[cluster]
+        if design == "skewed":
+            return rng.lognormal(0, 2, n_rows)
+        if design == "interaction":
+            ranks = pd.Series(rng.random(n_rows)).groupby(rich).rank().to_numpy()
+            return ranks <= np.where(rich, 10, 100)
+        return rng.permutation(n_rows) < size
+
+    names = [f"t{at}" for at in range(10 if cluster is None and design != "interaction" else 1)]
+    formula, found = "rich * t0" if design == "interaction" else " + ".join(names), []
+    for _ in range(n_covariates // len(names)):
+        known = pd.DataFrame({name: 1.0 * draw() for name in names} | {"rich": 1 * rich})
+        lines = model.effects(X, formula, known, int(design == "meta-topics"), cluster=cluster)
+        lines = lines[lines.term != "rich"]
+        found.extend((lines.q_value < 0.05).groupby(lines.term).any())
+    return np.mean(found)
 
 
 def levels(arguments: argparse.Namespace) -> None:

@@ -20,6 +20,7 @@ from dpfm._utils.native import Array
 from dpfm._utils.notes import note
 
 _ALIKE = 1000  # the inflation of a topic's variance at which the others all but make it up
+_DENSE_LINES = 128
 
 
 class Unmixing:
@@ -87,13 +88,21 @@ class Unmixing:
         ((f - s Psi) W D' - s D W Psi') (Psi W Psi')^-1. D varies between the stored draws, and
         within each as a Dirichlet.
         """
+        if frequencies.shape[0] > _DENSE_LINES:
+            starts = range(0, frequencies.shape[0], _DENSE_LINES)
+            return np.hstack([self.doubts(frequencies[at : at + _DENSE_LINES]) for at in starts])
+        dense = frequencies.toarray() if sparse.issparse(frequencies) else frequencies
+        whole, further = np.split(dense.copy(), [len(self._weights)], axis=1)
+        for at, own in zip(self._kinds, np.split(further, len(self._kinds), axis=1), strict=True):
+            whole[:, at] += own @ self._topics[:, at] if own.size else 0
+        shares, matrix = whole @ self._to_topics, self.matrix[: len(self._weights)]
+        left_over, moves = (whole - shares @ self._topics) * self._weights, []
         draws = [draw.loadings[0] for draw in self._posterior.chains[0]]
-        matrix, solved, moves = self.matrix[: len(self._weights)], self._inverse @ self._ascent, []
         for draw in draws:
             drawn = draw.mean()[:, self._numbers].astype(float)
-            pulled = drawn @ solved * self._weights[:, None]
-            move = pulled - self._to_topics @ (self._topics @ pulled + drawn.T @ matrix)
-            moves.append(frequencies @ self._extended(move))
+            moves.append(
+                left_over @ drawn @ self._inverse @ self._ascent - shares @ drawn.T @ matrix
+            )
         between = (moves - np.mean(moves, axis=0)) / np.sqrt(max(1, len(draws) - 1))
         sizes = np.mean([draw.sizes()[:, self._numbers] for draw in draws], axis=0)
         spread = sum(
@@ -101,8 +110,7 @@ class Unmixing:
             / (size[:, None] + 1)
             for at, size in zip(self._kinds, sizes, strict=True)
         )
-        within = (frequencies @ self._extended(self._to_topics)) ** 2 @ np.abs(spread)
-        return np.concatenate([between, np.sqrt(within)[None]])
+        return np.concatenate([between, np.sqrt(shares**2 @ np.abs(spread))[None]])
 
     def leaks(self, heaviest: Array, totals: Array) -> Array:
         """The most that a classifier's labels can add to weighted sums of rows' shares.
