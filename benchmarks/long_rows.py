@@ -14,6 +14,7 @@ from sklearn.decomposition import NMF
 
 import dpfm
 from benchmarks.reporting import Table
+from tests.corpora import cosines, mixtures
 
 TOPICS = {"breast": 12, "rna_mixtures": 3, "mixology": 6, "pcawg": 20, "pbmc_facs": 6}
 
@@ -59,6 +60,15 @@ def by_nmf(X: sparse.csr_array, n_topics: int) -> tuple[np.ndarray, np.ndarray]:
     return shares / shares.sum(axis=1, keepdims=True), model.components_ / sizes[:, None]
 
 
+def coverage(eta: float, length: int, threads: int) -> float:
+    """Of the topics' 90% intervals, for 8 planted topics in 300 rows of 96 columns."""
+    corpus = mixtures(300, 8, 96, length, eta=eta)
+    model = dpfm.DPFM(8, n_jobs=threads, verbose=False).fit(corpus.matrix)
+    order = linear_sum_assignment(cosines(corpus.topics, model.components_), maximize=True)[1]
+    ends = pd.concat([model.feature_intervals(topic, columns=range(96)) for topic in order])
+    return ((ends.lower <= corpus.topics.ravel()) & (corpus.topics.ravel() <= ends.upper)).mean()
+
+
 def run(arguments: argparse.Namespace) -> None:
     table = Table("Corpus", "Topics", "Method", "Seconds", "Deviance", "")
     for case in arguments.cases:
@@ -75,3 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
                 seconds = time.perf_counter() - started
             scores = f"{deviance(X, shares, topics):.4f}", against_truth(case, shares, rows)
             table.add(case, n_topics, method, f"{seconds:.2f}", *scores)
+    print()
+    table = Table("Planted topics", "100 counts a row", "3,000", "100,000")
+    for name, eta in ("Distinct", 0.2), ("Overlapping", 4):
+        table.add(name, *(f"{coverage(eta, n, arguments.threads):.0%}" for n in (100, 3000, 10**5)))

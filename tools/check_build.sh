@@ -21,6 +21,6 @@ extras = [project["optional-dependencies"][name] for name in ("anndata", "dask",
 for requirement in sum(extras, project["dependencies"]):
     print(f"{requirement.replace('>=', '==')}.*" if os.environ.get("OLDEST") else requirement)
 END
-"$python" -m pip install --quiet --requirement "$work/requirements.txt" pytest .
+"$python" -m pip install --quiet --requirement "$work/requirements.txt" hypothesis pytest .
 ${EMULATOR:-} "$python" -m dpfm --version
 ${EMULATOR:-} "$python" -m pytest "$@"

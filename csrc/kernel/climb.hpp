@@ -61,7 +61,7 @@ class RowClimb {
  private:
   static constexpr int kPasses = 6, kMostRounds = 10;
   static constexpr float kMomentum = 0.7f;
-  static constexpr float kLeastCount = 3;  // a few sweeps can remove a unit that has less
+  static constexpr float kLeastCount = 6;  // a few sweeps can remove a unit that has less
   // About what EM takes from each count. Without it, a few tokens keep a topic on by themselves.
   static constexpr float kDiscount = 3;
   static constexpr int kMostUnits = 256;

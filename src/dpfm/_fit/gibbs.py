@@ -16,7 +16,7 @@ from dpfm._settings import Settings
 from dpfm._state import State
 
 _WINDOW = 5  # sweeps between checks, which compare the last such mean with the one before
-_SETTLED = 0.01  # a change in log likelihood per token
+_SETTLED = 0.01  # a change in log likelihood per token; where sweeps are dear, a larger one
 
 
 def checked_chains(
@@ -62,7 +62,7 @@ class Gibbs(Run):
             trace = self.history.mean_of("log_likelihood")[-2 * _WINDOW :]
             change = abs(trace[-len(trace) // 2 :].mean() - trace[: len(trace) // 2].mean())
             # A small corpus's trace is noisy, which the second differences show apart from a trend.
-            if change > _SETTLED + np.diff(trace, 2).std():
+            if change > _SETTLED / min(self.work.pace, 1) ** 2 + np.diff(trace, 2).std():
                 longer = replace(phase, length=phase.length + _WINDOW)
                 self.phases[self.phases.index(phase)] = longer
         return record

@@ -67,7 +67,7 @@ def _given_lengths(settings: Settings, work: Workload, is_rolling: bool) -> tupl
 def _stages(work: Workload, n_sweeps: float, ends_on_all: bool) -> list[tuple[int, Phase]]:
     """The heat falls evenly as the sample grows. All rows, as a last stage, have a size of 0."""
     sizes, heat = [*work.sizes, *[0] * ends_on_all], 1 - work.deepness
-    later = 0.7 ** np.arange(len(sizes) - 1)
+    later = 0.55 ** np.arange(len(sizes) - 1)
     parts = np.append(_FIRST_STAGE, (1 - _FIRST_STAGE) * later / later.sum())
     heats = heat * (1 - np.append(0, parts.cumsum()) / parts.cumsum()[-1])
     lengths = np.ceil(n_sweeps * -np.diff(heats)).clip(1).astype(int).tolist()

@@ -15,7 +15,7 @@ from dpfm._utils.native import Array
 _MOMENTUM = 0.9
 # Taken from each of a row's counts. Where topics overlap, many sets of them fit about as well, and
 # this prefers the one in which rows have few topics each, as the model's prior does.
-_ROW_PRIOR = -2
+_ROW_PRIOR = -4
 _WINDOW, _LEAST_GAIN = 10, 0.08  # passes, and their log likelihood for each number that is fitted
 _COUNTING_PRIOR = 0.1
 _STEP = 1.3  # from one number of topics that is tried to the next

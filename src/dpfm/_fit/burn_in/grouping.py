@@ -22,7 +22,7 @@ from dpfm._model import Sum, as_shares
 from dpfm._native import Rows, Start, Sweep, used_columns
 from dpfm._utils.native import Array, stream_key
 
-_MOST_CELLS, _MOST_ENTRIES = 1_500_000, 500_000  # of the sample: rows by topics, and non-zeros
+_MOST_CELLS, _MOST_ENTRIES = 1_500_000, 400_000  # of the sample: rows by topics, and non-zeros
 _SWEEPS = 2, 3, 3  # ungated, exact and recorded
 _LEAST_LINK = 0.03  # of a factor's use; with all links open, meta-topics drift into twins
 
