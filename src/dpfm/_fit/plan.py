@@ -96,7 +96,7 @@ def plan(
         # Exact sweeps hardly move long rows, which EM has brought to their place.
         pace = share * work.pace * (1 - 0.7 * work.deepness)
         n_sweeps, settling = (
-            _START * max(1, work.pace) * share**0.6,
+            _START * np.sqrt(work.pace * share),
             max(6, round(pace * _SETTLING)),
         )
         sampling = max(n_draws, round(pace * _SAMPLING))

@@ -73,7 +73,7 @@ def _groups(counts: list[Array], width: int, threads: int) -> tuple[list[Array],
     # One thread keeps the result the same on any machine size.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         factors, parts = (
-            NMF(size, init="nndsvda", max_iter=50, random_state=0),
+            NMF(size, init="nndsvda", max_iter=25, random_state=0),
             np.zeros((width, len(is_used))),
         )
         weights = factors.fit_transform(np.float32(uses[:, is_used] + 1e-12))

@@ -22,7 +22,7 @@ from dpfm._state import State
 from dpfm._utils.native import stream_key
 
 _PASSES_WITH_SPARE = 25
-_ROWS_PER_TOPIC, _FEWEST_ENTRIES = 20, 100_000  # of the first sample
+_ROWS_PER_TOPIC, _FEWEST_ENTRIES = 20, 200_000  # of the first sample
 _SPARE, _FEWEST_SPARE = 0.6, 4  # topics; with none to spare, a start often joins two that differ
 
 
