@@ -20,7 +20,7 @@ from dpfm._fit.dask.pinned import Pinned
 from tests.corpora import assert_same_model, named_counts
 from tests.test_cluster import LOCAL, SETTINGS
 
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ResourceWarning")]
 
 
 @contextmanager

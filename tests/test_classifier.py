@@ -81,6 +81,7 @@ def test_unlabelled_rows_teach_the_topics():
     assert matches[0] > 0.9 > matches[1]
 
 
+@pytest.mark.slow
 def test_a_rare_class_is_not_lost():
     rows = np.append(np.flatnonzero(GROUPS != 0)[:400], np.flatnonzero(GROUPS == 0)[:8])
     fits = (make(random_state=seed).fit(TRAIN[rows], GROUPS[rows] == 0) for seed in range(12))
@@ -95,6 +96,7 @@ def test_one_row_of_each_class_is_enough_to_tell_them_apart():
     assert make().fit(TRAIN[rows], range(3)).score(TRAIN[rows], range(3)) == 1
 
 
+@pytest.mark.slow
 def test_a_thousand_classes():
     rng, y = np.random.default_rng(0), np.tile(np.arange(1000), 4)
     X = sparse.csr_array(rng.multinomial(40, rng.dirichlet(np.full(200, 0.03), 1000)[y]))

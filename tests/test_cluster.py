@@ -23,10 +23,14 @@ from dpfm._fit.phases import Phase
 from dpfm._fit.plan import Plan
 from tests import test_released_files as released
 from tests.core.joint import structure_of
-from tests.corpora import assert_same_model, interrupt_at, planted
+from tests.corpora import SHORT_FITS, assert_same_model, interrupt_at, planted
 from tests.processes import dpfm
 
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get")
+pytestmark = [
+    pytest.mark.slow,
+    SHORT_FITS,
+    pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get"),
+]
 
 # Short, but with a warm-up, merges and draws.
 SETTINGS = {"layers": (12, 3), "max_iter": 16, "burn_in": 12, "n_draws": 2}

@@ -22,7 +22,7 @@ from dpfm._fit.decision import softmax as solver
 from dpfm._fit.decision.calibration import Scores, calibrate, usual_calibration
 from dpfm._fit.decision.left_out import left_out_evidence
 from tests import test_released_files as released
-from tests.corpora import interrupt_at, planted
+from tests.corpora import SHORT_FITS, interrupt_at, planted
 from tests.test_sources import parts_of
 
 CORPUS = planted(n_rows=900, n_columns=150, length=40)
@@ -123,6 +123,7 @@ def test_a_rows_own_counts_are_taken_out(settings, kinds):
 
 
 @pytest.mark.parametrize(("n_labelled", "n_scored"), [(1200, 1000), (400, 200)])
+@SHORT_FITS
 def test_probabilities_are_calibrated(n_labelled, n_scored):
     matrix, y = weak_classes(3200)
     given, new = np.where(np.arange(1200) < n_labelled, y[:1200], np.nan), (matrix[1200:], y[1200:])
@@ -258,6 +259,7 @@ def test_a_stream_is_calibrated():
     assert abs(overconfidence(model, matrix[2000:], y[2000:], 1000)) < 3
 
 
+@SHORT_FITS
 def test_partial_fit_goes_on_alike_after_saving_and_on_any_threads(tmp_path):
     model = make(n_chains=2).fit(X[:300], GROUPS[:300]).partial_fit(X[300:400], GROUPS[300:400])
     model.save(tmp_path / "model.dpfm")

@@ -55,7 +55,7 @@ def test_an_effect_is_recovered_where_transform_shrinks_it(study):
         return shares[is_treated].mean(axis=0) - shares[~is_treated].mean(axis=0)
 
     table, truth = study.model.effects(study.X, "arm").iloc[study.order], difference(study.shares)
-    heads = "factor name term estimate std_error lower upper p_value q_value"
+    heads = "factor name term estimate std_error lower upper p_value q_value stable"
     assert list(table) == heads.split()
     assert (abs(table.estimate - truth) < 3 * table.std_error).all()
     shrunk = difference(study.model.transform(study.X))[study.order[0]]
@@ -274,7 +274,9 @@ def test_the_commands(study, tmp_path, monkeypatch, capsys):
     start = ["effects", "model.dpfm", "shards", "--covariates", "given.csv", "-o", "out.csv"]
     assert main([*start, "--formula", "arm", "--cluster", "author"]) == 0
     expected = study.model.effects(study.X, "arm", cluster="author")
-    assert_frame_equal(pd.read_csv("out.csv").drop(columns="features"), expected)
+    assert_frame_equal(
+        pd.read_csv("out.csv", dtype={"stable": "boolean"}).drop(columns="features"), expected
+    )
     assert main([*start, "--by", "side", "date"]) == 0
     assert pd.read_csv("out.csv").loc[0, ["side", "date"]].tolist() == ["'=left", "2020-01-01"]
     given[1:].to_csv("given.csv")

@@ -6,7 +6,7 @@ from sklearn.exceptions import NotFittedError
 
 from dpfm import DPFM
 from tests.core.laws import Z_LIMIT
-from tests.corpora import cosines, planted
+from tests.corpora import SHORT_FITS, cosines, planted
 
 
 def test_layers_are_distributions(model):
@@ -35,6 +35,7 @@ def test_expected_counts_sum_to_the_rows_length(model, X):
     assert_allclose(model.shares(X, normalize=False).sum(axis=1), X.sum(axis=1), rtol=1e-12)
 
 
+@SHORT_FITS
 def test_output_layer_selects_what_transform_gives(X):
     model = DPFM((6, 3), max_iter=20, output_layer=1).fit(X)
     assert_array_equal(
@@ -51,6 +52,7 @@ def test_perplexity_is_that_of_the_predictive_distribution(model, X):
     assert model.score(X) == -np.log(model.perplexity(X))
 
 
+@SHORT_FITS
 def test_names_travel(X):
     frame = pd.DataFrame(X.toarray()).add_prefix("drug").add_prefix("patient", axis=0)
     model = DPFM((6, 3), max_iter=20).fit(frame)

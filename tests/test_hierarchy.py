@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from dpfm import DPFM, Counts, load
 from dpfm._cli import main
 from dpfm._fit.burn_in.merging import copies
-from tests.corpora import (
+from tests.corpora import SHORT_FITS, (
     assert_same_model,
     cosines,
     interrupt_at,
@@ -56,6 +56,7 @@ def test_a_meta_topic_s_share_follows_the_tokens(model):
 
 
 @pytest.mark.parametrize(("layers", "most"), [(8, 8), ((32, 8), 12)])
+@SHORT_FITS
 def test_overlapping_topics_are_kept_and_copies_are_not(layers, most):
     corpus = overlapping(n_rows=1000)
     topics = DPFM(layers, max_iter=500).fit(corpus.matrix).layers_[0]

@@ -7,6 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from dpfm import DPFM
+from tests.corpora import SHORT_FITS
+
+pytestmark = SHORT_FITS
 
 
 def fit(X, **settings):

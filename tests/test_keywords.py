@@ -11,7 +11,7 @@ from dpfm._fit.burn_in import pruning
 from dpfm._fit.burn_in.start import blank_state
 from dpfm._model import Block, Cells, Structure, Sum
 from dpfm._read.keywords import read_keywords
-from tests.corpora import assert_same_model, cosines, interrupt_at, planted
+from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at, planted
 
 NAMED = [7, 2, 11]  # of the planted topics
 
@@ -96,6 +96,7 @@ def test_partial_fit_keeps_one_pull_however_often_it_is_called(corpus):
 
 @pytest.mark.filterwarnings("ignore:The (data do not|keywords of)")
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])
+@SHORT_FITS
 def test_files_and_resumed_fits_are_the_same(corpus, inference, tmp_path):
     keywords = {name: set(words) for name, words in corpus.keywords.items()}
     settings = {"inference": inference, "max_iter": 16, "n_draws": 2, "likelihood": "poisson"}

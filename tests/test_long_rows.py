@@ -58,6 +58,7 @@ def test_threads_do_not_change_the_start(fitted):
 
 
 @pytest.mark.parametrize("length", [1000, 10**4, 10**6, 10**10])
+@pytest.mark.slow
 def test_shares_are_as_good_as_the_likeliest_and_intervals_cover(fitted, length, instruction_set):
     truth, X = three_topics_each(fitted, length)
     best = np.array([likeliest_shares(fitted.components_, row) for row in X])

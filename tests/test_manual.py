@@ -70,7 +70,9 @@ def test_an_example_runs(example, given, tmp_path, monkeypatch):
             return exec(example, names)
         dpfm.convert(names["counts"], "shards")
         with (
-            distributed.LocalCluster(n_workers=1, **LOCAL | {"processes": False}) as cluster,
+            distributed.LocalCluster(
+                n_workers=1, **LOCAL | {"processes": False, "protocol": "tcp://"}
+            ) as cluster,
             distributed.Client(cluster) as client,
         ):
             exec(example.replace("Client()", "client"), names | {"client": client})

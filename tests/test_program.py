@@ -111,6 +111,8 @@ if os.fork():
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 signal.alarm(120)
 import dpfm, scipy.sparse
+
+pytestmark = pytest.mark.slow
 dpfm.DPFM(4, max_iter=5, n_jobs=3).fit(scipy.sparse.load_npz("x.npz")).save("m.dpfm")
 """
 

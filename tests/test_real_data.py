@@ -1,11 +1,14 @@
 """The quality gate: short fits of real corpora, which DPFM_DATA names."""
 
 import numpy as np
+import pytest
 from scipy import sparse
 from sklearn.metrics import normalized_mutual_info_score
 
 from dpfm import DPFM, read
 from tests.corpora import shuffled
+
+pytestmark = pytest.mark.slow
 
 
 def test_newsgroups_are_predicted_and_grouped(data_folder):

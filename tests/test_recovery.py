@@ -4,6 +4,8 @@ import pytest
 from dpfm import DPFM
 from tests.corpora import cosines, planted
 
+pytestmark = pytest.mark.slow
+
 
 def test_planted_hierarchy_is_found_and_surplus_falls_idle():
     corpus = planted()

@@ -11,7 +11,9 @@ from threadpoolctl import threadpool_limits
 from dpfm import DPFM, _core
 from dpfm._native import thread_count
 from dpfm._results import prediction as _prediction
-from tests.corpora import assert_same_model, planted
+from tests.corpora import SHORT_FITS, assert_same_model, planted
+
+pytestmark = SHORT_FITS
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dpfm import DPFM, DPFMClassifier
-from tests.corpora import planted
+from tests.corpora import SHORT_FITS, planted
+
+pytestmark = SHORT_FITS
 
 
 def rounded(X):

@@ -10,6 +10,7 @@ from dpfm._history import History
 from dpfm._native import factor_table
 from tests.corpora import assert_same_model, interrupt_at, planted
 
+pytestmark = pytest.mark.slow
 SETTINGS = {"layers": (16, 4), "likelihood": "poisson", "n_draws": 5}
 
 

@@ -11,7 +11,7 @@ from dpfm._fit.burn_in.pruning import close_hollow
 from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum
 from dpfm._native import factor_table
-from tests.corpora import assert_same_model, cosines, interrupt_at, planted
+from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at, planted
 
 
 def make(**settings):
@@ -43,6 +43,7 @@ def test_a_step_is_the_natural_gradient_step():
 @pytest.mark.parametrize(
     ("layers", "link"), [(24, "bernoulli"), ((24, 6), "gamma"), ((24, 6, 3), "bernoulli")]
 )
+@pytest.mark.slow
 def test_planted_topics_are_found(corpus, layers, link):
     model = DPFM(layers, inference="svi", link=link, batch_size=64, max_iter=1000).fit(
         corpus.matrix
@@ -89,6 +90,7 @@ def test_early_stopping(X, inference):
     assert watched.fit(X[:90], validation=X[90:]).n_iter_ == 900
 
 
+@pytest.mark.slow
 def test_partial_fit_learns_from_nothing(corpus):
     model = DPFM((24, 6), total_samples=2000, local_sweeps=6)
     for start in list(range(0, 2000, 125)) * 25:
@@ -97,6 +99,7 @@ def test_partial_fit_learns_from_nothing(corpus):
     assert worst_match(corpus, model) > 0.95
 
 
+@pytest.mark.slow
 def test_partial_fit_teaches_a_gibbs_model_new_topics(corpus):
     old, new = (corpus.matrix[(corpus.row_groups == 0) == side] for side in (False, True))
     model = DPFM((24, 6), max_iter=200, merge_duplicates=False).fit(old)
@@ -108,6 +111,7 @@ def test_partial_fit_teaches_a_gibbs_model_new_topics(corpus):
 
 
 @pytest.mark.parametrize("inference", ["svi", "gibbs"])
+@SHORT_FITS
 def test_partial_fit_goes_on_alike_after_saving(X, tmp_path, inference):
     model = make(inference=inference).fit(X).partial_fit(X[:50])
     model.save(tmp_path / "model.dpfm")

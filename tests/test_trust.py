@@ -2,6 +2,7 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, sparse
@@ -70,6 +71,7 @@ def test_topics_of_noise_are_not_stable():
     assert 0 < model.stability().to_numpy()[active].mean() < STABLE
 
 
+@pytest.mark.slow
 def test_only_an_unsettled_fit_warns():
     X = planted(n_rows=500).matrix
     with pytest.warns(ConvergenceWarning, match="rose by"):
@@ -91,6 +93,7 @@ def test_eta_is_learnt():
 
 
 @pytest.mark.parametrize("link", ["gamma", "bernoulli"])
+@pytest.mark.slow
 def test_intervals_cover_nine_in_ten(link):
     rng, n_topics, n_columns = np.random.default_rng(1), 5, 200
     topics = rng.dirichlet(np.full(n_columns, 0.2), n_topics)
@@ -147,3 +150,8 @@ def test_a_finished_fit_goes_on_alike_whichever_chain_it_shows(X, tmp_path):
             DPFM(**settings, max_iter=14, random_state=seed).fit(X, **options), first, X
         )
     assert len(shown) > 1
+
+
+def test_effects_say_which_topics_are_stable(X):
+    model, arms = DPFM(6).fit(X), pd.DataFrame({"arm": np.arange(120) % 2})
+    assert model.effects(X, "arm", arms).stable.tolist() == (model.stability() >= STABLE).tolist()

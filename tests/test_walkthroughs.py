@@ -14,6 +14,7 @@ from dpfm import load
 from dpfm._cli import main
 from tests.processes import dpfm
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 
 

@@ -21,6 +21,7 @@ from dpfm._native import Rows, Statistics, Sweep
 from tests.core import joint
 from tests.core.laws import Z_LIMIT
 
+pytestmark = pytest.mark.slow
 each_link = pytest.mark.parametrize("link", ["bernoulli", "gamma"])
 each_kernel = pytest.mark.parametrize("kernel", ["collapsed", "blocked"])
 

@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score, train_test_split
 
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load, read
 from dpfm._cli.flags import with_flag_names
+from tests.corpora import SHORT_FITS
 from tests.read.helpers import cells, read_noting, saved
 
 SMALL = {"layers": (4, 2), "max_iter": 20}
@@ -37,6 +38,7 @@ def test_a_model_remembers_a_tables_columns(tmp_path):
         read(saved(tmp_path / "b.csv", "what,who\nSenna,9\n"), like=model)
 
 
+@SHORT_FITS
 def test_estimators_match_columns_by_name(X):
     frame = pd.DataFrame(X.toarray()).add_prefix("w")
     model, shuffled = DPFM(**SMALL).fit(frame), frame.iloc[:, ::-1]

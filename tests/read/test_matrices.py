@@ -76,7 +76,9 @@ def test_anndata(tmp_path):
     model = DPFM((3, 2), max_iter=10).fit(counts)
     other = data[:, ::-1].copy()
     model.add_to_anndata(other)
-    assert_array_equal(other.obsm["X_dpfm_layer1"], model.shares(counts, 1))
+    assert_array_equal(
+        other.obsm["X_dpfm_layer1"], model.set_params(output_layer=1).transform(counts)
+    )
     np.testing.assert_allclose(other.varm["dpfm_loadings"], model.components_.T[::-1], rtol=1e-12)
     other.write_h5ad(tmp_path / "y.h5ad")
     other.X = other.layers["counts"]

@@ -6,6 +6,7 @@ import pytest
 from dpfm import DPFM, read
 from tests.show.conftest import HOSTILE
 
+pytestmark = pytest.mark.slow
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
 )
@@ -121,6 +122,7 @@ def test_one_layer_and_a_fit_too_short_to_judge(visit, X):
     assert "too short" in page.inner_text(".warning")
 
 
+@pytest.mark.filterwarnings("ignore:The limits")
 def test_rows_enter_only_when_asked(tmp_path):
     texts = {f"patient-{at}": f"Cats AND dogs, secret{at}" for at in range(30)}
     counts, path = read(texts, keep_text=True), tmp_path / "report.html"

@@ -10,6 +10,7 @@ from tests.show.conftest import HOSTILE
 from tests.show.test_report import arrives, browser, visit  # noqa: F401
 from tests.test_findings import twelve  # noqa: F401
 
+pytestmark = pytest.mark.slow
 pytest.importorskip("formulaic")
 
 

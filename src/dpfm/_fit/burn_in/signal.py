@@ -28,7 +28,9 @@ class Signal(NamedTuple):
     directions: Array  # those columns by directions, the strongest first
 
 
-def find_signal(rows: csr_array, blocks: Array, most: int, threads: int) -> Signal:
+def find_signal(
+    rows: csr_array, blocks: Array, most: int, threads: int, restored: float = _RESTORED
+) -> Signal:
     """The count is good up to ``most``. ``blocks`` has each column's number of its kind."""
     n_rows = np.bincount(rows.indices, minlength=rows.shape[1])
     columns = np.sort(np.argsort(-n_rows, kind="stable")[: min(_MOST_COLUMNS, (n_rows > 1).sum())])
@@ -42,7 +44,7 @@ def find_signal(rows: csr_array, blocks: Array, most: int, threads: int) -> Sign
     with threadpool_limits(1):  # so that the result is the same on any machine size
         for fold in range(_FOLDS):
             vectors = pairs.vectors(folds != fold, size)
-            scores.append(pairs.scores(folds == fold, vectors))
+            scores.append(pairs.scores(folds == fold, vectors, restored))
     return Signal(1 + _count(np.vstack(scores)), columns, pairs.directions(vectors))
 
 
@@ -99,7 +101,7 @@ class _Pairs:
             implied = vectors**2 @ values.clip(0)[:, None]
         return vectors[:, ::-1]
 
-    def scores(self, chosen: Array, vectors: Array) -> Array:
+    def scores(self, chosen: Array, vectors: Array, restored: float) -> Array:
         """Rows by directions. Without structure, each has a mean of 0."""
         directions = self.directions(vectors)
         size, squared = int(chosen.sum()), directions**2
@@ -108,7 +110,7 @@ class _Pairs:
         products = products + self.n_pairs[chosen] @ ((self.frequencies**2).T @ squared)
         # The diagonal that is left out has a part of each stronger direction, and its loss would
         # hide a rare topic. Most of it is put back; all would leave the errors to pass for topics.
-        overlaps = _RESTORED * np.triu((vectors**2).T @ vectors**2, 1)
+        overlaps = restored * np.triu((vectors**2).T @ vectors**2, 1)
         return products @ np.linalg.inv(np.eye(len(overlaps)) - overlaps)
 
     def directions(self, vectors: Array) -> Array:
