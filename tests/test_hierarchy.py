@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from dpfm import DPFM, Counts, load
 from dpfm._cli import main
 from dpfm._fit.burn_in.merging import copies
-from tests.corpora import SHORT_FITS, (
+from tests.corpora import (
+    SHORT_FITS,
     assert_same_model,
     cosines,
     interrupt_at,
