@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -35,6 +36,7 @@ OTHERS = {
     "keywords": ({"first": WORDS}, {}),
     "keyword_weight": (5, {"keywords": {"first": WORDS}}),
     "group_weights": ({"b": 3}, {}),
+    "fixed_topics": (pd.DataFrame(CORPUS.topics[:1] + 1e-4, columns=X.feature_names), {}),
     "label_weight": (5, {}),
     "label_form": ("poisson", {}),
     "batch_size": (50, {}),

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._draws import Draw
-from dpfm._model import as_shares, is_active
+from dpfm._draws import CERTAIN, Draw
+from dpfm._model import Sum, as_shares, is_active
 from dpfm._utils.native import Array
 
 _LEAST_DEPARTURE = 1e-3  # a lone factor has none
@@ -31,7 +31,9 @@ def profiles(draws: Sequence[Draw], layer: int) -> Profiles:
     ]
     shares = (csr_array(own / own.sum(axis=1).clip(1e-9)[:, None]) for own in reversed(counts))
     weights = csr_array(reduce(matmul, shares))
-    corpus, roots = as_shares(counts[-1].sum(axis=1)) @ weights, weights.sqrt()
+    if (sizes := counts[-1].sum(axis=1)).max() > CERTAIN / 2:  # which is not a known topic's use
+        sizes = draws[-1].row_means[layer][Sum.ASSIGNED]
+    corpus, roots = as_shares(sizes) @ weights, weights.sqrt()
     roots.data = (roots.data - np.sqrt(corpus[roots.indices])).clip(0)
     lengths = np.sqrt((roots**2).sum(axis=1))
     lengths[lengths < _LEAST_DEPARTURE] = np.inf

@@ -172,7 +172,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         if train(self, settings, source, options):
             self._fitted = posterior = self._posterior
             named_topics.report_unsupported(posterior)
-            if posterior.has_structure is False:
+            if posterior.has_structure is False and not posterior.structure.n_fixed:
                 note(
                     "The fit found no structure beyond chance: columns occur together no more than "
                     "if dealt at random. To keep several topics anyway, set merge_duplicates=False."
@@ -912,10 +912,12 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def _tree(self) -> dict[str, Any]:
         """Where a setting was changed after the fit, it has the one that the model follows."""
-        settings = self.get_params()
+        settings = self.get_params(deep=False)
         for name, value in self._made_with.items():
             if name in ("keywords", "group_weights") and name in settings:
                 settings[name] = value and dict(value)
+            elif name == "fixed_topics" and name in settings:
+                settings[name] = value and value.tree()
             elif name in settings and setting(self, name) != value:
                 settings[name] = value
         if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):

@@ -15,6 +15,8 @@ from dpfm._native import expand_loadings, factor_table
 from dpfm._state import Edit, State
 from dpfm._utils.native import Array
 
+CERTAIN = 1e14  # the counts that a known topic is stored with, beside which its prior is nothing
+
 
 def _mean(parts: Sequence[Any], name: str) -> Any:
     """Of a field that is a number, an array, or a list of an array for each layer."""
@@ -104,10 +106,14 @@ class Draw:
     @classmethod
     def of(cls, state: State, structure: Structure, smallest: float = 0) -> Self:
         """Keep the counts above ``smallest`` times their prior, or times 1 if that is less."""
-        with structure.pulls(state.n_rows).added_to(state.counts[0]):
+        counts = list(state.counts)
+        if (fixed := structure.fixed) is not None:
+            counts[0] = counts[0].astype(np.float32)
+            counts[0][: len(fixed), : structure.n_fixed] = CERTAIN * fixed
+        with structure.pulls(state.n_rows).added_to(counts[0]):
             loadings = [
                 SparseLoadings.from_counts(
-                    state.counts[own.layer][own.inputs],
+                    counts[own.layer][own.inputs],
                     own.prior,
                     smallest * min(own.prior, 1),
                     _kinds(structure, own),
@@ -127,6 +133,9 @@ class Draw:
         inputs, topics, pulls = structure.pulls(n_rows)
         counts[0][inputs, topics] = (counts[0][inputs, topics] - pulls).clip(0)
         sums = [means * n_rows for means in self.row_means]
+        if (fixed := structure.fixed) is not None:
+            sizes = sums[0][Sum.ASSIGNED, : structure.n_fixed]
+            counts[0][: len(fixed), : len(sizes)] = fixed * sizes / fixed.sum(axis=0)
         alive, links = deepcopy((self.alive, self.links))
         return State(counts, sums, self.parameters.within(alive), eta, n_rows, alive, links)
 

@@ -85,6 +85,9 @@ class DPFM(BaseDPFM):
         Multiplies the pull of the keywords, which also grows with the corpus.
     group_weights : mapping of str to int, default=None
         The tokens that one observation counts for, in some kinds of columns. The others have 1.
+    fixed_topics : DataFrame or fitted model, default=None
+        Known topics, such as signatures or an atlas, matched to the columns by name. They come
+        first and never change. The rest of the first layer is for the topics that they lack.
 
     Attributes
     ----------
@@ -111,6 +114,11 @@ class DPFM(BaseDPFM):
     keywords: Mapping[str, Sequence[str]] | None = None
     keyword_weight: float = 1
     group_weights: Mapping[str, int] | None = None
+    fixed_topics: Any = None
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone of a model that is given as ``fixed_topics`` would have lost its topics."""
+        return super().__sklearn_clone__().set_params(fixed_topics=self.fixed_topics)
 
     def partial_fit(
         self,

@@ -11,6 +11,8 @@ import numpy as np
 
 from dpfm._utils.native import Array
 
+LOADING_FLOOR = 1e-15
+
 
 class Cells(NamedTuple):
     """An amount for each of some cells of layer 0's table of inputs by topics."""
@@ -96,6 +98,7 @@ class Structure:
     adapts: bool = False  # it has backgrounds, learns c's prior, and may lose factors in burn-in
     named: tuple[str, ...] = ()  # the first topics, which keep their places
     longest_collapsed: int = 2**22  # tokens; the "auto" kernel splits a longer row's counts whole
+    fixed: Array | None = None  # the data's columns by the first topics, if those are known
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
@@ -105,6 +108,10 @@ class Structure:
     @property
     def depth(self) -> int:
         return len(self.widths)
+
+    @property
+    def n_fixed(self) -> int:
+        return 0 if self.fixed is None else self.fixed.shape[1]
 
     @property
     def seen(self) -> list[Block]:
@@ -226,6 +233,12 @@ def scale_within(table: Array, parts: Sequence[Array]) -> None:
     """In place, make each factor of a table of inputs by factors sum to 1, within each part."""
     for own in parts or (slice(None),):
         table[own] /= table[own].sum(axis=0)
+
+
+def hold(table: Array, fixed: Array | None) -> None:
+    """In place, give the known topics their weights."""
+    if fixed is not None:
+        table[: fixed.shape[0], : fixed.shape[1]] = np.maximum(fixed, LOADING_FLOOR)
 
 
 def is_active(sums: Array, least: float = 0.1) -> Array:

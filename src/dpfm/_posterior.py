@@ -151,11 +151,14 @@ class Posterior:
                 pooled[~layers[-1].active] = 0
             pooled += loadings.prior
             scale_within(pooled, [] if level else [block.inputs for block in self.structure.kinds])
+            active = is_active(means)
+            if self.n_supported and not level:  # a known topic stays alive even if no row has it
+                active[self.structure.n_fixed :] = draw.alive[0][self.structure.n_fixed :]
             layer = Layer(
                 components=np.ascontiguousarray(pooled.T),
                 prevalence=as_shares(means[Sum.ASSIGNED]),
                 dispersion=draw.parameters.dispersions[level].copy(),
-                active=is_active(means) if level or not self.n_supported else draw.alive[0].copy(),
+                active=active,
                 eta=loadings.prior,
             )
             layers.append(layer)

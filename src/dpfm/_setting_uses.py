@@ -14,7 +14,7 @@ WAYS = "gibbs", "svi", "first batch", "later batch"
 _GROUPS = {
     ("obeyed", "obeyed", "obeyed", "fixed"): (
         "layers link likelihood max_iter burn_in n_chains n_draws eta b kernel merge_duplicates "
-        "random_state keywords keyword_weight group_weights label_weight label_form"
+        "random_state keywords keyword_weight group_weights fixed_topics label_weight label_form"
     ),
     ("refused", "obeyed", "obeyed", "obeyed"): (
         "batch_size learning_rate kappa tau local_sweeps shuffle total_samples"
@@ -61,7 +61,8 @@ def refuse_unused(settings: Settings, defaults: Settings, way: str, has_validati
 def refuse_changed(settings: Settings, made_with: Mapping[str, Any]) -> None:
     for name, value in made_with.items():
         if getattr(settings, name) != value:
+            was = "" if name == "fixed_topics" else f": it was {value!r}"
             raise ValueError(
-                f"{name} cannot change once a model is fitted: it was {value!r}. Set it back to go "
+                f"{name} cannot change once a model is fitted{was}. Set it back to go "
                 "on with partial_fit, or start afresh with fit or sklearn.clone."
             )

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dpfm._known_topics import KnownTopics, known_topics
 from dpfm._model import Block, Structure
 from dpfm._native import MAX_WIDTH
 from dpfm._utils.checks import one_of, real_number, whole_number
@@ -164,6 +165,7 @@ class Settings:
     keywords: tuple[tuple[str, tuple[str, ...]], ...] | None = _setting(_keywords, optional=True)
     keyword_weight: float | None = _setting(real_number, 1e-3, 1e3, optional=True)
     group_weights: tuple[tuple[str, int], ...] | None = _setting(_group_weights, optional=True)
+    fixed_topics: KnownTopics | None = _setting(known_topics, optional=True)
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
@@ -173,6 +175,8 @@ class Settings:
         whole_number("output_layer", self.output_layer, 0, len(self.layers) - 1)
         if isinstance(self.eta, tuple) and len(self.eta) != len(self.layers):
             raise ValueError(f"eta has {len(self.eta)} values for {len(self.layers)} layers.")
+        if self.fixed_topics and (self.keywords or self.eta == "learn"):
+            raise ValueError('fixed_topics cannot be combined with keywords or eta="learn".')
         if (named := len(self.keywords or ())) > self.layers[0]:
             raise ValueError(
                 f"keywords has {named} topics, but the first layer has room for {self.layers[0]}. "

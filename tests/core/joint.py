@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dpfm._model import Block, Cells, Parameters, Structure, as_shares, scale_within
+from dpfm._model import Block, Cells, Parameters, Structure, as_shares, hold, scale_within
 from dpfm._native import factor_table
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
@@ -86,6 +86,7 @@ def draw_globals(structure, rng, n_rows=1):
             scale_within(loadings[0][inputs], [])
         if kinds:  # the parts of a Dirichlet, each scaled to sum to 1, are independent Dirichlets
             scale_within(loadings[0][inputs], kinds)
+    hold(loadings[0], structure.fixed)
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
     top_rates = rng.gamma(1.0, size=structure.widths[-1])
     concentration = rng.gamma(1.0) if structure.blocks[0].likelihood == "negative_binomial" else 1.0

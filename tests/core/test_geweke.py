@@ -220,6 +220,13 @@ def test_keywords_and_kinds_keep_the_joint_law(kernel, link, has_kinds):
     assert score < Z_LIMIT, name
 
 
+def test_known_topics_keep_the_joint_law():
+    known = np.array([[0.7], [0.2], [0.1], [0]])
+    structure = replace(make_structure((3, 2), "collapsed"), fixed=known)
+    score, name = largest_drift(chain_changes(structure, n_chains=150))
+    assert score < Z_LIMIT, name
+
+
 def test_forgotten_keywords_are_caught(monkeypatch):
     correct = gibbs.LocalChain.draw_loadings
 

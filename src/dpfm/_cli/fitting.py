@@ -13,6 +13,7 @@ from dpfm._classifier import DPFMClassifier
 from dpfm._cli.command import SCHEDULER, argument, command, output, switch
 from dpfm._cli.flags import add_input, add_settings, flag, given_options, given_settings
 from dpfm._cli.inputs import input_files, open_client, open_input
+from dpfm._cli.known_topics import read_topics
 from dpfm._cli.output import print_summary, require_free_output, say
 from dpfm._counts import Counts
 from dpfm._data.labels import own_labels
@@ -50,6 +51,8 @@ def _checked_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     settings = given_settings(arguments)
     if "keywords" in settings:
         settings["keywords"] = read_keywords(Path(settings["keywords"]).expanduser())
+    if "fixed_topics" in settings:
+        settings["fixed_topics"] = read_topics(Path(settings["fixed_topics"]).expanduser())
     for model in (DPFM(), DPFMClassifier()):
         model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
         model._check()

@@ -43,6 +43,7 @@ def _weights(text: str) -> dict[str, Any]:
 _SPECIAL: dict[str, dict[str, Any]] = {
     "unlabelled": {"type": str},
     "keywords": {"type": str, "metavar": "FILE"},
+    "fixed_topics": {"type": str, "metavar": "FILE"},
     "group_weights": {"type": _weights, "metavar": "KIND=N,..."},
 }
 

@@ -23,7 +23,7 @@ def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = Fa
 
 def input_files(arguments: argparse.Namespace) -> list[Any]:
     lists = [own.name for own in fields(Options) if own.metadata["kind"] == "file"]
-    names = ("input", "model", "validation", "keywords", *lists)
+    names = ("input", "model", "validation", "keywords", "fixed_topics", *lists)
     return [getattr(arguments, name, None) for name in names]
 
 

@@ -11,12 +11,10 @@ import numpy as np
 
 from dpfm._draws import Draw
 from dpfm._history import summarise
-from dpfm._model import Parameters, Structure, Sum
+from dpfm._model import LOADING_FLOOR, Parameters, Structure, Sum
 from dpfm._native import Start, Statistics, factor_table
 from dpfm._state import Edit, State
 from dpfm._utils.native import Array
-
-_LOADING_FLOOR = 1e-15
 
 
 class Visit(NamedTuple):
@@ -102,8 +100,8 @@ class Chain(ABC):
                 loadings = self.loadings[below + 1][:, :width]
                 loadings[~alive[below]] = 0
                 loadings *= links[below] if links else 1
-                loadings /= np.maximum(loadings.sum(axis=0), _LOADING_FLOOR)
-                np.maximum(loadings, _LOADING_FLOOR, out=loadings)
+                loadings /= np.maximum(loadings.sum(axis=0), LOADING_FLOOR)
+                np.maximum(loadings, LOADING_FLOOR, out=loadings)
 
 
 def _start_weights(sums: Array) -> Array:

@@ -1,5 +1,6 @@
 """Saving a run, and going on from it once it is known to be the same fit."""
 
+import hashlib
 import json
 from dataclasses import fields, replace
 from typing import Any
@@ -14,7 +15,7 @@ from dpfm._utils.files import PathLike, reporting_damage
 from dpfm._utils.native import stream_key
 
 _TOO_LONG_TO_SHOW = dict.fromkeys(["rows", "source", "side"], "data") | {
-    name: name for name in ("partitions", "kinds", "keywords")
+    name: name for name in ("partitions", "kinds", "keywords", "fixed_topics")
 }
 
 
@@ -24,6 +25,8 @@ def _identity(run: Run) -> dict[str, Any]:
     fixed = {name: getattr(run.settings, name) for name in names} | run.fingerprints()
     groups = run.columns.groups
     fixed["kinds"] = None if groups is None else stream_key(*groups)
+    if known := run.settings.fixed_topics:
+        fixed["fixed_topics"] = stream_key(*known[:-1], hashlib.sha256(known.cells).hexdigest())
 
     def plain(value: Any) -> Any:
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else "an object"
@@ -59,7 +62,7 @@ def resume(run: Run, earlier: Run | PathLike, threads: int) -> None:
 
 def _require_same_fit(earlier: dict[str, list[Any]], run: Run, origin: str) -> None:
     identity = _identity(run)
-    for name, allowed in earlier.items():
+    for name, allowed in ({"fixed_topics": [None]} | earlier).items():
         now = identity.get(name)
         if name == "source" and name not in identity:
             now = run.source.fingerprint()

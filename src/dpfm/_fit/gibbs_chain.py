@@ -11,7 +11,7 @@ from dpfm import _native
 from dpfm._data.sources import RowBatch
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain, Visit
-from dpfm._model import Dirichlet, Structure
+from dpfm._model import Dirichlet, Structure, hold
 from dpfm._native import Rows, Sweep, factor_table
 from dpfm._settings import ETA_RANGE
 from dpfm._state import Edit, State
@@ -81,6 +81,7 @@ class LocalChain(GibbsChain):
     def collect(self, visit: Visit, threads: int) -> None:
         if visit.set_loadings:
             visit.set_loadings(self, threads)
+            hold(self.loadings[0], self.structure.fixed)
         else:
             self.draw_loadings(visit.iteration - 1, threads)
         parameters = visit.parameters or self.state.parameters
@@ -97,6 +98,7 @@ class LocalChain(GibbsChain):
             for at, own in [*enumerate(structure.dirichlets(state.eta))][first:]:
                 key = stream_key(self.seed, "loadings", iteration, at)
                 draw_dirichlet(own, counts[own.layer], key, self.loadings[own.layer], threads)
+        hold(self.loadings[0], structure.fixed)
         self.cut_links()
 
     def follow(self, edits: Sequence[Edit], threads: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain, Visit
-from dpfm._model import Structure, Sum, first_weight, is_active, scale_within
+from dpfm._model import Structure, Sum, first_weight, hold, is_active, scale_within
 from dpfm._native import Start, Sweep, blend_loadings
 from dpfm._state import Edit, State
 from dpfm._utils.native import stream_key
@@ -81,6 +81,7 @@ class SviChain(Chain):
                     blend_loadings(average, added, 1, 0, prior, out, threads)
             if parts:
                 scale_within(out[:, : average.shape[1]], parts)
+        hold(self.loadings[0], self.structure.fixed)
         self.cut_links()
 
     def _smoothing(self) -> float:

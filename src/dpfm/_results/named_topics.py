@@ -23,12 +23,14 @@ def _report_small(names: Array, data: str, cure: str) -> None:
 
 def report_without_company(structure: Structure) -> None:
     """All that can be told at the start of `partial_fit`."""
+    if structure.n_fixed:
+        return
     names = np.array(structure.named, object)[~_has_company(structure)]
     _report_small(names, "The first rows", "Start with more rows, or try other keywords.")
 
 
 def report_unsupported(posterior: Posterior) -> None:
-    if not len(names := np.array(posterior.structure.named, object)):
+    if posterior.structure.n_fixed or not len(names := np.array(posterior.structure.named, object)):
         return
     is_small = ~(_has_company(posterior.structure) & posterior.layers[0].active[: len(names)])
     _report_small(names[is_small], "The data", "Try commoner or more telling keywords.")

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from dpfm._counts import split_tokens
 from dpfm._fit.burn_in.merging import joining, nearest
 from dpfm._fit.burn_in.signal import Signal
-from dpfm._model import scale_within
+from dpfm._model import hold, scale_within
 from dpfm._native import add_sparse_rates, factor_table, sparse_matrix
 from dpfm._utils.native import Array
 
@@ -32,10 +32,18 @@ def deepness(length: float, n_topics: int) -> float:
 class Climb:
     """Some rows, and the expected counts of each topic in each row and in each column."""
 
-    def __init__(self, rows: csr_array, parts: Sequence[Array], threads: int, passes: int) -> None:
+    def __init__(
+        self,
+        rows: csr_array,
+        parts: Sequence[Array],
+        threads: int,
+        passes: int,
+        fixed: Array | None = None,
+    ) -> None:
         """Each topic sums to 1 within each of ``parts``. ``passes`` is the most in one run."""
         self.halves = sparse_matrix(rows), sparse_matrix(csr_array(rows.T))
         self.shape, self.parts, self.threads, self.passes = rows.shape, parts, threads, passes
+        self.fixed = fixed  # the first topics, if they are known
         self.lengths, self.totals = (rows.sum(axis=axis).astype(float) for axis in (1, 0))
 
     def begin(self, topics: Array) -> None:
@@ -52,6 +60,8 @@ class Climb:
         self, prior: Array | float, passes: int = PASSES, row_prior: float = _ROW_PRIOR
     ) -> bool:
         """Return whether it has settled. ``prior`` is added to the topics' counts."""
+        if self.fixed is not None:  # or new topics would take in a part of the known ones
+            row_prior = _COUNTING_PRIOR
         width, logs = self.by_row.shape[1], [np.zeros(size) for size in self.shape]
         theta, by_row, psi, by_column = (
             factor_table(size, width) for size in np.repeat(self.shape, 2)
@@ -63,6 +73,7 @@ class Climb:
         for done in range(min(passes, self.passes)):
             psi[:, :width] += np.float32(prior) * bool(done)
             scale_within(psi[:, :width], self.parts)
+            hold(psi, self.fixed)
             sizes = theta.sum(axis=1, dtype=float)
             # Momentum is dropped for a pass after one that has lost ground.
             push = _MOMENTUM * (done > 2 and trace[-1] > trace[-2])
@@ -72,6 +83,18 @@ class Climb:
             if done > 2 * _WINDOW and max(trace[-_WINDOW:]) - max(trace[:-_WINDOW]) < least:
                 return True
         return False
+
+    def predict(self, hidden: csr_array) -> Array:
+        """Climb, and give the log probability of each entry of other tokens of the same rows."""
+        self.run(_COUNTING_PRIOR, row_prior=_COUNTING_PRIOR)
+        width = self.by_row.shape[1]
+        theta, psi = (factor_table(size, width) for size in self.shape)
+        theta[:, :width] = self.by_row / self.by_row.sum(axis=1, keepdims=True)
+        psi[:, :width] = self.by_column + _COUNTING_PRIOR
+        scale_within(psi[:, :width], self.parts)
+        hold(psi, self.fixed)
+        add_sparse_rates(theta, psi, hidden, rates := np.zeros(hidden.nnz), self.threads)
+        return hidden.data * np.log(rates)
 
     def merge_to(self, width: int, signal: Signal, n_kept: int = 0) -> None:
         """Join the nearest topics. The first ``n_kept`` stay where they are."""
@@ -95,12 +118,6 @@ def count_by_prediction(
     climb.scatter(np.zeros((seen.shape[1], width)), 0)
     while width not in scores:
         climb.merge_to(width, signal._replace(n_topics=width))
-        climb.run(_COUNTING_PRIOR, row_prior=_COUNTING_PRIOR)
-        theta, psi = (factor_table(size, width) for size in seen.shape)
-        theta[:, :width] = climb.by_row / climb.by_row.sum(axis=1, keepdims=True)
-        psi[:, :width] = climb.by_column + _COUNTING_PRIOR
-        scale_within(psi[:, :width], parts)
-        add_sparse_rates(theta, psi, hidden, rates := np.zeros(hidden.nnz), threads)
-        scores[width] = (hidden.data * np.log(rates)).sum()
+        scores[width] = climb.predict(hidden).sum()
         width = max(signal.n_topics, int(width / _STEP))
     return max(scores, key=scores.__getitem__)

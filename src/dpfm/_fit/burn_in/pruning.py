@@ -36,7 +36,7 @@ def _topic_edits(
     """Each has to be applied before the next is asked for.
 
     A named topic is never given up. It takes over others only if the data support its name, in
-    which case it has columns to start with.
+    which case it has columns to start with. A known topic takes over only its copies.
     """
     counts, n_named, width = state.counts[0], len(structure.named), structure.widths[0]
     may_merge = state.alive[0].copy()
@@ -51,7 +51,8 @@ def _topic_edits(
             targets[[topic, holder]] = holder, topic
             yield Edit(0, targets)
     pairs = copies(counts, state.sums[0][Sum.OPEN], state.eta[0])
-    allowed = ((a, b) for a, b in pairs if b >= n_named and (a >= n_named or may_merge[a]))
+    takes_over = may_merge | (np.arange(width) < structure.n_fixed)
+    allowed = ((a, b) for a, b in pairs if b >= n_named and (a >= n_named or takes_over[a]))
     yield Edit(0, joining(allowed, width))
     if not (findings.signal and findings.n_topics):
         return

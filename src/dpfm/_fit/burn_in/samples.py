@@ -53,7 +53,7 @@ def _climb(structure: Structure, findings: Findings, threads: int) -> climb.Clim
     ]
     parts = [block.inputs for block in structure.blocks] if len(structure.blocks) > 1 else []
     rows = csr_array(rows * weights) if weights.max() > 1 else rows
-    return climb.Climb(rows, parts, threads, int(findings.deepness * climb.PASSES))
+    return climb.Climb(rows, parts, threads, int(findings.deepness * climb.PASSES), structure.fixed)
 
 
 def _settle(own: climb.Climb, structure: Structure, state: State, is_needed: bool) -> State:
@@ -90,8 +90,11 @@ def _climbed(
     """A state for each seed. The deeper the rows, the more of the spare topics EM merges itself."""
     n_topics, own = findings.n_topics or structure.widths[0], _climb(structure, findings, threads)
     spare = max(_FEWEST_SPARE, round(_SPARE * n_topics)) * bool(findings.n_topics)
+    spare *= not structure.n_fixed  # they would copy known topics
     merged = round(findings.deepness * spare)
-    unsupported = np.setdiff1d(np.arange(len(structure.named)), structure.start().topics)
+    unsupported = np.setdiff1d(
+        np.arange(structure.n_fixed, len(structure.named)), structure.start().topics
+    )
     kept = min(structure.widths[0], n_topics + len(unsupported) + spare - merged)
     states = [start.blank_state(structure, own.shape[0], kept) for _ in seeds]
     for at, seed in enumerate(seeds if own.passes else ()):

@@ -31,6 +31,7 @@ def blank_state(structure: Structure, n_rows: int, n_topics: int | None = None) 
     alive, n_named = [np.ones(width, bool) for width in widths], len(structure.named)
     # A name without a column to pull on would be given to anything.
     alive[0][:n_named] = np.isin(np.arange(n_named), structure.pulls(n_rows).topics)
+    alive[0][: structure.n_fixed] = True
     alive[0][n_topics or widths[0] :] = False
     counts[0][:, ~alive[0]] = 0
     parameters = Parameters(
@@ -49,6 +50,8 @@ def states_of(model: Posterior, structure: Structure, source: Source, n_chains: 
             "start must be a model with the same layers, columns and classes. Read the rows with "
             "like=, and give the same layers=."
         )
+    if structure.n_fixed and model.structure.named != structure.named:
+        raise ValueError("start must be a model that was fitted with the same fixed_topics.")
     draws = (model.chains[at % len(model.chains)][-1] for at in range(n_chains))
     states = [draw.state(model.structure, model.n_rows) for draw in draws]
     return [replace(own, eta=list(structure.eta), n_rows=source.n_rows) for own in states]

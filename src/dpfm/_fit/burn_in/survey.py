@@ -12,6 +12,7 @@ from dpfm._fit.burn_in import climb
 from dpfm._fit.burn_in.findings import Findings
 from dpfm._fit.burn_in.keywords import with_keywords
 from dpfm._fit.burn_in.kinds import find_kinds
+from dpfm._fit.burn_in.known import count_new, with_known
 from dpfm._fit.burn_in.likelihood import has_repeats
 from dpfm._fit.burn_in.signal import FEWEST_ROWS, find_signal
 from dpfm._model import Block, Structure
@@ -57,6 +58,8 @@ def structure_for(settings: Settings, survey: Survey, is_variational: bool) -> S
         structure = with_keywords(
             structure, source.keywords, settings.keyword_weight or 1, sample, source.n_rows
         )
+    if settings.fixed_topics:
+        structure = with_known(structure, settings.fixed_topics, columns, sample)
     likelihood = settings.likelihood
     may_repeat = any(block.weight == 1 for block in blocks)
     if likelihood == "negative_binomial" and not may_repeat:
@@ -89,6 +92,16 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
     rows, blocks = survey.distinct, structure.block_numbers()
     most = min(width, _MOST_TOPICS) + 1
     signal, regroups = find_signal(rows, blocks, most, survey.threads), structure.depth > 1
+    if n_known := structure.n_fixed:
+        is_tested = rows.shape[0] >= FEWEST_ROWS
+        most = min(width - n_known, signal.n_topics * is_tested)
+        # On short rows EM finds too few, and the signal knows better.
+        fewest = max(0, signal.n_topics - n_known) * (climb.deepness(length, signal.n_topics) < 0.5)
+        n_topics = n_known + count_new(
+            first_rows(rows, _COUNT_SAMPLE), structure, fewest, most, survey.threads
+        )
+        deepness = climb.deepness(length, n_topics)
+        return Findings(sample, signal if is_tested else None, n_topics, regroups, deepness)
     if rows.shape[0] < FEWEST_ROWS or signal.n_topics > _MOST_TOPICS:
         tested = None if rows.shape[0] < FEWEST_ROWS else signal
         return Findings(sample, tested, 0, regroups, climb.deepness(length, width))
