@@ -11,6 +11,7 @@ COMMANDS = [
     "stream",
     "classify",
     "cells",
+    "batches",
     "long_rows",
     "shares",
     "topic_counts",

@@ -46,6 +46,12 @@ struct Layer {
   double fixed_rate = 0;            // c, or 0 where each row has its own
 };
 
+// In batch b, the first layer's Psi[m][k] is multiplied by multipliers[b][m] scales[b][k].
+struct Batches {
+  Matrix<const float> multipliers;  // batches x inputs
+  Matrix<const float> scales;       // batches x padded factors
+};
+
 class Globals {
  public:
   Globals(Link link, std::span<const double> top_rates, double concentration, double rate_prior);
@@ -56,6 +62,7 @@ class Globals {
                  double fixed_rate, int threads);
 
   Link link;
+  Batches batches;
   std::vector<Layer> layers;
   std::vector<float> top_rates;  // lambda above the top layer, under the Bernoulli link
   double concentration;          // the rate of the exponential prior of a negative binomial's E

@@ -14,6 +14,10 @@ struct SparseRow {
   std::int64_t size;
 };
 
+// out = `left` times `table`, with the same bits on any number of threads.
+void multiply_dense(Matrix<const float> left, Matrix<const float> table, Matrix<float> out,
+                    int threads);
+
 // A copy of a matrix in compressed sparse rows, checked once.
 class SparseMatrix {
  public:

@@ -88,6 +88,7 @@ struct RowEntries {
   std::vector<Range> tasks;         // costliest first, so that no thread starts a long row last
   std::vector<std::int64_t> token_offsets;  // a blocked row has no tokens here
   std::vector<std::int32_t> token_columns;
+  std::vector<std::int32_t> batches;  // each row's, or empty
 };
 
 // A copy is another chain's rows, with a state of its own.

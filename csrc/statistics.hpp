@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <memory>
@@ -168,6 +169,8 @@ class Tally {
 struct Statistics {
   std::vector<SharedCounts> counts;        // per layer: inputs x width
   std::vector<Matrix<std::int64_t>> sums;  // per layer: kSums x width
+  Matrix<std::int64_t> by_batch;           // batches x (layer 0's inputs, and then its factors)
+  std::array<std::mutex, 64> batch_locks;
   std::int64_t log_likelihood = 0;
   std::mutex lock;  // of `sums` and `log_likelihood`
 };

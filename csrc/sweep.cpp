@@ -16,6 +16,18 @@ void require_match(const Globals& globals, const Rows& rows, const Plan& plan) {
           "the rows have other columns");
   require(std::ssize(globals.top_rates) == padded(globals.layers.back().n_factors),
           "each top factor needs a rate");
+  if (const auto& batches = rows.entries->batches; !batches.empty()) {
+    const auto& [multipliers, scales] = globals.batches;
+    require(std::ssize(batches) == rows.size() && rows.entries->likelihoods.size() == 1,
+            "batches need a number for each row, and one block");
+    require(multipliers.columns == rows.entries->n_columns() &&
+                scales.has_shape(multipliers.rows, padded(rows.widths[0])),
+            "the batches' tables have the wrong shape");
+    require_indices<std::int32_t>(batches, multipliers.rows);
+    for (std::int64_t row = 0; row < rows.size(); ++row)
+      require(rows.entries->offsets[row + 1] - rows.entries->offsets[row] <= multipliers.columns,
+              "a row has a column twice");
+  }
   require(plan.ungated >= 0 && plan.exact >= 0 && plan.recorded >= 0 &&
               plan.recorded - plan.exact <= plan.ungated,
           "the plan's sweeps do not add up");
@@ -43,12 +55,17 @@ void run(SweepJob job, int threads) {
 
 std::int64_t collect_statistics(const Globals& globals, Rows& rows, const Plan& plan,
                                 const std::vector<Matrix<std::int64_t>>& counts,
-                                const std::vector<Matrix<std::int64_t>>& sums, int threads) {
+                                const std::vector<Matrix<std::int64_t>>& sums,
+                                Matrix<std::int64_t> by_batch, int threads) {
   require_match(globals, rows, plan);
   require(counts.size() == rows.widths.size() && sums.size() == rows.widths.size(),
           "each layer needs its statistics");
   Statistics statistics;
   statistics.sums = sums;
+  require(by_batch.has_shape(globals.batches.multipliers.rows,
+                             rows.entries->n_columns() + rows.widths[0]),
+          "the statistics have the wrong shape");
+  clear(statistics.by_batch = by_batch, threads);
   for (int level = 0; level < rows.depth(); ++level) {
     const Layer& layer = globals.layers[level];
     require(counts[level].has_shape(layer.loadings.rows, layer.n_factors) &&

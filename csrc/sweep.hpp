@@ -46,10 +46,11 @@ struct SweepJob {
   const RowAverages* averages;
 };
 
-// Overwrites `counts` and `sums`, and returns the log likelihood in fixed point.
+// Overwrites `counts`, `sums` and `by_batch`, and returns the log likelihood in fixed point.
 std::int64_t collect_statistics(const Globals& globals, Rows& rows, const Plan& plan,
                                 const std::vector<Matrix<std::int64_t>>& counts,
-                                const std::vector<Matrix<std::int64_t>>& sums, int threads);
+                                const std::vector<Matrix<std::int64_t>>& sums,
+                                Matrix<std::int64_t> by_batch, int threads);
 
 // Overwrites the arrays of `averages`.
 void collect_averages(const Globals& globals, Rows& rows, const Plan& plan,

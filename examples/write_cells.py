@@ -1,4 +1,4 @@
-"""Write cells.h5ad: synthetic counts of genes in four types of blood cell."""
+"""Write cells.h5ad and protocols.h5ad: synthetic counts of genes in four types of blood cell."""
 
 import anndata
 import numpy as np
@@ -28,4 +28,12 @@ cells = pd.DataFrame(
 )
 anndata.AnnData(sparse.csr_matrix(counts), cells, pd.DataFrame(index=genes)).write_h5ad(
     "cells.h5ad"
+)
+
+# The same cells again, half of them under a protocol that favours other genes.
+cells["protocol"] = pd.Categorical.from_codes(np.arange(len(types)) % 2, ["droplet", "plate"])
+rates = shares @ programmes * rng.lognormal(0, 0.7, (2, len(genes)))[cells.protocol.cat.codes]
+counts = rng.multinomial(400, rates / rates.sum(axis=1, keepdims=True))
+anndata.AnnData(sparse.csr_matrix(counts), cells, pd.DataFrame(index=genes)).write_h5ad(
+    "protocols.h5ad"
 )

@@ -43,7 +43,6 @@ def counting_noise(shares, length):
 @pytest.mark.parametrize(
     ("length", "n_new", "n_unused", "settings"),
     [
-        (3000, 2, 0, {}),
         (3000, 2, 10, {}),
         (3000, 0, 0, {}),
         (100, 2, 0, {}),

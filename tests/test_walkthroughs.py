@@ -58,6 +58,10 @@ def test_cells(tmp_path, monkeypatch):
     assert (homes[cells.obs.subpop].to_numpy() == largest).mean() > 0.95
     assert set(markers.feature[markers.topic == homes["NK cell"]]) == {"GNLY", "NKG7", "GZMB"}
     assert Path("structure.png").stat().st_size
+    largest = pd.read_csv("shared.csv", index_col=0).idxmax(axis=1).to_numpy()
+    homes = pd.crosstab(largest, cells.obs.subpop.to_numpy()).idxmax()
+    assert homes.is_unique
+    assert (homes[cells.obs.subpop].to_numpy() == largest).mean() > 0.95
     shares = load("extended.dpfm").shares(cells)
     assert shares.shape[1] == 4
     assert ((shares.topic3 > 0.5) == (cells.obs.subpop == "NK cell")).mean() > 0.95

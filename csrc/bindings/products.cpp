@@ -6,6 +6,10 @@ namespace dpfm::bindings {
 
 void bind_products(py::module_& module) {
   using Array = const py::array&;
+  module.def("multiply_dense", [](Array left, Array table, Array out, int threads) {
+    without_gil(multiply_dense, as_matrix<const float>(left), as_matrix<const float>(table),
+                as_matrix<float>(out), threads);
+  });
   py::class_<SparseMatrix>(module, "SparseMatrix")
       .def(py::init([](Array offsets, Array columns, Array values, std::int64_t n_columns) {
         return SparseMatrix(as_span<const std::int64_t>(offsets),

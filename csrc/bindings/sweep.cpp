@@ -14,12 +14,13 @@ using NamedBlocks = std::pair<py::array, std::vector<std::string>>;
 struct HeldGlobals {
   Globals globals;
   std::vector<py::array> loadings;
+  std::vector<py::array> batches;
 };
 
 HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays dispersions,
                          Arrays start_weights, Arrays backgrounds,
                          const std::vector<double>& fixed_rates, Array top_rates,
-                         double concentration, double rate_prior, int threads) {
+                         double concentration, double rate_prior, Arrays batches, int threads) {
   require(link == "bernoulli" || link == "gamma", "there is no such link");
   const std::size_t depth = loadings.size();
   require(
@@ -34,11 +35,13 @@ HeldGlobals make_globals(const std::string& link, Arrays loadings, Arrays disper
                       level < backgrounds.size() ? as_span<const double>(backgrounds[level])
                                                  : std::span<const double>(),
                       fixed_rates[level], threads);
-  return {std::move(globals), loadings};
+  if (batches.size() == 2)
+    globals.batches = {as_matrix<const float>(batches[0]), as_matrix<const float>(batches[1])};
+  return {std::move(globals), loadings, batches};
 }
 
 Rows make_rows(Array offsets, Array columns, Array counts, const NamedBlocks& named, Array keys,
-               std::vector<int> widths, const std::string& kernel, int64_t longest) {
+               std::vector<int> widths, const std::string& kernel, int64_t longest, Array batches) {
   require(kernel == "auto" || kernel == "collapsed" || kernel == "blocked",
           "there is no such kernel");
   const Kernel choice = kernel == "auto"      ? Kernel::automatic
@@ -52,11 +55,12 @@ Rows make_rows(Array offsets, Array columns, Array counts, const NamedBlocks& na
     require(found != std::end(kNames), "there is no such likelihood");
     blocks.likelihoods.push_back(static_cast<Likelihood>(found - kNames));
   }
-  return {
+  auto entries =
       std::make_shared<RowEntries>(as_span<const int64_t>(offsets), as_span<const int32_t>(columns),
                                    as_span<const int64_t>(counts), std::move(blocks),
-                                   as_span<const uint64_t>(keys), choice, longest),
-      std::move(widths)};
+                                   as_span<const uint64_t>(keys), choice, longest);
+  entries->batches = as_vector<int32_t>(batches);
+  return {std::move(entries), std::move(widths)};
 }
 
 std::vector<Matrix<int64_t>> as_tables(Arrays arrays) {
@@ -105,9 +109,9 @@ void bind_sweep(py::module_& module) {
                          Array target) { rows.relabel(layer, as_span<const int64_t>(target)); })
       .def("collect_statistics",
            [](Rows& rows, const HeldGlobals& held, const Plan& plan, Arrays counts, Arrays sums,
-              int threads) {
+              Array by_batch, int threads) {
              return without_gil(collect_statistics, held.globals, rows, plan, as_tables(counts),
-                                as_tables(sums), threads);
+                                as_tables(sums), as_matrix<int64_t>(by_batch), threads);
            })
       .def("collect_averages",
            [](Rows& rows, const HeldGlobals& held, const Plan& plan, int layer, Array rates,

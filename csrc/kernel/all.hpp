@@ -21,6 +21,7 @@
 #include "climb.hpp"
 #include "recorder.hpp"
 #include "averages.hpp"
+#include "batch.hpp"
 #include "row_sampler.hpp"
 // clang-format on
 

@@ -43,7 +43,7 @@ class RowAverager {
       Floats totals[kGroup] = {};
       for (int index = 0; index < kGroup; ++index) {
         const int token = std::min(first + index, n_tokens - 1);
-        rows[index] = state.layer.loadings[state.token_columns[token]];
+        rows[index] = state.loadings[state.token_columns[token]];
         units[index] = state.tokens[token];
       }
       const auto without_own = [&](int index, int at) __attribute__((always_inline)) {

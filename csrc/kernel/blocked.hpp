@@ -84,7 +84,7 @@ inline void split_tokens(LayerState& state, Streams& streams) {
   const std::int32_t* inputs = state.token_columns;
   for (int token = 0; token < n_tokens && size > kFew; ++token)
     state.tokens[token] = static_cast<std::uint16_t>(
-        choose_by_theta(state, streams.scalar, state.layer.loadings[inputs[token]]));
+        choose_by_theta(state, streams.scalar, state.loadings[inputs[token]]));
   // A token to a lane. These rows of Psi's transpose are still in cache, from setting the drive.
   for (int token = 0; token < n_tokens && size <= kFew; token += kLanes) {
     Floats ends[kFew], total{};

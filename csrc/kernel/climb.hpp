@@ -42,7 +42,7 @@ class RowClimb {
     const Layer& layer = state.layer;
     const double repeat = state.rate + state.exposure;
     for (std::int64_t token = 0; token < state.inputs.total; ++token) {
-      const float* row = layer.loadings[state.token_columns[token]];
+      const float* row = state.loadings[state.token_columns[token]];
       const double again = state.has_repeats ? state.places[token] * repeat : 0;
       if (again > 0 && stream.uniform() * (again + dot(row, state.weight, layer.stride)) < again) {
         state.tokens[token] = kRepeat;
@@ -85,7 +85,7 @@ class RowClimb {
     const int width = state.layer.width;
     std::fill_n(&slopes_[0], state.layer.stride, 0);
     for (std::int64_t first = 0; first < state.inputs.size; first += kLanes) {
-      const EntryGroup group(state.layer.loadings, state.inputs.columns, first, state.inputs.size);
+      const EntryGroup group(state.loadings, state.inputs.columns, first, state.inputs.size);
       const Floats rates = group.rates(weights_, width), later = load(&values_[first]) - 1.0f;
       const Floats inverse = 1.0f / rates;
       Floats slope = later * inverse, bend = later;
@@ -160,7 +160,7 @@ class RowClimb {
           static_cast<int>(std::min<std::int64_t>(kPiece, state.inputs.size - first));
       if (n_entries < kPiece) std::ranges::fill(scaled_, 0);
       for (int at = 0; at < n_entries; ++at) {
-        const float* row = state.layer.loadings[state.inputs.columns[first + at]];
+        const float* row = state.loadings[state.inputs.columns[first + at]];
         for (int index = 0; index < size; ++index)
           scaled_[index * kPiece + at] = roots_[first + at] * row[units_[index]];
       }

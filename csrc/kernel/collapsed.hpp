@@ -7,7 +7,7 @@
 template <bool kPlaced>
 void move_tokens(LayerState& state, Stream& shared_stream) {
   Stream stream = shared_stream;  // a local copy stays in registers
-  const Matrix<const float> loadings = state.layer.loadings;
+  const Matrix<const float> loadings = state.loadings;
   const int width = state.layer.width, stride = state.layer.stride;
   const float *shape = state.shape, *empty_weight = state.empty_weight;
   float *weight = state.weight, *scratch = state.scratch;

@@ -71,11 +71,21 @@ struct Inputs {
   std::int64_t total = 0;
 };
 
+// A row of a batch has a table of its own, with a line for each entry, and those for its columns.
+struct BatchRow {
+  std::int32_t number = 0;
+  const std::int32_t* inputs = nullptr;        // of each entry
+  const std::int32_t* token_inputs = nullptr;  // and of each token
+  std::vector<std::int64_t> tables;            // each entry's tokens that are not repeats
+};
+
 static_assert(std::endian::native == std::endian::little);
 
 struct LayerState {
   explicit LayerState(const Layer& layer)
       : layer(layer),
+        loadings(layer.loadings),
+        input_sums(layer.input_sums.data()),
         count(layer.stride + 1),
         flagged(layer.stride + 1),
         marked(layer.stride),
@@ -157,7 +167,13 @@ struct LayerState {
       if (count[unit]) weight[unit] = shape[unit] + static_cast<float>(count[unit]);
   }
 
+  // The layer's input that one of the row's columns stands for.
+  std::int32_t input(std::int32_t column) const { return batch ? batch->inputs[column] : column; }
+
   const Layer& layer;
+  Matrix<const float> loadings;  // the layer's, or those of the row's batch
+  const float* input_sums;
+  BatchRow* batch = nullptr;
   Inputs inputs;
   std::uint16_t* tokens = nullptr;  // each input token's factor; null under the blocked kernel
   const std::int32_t* token_columns = nullptr;

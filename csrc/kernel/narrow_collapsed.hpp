@@ -55,7 +55,7 @@ class NarrowCollapsed {
   [[gnu::flatten]] void move_all(LayerState& state, int size, TallyHint tally) {
     constexpr int kVectors = kStride / kLanes, kHalf = (kVectors + 1) / 2;
     const int n_tokens = static_cast<int>(state.inputs.total), last_unit = state.layer.width - 1;
-    const float *table = state.layer.loadings.data, *places = state.places.data();
+    const float *table = state.loadings.data, *places = state.places.data();
     const float *across = uniforms_.data(), *along = across + size;
     const float repeat_weight = runs_.weight;
     const std::int32_t* columns = state.token_columns;

@@ -22,6 +22,7 @@ class StatisticsRecorder {
   // To be called once the layer has its new rate and has sent its counts up.
   void add_layer(int level, const LayerState& state, bool gated, Streams& streams) {
     if (state.tokens) add_tokens(level, state);
+    if (state.batch) add_batch(state);
     const auto exposure =
         static_cast<std::int64_t>(0.5 + kFixedPoint * log_one_plus(state.exposure / state.rate));
     const double share = kFixedPoint / std::max<std::int64_t>(state.assigned(), 1);
@@ -59,13 +60,28 @@ class StatisticsRecorder {
   }
 
  private:
+  void add_batch(const LayerState& state) {
+    BatchRow& batch = *state.batch;
+    if (state.tokens && state.has_repeats) {
+      std::ranges::fill(batch.tables, 0);
+      for (std::int64_t token = 0; token < state.inputs.total; ++token)
+        batch.tables[state.token_columns[token]] += state.tokens[token] != kRepeat;
+    }
+    std::int64_t* cells = shared_.by_batch[batch.number];
+    const std::scoped_lock guard(shared_.batch_locks[batch.number % shared_.batch_locks.size()]);
+    for (std::int64_t entry = 0; entry < state.inputs.size; ++entry)
+      cells[batch.inputs[entry]] += batch.tables[entry];
+    for (const int unit : state.units) cells[state.layer.loadings.rows + unit] += state.count[unit];
+  }
+
   void add_tokens(int level, const LayerState& state) {
     const auto size = static_cast<int>(state.inputs.total);
     const float* likelihoods = state.likelihoods.data();
+    const std::int32_t* inputs = state.batch ? state.batch->token_inputs : state.token_columns;
     if (state.has_repeats)
-      tallies_[level].add_tokens<true>(state.token_columns, state.tokens, size);
+      tallies_[level].add_tokens<true>(inputs, state.tokens, size);
     else
-      tallies_[level].add_tokens<false>(state.token_columns, state.tokens, size);
+      tallies_[level].add_tokens<false>(inputs, state.tokens, size);
     if (level > 0) return;
     Floats total{};
     for (int at = 0; at < size; at += kLanes)

@@ -82,7 +82,7 @@ class RowSampler {
   void move_data_tokens(Streams& streams) {
     LayerState& first = states_[0];
     if (first.has_repeats && counting()) std::fill_n(&first.likelihoods[0], first.inputs.total, 1);
-    const TallyHint tally = counting() ? recorder_->hint() : TallyHint{};
+    const TallyHint tally = counting() && !first.batch ? recorder_->hint() : TallyHint{};
     if (first.layer.stride <= kNarrowLayer)
       narrow_.move_tokens(first, streams, tally);
     else
@@ -260,6 +260,7 @@ class RowSampler {
       first.likelihoods.resize(n_tokens + kLanes, 1);
     scale_.load(entries_.totals[row]);
     if (entries_.has_repeats && n_tokens) list_places();
+    if (!entries_.batches.empty()) batch_.apply(first, job_.globals.batches, entries_.batches[row]);
 
     prefetch_row(row + 1);
     const bool fresh = job_.plan.restarts();
@@ -333,6 +334,7 @@ class RowSampler {
   CountSplitter splitter_;
   RowScale scale_;
   RowClimb climb_;
+  BatchTopics batch_;
   RowAverager averager_;
   std::vector<LayerState> states_;
   std::optional<StatisticsRecorder> recorder_;

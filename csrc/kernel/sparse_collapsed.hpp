@@ -103,8 +103,8 @@ class SparseCollapsed {
   [[gnu::flatten]] int move_within_slots(LayerState& state, int token) {
     const int vectors = kVectors ? kVectors : (size_ + kLanes - 1) / kLanes;
     const int n_tokens = static_cast<int>(state.inputs.total), size = size_;
-    const Matrix<const float> loadings = state.layer.loadings;
-    const float *input_sums = state.layer.input_sums.data(), *uniforms = uniforms_.data();
+    const Matrix<const float> loadings = state.loadings;
+    const float *input_sums = state.input_sums, *uniforms = uniforms_.data();
     const float *shape = shape_, *empty = empty_, largest_rest = largest_rest_;
     const int *unit = unit_.data(), *slot_of = slot_of_.data();
     const std::int32_t* columns = state.token_columns;
@@ -182,10 +182,10 @@ class SparseCollapsed {
   void settle_in_bound(LayerState& state, Stream& stream, int token) {
     const Layer& layer = state.layer;
     const std::int32_t column = state.token_columns[token];
-    const float* row = layer.loadings[column];
+    const float* row = state.loadings[column];
     const double repeat = state.has_repeats ? state.places[token] * runs_.weight : 0;
     const double slots = sum_slots(row) + repeat, rest = dot(row, rest_, layer.stride);
-    const double bound = largest_rest_ * layer.input_sums[column];
+    const double bound = largest_rest_ * state.input_sums[column];
     int slot = 0;
     if (stream.uniform() * bound * (slots + rest) < rest * (slots + bound)) {
       const int unit =

@@ -41,7 +41,8 @@ class CountSplitter {
     Floats logs{};
     for (std::int64_t entry = 0; entry < state.inputs.size; ++entry) {
       const std::int32_t column = state.inputs.columns[entry];
-      const float* loadings = state.layer.loadings[column];
+      const float* loadings = state.loadings[column];
+      const std::int32_t input = state.input(column);
       const std::int64_t whole = tables(state, rows, streams.scalar, entry);
       const int amount = static_cast<int>(std::min<std::int64_t>(whole, kMostCompared));
       const float* uniforms = take_uniforms(streams, amount);
@@ -70,7 +71,7 @@ class CountSplitter {
         continue;
       }
       for (int part = 0; part < kVectors; ++part) {
-        std::int32_t* cells = table + column * spacing + part * kLanes;
+        std::int32_t* cells = table + input * spacing + part * kLanes;
         Ints held;
         std::memcpy(&held, cells, sizeof held);
         held += parts[part];
@@ -91,7 +92,7 @@ class CountSplitter {
     Stream& stream = streams.scalar;
     for (std::int64_t entry = 0; entry < state.inputs.size; ++entry) {
       const std::int32_t column = state.inputs.columns[entry];
-      const float* loadings = state.layer.loadings[column];
+      const float* loadings = state.loadings[column];
       if (whole) {
         const bool repeats = state.has_repeats && rows.may_repeat(column);
         const std::int64_t amount = repeats ? 1 : state.inputs.counts[entry];
@@ -111,9 +112,9 @@ class CountSplitter {
   [[gnu::always_inline]] void take(LayerState& state, std::int32_t column, int unit,
                                    std::int64_t part, Tally* tally) {
     state.count[unit] += part;
-    if (tally) tally->add(column, unit, part);
+    if (tally) tally->add(state.input(column), unit, part);
     parts_[n_parts_] = static_cast<float>(part);
-    chances_[n_parts_] = state.layer.loadings[column][unit];
+    chances_[n_parts_] = state.loadings[column][unit];
     if (++n_parts_ == kHeld) add_logs();
   }
 
@@ -139,8 +140,7 @@ class CountSplitter {
   // As split_narrow does, over the units that have a theta.
   void split_by_uniforms(LayerState& state, Streams& streams, std::int32_t column, int amount,
                          Tally* tally) {
-    const float *uniforms = take_uniforms(streams, amount),
-                *loadings = state.layer.loadings[column];
+    const float *uniforms = take_uniforms(streams, amount), *loadings = state.loadings[column];
     const int stride = state.drawn.size(), last = stride - 1;
     Floats total{};
     for (int at = 0; at < stride; at += kLanes) {
@@ -174,7 +174,7 @@ class CountSplitter {
 
   void split_by_binomials(LayerState& state, Stream& stream, std::int32_t column,
                           std::int64_t amount, Tally* tally) {
-    const float* loadings = state.layer.loadings[column];
+    const float* loadings = state.loadings[column];
     accumulate_weights(state, loadings);
     for (int last = state.drawn.size() - 1; amount; --last) {
       const int unit = state.drawn[last];
@@ -191,8 +191,11 @@ class CountSplitter {
     const std::int32_t column = state.inputs.columns[entry];
     const std::int64_t count = state.inputs.counts[entry];
     if (!state.has_repeats || count == 1 || !rows.may_repeat(column)) return count;
-    const double rate = dot(state.layer.loadings[column], state.theta, state.layer.stride);
-    return dpfm::draw_tables(stream, count, rate > 1e-30 ? std::min(rate, 1e30) : 1e-30);
+    const double rate = dot(state.loadings[column], state.theta, state.layer.stride);
+    const auto drawn =
+        dpfm::draw_tables(stream, count, rate > 1e-30 ? std::min(rate, 1e30) : 1e-30);
+    if (state.batch) state.batch->tables[entry] = drawn;
+    return drawn;
   }
 
   // A whole count x suits a factor as loadings[k]^x does, which for a large x leaves only the

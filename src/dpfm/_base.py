@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dpfm._archive import FORMAT_VERSION, as_tree, write_archive
 from dpfm._counts import Columns, as_names
+from dpfm._data.batch_marks import add_batches
 from dpfm._data.inputs import named, open_source
 from dpfm._data.sources import InMemory, Source
 from dpfm._fit.loop import Callback, FitOptions, drive, train
@@ -167,6 +168,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         source.columns = named(source.columns, feature_names, feature_groups)
         source.keywords = _keywords(settings, source.columns)
         self._add_side_data(source, X, y)
+        add_batches(source, X)
         if validation is not None:
             options.validate = rows.validator(source.columns, validation, self._threads())
         if train(self, settings, source, options):

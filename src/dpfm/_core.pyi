@@ -60,6 +60,7 @@ def expand_loadings(
     threads: int,
     /,
 ) -> None: ...
+def multiply_dense(left: _Floats, table: _Floats, out: _Floats, threads: int, /) -> None: ...
 def add_dense_rates(rates: _Floats, loadings: _Floats, out: _Doubles, threads: int, /) -> None: ...
 def add_sparse_rates(
     rates: _Floats,
@@ -105,6 +106,7 @@ class Globals:
         top_rates: _Doubles,
         concentration: float,
         rate_prior: float,
+        batches: Sequence[_Floats],  # their multipliers and scales, or nothing
         threads: int,
         /,
     ) -> None: ...
@@ -129,6 +131,7 @@ class Rows:
         widths: Sequence[int],
         kernel: str,
         longest: int,  # the most tokens of a row that "auto" moves one by one
+        batches: _Ints,  # each row's, or empty
         /,
     ) -> None: ...
     def sibling(self) -> Rows: ...
@@ -144,6 +147,7 @@ class Rows:
         plan: Plan,
         counts: Sequence[_Longs],
         sums: Sequence[_Longs],
+        by_batch: _Longs,
         threads: int,
         /,
     ) -> int: ...

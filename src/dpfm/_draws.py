@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._model import Dirichlet, Parameters, Structure, Sum, as_shares
+from dpfm._multipliers import without_batches
 from dpfm._native import expand_loadings, factor_table
 from dpfm._state import Edit, State
 from dpfm._utils.native import Array
@@ -107,6 +108,8 @@ class Draw:
     def of(cls, state: State, structure: Structure, smallest: float = 0) -> Self:
         """Keep the counts above ``smallest`` times their prior, or times 1 if that is less."""
         counts = list(state.counts)
+        if state.batches:
+            counts[0] = without_batches(counts[0], state.batches, state.eta[0])
         if (fixed := structure.fixed) is not None:
             counts[0] = counts[0].astype(np.float32)
             counts[0][: len(fixed), : structure.n_fixed] = CERTAIN * fixed

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from dpfm._base import BaseDPFM
+from dpfm._results.batches import batch_features
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -151,6 +153,22 @@ class DPFM(BaseDPFM):
         self
         """
         return self._learn(self._open_batch(X, feature_names, feature_groups), total_samples, None)
+
+    def batch_features(self, n: int = 10) -> pd.DataFrame:
+        """The columns that set each batch apart, beyond what its topics explain.
+
+        Parameters
+        ----------
+        n : int, default=10
+            Columns for each batch of at least 10 rows.
+
+        Returns
+        -------
+        DataFrame
+            A line for each ``batch`` and ``feature``, with the ``log2_fold_change`` of its
+            multiplier against the other batches'. That of a rare column is shrunk toward 0.
+        """
+        return batch_features(self._posterior, n)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the logarithm of ``perplexity(X)``.

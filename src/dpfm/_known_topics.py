@@ -40,12 +40,12 @@ def known_topics(name: str, given: Any) -> KnownTopics:
         columns, topics = posterior.columns, posterior.layers[0]
         kept = np.flatnonzero(topics.active)
         names = [posterior.given_name(0, old) or f"topic{new}" for new, old in enumerate(kept)]
-        parts = [names, columns.names, columns.groups, topics.components[kept]]
+        parts: list[Any] = [names, columns.names, columns.groups, topics.components[kept]]
     elif isinstance(given, dict) and given.keys() == set(KnownTopics._fields):
         parts = [given[own] for own in KnownTopics._fields]
     elif isinstance(frame := as_pandas(given), pd.DataFrame):
-        if texts := [*frame.select_dtypes(exclude="number")]:
-            raise ValueError(f"{name} has text in {listed(texts)}. Put the names in its index.")
+        if words := [*frame.select_dtypes(exclude="number")]:
+            raise ValueError(f"{name} has text in {listed(words)}. Put the names in its index.")
         is_bare = [own.equals(pd.RangeIndex(len(own))) for own in frame.axes]
         names = [f"topic{own}" if is_bare[0] else own for own in frame.index]
         cells = frame.to_numpy(float, na_value=np.nan)
@@ -58,8 +58,8 @@ def known_topics(name: str, given: Any) -> KnownTopics:
     *labels, cells = parts
     if not cells.size or not (np.isfinite(cells) & (cells >= 0)).all():
         raise ValueError(f"{name} must hold numbers, with none missing or negative.")
-    texts = [None if own is None else tuple(as_names(own)) for own in labels]
-    return KnownTopics(*texts, np.asarray(cells, float).tobytes())  # type: ignore[arg-type]
+    texts: list[Any] = [None if own is None else tuple(as_names(own)) for own in labels]
+    return KnownTopics._make([*texts, np.asarray(cells, float).tobytes()])
 
 
 def require_names(names: tuple[str, ...]) -> None:

@@ -99,6 +99,7 @@ class Structure:
     named: tuple[str, ...] = ()  # the first topics, which keep their places
     longest_collapsed: int = 2**22  # tokens; the "auto" kernel splits a longer row's counts whole
     fixed: Array | None = None  # the data's columns by the first topics, if those are known
+    n_batches: int = 0  # a row's is marked by a 1 in one of so many columns after all the inputs
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:

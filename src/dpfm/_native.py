@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from dpfm import _core
 from dpfm._model import Parameters, Structure, Sum
-from dpfm._state import Edit, add_packed, packed
+from dpfm._state import BatchCounts, Edit, add_packed, packed
 from dpfm._utils.native import Array
 
 # These need no wrapping; _core.pyi describes them.
@@ -102,6 +102,30 @@ def sparse_matrix(matrix: csr_array) -> SparseMatrix:
     return SparseMatrix(offsets, columns, values, matrix.shape[1])
 
 
+def product(left: Array, right: Array, threads: int = 1) -> Array:
+    """Unlike BLAS, it gives the same bits on every worker."""
+    width = right.shape[1]
+    table, out = factor_table(*right.shape), factor_table(len(left), width)
+    table[:, :width] = right
+    _core.multiply_dense(np.ascontiguousarray(left, np.float32), table, out, threads)
+    return out[:, :width]
+
+
+def unmarked(matrix: csr_array, n_columns: int) -> tuple[csr_array, Array]:
+    """The first columns, and each row's batch as the others mark it; none if there are none."""
+    if matrix.shape[1] == n_columns:
+        return matrix, np.zeros(0, np.int32)
+    numbers = matrix[:, n_columns:] @ np.arange(matrix.shape[1] - n_columns)
+    return matrix[:, :n_columns], numbers.astype(np.int32)
+
+
+class Scaling(NamedTuple):
+    """In batch b, topic k has the weights Psi_mk multipliers_bm / norms_bk."""
+
+    multipliers: Array
+    norms: Array
+
+
 class Start(IntEnum):
     """How rows begin a `Sweep`; csrc/sweep.hpp defines them."""
 
@@ -121,6 +145,7 @@ class Sweep(NamedTuple):
     exact: int = 1
     recorded: int = 1
     start: Start = Start.CONTINUED
+    scaling: Scaling | None = None
 
 
 class Statistics:
@@ -130,14 +155,28 @@ class Statistics:
         self.counts = [np.zeros(shape, np.int64) for shape in structure.shapes]
         self.raw_sums = [np.zeros((len(Sum), width), np.int64) for width in structure.widths]
         self.log_likelihood = 0  # in fixed point
+        self.by_batch = np.zeros((structure.n_batches, sum(structure.shapes[0])), np.int64)
+        self.scaling: Scaling | None = None  # that of the sweep
+
+    def batches(self) -> BatchCounts | None:
+        if self.scaling is None:
+            return None
+        by_column, by_topic = np.split(self.by_batch.T.astype(np.float32), [len(self.counts[0])])
+        multipliers, norms = self.scaling
+        return BatchCounts(by_column, by_topic, by_topic / norms.T, multipliers.T)
 
     def tree(self) -> dict[str, Any]:
         sums, counts = [own.copy() for own in self.raw_sums], list(map(packed, self.counts))
-        return {"counts": counts, "sums": sums, "log_likelihood": self.log_likelihood}
+        batches = {"by_batch": packed(self.by_batch), "scaling": self.scaling}
+        return {"counts": counts, "sums": sums, "log_likelihood": self.log_likelihood} | batches
 
     def replace(self, *parts: dict[str, Any]) -> None:
         """Become the sum of some trees. In integers, the order does not matter."""
         self.log_likelihood = sum(part["log_likelihood"] for part in parts)
+        self.by_batch.fill(0)
+        for part in parts:
+            add_packed(self.by_batch, **part["by_batch"])
+            self.scaling = part["scaling"]
         for layer, counts in enumerate(self.counts):
             self.raw_sums[layer][:] = sum(part["sums"][layer] for part in parts)
             counts.fill(0)
@@ -165,7 +204,8 @@ class Rows:
     """Rows in the core, with the state that they keep between sweeps.
 
     ``keys`` name their random streams, and are by default their places. ``inputs`` are those of
-    layer 0 that the matrix's columns stand for, if it has only some.
+    layer 0 that the matrix's columns stand for, if it has only some. Any further columns mark
+    the rows' batches.
     """
 
     def __init__(
@@ -177,12 +217,13 @@ class Rows:
     ) -> None:
         keys = (np.arange(matrix.shape[0]) if keys is None else keys).astype(np.uint64)
         numbers = structure.block_numbers()[slice(None) if inputs is None else inputs]
+        matrix, batches = unmarked(matrix, len(numbers))
         offsets, columns, counts = sparse_arrays(matrix)
         if (weights := np.array([block.weight for block in structure.blocks])).max() > 1:
             counts = counts * weights[numbers][columns]
         blocks = numbers, [block.likelihood for block in structure.blocks]
         self.structure, self.size = structure, matrix.shape[0]
-        kernel = structure.kernel, structure.longest_collapsed
+        kernel = structure.kernel, structure.longest_collapsed, batches
         self._native = _core.Rows(offsets, columns, counts, blocks, keys, structure.widths, *kernel)
 
     def sibling(self) -> Self:
@@ -193,8 +234,9 @@ class Rows:
 
     def collect(self, sweep: Sweep, statistics: Statistics, threads: int) -> None:
         """Advance the rows, and replace ``statistics`` by theirs."""
+        statistics.scaling, out = sweep.scaling, (statistics.counts, statistics.raw_sums)
         statistics.log_likelihood = self._native.collect_statistics(
-            *self._arguments(sweep, threads), statistics.counts, statistics.raw_sums, threads
+            *self._arguments(sweep, threads), *out, statistics.by_batch, threads
         )
 
     def average(self, sweep: Sweep, layer: int, scaled: bool, threads: int) -> RowSums:
@@ -221,7 +263,11 @@ class Rows:
         return self._native.token_offsets()
 
     def _arguments(self, sweep: Sweep, threads: int) -> tuple[_core.Globals, _core.Plan]:
-        parameters = sweep.parameters
+        parameters, batches = sweep.parameters, []
+        if sweep.scaling:
+            multipliers, norms = sweep.scaling
+            batches = [np.ascontiguousarray(multipliers, np.float32), factor_table(*norms.shape)]
+            batches[1][:, : norms.shape[1]] = 1 / norms
         native = _core.Globals(
             self.structure.link,
             sweep.loadings,
@@ -232,9 +278,10 @@ class Rows:
             parameters.top_rates,
             parameters.concentration,
             parameters.rate_prior,
+            batches,
             threads,
         )
-        return native, _core.Plan(*sweep[2:])
+        return native, _core.Plan(*sweep[2:-1])
 
 
 def used_columns(matrix: csr_array) -> tuple[Array, csr_array]:

@@ -62,6 +62,7 @@ class Posterior:
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
     n_supported: int | None = None  # the topics that the survey found, if it counted them
     stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
+    multipliers: Array | None = None  # the batches of `columns` by columns, in the first chain
 
     def __post_init__(self) -> None:
         if (named := self.structure.named) and not self.given_names:
@@ -83,9 +84,17 @@ class Posterior:
             raise ValueError("the factors' names do not fit the layers")
         names, recipe = as_array(tree["columns"]["names"]), tree["columns"]["recipe"]
         groups = as_array(tree["columns"].get("groups"))
+        batches = as_array(tree["columns"].get("batches"))
+        if batches is not None and tree["multipliers"].shape != (
+            len(batches),
+            structure.n_features,
+        ):
+            raise ValueError("the multipliers do not fit the batches")
         parts: dict[str, Any] = {
             "structure": structure,
-            "columns": Columns(structure.n_features, names, Recipe.from_tree(recipe), groups),
+            "columns": Columns(
+                structure.n_features, names, Recipe.from_tree(recipe), groups, batches
+            ),
             "chains": chains,
             "history": History(**tree["history"]),
         }

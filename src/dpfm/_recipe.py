@@ -18,6 +18,7 @@ class Recipe:
     count_column: Column = None
     label_column: Column = None
     group_column: Column = None
+    batch_column: str | None = None  # of the metadata
     metadata_columns: tuple[str, ...] | None = None
     variable: str | None = None
     zero_based: bool | None = None

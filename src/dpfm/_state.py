@@ -1,7 +1,7 @@
 """One state of a model's globals, and the edits that merge, swap and retire its factors."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,23 @@ def add_packed(table: Array, cells: Array | None, values: Array) -> None:
     table.ravel()[slice(None) if cells is None else cells] += values.astype(table.dtype)
 
 
+class BatchCounts(NamedTuple):
+    """Each has a column for each batch. _multipliers.py has the formulas."""
+
+    by_column: Array  # n_mb
+    by_topic: Array  # n_kb
+    exposures: Array  # n_kb / Z_kb
+    multipliers: Array  # the beta_mb under which those were counted
+
+    @classmethod
+    def blank(cls, n_columns: int, width: int, n_batches: int) -> Self:
+        zeros = (np.zeros((size, n_batches), np.float32) for size in (n_columns, width, width))
+        return cls._make([*zeros, np.ones((n_columns, n_batches), np.float32)])
+
+    def scaled(self, ratio: float) -> Self:
+        return type(self)._make([*(own * np.float32(ratio) for own in self[:-1]), self[-1]])
+
+
 @dataclass(eq=False)
 class State:
     """All that a chain needs, apart from its rows. Psi is not in it, but follows from the counts.
@@ -38,6 +55,7 @@ class State:
     n_rows: int  # of the whole corpus
     alive: list[Array]  # False for the retired factors
     links: list[Array]  # from layer 1 up, the cells of Psi that may be above 0; empty if all may
+    batches: BatchCounts | None = None
 
     def tree(self) -> dict[str, Any]:
         """A copy, for a file or a message."""
@@ -47,6 +65,7 @@ class State:
             "parameters": vars(self.parameters.within(self.alive)),
             "eta": list(self.eta),
             "n_rows": self.n_rows,
+            "batches": self.batches and list(self.batches.scaled(1)),
         }
 
     @classmethod
@@ -57,7 +76,8 @@ class State:
             add_packed(counts[-1], **own)
         sums, alive, links = ([*map(np.array, tree[name])] for name in ("sums", "alive", "links"))
         parameters = Parameters(**tree["parameters"]).within(alive)
-        return cls(counts, sums, parameters, list(tree["eta"]), tree["n_rows"], alive, links)
+        batches = BatchCounts(*map(np.array, tree["batches"])) if tree.get("batches") else None
+        return cls(counts, sums, parameters, [*tree["eta"]], tree["n_rows"], alive, links, batches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +105,7 @@ class Edit:
             parameters.start_weights[layer],
             *parameters.backgrounds[layer : layer + 1],
             *(state.counts[layer + 1 : layer + 2] or [parameters.top_rates]),
+            *(state.batches[1:3] if state.batches and not layer else ()),
         ]
         for by_factor in tables:
             held, by_factor[moved] = by_factor[moved], 0

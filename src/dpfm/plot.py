@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows
 from dpfm._results import covariates
 from dpfm._results.factors import ranking, top
@@ -364,7 +365,8 @@ def structure(
     groups = structure_figure.as_groups([""] * len(counts) if by is None else by, len(counts))
     chosen = structure_figure.choose_rows(groups, n_rows)
     predictor = model._predictor("transform_sweeps")
-    shares = predictor.describe(counts.matrix[np.concatenate(chosen)], layer)
+    matrix = marked(counts.matrix, posterior.columns, counts)
+    shares = predictor.describe(matrix[np.concatenate(chosen)], layer)
     parts = np.split(shares, np.cumsum([len(rows) for rows in chosen])[:-1])
     shown = structure_figure.leading(parts, posterior.layers[layer].active, n_topics)
     captions = {number: _caption(_find(level, number), n_features) for number in shown}

@@ -123,6 +123,8 @@ def row_arguments(**changes):
         "keys": np.arange(2, dtype=np.uint64),
         "widths": (4, 2),
         "kernel": "auto",
+        "longest": 100,
+        "batches": np.zeros(0, np.int32),
     }
     return (arguments | changes).values()
 
@@ -148,6 +150,7 @@ def row_arguments(**changes):
     ],
 )
 def test_bad_rows_are_refused(changes):
+    _core.Rows(*row_arguments())
     with pytest.raises((ValueError, TypeError)):
         _core.Rows(*row_arguments(**changes))
 

@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._counts import Columns, Counts, as_groups, as_names, as_pandas, as_table
+from dpfm._counts import Columns, Counts, as_groups, as_names, as_pandas, as_table, is_anndata
 from dpfm._data import shards, sources
+from dpfm._data.batches import marked
 from dpfm._data.matching import in_columns, move_columns
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note
@@ -42,6 +43,8 @@ def named(columns: Columns, names: Any, groups: Any = None) -> Columns:
 
 def _in_columns(columns: Columns, X: Any, name: str = "X") -> Counts:
     counts = as_table(X := as_pandas(X), name, columns.recipe.variable)
+    if columns.batches is not None and is_anndata(X):
+        counts._metadata = X.obs
     if isinstance(X, pd.DataFrame):  # pandas's 0, 1, 2 are names too, once one side reorders them
         numbers, given = as_names(range(counts.shape[1])), counts.feature_names
         if given is None and columns.names is not None and set(columns.names) == set(numbers):
@@ -103,7 +106,7 @@ def for_rows(
     """A result for each row, and the rows' names, from a matrix or from its parts."""
     results, names, n_empty = [], [], 0
     for part in new_parts(columns, X):
-        results.append(compute(part.matrix))
+        results.append(compute(marked(part.matrix, columns, part)))
         names.append(part.row_names)
         n_empty += int((np.diff(part.matrix.indptr) == 0).sum())
     if n_empty:

@@ -51,7 +51,7 @@ class SideData:
         return tokens
 
     def join(self, batch: RowBatch) -> RowBatch:
-        if not self.blocks:
+        if not self.tokens.shape[1]:
             return batch
         if batch.numbers.max(initial=0) >= self.tokens.shape[0]:
             raise ValueError(f"y has {self.tokens.shape[0]:,} labels, but X has more rows.")

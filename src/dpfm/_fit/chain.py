@@ -11,8 +11,9 @@ import numpy as np
 
 from dpfm._draws import Draw
 from dpfm._history import summarise
-from dpfm._model import LOADING_FLOOR, Parameters, Structure, Sum
-from dpfm._native import Start, Statistics, factor_table
+from dpfm._model import LOADING_FLOOR, Parameters, Structure, Sum, hold, scale_within
+from dpfm._multipliers import rescale
+from dpfm._native import Scaling, Start, Statistics, factor_table
 from dpfm._state import Edit, State
 from dpfm._utils.native import Array
 
@@ -33,6 +34,7 @@ class Chain(ABC):
         self.structure, self.state, self.seed = structure, state, seed
         self.statistics = Statistics(structure)
         self.loadings = [factor_table(*shape) for shape in structure.shapes]
+        self.scaling: Scaling | None = None  # what goes with those, if there are batches
 
     @abstractmethod
     def update(self, iteration: int, threads: int, background: float | None = None) -> None:
@@ -88,6 +90,20 @@ class Chain(ABC):
             exposure = own[Sum.UNGATED_EXPOSURE] if structure.link == "gamma" else state.n_rows
             new.backgrounds.append(gamma(1 + part, f"background {at}") / (1 + exposure))
         state.parameters = new.within(state.alive)
+
+    def adjust_topics(self, threads: int, key: int | None = None) -> None:
+        """Finish a Psi that follows the counts alone, for known topics and for batches."""
+        hold(self.loadings[0], self.structure.fixed)
+        if batches := self.state.batches:
+            topics = self.loadings[0][:, : self.structure.widths[0]]
+            self.scaling = rescale(topics, batches, self.state.eta[0], threads, key)
+
+    def mean_multipliers(self) -> Array:
+        """Batches by columns."""
+        batches = self.state.batches
+        assert batches is not None
+        scale_within(topics := self.state.counts[0].astype(np.float32) + self.state.eta[0], [])
+        return rescale(topics, batches, self.state.eta[0], 1).multipliers
 
     def cut_links(self) -> None:
         """Take retired factors and cut links out of the upper layers' Psi.

@@ -26,7 +26,7 @@ def _identity(run: Run) -> dict[str, Any]:
     groups = run.columns.groups
     fixed["kinds"] = None if groups is None else stream_key(*groups)
     if known := run.settings.fixed_topics:
-        fixed["fixed_topics"] = stream_key(*known[:-1], hashlib.sha256(known.cells).hexdigest())
+        fixed["fixed_topics"] = hashlib.sha256(repr(known[:-1]).encode() + known.cells).hexdigest()
 
     def plain(value: Any) -> Any:
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else "an object"

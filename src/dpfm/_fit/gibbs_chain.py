@@ -11,7 +11,7 @@ from dpfm import _native
 from dpfm._data.sources import RowBatch
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain, Visit
-from dpfm._model import Dirichlet, Structure, hold
+from dpfm._model import Dirichlet, Structure
 from dpfm._native import Rows, Sweep, factor_table
 from dpfm._settings import ETA_RANGE
 from dpfm._state import Edit, State
@@ -57,6 +57,7 @@ class GibbsChain(Chain):
     def visit(self, visit: Visit, threads: int) -> None:
         self.collect(visit, threads)
         self.state.counts, self.state.sums = self.statistics.counts, self.statistics.sums()
+        self.state.batches = self.statistics.batches()
 
     def update(self, iteration: int, threads: int, background: float | None = None) -> None:
         state, key = self.state, stream_key(self.seed, "parameters", iteration)
@@ -81,13 +82,13 @@ class LocalChain(GibbsChain):
     def collect(self, visit: Visit, threads: int) -> None:
         if visit.set_loadings:
             visit.set_loadings(self, threads)
-            hold(self.loadings[0], self.structure.fixed)
+            self.adjust_topics(threads)
         else:
             self.draw_loadings(visit.iteration - 1, threads)
         parameters = visit.parameters or self.state.parameters
         key = stream_key(self.seed, "rows", visit.iteration)
         sweeps = int(visit.ungated), int(visit.exact), 1
-        sweep = Sweep(parameters, self.loadings, key, *sweeps, visit.start)
+        sweep = Sweep(parameters, self.loadings, key, *sweeps, visit.start, self.scaling)
         self.rows.collect(sweep, self.statistics, threads)
 
     def draw_loadings(self, iteration: int, threads: int, first: int = 0) -> None:
@@ -98,7 +99,8 @@ class LocalChain(GibbsChain):
             for at, own in [*enumerate(structure.dirichlets(state.eta))][first:]:
                 key = stream_key(self.seed, "loadings", iteration, at)
                 draw_dirichlet(own, counts[own.layer], key, self.loadings[own.layer], threads)
-        hold(self.loadings[0], structure.fixed)
+        if not first:
+            self.adjust_topics(threads, stream_key(self.seed, "batches", iteration))
         self.cut_links()
 
     def follow(self, edits: Sequence[Edit], threads: int) -> None:

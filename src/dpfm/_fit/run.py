@@ -187,7 +187,13 @@ class Run(ABC):
             row_lengths=self.row_lengths,
             given_names=self.given_names,
             n_supported=self.n_supported,
+            multipliers=self._saved_multipliers(),
         )
+
+    def _saved_multipliers(self) -> Array | None:
+        if self.columns.batches is None:
+            return None
+        return self.chains[self.shown or 0].mean_multipliers()[: len(self.columns.batches)].copy()
 
     def tree(self) -> dict[str, Any]:
         """What a checkpoint holds beside the posterior."""

@@ -119,6 +119,8 @@ class _Batch(InMemory):
 def open_batch(columns: Columns | None, X: Any, names: Any, groups: Any) -> InMemory:
     """The rows of one call, in the model's columns if it has any yet."""
     counts = all_rows(columns, X)
+    if (columns or counts._columns).recipe.batch_column or counts._recipe.batch_column:
+        raise ValueError('partial_fit takes no rows with batches. Use fit, with inference="svi".')
     source = _Batch(counts) if columns else InMemory(counts)
     source.columns = named(columns or source.columns, names, groups)
     kinds = np.asarray(source.columns.groups)

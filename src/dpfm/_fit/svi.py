@@ -11,7 +11,7 @@ from dpfm._fit.chain import Visit
 from dpfm._fit.plan import Workload
 from dpfm._fit.run import Run
 from dpfm._fit.svi_chain import SviChain
-from dpfm._native import Rows, Sweep
+from dpfm._native import Rows, Sweep, unmarked
 from dpfm._posterior import Posterior
 from dpfm._settings import Settings
 from dpfm._state import State
@@ -46,7 +46,7 @@ class Svi(Run):
 
     def minibatch_size(self) -> tuple[int, float]:
         """The next minibatch's number of rows, and their mean number of tokens."""
-        batch, blocks = self.batch, self.structure.blocks
+        batch, blocks = unmarked(self.batch, self.structure.shapes[0][0])[0], self.structure.blocks
         weights = np.array([1 if block.is_seen else block.weight for block in blocks])
         tokens = batch.data @ weights[self.structure.block_numbers()[batch.indices]]
         return batch.shape[0], tokens / batch.shape[0]

@@ -7,9 +7,9 @@ import numpy as np
 
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain, Visit
-from dpfm._model import Structure, Sum, first_weight, hold, is_active, scale_within
+from dpfm._model import Structure, Sum, first_weight, is_active, scale_within
 from dpfm._native import Start, Sweep, blend_loadings
-from dpfm._state import Edit, State
+from dpfm._state import BatchCounts, Edit, State
 from dpfm._utils.native import stream_key
 
 _WARM_SWEEPS = 5, 0, 2  # ungated, exact and recorded, at the start of a stream
@@ -32,9 +32,9 @@ class SviChain(Chain):
         """What the rows of a minibatch are to do."""
         globals_ = self.state.parameters, self.loadings, stream_key(self.seed, "rows", step)
         if not visit.exact:
-            return Sweep(*globals_, *_WARM_SWEEPS)
+            return Sweep(*globals_, *_WARM_SWEEPS, scaling=self.scaling)
         recorded = int(np.ceil(round(_RECORDED_SHARE * n_sweeps, 6)))
-        return Sweep(*globals_, 1, n_sweeps, recorded, Start.LIKELIEST)
+        return Sweep(*globals_, 1, n_sweeps, recorded, Start.LIKELIEST, self.scaling)
 
     def absorb(self, rate: float, n_visits: int, batch_size: int, threads: int) -> None:
         """Move the state toward the statistics, which are of ``n_visits`` sweeps of single rows."""
@@ -42,6 +42,9 @@ class SviChain(Chain):
         gain, self.token_weight = rate * state.n_rows / n_visits, rate * state.n_rows / batch_size
         pairs = zip(state.sums, self.statistics.sums(), strict=True)
         state.sums = [(1 - rate) * old + gain * new for old, new in pairs]
+        if state.batches and (new := self.statistics.batches()):
+            sums = map(np.add, state.batches.scaled(1 - rate)[:-1], new.scaled(gain)[:-1])
+            state.batches = BatchCounts._make([*sums, new.multipliers])
         self._blend(threads, 1 - rate, gain)
 
     def update(self, iteration: int, threads: int, background: float | None = None) -> None:
@@ -81,7 +84,7 @@ class SviChain(Chain):
                     blend_loadings(average, added, 1, 0, prior, out, threads)
             if parts:
                 scale_within(out[:, : average.shape[1]], parts)
-        hold(self.loadings[0], self.structure.fixed)
+        self.adjust_topics(threads)
         self.cut_links()
 
     def _smoothing(self) -> float:

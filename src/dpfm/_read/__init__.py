@@ -32,6 +32,8 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
             A long table's column of the items' kinds, such as "diagnosis" or "drug".
         label_column : str
             The column of labels.
+        batch_column : str
+            The column of each row's batch, such as its donor or protocol; or give ``batches``.
         vocab : path, sequence or mapping
             The names of a matrix's columns, or the only words or items to count.
         stop_words, extra_stop_words, stemmer, phrases, token_pattern, lowercase

@@ -1,6 +1,7 @@
 """What a table is (texts, a long table or a wide one), and which column plays which part."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -61,7 +62,9 @@ class Layout:
             raise ValueError("row_column= and item_column= must be different columns.")
         if (extra := options.metadata_columns) is None:
             extra = [name for name in request.recipe.metadata_columns or () if table.matches(name)]
-        found = map(table.find, [extra] if isinstance(extra, str) else extra)
+        found: Iterable[int] = map(table.find, [extra] if isinstance(extra, str) else extra)
+        if options.batch_column is not None:
+            found = iter(dict.fromkeys([*found, table.find(options.batch_column)]))
         self.metadata = [at for at in found if at not in self.roles.values()]
         if self.is_wide and not options.transpose and not self._guess_long():
             self._guess_texts()

@@ -43,8 +43,10 @@ def open_object(source: Any, request: Request) -> ReadResult | Table:
 
 
 def _is_plain_counts(frame: pd.DataFrame, request: Request) -> bool:
-    is_named = request.options.given().keys() & {*LAYOUT, "metadata_columns"}
-    if is_named or any(getattr(request.recipe, name) in frame for name in LAYOUT):
+    is_named = request.options.given().keys() & {*LAYOUT, "metadata_columns", "batch_column"}
+    if is_named or any(
+        getattr(request.recipe, name) in frame for name in (*LAYOUT, "batch_column")
+    ):
         return False
     if request.recipe.kind is None and has_telling_names(list(map(str, frame.columns))):
         return False

@@ -18,6 +18,7 @@ LAYOUT = (
 )
 LIMITS = ("min_df", "max_df", "max_features")
 COMMON = ("keep_text", "format", "vocab", "groups", "labels", "thousands", *LIMITS)
+BATCHES = ("batch_column", "batches")
 CELLS: tuple[str, ...] = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings")
 CELLS += ("transpose", "totals")
 
@@ -42,6 +43,8 @@ class Options:
     groups: Any = _option("file", "the columns' kinds, one a line")
     feature_types: bool | None = _option("switch", "read all 10x features, with types as kinds")
     labels: Any = _option("file", "the rows' labels: one a line, or a table with their names")
+    batch_column: Any = _option("column", "the column of each row's batch, such as its donor")
+    batches: Any = _option("file", "the rows' batches, in the same forms as labels")
     variable: str | None = _option("name", "a .mat file's matrix, or a .h5ad file's layer or raw")
     sheet: str | None = _option("name", "a workbook's sheet")
     transpose: bool | None = _option("switch", "whether the file has features in its rows")
@@ -108,4 +111,4 @@ class Options:
         That is all but the rows' labels, and what lives on in its columns or its recipe's fields.
         """
         spent = ("labels", "vocab", "groups", "extra_stop_words", *LIMITS, *vars(Recipe()))
-        return {name: value for name, value in self.given().items() if name not in spent}
+        return {name: value for name, value in self.given().items() if name not in spent + BATCHES}

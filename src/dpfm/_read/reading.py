@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from dpfm._counts import Columns, Counts, as_groups, as_names
 from dpfm._data.joining import line_up
 from dpfm._data.matching import are_alike, match_columns, move_columns, report_mismatch
+from dpfm._read.batches import keep_batches
 from dpfm._read.cells import as_labels
 from dpfm._read.entries import Entries
 from dpfm._read.files import suffix
@@ -55,6 +56,7 @@ class Reading:
         if not found.shape[0]:
             raise ValueError(f"{self.name} has no rows.")
         self._label(options.labels, merge)
+        keep_batches(found, options, None if like is None else model.recipe)
         is_unnamed, has_vocab = found.feature_names is None, options.vocab is not None
         if found.kind == "columns" and (is_unnamed or has_vocab):
             self._name(path, options.vocab, model.recipe)

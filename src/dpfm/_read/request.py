@@ -10,7 +10,7 @@ import pandas as pd
 from dpfm._counts import Columns
 from dpfm._read.entries import Entries
 from dpfm._read.files import find_encoding
-from dpfm._read.options import COMMON, LAYOUT, Options
+from dpfm._read.options import BATCHES, COMMON, LAYOUT, Options
 from dpfm._recipe import Recipe
 from dpfm._utils.native import Array
 
@@ -29,7 +29,7 @@ class Request:
 
         One of the user's that would have no effect shows that the input is not what they think.
         """
-        given, usable = self.options.given(), {*COMMON, *usable}
+        given, usable = self.options.given(), {*COMMON, *BATCHES, *usable}
         if surplus := [name for name in given if name not in usable]:
             raise ValueError(f"{surplus[0]}= does not apply to {what}.")
         saved = {name: own for name, own in (self.recipe.options or {}).items() if name in usable}

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import ndtri
 
-from dpfm._counts import split_tokens
+from dpfm._counts import Counts, split_tokens
+from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows
 from dpfm._results.factors import column_positions, top
 from dpfm._results.prediction import Predictor
@@ -57,7 +58,7 @@ def fold_changes(
         if not (places := [at for at in places if at != against]):
             raise ValueError(f"Topic {topic} cannot be compared with itself.")
     wanted = None if columns is None else column_positions(posterior, columns)
-    tally = _tally(predictor, all_rows(posterior.columns, X).matrix, active)
+    tally = _tally(predictor, all_rows(posterior.columns, X), active)
     logs, variances = tally.log_frequencies()
     other_logs, other_variances = _others(tally, against).log_frequencies()
     changes, reaches = logs - other_logs, reach * np.sqrt(variances + other_variances)
@@ -89,14 +90,15 @@ def _own_rows(predictor: Predictor, matrix: csr_array, topics: Array) -> Array:
     return chosen
 
 
-def _tally(predictor: Predictor, matrix: csr_array, topics: Array) -> _Tally:
+def _tally(predictor: Predictor, given: Counts, topics: Array) -> _Tally:
     """Each half of the tokens chooses the rows in which the other half is counted.
 
     Tokens that had chosen their own rows would confirm the choice. The variance is the one that is
     seen among the rows, or the Poisson one if that is larger.
     """
+    matrix, columns = given.matrix, predictor.posterior.columns
     halves = split_tokens(matrix, 0.5, 0)
-    first, second = (_own_rows(predictor, half, topics) for half in halves)
+    first, second = (_own_rows(predictor, marked(half, columns, given), topics) for half in halves)
     tally = _Tally(*np.zeros((3, len(topics), matrix.shape[1])))
     for at, rows in enumerate(map(np.flatnonzero, first | second)):
         counted = halves[0][rows] * second[at, rows, None] + halves[1][rows] * first[at, rows, None]

@@ -19,6 +19,11 @@ class Corpus:
     """``patterns`` has a bit for each kind of column that a row has counts in."""
 
     def __init__(self, posterior: Posterior, X: Any) -> None:
+        if posterior.structure.n_batches:
+            raise ValueError(
+                "Effects cannot be estimated from a model with batches. Fit one without them, and "
+                "give the batch as a covariate or as cluster=."
+            )
         self.X, self._columns = list(X) if isinstance(X, Iterator) else X, posterior.columns
         parts = (part.matrix for part in new_parts(self._columns, self.X))
         self._held = None if is_streamed(self.X) else list(parts)

@@ -96,7 +96,7 @@ def _share_ends(predictor: Predictor, layer: int, level: float, matrix: csr_arra
 
     A long row hardly moves in a chain, so each state comes from a start of its own.
     """
-    posterior = predictor.posterior
+    posterior, predictor = predictor.posterior, predictor.for_batches(matrix)
     width, n_draws, stored = posterior.structure.widths[0], _STATES, posterior.chains[0]
     # Half have the mean topics and the kinds' weights, which `shares` speaks of. The others add the
     # topics' own doubt, and count each observation once.

@@ -6,23 +6,27 @@ from functools import reduce
 from itertools import product
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
+from dpfm._data.batches import marks
 from dpfm._data.matching import move_columns
 from dpfm._draws import Draw
 from dpfm._model import Sum, as_shares
 from dpfm._native import (
     Rows,
     RowSums,
+    Scaling,
     Start,
     Sweep,
     add_dense_rates,
     add_sparse_rates,
     row_hashes,
+    unmarked,
     used_columns,
 )
 from dpfm._posterior import Posterior
 from dpfm._results.ascent import ascend
+from dpfm._results.batches import multipliers_for
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array, stream_key
 
@@ -38,6 +42,19 @@ class Predictor:
     sweeps: int
     threads: int
     settling: int = 10  # sweeps at a chain's first draw that do not count
+    multipliers: Array | None = None  # of the batches that the rows are marked with, by columns
+
+    def for_batches(self, matrix: csr_array) -> "Predictor":
+        """The predictor for these rows, and for any of them."""
+        if self.posterior.multipliers is None:
+            return self
+        return replace(self, multipliers=multipliers_for(self.posterior, matrix, self.threads))
+
+    def norms(self, draw: Draw, numbers: Array) -> Array:
+        """Z, for these batches by topics."""
+        assert self.multipliers is not None
+        stored, own = draw.loadings[0], self.multipliers[numbers]
+        return (own @ stored.counts() + stored.prior * own.sum(axis=1)[:, None]) / stored.sizes()
 
     def batches(self, matrix: csr_array) -> Iterator[slice]:
         """Ranges of rows that bound the memory in use, and the wait for a Ctrl-C."""
@@ -65,7 +82,11 @@ class Predictor:
         """
         scaled = has_scale or not (last_weights or self.posterior.structure.kinds)
         posterior = self.posterior
-        used, narrow = used_columns(batch)
+        batch, numbers = unmarked(batch, posterior.structure.n_features)
+        (used, narrow), scaling = used_columns(batch), None
+        present, numbers = np.unique(numbers, return_inverse=True)
+        if len(present):
+            narrow = hstack([narrow, marks(numbers, len(present))], format="csr")
         rows = Rows(posterior.structure, narrow, row_hashes(batch), used)
         width, empty = posterior.structure.widths[layer], np.flatnonzero(np.diff(batch.indptr) == 0)
         recorded, last = 1 if last_weights else self.sweeps, None
@@ -74,9 +95,14 @@ class Predictor:
                 if draw is not last:
                     last, stored = draw, enumerate(draw.loadings[: posterior.structure.depth])
                     loadings = [own.mean(None if at else used, self.threads) for at, own in stored]
+                    if self.multipliers is not None:
+                        multipliers = self.multipliers[np.ix_(present, used)]
+                        scaling = Scaling(multipliers, self.norms(draw, present))
                 key, first = stream_key(posterior.seed, "predict", chain, index), index == 0
                 sweeps = int(first), self.sweeps + self.settling * first, recorded
-                sweep = Sweep(draw.parameters, loadings, key, *sweeps, Start(start * first))
+                sweep = Sweep(
+                    draw.parameters, loadings, key, *sweeps, Start(start * first), scaling
+                )
                 rates, presence, totals = sums = rows.average(sweep, layer, scaled, self.threads)
                 if len(empty):
                     rates[empty, :width] = draw.mean_shares(layer)
@@ -88,17 +114,16 @@ class Predictor:
         """Each row's "shares", expected "counts" or "activations" in one layer."""
         n_rows, width = matrix.shape[0], self.posterior.structure.widths[layer]
         require_memory(8 * n_rows * width, f"A result for {n_rows:,} rows", "Pass fewer at once.")
-        result = np.zeros((n_rows, width))
+        result, own = np.zeros((n_rows, width)), self.for_batches(matrix)
         for rows in self.batches(matrix):
             if what == "activations":
-                result[rows] = self._mean(matrix[rows], layer, "presence")[:, :width].clip(0, 1)
+                result[rows] = own._mean(matrix[rows], layer, "presence")[:, :width].clip(0, 1)
                 continue
-            result[rows] = ascend(self.posterior, self._topic_shares(matrix[rows]), layer)
+            result[rows] = ascend(self.posterior, own._topic_shares(matrix[rows]), layer)
             if what == "counts":
                 batch = matrix[rows]
-                result[rows] *= (
-                    self._mean(batch, layer, "totals") if layer else batch.sum(axis=1)[:, None]
-                )
+                lengths = batch[:, : self.posterior.structure.n_features].sum(axis=1)
+                result[rows] *= own._mean(batch, layer, "totals") if layer else lengths[:, None]
         return result
 
     def _mean(self, batch: csr_array, layer: int, name: str) -> Array:
@@ -124,15 +149,17 @@ class Predictor:
             f"A result of {shape[0]:,} rows by {shape[1]:,} columns",
             "Pass fewer rows at once, or choose columns with columns=.",
         )
-        result = np.zeros(shape)
+        result, predictor = np.zeros(shape), self.for_batches(matrix)
         for kind, own in enumerate(self.posterior.kind_columns().values()):
             places = np.flatnonzero(np.isin(columns, own))
             for rows in self.batches(matrix) if len(places) else ():
-                mixture = Mixture(self, matrix[rows], kind)
+                mixture = Mixture(predictor, matrix[rows], kind)
                 part = np.zeros((len(mixture.totals), len(places)))
                 for draw, rates in mixture:
                     loadings = draw.loadings[0].mean(columns[places], self.threads)
                     add_dense_rates(rates, loadings, part, self.threads)
+                if predictor.multipliers is not None:
+                    part *= predictor.multipliers[np.ix_(mixture.numbers, columns[places])]
                 if mixture.has_repeats:
                     part += mixture.repeats()[:, columns[places]]
                 result[rows, places] = part / mixture.totals[:, None]
@@ -155,8 +182,9 @@ class Predictor:
         With ``unseen_only``, that is given that it is in none of the row's observed columns.
         """
         result, kinds = 0.0, range(len(self.posterior.kind_columns()))
+        predictor = self.for_batches(observed)
         for rows, kind in product(self.batches(observed), kinds):
-            mixture = Mixture(self, observed[rows], kind)
+            mixture = Mixture(predictor, observed[rows], kind)
             seen, scored = mixture.own, mixture.of_kind(held_out[rows])
             if not scored.nnz:
                 continue
@@ -166,6 +194,10 @@ class Predictor:
             for draw, rates in mixture:
                 loadings = draw.loadings[0].mean(used, self.threads)
                 add_sparse_rates(rates, loadings, narrow, weights, self.threads)
+            if predictor.multipliers is not None:
+                weights *= predictor.multipliers[
+                    mixture.numbers[wanted.tocoo().row], wanted.indices
+                ]
             weighed = (
                 csr_array((weights, wanted.indices, wanted.indptr), wanted.shape)
                 + mixture.repeats()
@@ -189,7 +221,8 @@ class Mixture:
         self.predictor, self.batch = predictor, batch
         self.block = predictor.posterior.structure.blocks[kind]
         self.has_repeats = self.block.has_repeats
-        self.own = self.of_kind(batch)
+        tokens, self.numbers = unmarked(batch, predictor.posterior.structure.n_features)
+        self.own = self.of_kind(tokens)
         self.totals, self._repeat = np.zeros((2, batch.shape[0]))
 
     def of_kind(self, matrix: csr_array) -> csr_array:
@@ -202,7 +235,9 @@ class Mixture:
     def __iter__(self) -> Iterator[tuple[Draw, Array]]:
         """Under the negative binomial, a draw gives (x_m + rate_m) / (sum x + sum rate)."""
         lengths = self.own.sum(axis=1)
-        chains = self.predictor.posterior.chains
+        present, places = np.unique(self.numbers, return_inverse=True)
+        # The multipliers are the first chain's.
+        chains = self.predictor.posterior.chains[: 1 if len(present) else None]
         for draw, (rates, *_) in self.predictor.visit(
             self.batch, 0, chains, has_scale=self.has_repeats
         ):
@@ -213,6 +248,9 @@ class Mixture:
                 self._repeat += self.predictor.sweeps * scale
                 total = np.ones_like(total)
             self.totals += total
+            if len(present):
+                norms = self.predictor.norms(draw, present)
+                rates[:, : norms.shape[1]] /= norms[places]
             yield draw, rates
 
     def repeats(self) -> csr_array:

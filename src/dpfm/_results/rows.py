@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm._counts import Columns, split_tokens
+from dpfm._counts import Columns, Counts, split_tokens
+from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows, for_rows, new_parts
 from dpfm._data.matching import move_columns
 from dpfm._data.sources import is_dask_array
@@ -60,17 +61,23 @@ def perplexity(
     share, seed = real_number("held_out_share", share, 0, 1), resolve_seed(seed)
     one_of("unseen_only", unseen_only, True, False)
     columns = predictor.posterior.columns
-    parts = (part.matrix for part in new_parts(columns, X))
+    parts = new_parts(columns, X)
     if held_out is None:
-        pairs = (split_tokens(own, share, seed + at) for at, own in enumerate(parts))
+        pairs = (_split(columns, own, share, seed + at) for at, own in enumerate(parts))
         return _score(predictor, pairs, unseen_only)
+    seen = (marked(part.matrix, columns, part) for part in parts)
     hidden = (part.matrix for part in new_parts(columns, held_out, "held_out"))
-    return _score(predictor, zip_longest(parts, hidden), unseen_only)
+    return _score(predictor, zip_longest(seen, hidden), unseen_only)
+
+
+def _split(columns: Columns, rows: Counts, share: float, seed: int) -> tuple[csr_array, csr_array]:
+    seen, hidden = split_tokens(rows.matrix, share, seed)
+    return marked(seen, columns, rows), hidden
 
 
 def validator(columns: Columns, X: Any, threads: int) -> Callable[[Posterior], float]:
     """A quick perplexity of the same tokens, for each state of a fit."""
-    pair = split_tokens(all_rows(columns, X, "validation").matrix, 0.2, 0)
+    pair = _split(columns, all_rows(columns, X, "validation"), 0.2, 0)
     if not pair[1].nnz:
         raise ValueError("validation has too few tokens to hold any out.")
     return lambda posterior: _score(Predictor(posterior, 1, threads), [pair])
@@ -81,12 +88,12 @@ def _score(
 ) -> float:
     total, n_tokens = 0.0, 0
     for observed, scored in pairs:
-        if observed is None or scored is None or observed.shape != scored.shape:
+        if observed is None or scored is None or observed.shape[0] != scored.shape[0]:
             raise ValueError(
                 "X and held_out differ in their rows, but must be two parts of the same rows."
             )
         if unseen_only:
-            scored = scored - scored * (observed > 0)
+            scored = scored - scored * (observed[:, : scored.shape[1]] > 0)
         total += predictor.log_probability(observed, scored, unseen_only)
         n_tokens += scored.data.sum()
     if not n_tokens:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dpfm._counts import Counts, as_names
+from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows
 from dpfm._data.matching import match_names
 from dpfm._model import as_shares
@@ -16,11 +17,11 @@ def to_pyldavis(predictor: Predictor, X: Any) -> dict[str, Any]:
     posterior, structure = predictor.posterior, predictor.posterior.structure
     kinds = structure.block_numbers()[: structure.n_features]
     shares = np.array([block.share for block in structure.seen])[kinds]
-    matrix = all_rows(posterior.columns, X).matrix
-    matrix = matrix[np.diff(matrix.indptr) > 0]
+    rows = all_rows(posterior.columns, X)
+    matrix = (rows := rows[np.diff(rows.matrix.indptr) > 0]).matrix
     return {
         "topic_term_dists": posterior.layers[0].components * shares,
-        "doc_topic_dists": predictor.describe(matrix, 0),
+        "doc_topic_dists": predictor.describe(marked(matrix, posterior.columns, rows), 0),
         "doc_lengths": matrix.sum(axis=1),
         "vocab": list(posterior.column_names()),
         "term_frequency": matrix.sum(axis=0),

@@ -11,6 +11,7 @@ import numpy as np
 
 from dpfm import quality
 from dpfm._counts import Columns, Counts
+from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows
 from dpfm._data.matching import as_text
 from dpfm._posterior import Posterior
@@ -140,13 +141,14 @@ def _add_rows(
 ) -> dict[int, Any]:
     matrix, names = rows.counts.matrix, predictor.posterior.column_names()
     filled = np.flatnonzero(np.diff(matrix.indptr))
+    whole = marked(matrix, predictor.posterior.columns, rows.counts)
     described: dict[int, Any] = {}
     if not len(filled):
         raise ValueError("X has no counts in the model's columns.")
     for level, factors in enumerate(layers):
         numbers = [factor["number"] for factor in factors]
         coherence = quality.coherence(predictor.posterior.projected(level)[numbers], matrix)
-        shares = predictor.describe(matrix[filled], level)
+        shares = predictor.describe(whole[filled], level)
         for factor, npmi in zip(factors, coherence, strict=True):
             own = shares[:, factor["number"]]
             best = top(own, _TYPICAL_ROWS)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from dpfm._counts import split_tokens
 from dpfm._fit.burn_in.merging import joining, nearest
 from dpfm._fit.burn_in.signal import Signal
 from dpfm._model import hold, scale_within
+from dpfm._multipliers import PRIOR, rescale
 from dpfm._native import add_sparse_rates, factor_table, sparse_matrix
+from dpfm._state import BatchCounts
 from dpfm._utils.native import Array
 
 _MOMENTUM = 0.9
@@ -32,6 +34,8 @@ def deepness(length: float, n_topics: int) -> float:
 class Climb:
     """Some rows, and the expected counts of each topic in each row and in each column."""
 
+    batches: BatchCounts | None = None
+
     def __init__(
         self,
         rows: csr_array,
@@ -43,12 +47,21 @@ class Climb:
         """Each topic sums to 1 within each of ``parts``. ``passes`` is the most in one run."""
         self.halves = sparse_matrix(rows), sparse_matrix(csr_array(rows.T))
         self.shape, self.parts, self.threads, self.passes = rows.shape, parts, threads, passes
-        self.fixed = fixed  # the first topics, if they are known
+        self.rows, self.fixed = rows, fixed  # the first topics, if they are known
         self.lengths, self.totals = (rows.sum(axis=axis).astype(float) for axis in (1, 0))
+
+    def take_batches(self, numbers: Array, n_batches: int, eta: float | None) -> None:
+        """Give each row's batch. ``eta`` is as for `rescale`."""
+        self.numbers, self.eta = numbers, eta
+        self.members = csr_array(eye_array(n_batches, format="csr", dtype="f4")[numbers].T)
+        by_column = (self.members @ self.rows).T.toarray().astype(np.float32)
+        self.batches = BatchCounts.blank(self.shape[1], 0, n_batches)._replace(by_column=by_column)
 
     def begin(self, topics: Array) -> None:
         """``topics`` is columns by topics, on any scale."""
         self.by_column, self.by_row = topics, np.outer(self.lengths, np.ones(topics.shape[1]))
+        if self.batches:
+            self.batches = self.batches._replace(multipliers=np.ones_like(self.batches.by_column))
 
     def scatter(self, start: Array, key: int) -> None:
         """Begin with topics that differ by chance, and by any counts that they ``start`` with."""
@@ -70,19 +83,39 @@ class Climb:
         psi[:, :width] = by_column[:, :width] = self.by_column + 1e-9
         self.by_row, self.by_column = by_row[:, :width], by_column[:, :width]
         trace, least = [-np.inf], _LEAST_GAIN * width * sum(self.shape)
+        norms = np.ones((1, 1))
         for done in range(min(passes, self.passes)):
             psi[:, :width] += np.float32(prior) * bool(done)
             scale_within(psi[:, :width], self.parts)
             hold(psi, self.fixed)
             sizes = theta.sum(axis=1, dtype=float)
+            if self.batches:
+                norms, gain = self._rescale(theta[:, :width], psi[:, :width], norms)
+                theta[:, :width] /= (row_norms := norms[self.numbers])
             # Momentum is dropped for a pass after one that has lost ground.
             push = _MOMENTUM * (done > 2 and trace[-1] > trace[-2])
             self.halves[0].climb(psi, width, row_prior, push, theta, by_row, logs[0], self.threads)
+            if self.batches:
+                theta[:, :width] /= row_norms
             self.halves[1].climb(theta, width, 1e-9, push, psi, by_column, logs[1], self.threads)
             trace.append(logs[0].sum() - (self.lengths * np.log(sizes)).sum())
+            if self.batches:
+                theta[:, :width] *= row_norms
+                trace[-1] += gain
             if done > 2 * _WINDOW and max(trace[-_WINDOW:]) - max(trace[:-_WINDOW]) < least:
                 return True
         return False
+
+    def _rescale(self, theta: Array, psi: Array, norms: Array) -> tuple[Array, float]:
+        """A step for the batches. It gives their new norms, and their part of the log posterior."""
+        assert self.batches is not None
+        by_topic = (self.members @ theta).T
+        by_topic *= self.batches.by_column.sum(axis=0) / by_topic.sum(axis=0).clip(1e-9)
+        counts = self.batches._replace(by_topic=by_topic, exposures=by_topic / np.float32(norms.T))
+        multipliers, norms = rescale(psi, counts, self.eta, self.threads)
+        self.batches = counts._replace(exposures=by_topic / norms.T, multipliers=multipliers.T)
+        terms = (PRIOR + counts.by_column.T) * np.log(multipliers) - PRIOR * multipliers
+        return norms, terms.sum(dtype=float)
 
     def predict(self, hidden: csr_array) -> Array:
         """Climb, and give the log probability of each entry of other tokens of the same rows."""

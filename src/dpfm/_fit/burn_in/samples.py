@@ -18,6 +18,7 @@ from dpfm._fit.burn_in.findings import Findings
 from dpfm._fit.gibbs_chain import local_chains
 from dpfm._fit.phases import Phase, Place
 from dpfm._model import Structure, Sum
+from dpfm._native import unmarked
 from dpfm._state import State
 from dpfm._utils.native import stream_key
 
@@ -45,6 +46,7 @@ def _climb(structure: Structure, findings: Findings, threads: int) -> climb.Clim
     """As much of the sample, and as many passes, as the rows' length calls for."""
     assert findings.sample is not None
     rows = first_rows(findings.sample.matrix, findings.deepness * findings.sample.matrix.nnz)
+    rows, batches = unmarked(rows, structure.shapes[0][0])
     # A short kind counts for more here, or EM would divide the topics by the long kind's noise.
     longest = max(block.share for block in structure.seen)
     boosts = [np.sqrt(longest / max(own.share, 1e-4)) * own.is_seen for own in structure.blocks]
@@ -53,7 +55,11 @@ def _climb(structure: Structure, findings: Findings, threads: int) -> climb.Clim
     ]
     parts = [block.inputs for block in structure.blocks] if len(structure.blocks) > 1 else []
     rows = csr_array(rows * weights) if weights.max() > 1 else rows
-    return climb.Climb(rows, parts, threads, int(findings.deepness * climb.PASSES), structure.fixed)
+    passes = int(findings.deepness * climb.PASSES)
+    own = climb.Climb(rows, parts, threads, passes, structure.fixed)
+    if structure.n_batches:
+        own.take_batches(batches, structure.n_batches, structure.eta[0])
+    return own
 
 
 def _settle(own: climb.Climb, structure: Structure, state: State, is_needed: bool) -> State:
@@ -66,6 +72,11 @@ def _settle(own: climb.Climb, structure: Structure, state: State, is_needed: boo
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     state.counts[0][:, state.alive[0]] = own.by_column
     state.sums[0][Sum.ASSIGNED] = state.counts[0].sum(axis=0)
+    if own.batches:
+        blank = np.zeros((2, structure.widths[0], structure.n_batches), np.float32)
+        state.batches = own.batches._replace(by_topic=blank[0], exposures=blank[1])
+        state.batches.by_topic[state.alive[0]] = own.batches.by_topic
+        state.batches.exposures[state.alive[0]] = own.batches.exposures
     return state
 
 
@@ -134,4 +145,5 @@ def for_rows(state: State, n_rows: int) -> State:
     """The state that so many rows of the same kind would have."""
     ratio = n_rows / state.n_rows if state.sums[0].any() else 1
     counts = [(own * ratio).astype("f4") for own in state.counts]
+    state = replace(state, batches=state.batches and state.batches.scaled(ratio))
     return replace(state, counts=counts, sums=[own * ratio for own in state.sums], n_rows=n_rows)

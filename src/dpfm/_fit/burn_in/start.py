@@ -13,7 +13,7 @@ from dpfm._fit.phases import Place
 from dpfm._model import Cells, Parameters, Structure, Sum, first_weight, scale_within
 from dpfm._native import Start, smooth_loadings
 from dpfm._posterior import Posterior
-from dpfm._state import State
+from dpfm._state import BatchCounts, State
 
 FIRST_BACKGROUND = 0.3  # of a factor's use; the start has none, and from none it grows slowly
 
@@ -21,6 +21,11 @@ _BLUR = 0.12  # of the mean cell's count: what the hottest sweep adds to each ce
 _DISCOUNT = 0.3  # from each count, or a token would hold on to its topic by its own weight
 _SPREAD, _WIDEST = 0.3, 0.6  # a hot row's prior weight: of a topic's mean count, and at most
 _UPPER_HEAT = 0.25  # at which the upper layers join in
+
+
+def _blank_batches(structure: Structure) -> BatchCounts | None:
+    size = structure.n_batches
+    return BatchCounts.blank(*structure.shapes[0], size) if size else None
 
 
 def blank_state(structure: Structure, n_rows: int, n_topics: int | None = None) -> State:
@@ -40,7 +45,8 @@ def blank_state(structure: Structure, n_rows: int, n_topics: int | None = None) 
         top_rates=np.full(widths[-1], 0.5),
     )
     sums = [np.zeros((len(Sum), width)) for width in widths]
-    return State(counts, sums, parameters.within(alive), list(structure.eta), n_rows, alive, [])
+    state = State(counts, sums, parameters.within(alive), list(structure.eta), n_rows, alive, [])
+    return replace(state, batches=_blank_batches(structure))
 
 
 def states_of(model: Posterior, structure: Structure, source: Source, n_chains: int) -> list[State]:
@@ -54,7 +60,12 @@ def states_of(model: Posterior, structure: Structure, source: Source, n_chains: 
         raise ValueError("start must be a model that was fitted with the same fixed_topics.")
     draws = (model.chains[at % len(model.chains)][-1] for at in range(n_chains))
     states = [draw.state(model.structure, model.n_rows) for draw in draws]
-    return [replace(own, eta=list(structure.eta), n_rows=source.n_rows) for own in states]
+    return [
+        replace(
+            own, eta=list(structure.eta), n_rows=source.n_rows, batches=_blank_batches(structure)
+        )
+        for own in states
+    ]
 
 
 def _heat(place: Place, ago: int = 0) -> float:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from dpfm._data.batches import levelled
 from dpfm._data.distinct_rows import distinct_rows
 from dpfm._data.sources import Source, first_rows
 from dpfm._fit.burn_in import climb
@@ -60,6 +61,13 @@ def structure_for(settings: Settings, survey: Survey, is_variational: bool) -> S
         )
     if settings.fixed_topics:
         structure = with_known(structure, settings.fixed_topics, columns, sample)
+    if columns.batches is not None:
+        if len(structure.blocks) > 1 or structure.named or structure.learns_eta:
+            raise ValueError(
+                "Batches cannot be combined with a classifier, kinds of columns, embeddings, "
+                'keywords, fixed_topics or eta="learn". Read the rows without one of the two.'
+            )
+        structure = replace(structure, n_batches=source.side.tokens.shape[1])
     likelihood = settings.likelihood
     may_repeat = any(block.weight == 1 for block in blocks)
     if likelihood == "negative_binomial" and not may_repeat:
@@ -90,6 +98,9 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
     if not (merges and structure.adapts):
         return Findings(sample, deepness=climb.deepness(length, width))
     rows, blocks = survey.distinct, structure.block_numbers()
+    if structure.n_batches:  # whose differences would be counted as topics
+        joined = (survey.source.side.join(own).matrix for own in survey.source.glance(_TEST_SAMPLE))
+        rows = levelled(distinct_rows(joined, _TEST_SAMPLE), structure.n_features)
     most = min(width, _MOST_TOPICS) + 1
     signal, regroups = find_signal(rows, blocks, most, survey.threads), structure.depth > 1
     if n_known := structure.n_fixed:
@@ -107,7 +118,7 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
         return Findings(sample, tested, 0, regroups, climb.deepness(length, width))
     found = signal.n_topics
     most = min(width + 1, found + int(climb.deepness(length, found) * (found + 20)))
-    if 1 < found < most and found < width and not structure.has_repeats:
+    if 1 < found < most and found < width and not (structure.has_repeats or structure.n_batches):
         few, parts = first_rows(rows, _COUNT_SAMPLE), [own.inputs for own in structure.kinds]
         found = climb.count_by_prediction(few, parts, signal, most, survey.threads)
     # Each class has a topic. Some topics stay free, or the named would have to take all rows.

@@ -70,7 +70,7 @@ def _deal(source: ClusterSource, workers: dict[str, int]) -> dict[str, list[Part
         (n_rows, _, digest), start = source.sizes[index], int(source.starts[index])
         if not n_rows:
             continue
-        side = [source.side.shown(start + np.arange(n_rows))] if source.side.blocks else []
+        side = [source.side.shown(start + np.arange(n_rows))] if source.side.tokens.shape[1] else []
         load, address = loads[0]
         heapq.heapreplace(loads, (load + costs[index] / workers[address], address))
         own = Partition(index, source.partitions.names[index], start, n_rows, digest, side)
