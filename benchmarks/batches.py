@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -50,13 +51,15 @@ def run(arguments: argparse.Namespace) -> None:
                 model = dpfm.DPFM(size, n_jobs=arguments.threads, random_state=seed).fit(counts)
                 seconds = f"{time.perf_counter() - started:.1f}"
                 table.add(name, size, seed, *scores(model.transform(counts), rows), seconds)
-    for size in arguments.harmony:
+    for size, theta in product(arguments.harmony, (2, 8)):  # its default, and its best here
         import harmonypy
 
         started, dense = time.perf_counter(), X.toarray()
         logs = np.log1p(1e4 * dense / dense.sum(axis=1, keepdims=True))
         components = PCA(size, random_state=0).fit_transform(scale(logs).clip(max=10))
-        places = np.asarray(harmonypy.run_harmony(components, rows, "batch", verbose=False).Z_corr)
+        places = np.asarray(
+            harmonypy.run_harmony(components, rows, "batch", theta=theta, verbose=False).Z_corr
+        )
         places = places if len(places) == len(rows) else places.T
         seconds = f"{time.perf_counter() - started:.1f}"
-        table.add("harmonypy", size, 0, *scores(places, rows, False), seconds)
+        table.add(f"harmonypy, theta {theta}", size, 0, *scores(places, rows, False), seconds)

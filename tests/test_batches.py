@@ -48,7 +48,7 @@ def counting_noise(shares, length):
     ("length", "is_private", "settings"),
     [
         (1000, True, {}),
-        (60, True, {}),
+        (60, True, {"max_iter": 120}),
         (1000, False, {"inference": "svi", "max_iter": 80}),
     ],
 )

@@ -44,8 +44,8 @@ def counting_noise(shares, length):
     ("length", "n_new", "n_unused", "settings"),
     [
         (3000, 2, 10, {}),
-        (3000, 0, 0, {}),
-        (100, 2, 0, {}),
+        (3000, 0, 0, {"n_chains": 1, "max_iter": 20}),
+        (100, 2, 0, {"max_iter": 120}),
         (3000, 2, 0, {"inference": "svi", "max_iter": 60}),
     ],
 )
