@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dpfm._archive import FORMAT_VERSION, as_tree, write_archive
 from dpfm._counts import Columns, as_names
+from dpfm._data.batch_marks import add_batches
 from dpfm._data.inputs import named, open_source
 from dpfm._data.sources import InMemory, Source
 from dpfm._fit.loop import Callback, FitOptions, drive, train
@@ -167,12 +168,13 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         source.columns = named(source.columns, feature_names, feature_groups)
         source.keywords = _keywords(settings, source.columns)
         self._add_side_data(source, X, y)
+        add_batches(source, X)
         if validation is not None:
             options.validate = rows.validator(source.columns, validation, self._threads())
         if train(self, settings, source, options):
             self._fitted = posterior = self._posterior
             named_topics.report_unsupported(posterior)
-            if posterior.has_structure is False:
+            if posterior.has_structure is False and not posterior.structure.n_fixed:
                 note(
                     "The fit found no structure beyond chance: columns occur together no more than "
                     "if dealt at random. To keep several topics anyway, set merge_duplicates=False."
@@ -912,10 +914,12 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def _tree(self) -> dict[str, Any]:
         """Where a setting was changed after the fit, it has the one that the model follows."""
-        settings = self.get_params()
+        settings = self.get_params(deep=False)
         for name, value in self._made_with.items():
             if name in ("keywords", "group_weights") and name in settings:
                 settings[name] = value and dict(value)
+            elif name == "fixed_topics" and name in settings:
+                settings[name] = value and value.tree()
             elif name in settings and setting(self, name) != value:
                 settings[name] = value
         if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):

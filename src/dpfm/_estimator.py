@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from dpfm._base import BaseDPFM
+from dpfm._results.batches import batch_features
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -85,6 +87,9 @@ class DPFM(BaseDPFM):
         Multiplies the pull of the keywords, which also grows with the corpus.
     group_weights : mapping of str to int, default=None
         The tokens that one observation counts for, in some kinds of columns. The others have 1.
+    fixed_topics : DataFrame or fitted model, default=None
+        Known topics, such as signatures or an atlas, matched to the columns by name. They come
+        first and never change. The rest of the first layer is for the topics that they lack.
 
     Attributes
     ----------
@@ -111,6 +116,11 @@ class DPFM(BaseDPFM):
     keywords: Mapping[str, Sequence[str]] | None = None
     keyword_weight: float = 1
     group_weights: Mapping[str, int] | None = None
+    fixed_topics: Any = None
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone of a model that is given as ``fixed_topics`` would have lost its topics."""
+        return super().__sklearn_clone__().set_params(fixed_topics=self.fixed_topics)
 
     def partial_fit(
         self,
@@ -143,6 +153,22 @@ class DPFM(BaseDPFM):
         self
         """
         return self._learn(self._open_batch(X, feature_names, feature_groups), total_samples, None)
+
+    def batch_features(self, n: int = 10) -> pd.DataFrame:
+        """The columns that set each batch apart, beyond what its topics explain.
+
+        Parameters
+        ----------
+        n : int, default=10
+            Columns for each batch of at least 10 rows.
+
+        Returns
+        -------
+        DataFrame
+            A line for each ``batch`` and ``feature``, with the ``log2_fold_change`` of its
+            multiplier against the other batches'. That of a rare column is shrunk toward 0.
+        """
+        return batch_features(self._posterior, n)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the logarithm of ``perplexity(X)``.

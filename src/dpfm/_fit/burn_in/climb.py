@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from dpfm._counts import split_tokens
 from dpfm._fit.burn_in.merging import joining, nearest
 from dpfm._fit.burn_in.signal import Signal
-from dpfm._model import scale_within
+from dpfm._model import hold, scale_within
+from dpfm._multipliers import PRIOR, rescale
 from dpfm._native import add_sparse_rates, factor_table, sparse_matrix
+from dpfm._state import BatchCounts
 from dpfm._utils.native import Array
 
 _MOMENTUM = 0.9
@@ -32,15 +34,34 @@ def deepness(length: float, n_topics: int) -> float:
 class Climb:
     """Some rows, and the expected counts of each topic in each row and in each column."""
 
-    def __init__(self, rows: csr_array, parts: Sequence[Array], threads: int, passes: int) -> None:
+    batches: BatchCounts | None = None
+
+    def __init__(
+        self,
+        rows: csr_array,
+        parts: Sequence[Array],
+        threads: int,
+        passes: int,
+        fixed: Array | None = None,
+    ) -> None:
         """Each topic sums to 1 within each of ``parts``. ``passes`` is the most in one run."""
         self.halves = sparse_matrix(rows), sparse_matrix(csr_array(rows.T))
         self.shape, self.parts, self.threads, self.passes = rows.shape, parts, threads, passes
+        self.rows, self.fixed = rows, fixed  # the first topics, if they are known
         self.lengths, self.totals = (rows.sum(axis=axis).astype(float) for axis in (1, 0))
+
+    def take_batches(self, numbers: Array, n_batches: int, eta: float | None) -> None:
+        """Give each row's batch. ``eta`` is as for `rescale`."""
+        self.numbers, self.eta = numbers, eta
+        self.members = csr_array(eye_array(n_batches, format="csr", dtype="f4")[numbers].T)
+        by_column = (self.members @ self.rows).T.toarray().astype(np.float32)
+        self.batches = BatchCounts.blank(self.shape[1], 0, n_batches)._replace(by_column=by_column)
 
     def begin(self, topics: Array) -> None:
         """``topics`` is columns by topics, on any scale."""
         self.by_column, self.by_row = topics, np.outer(self.lengths, np.ones(topics.shape[1]))
+        if self.batches:
+            self.batches = self.batches._replace(multipliers=np.ones_like(self.batches.by_column))
 
     def scatter(self, start: Array, key: int) -> None:
         """Begin with topics that differ by chance, and by any counts that they ``start`` with."""
@@ -52,6 +73,8 @@ class Climb:
         self, prior: Array | float, passes: int = PASSES, row_prior: float = _ROW_PRIOR
     ) -> bool:
         """Return whether it has settled. ``prior`` is added to the topics' counts."""
+        if self.fixed is not None:  # or new topics would take in a part of the known ones
+            row_prior = _COUNTING_PRIOR
         width, logs = self.by_row.shape[1], [np.zeros(size) for size in self.shape]
         theta, by_row, psi, by_column = (
             factor_table(size, width) for size in np.repeat(self.shape, 2)
@@ -60,18 +83,51 @@ class Climb:
         psi[:, :width] = by_column[:, :width] = self.by_column + 1e-9
         self.by_row, self.by_column = by_row[:, :width], by_column[:, :width]
         trace, least = [-np.inf], _LEAST_GAIN * width * sum(self.shape)
+        norms = np.ones((1, 1))
         for done in range(min(passes, self.passes)):
             psi[:, :width] += np.float32(prior) * bool(done)
             scale_within(psi[:, :width], self.parts)
+            hold(psi, self.fixed)
             sizes = theta.sum(axis=1, dtype=float)
+            if self.batches:
+                norms, gain = self._rescale(theta[:, :width], psi[:, :width], norms)
+                theta[:, :width] /= (row_norms := norms[self.numbers])
             # Momentum is dropped for a pass after one that has lost ground.
             push = _MOMENTUM * (done > 2 and trace[-1] > trace[-2])
             self.halves[0].climb(psi, width, row_prior, push, theta, by_row, logs[0], self.threads)
+            if self.batches:
+                theta[:, :width] /= row_norms
             self.halves[1].climb(theta, width, 1e-9, push, psi, by_column, logs[1], self.threads)
             trace.append(logs[0].sum() - (self.lengths * np.log(sizes)).sum())
+            if self.batches:
+                theta[:, :width] *= row_norms
+                trace[-1] += gain
             if done > 2 * _WINDOW and max(trace[-_WINDOW:]) - max(trace[:-_WINDOW]) < least:
                 return True
         return False
+
+    def _rescale(self, theta: Array, psi: Array, norms: Array) -> tuple[Array, float]:
+        """A step for the batches. It gives their new norms, and their part of the log posterior."""
+        assert self.batches is not None
+        by_topic = (self.members @ theta).T
+        by_topic *= self.batches.by_column.sum(axis=0) / by_topic.sum(axis=0).clip(1e-9)
+        counts = self.batches._replace(by_topic=by_topic, exposures=by_topic / np.float32(norms.T))
+        multipliers, norms = rescale(psi, counts, self.eta, self.threads)
+        self.batches = counts._replace(exposures=by_topic / norms.T, multipliers=multipliers.T)
+        terms = (PRIOR + counts.by_column.T) * np.log(multipliers) - PRIOR * multipliers
+        return norms, terms.sum(dtype=float)
+
+    def predict(self, hidden: csr_array) -> Array:
+        """Climb, and give the log probability of each entry of other tokens of the same rows."""
+        self.run(_COUNTING_PRIOR, row_prior=_COUNTING_PRIOR)
+        width = self.by_row.shape[1]
+        theta, psi = (factor_table(size, width) for size in self.shape)
+        theta[:, :width] = self.by_row / self.by_row.sum(axis=1, keepdims=True)
+        psi[:, :width] = self.by_column + _COUNTING_PRIOR
+        scale_within(psi[:, :width], self.parts)
+        hold(psi, self.fixed)
+        add_sparse_rates(theta, psi, hidden, rates := np.zeros(hidden.nnz), self.threads)
+        return hidden.data * np.log(rates)
 
     def merge_to(self, width: int, signal: Signal, n_kept: int = 0) -> None:
         """Join the nearest topics. The first ``n_kept`` stay where they are."""
@@ -95,12 +151,6 @@ def count_by_prediction(
     climb.scatter(np.zeros((seen.shape[1], width)), 0)
     while width not in scores:
         climb.merge_to(width, signal._replace(n_topics=width))
-        climb.run(_COUNTING_PRIOR, row_prior=_COUNTING_PRIOR)
-        theta, psi = (factor_table(size, width) for size in seen.shape)
-        theta[:, :width] = climb.by_row / climb.by_row.sum(axis=1, keepdims=True)
-        psi[:, :width] = climb.by_column + _COUNTING_PRIOR
-        scale_within(psi[:, :width], parts)
-        add_sparse_rates(theta, psi, hidden, rates := np.zeros(hidden.nnz), threads)
-        scores[width] = (hidden.data * np.log(rates)).sum()
+        scores[width] = climb.predict(hidden).sum()
         width = max(signal.n_topics, int(width / _STEP))
     return max(scores, key=scores.__getitem__)
