@@ -110,7 +110,8 @@ class _Pairs:
         products = products + self.n_pairs[chosen] @ ((self.frequencies**2).T @ squared)
         # The diagonal that is left out has a part of each stronger direction, and its loss would
         # hide a rare topic. Most of it is put back; all would leave the errors to pass for topics.
-        overlaps = restored * np.triu((vectors**2).T @ vectors**2, 1)
+        parts = squared / self.scales**2
+        overlaps = restored * np.triu((parts / (parts.sum(axis=0) ** 2 + 1e-6)).T @ parts, 1)
         return products @ np.linalg.inv(np.eye(len(overlaps)) - overlaps)
 
     def directions(self, vectors: Array) -> Array:
