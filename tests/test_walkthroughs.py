@@ -40,6 +40,8 @@ def test_texts(tmp_path, monkeypatch):
     shares, labels = pd.read_csv("shares.csv"), pd.read_csv("labels.csv")
     assert list(shares.columns[:3]) == ["file", "my first topic", "topic1"]
     assert len(shares) == len(list(Path("new_texts").rglob("*.txt")))
+    assert pd.read_csv("by_text.csv").file.equals(shares.file)
+    assert len(pd.read_csv("by_passage.csv")) > len(shares)
     subjects = labels.file.str.partition("/")[0]
     always_commonest = subjects.value_counts(normalize=True).max()
     error = (always_commonest * (1 - always_commonest) / len(labels)) ** 0.5

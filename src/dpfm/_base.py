@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from dpfm._archive import FORMAT_VERSION, as_tree, write_archive
 from dpfm._counts import Columns, as_names
 from dpfm._data.inputs import named, open_source
+from dpfm._data.passages import texts_of
 from dpfm._data.sources import InMemory, Source
 from dpfm._fit.loop import Callback, FitOptions, drive, train
 from dpfm._fit.run import Run
@@ -166,6 +167,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             )
         source.columns = named(source.columns, feature_names, feature_groups)
         source.keywords = _keywords(settings, source.columns)
+        source.texts = texts_of(X)
         self._add_side_data(source, X, y)
         if validation is not None:
             options.validate = rows.validator(source.columns, validation, self._threads())
@@ -261,7 +263,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         """
         return rows.transform(self._predictor("transform_sweeps"), X, self._output_layer(), client)
 
-    def shares(self, X: Any, layer: int = 0, normalize: bool = True) -> pd.DataFrame:
+    def shares(
+        self, X: Any, layer: int = 0, normalize: bool = True, *, by_text: bool = False
+    ) -> pd.DataFrame:
         """Each row's shares of one layer's factors.
 
         Parameters
@@ -273,6 +277,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             row's tokens that it accounts for, through its topics.
         normalize : bool, default=True
             If False, the shares are multiplied by the row's count in that layer.
+        by_text : bool, default=False
+            For rows that are passages: a line for each text, in which they count by their lengths.
 
         Returns
         -------
@@ -286,7 +292,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         'topic0'
         """
         what = "shares" if normalize else "counts"
-        return rows.describe(self._predictor("transform_sweeps"), X, layer, what)
+        describe = rows.describe_texts if by_text else rows.describe
+        return describe(self._predictor("transform_sweeps"), X, layer, what)
 
     def activations(self, X: Any, layer: int = 0) -> pd.DataFrame:
         """The probability that each of one layer's factors is present in each row.
@@ -559,7 +566,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             The confidence of the intervals, which include the uncertainty of the topics.
         cluster : str or array-like, optional
             A covariate's name, or a value for each row, such as its author. Rows that share a
-            value are not taken to be independent.
+            value are not taken to be independent. By default, those are the passages of a text.
 
         Returns
         -------

@@ -302,7 +302,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         known, labels = split_labels(y, self.unlabelled, source.n_rows)
         block = self._new_block(find_classes(labels), source)
         withholds = self.decision == "evidence"
-        source.side = encode_labels(known, labels, block, withholds)
+        source.side = encode_labels(known, labels, block, withholds, source.texts)
 
     def _follow(self, run: Run) -> None:
         super()._follow(run)

@@ -15,9 +15,10 @@ from dpfm._cli.flags import add_input, add_settings, given_options, given_settin
 from dpfm._cli.inputs import input_files, open_client, open_input
 from dpfm._cli.output import print_summary, require_free_output, write_rows
 from dpfm._counts import Counts
-from dpfm._data.inputs import new_parts
+from dpfm._data.inputs import all_rows, new_parts
 from dpfm._data.labels import own_labels
 from dpfm._data.matching import as_text, folded, group_key
+from dpfm._data.passages import PLACE, first_passages, text_numbers
 from dpfm._data.shards import is_shard_folder
 from dpfm._loading import load
 from dpfm._read import read
@@ -35,10 +36,14 @@ def _model(arguments: argparse.Namespace) -> Any:
 
 
 def _named(
-    model: Any, compute: Compute, kept: list[str], part: Counts
+    model: Any, compute: Compute, kept: list[str], by_text: bool, part: Counts
 ) -> tuple[pd.Index | None, pd.DataFrame]:
     """The rows' names, and their results behind the ``kept`` columns of their metadata."""
     frame = compute(model, part).reset_index(drop=True)
+    if (texts := text_numbers(part.metadata)) is not None and by_text:
+        part = part[first_passages(texts)]
+    elif PLACE in part.metadata and PLACE not in kept:
+        kept = [PLACE, *kept]
     for at, name in enumerate(kept):
         frame.insert(at, _unused(name, frame), part.metadata[name].to_numpy())
     return part.row_names, frame
@@ -70,7 +75,9 @@ def _with_metadata(arguments: argparse.Namespace, model: Any) -> tuple[Any, list
 def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) -> None:
     """Shards are taken one at a time, so that the results need not fit in memory."""
     X, kept = _with_metadata(arguments, model)
-    function = partial(_named, model, compute, kept)
+    if by_text := getattr(arguments, "by_text", False):  # a text may lie in two shards
+        X = all_rows(model._columns, X)
+    function = partial(_named, model, compute, kept, by_text)
 
     def frames(client: Any) -> Iterator[pd.DataFrame]:
         if client is None:
@@ -100,6 +107,7 @@ def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) 
     argument(
         "--values", "of each factor", choices=["shares", "counts", "activations"], default="shares"
     ),
+    switch("--by-text", "a line for each text, in place of each of its passages"),
 )
 def transform(arguments: argparse.Namespace) -> None:
     """Write each row's shares of the topics."""
@@ -108,6 +116,10 @@ def transform(arguments: argparse.Namespace) -> None:
     layer = model._posterior.layer_number(given, "--layer")
     method = "activations" if arguments.values == "activations" else "shares"
     options = {"normalize": False} if arguments.values == "counts" else {}
+    if arguments.by_text:
+        if method == "activations" or arguments.scheduler:
+            raise ValueError("--by-text does not go with activations, or with --scheduler.")
+        options["by_text"] = True
     _write_results(arguments, model, partial(getattr(type(model), method), layer=layer, **options))
 
 

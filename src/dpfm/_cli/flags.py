@@ -125,6 +125,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def with_flag_names(message: str) -> str:
     """The library names its options as ``name=value``; here they are flags."""
     names = "|".join([*(option.name for option in fields(Options)), *_settings(), "resume"])
+    names += "|by_text"
 
     def rewrite(found: re.Match[str]) -> str:
         name, value = found[1], found[2]

@@ -12,6 +12,7 @@ import pandas as pd
 from dpfm._counts import Counts, as_pandas, is_anndata
 from dpfm._data.inputs import new_parts
 from dpfm._data.matching import as_text, folded, group_key
+from dpfm._data.passages import PLACE, TEXT, first_passages, text_numbers
 from dpfm._data.sources import is_dask_array, is_streamed
 from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note, quoted
@@ -137,6 +138,10 @@ def line_up(
 
     A column that is ``used`` for its values, such as a rank, is a key only by its title.
     """
+    is_by_text = len(given) != len(rows) and not {TEXT, PLACE} & {*given}
+    if is_by_text and (texts := text_numbers(rows)) is not None:
+        whole = rows.iloc[first_passages(texts)].drop(columns=[TEXT, PLACE], errors="ignore")
+        return line_up(whole, given, what, used)[texts]
     ours, others, is_series = _columns(rows), _columns(given), given.columns.empty
     shared = [(a, b) for a in ours for b in others if a.title and a.title == b.title]
     titles = {own.title for own, _ in shared}

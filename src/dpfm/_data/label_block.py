@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from dpfm._data.passages import first_passages
 from dpfm._data.sources import SideData
 from dpfm._model import Block, Cells
 from dpfm._utils.native import Array
@@ -41,12 +42,14 @@ def places_in_class(codes: Array) -> Array:
     return places
 
 
-def _to_withhold(codes: Array) -> Array:
+def _to_withhold(codes: Array, texts: Array | None) -> Array:
     """Where most rows lack a label, the topics grow around those that have one.
 
     Taking such a row's own counts out does not undo that, since other rows have followed it. So
     only labels that the topics never saw can tell how sure the decision should be.
     """
+    if texts is not None:
+        return np.flatnonzero(np.isin(texts, _to_withhold(codes[first_passages(texts)], None)))
     labelled, withheld = np.flatnonzero(codes >= 0), np.zeros(len(codes), bool)
     if 2 * len(labelled) < len(codes):
         every = max(_WITHHELD_EVERY, len(labelled) // _MOST_WITHHELD)
@@ -54,7 +57,9 @@ def _to_withhold(codes: Array) -> Array:
     return np.flatnonzero(withheld & (withheld.sum() >= _FEWEST_WITHHELD))
 
 
-def encode_labels(known: Array, labels: Array, block: Block, withholds: bool = False) -> Labels:
+def encode_labels(
+    known: Array, labels: Array, block: Block, withholds: bool = False, texts: Array | None = None
+) -> Labels:
     """Takes what `split_labels` gave."""
     codes = np.full(len(known), -1, np.int32)
     codes[known] = pd.Index(block.labels).get_indexer(labels)
@@ -65,5 +70,5 @@ def encode_labels(known: Array, labels: Array, block: Block, withholds: bool = F
         )
     entries = np.ones(known.sum(), np.int64), codes[known], np.append(0, known.cumsum())
     tokens, digest = csr_array(entries, (len(codes), block.size)), hashlib.sha256(codes.data)
-    withheld = _to_withhold(codes)[: None if withholds else 0]
+    withheld = _to_withhold(codes, texts)[: None if withholds else 0]
     return Labels((block,), tokens, digest.hexdigest(), withheld, codes=codes)

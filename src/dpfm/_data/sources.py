@@ -66,6 +66,7 @@ class Source(ABC):
     digest: str
     side = SideData()
     keywords: Sequence[Array] = ()  # the columns of each topic that the user has named
+    texts: Array | None = None  # which one each row is a passage of
     summary: RowSummary | None = None  # known if the rows are at hand, here or on a cluster
     is_distributed = False
 

@@ -36,6 +36,8 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
             The names of a matrix's columns, or the only words or items to count.
         stop_words, extra_stop_words, stemmer, phrases, token_pattern, lowercase
             How texts are cut into words.
+        passages : int
+            Cut texts, at the ends of sentences, into rows of about this many words.
         min_df, max_df, max_features
             Which words are kept.
 

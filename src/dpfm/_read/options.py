@@ -7,7 +7,8 @@ from typing import Any, Self
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import one_of, real_number, whole_number
 
-TEXT_RULES = ("stop_words", "extra_stop_words", "token_pattern", "lowercase", "stemmer", "phrases")
+TEXT_RULES: tuple[str, ...] = ("stop_words", "extra_stop_words", "token_pattern", "lowercase")
+TEXT_RULES += ("stemmer", "phrases", "passages")
 LAYOUT = (
     "text_column",
     "row_column",
@@ -59,6 +60,7 @@ class Options:
     phrases: Any = _option("file", "phrases to count as one word, one a line")
     token_pattern: str | None = _option("pattern", "a regular expression that matches a word")
     lowercase: bool | None = _option("switch", "whether to put texts in lower case")
+    passages: int | None = _option("number", "cut texts into rows of about so many words; 0: never")
     keep_text: bool | None = _option("python switch", "keep each text's start in the metadata")
     min_df: Any = _option("number", "the fewest rows, or share of rows, that a column is in")
     max_df: Any = _option("number", "the most rows, or share of rows, that a column is in")
@@ -84,6 +86,8 @@ class Options:
                 whole_number(name, value, 0)
         if self.max_features is not None:
             whole_number("max_features", self.max_features, 1)
+        if self.passages is not None and whole_number("passages", self.passages, 0) in range(1, 5):
+            raise ValueError(f"passages must be 5 words or more, or 0; got {self.passages}.")
         if self.thousands is not None:
             one_of("thousands", self.thousands, ",", ".")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from dpfm._counts import Columns, Counts, as_groups, as_names
 from dpfm._data.joining import line_up
 from dpfm._data.matching import are_alike, match_columns, move_columns, report_mismatch
+from dpfm._data.passages import PLACE, TEXT
 from dpfm._read.cells import as_labels
 from dpfm._read.entries import Entries
 from dpfm._read.files import suffix
@@ -55,6 +56,10 @@ class Reading:
         if not found.shape[0]:
             raise ValueError(f"{self.name} has no rows.")
         self._label(options.labels, merge)
+        if found.passages is not None:
+            self._describe_passages(found.passages)
+        elif options.passages:
+            raise ValueError(f"passages= cuts texts, but {self.name} has {found.kind}.")
         is_unnamed, has_vocab = found.feature_names is None, options.vocab is not None
         if found.kind == "columns" and (is_unnamed or has_vocab):
             self._name(path, options.vocab, model.recipe)
@@ -100,6 +105,17 @@ class Reading:
             found.labels = as_labels(cells, merge)
         if found.labels is not None and (size := len(found.labels)) != n_rows:
             raise ValueError(f"There are {size:,} labels for {n_rows:,} rows of {self.name}.")
+
+    def _describe_passages(self, passages: pd.DataFrame) -> None:
+        """Each gets its text's name, label and metadata."""
+        found, texts = self.found, passages[TEXT].to_numpy()
+        found.row_names = pd.Index(texts) if found.row_names is None else found.row_names[texts]
+        found.labels = None if found.labels is None else found.labels[texts]
+        if found.metadata is not None:
+            if taken := [name for name in (TEXT, PLACE) if name in found.metadata]:
+                raise ValueError(f"{self.name} has a column {listed(taken)} already. Rename it.")
+            passages = found.metadata.iloc[texts].reset_index(drop=True).assign(**passages)
+        found.shape, found.metadata = (len(texts), found.shape[1]), passages
 
     def _group(self, groups: Any) -> None:
         if self.found.kind != "columns":

@@ -67,6 +67,8 @@ class ReadResult:
     targets: Array | None = None  # for each column of the entries, its real column, or -1
     recipe: dict[str, Any] = field(default_factory=dict)
     feature_groups: Array | None = None
+    # A line for each row, if texts were cut. Names, labels and metadata are then the texts'.
+    passages: pd.DataFrame | None = None
 
     @property
     def columns(self) -> Columns:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import pandas as pd
 
 from dpfm._counts import as_names
 from dpfm._data.matching import as_text, folded, trimmed
+from dpfm._data.passages import PLACE, TEXT
 from dpfm._read.cells import BLANK, numbering, unify
 from dpfm._read.files import (
     WESTERN,
@@ -25,6 +27,7 @@ from dpfm._read.files import (
     read_lines,
     suffix,
 )
+from dpfm._read.passages import cut_passages
 from dpfm._read.request import ReadResult, Request
 from dpfm._read.side_files import read_list
 from dpfm._read.stop_words import find_language, listed_words, stop_list
@@ -36,6 +39,7 @@ from dpfm._utils.notes import counted, listed, note
 _PART_WORDS = 1 << 18
 _KEPT = 1000  # characters
 _FIRST_TEXTS = 200  # whose starts show the language
+_LONG = 2000  # words, of the median text
 _LISTS = (list, tuple, np.ndarray)
 _NOT_TEXT = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".zip", ".png", ".jpg"}
 _NOT_TEXT |= {"thumbs.db", "desktop.ini"}
@@ -74,6 +78,15 @@ def _word_recipe(request: Request, first: list[str]) -> tuple[Recipe, list[str]]
     return recipe, idle + list(keys.index[(keys == "") | keys.duplicated()])
 
 
+def _passages(texts: Iterable[Any], size: int, sizes: list[int]) -> Iterator[str]:
+    """``sizes`` gets each text's number of passages."""
+    for text in texts:
+        if isinstance(text, (dict, *_LISTS)) and text is not np.ma.masked:
+            raise ValueError(f"passages= cuts texts, but row {len(sizes) + 1:,} is not one.")
+        sizes.append(len(parts := cut_passages(as_text(text), size)))
+        yield from parts
+
+
 def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     """A text may also be a list of tokens, which are taken as they are."""
     first = list(islice(texts := iter(texts), _FIRST_TEXTS))
@@ -95,7 +108,10 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
         np.add.at(uses, *entries[1:])
         del sizes[:], columns[:], counts[:]
 
-    for n_rows, text in enumerate(chain(first, texts), start=1):
+    texts, n_passages, lengths = chain(first, texts), list[int](), list[int]()
+    if options.passages:
+        texts = _passages(texts, options.passages, n_passages)
+    for n_rows, text in enumerate(texts, start=1):
         is_cut = isinstance(text, _LISTS) and text is not np.ma.masked
         if isinstance(text, dict) or (is_cut and not {dict, *_LISTS}.isdisjoint(map(type, text))):
             fault = "holds nested objects, not a text or a list of tokens"
@@ -104,6 +120,8 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
         has_prose |= not is_cut and bool(text)
         if options.keep_text:
             starts.append((" ".join(tally) if is_cut else text)[:_KEPT])
+        if n_rows <= _FIRST_TEXTS and not is_cut:
+            lengths.append(tally.total())
         sizes.append(len(tally))
         columns += map(as_token if is_cut and not stops_tokens else as_word, tally)
         counts += tally.values()
@@ -115,14 +133,22 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
         note(f"{counted(len(idle), 'listed word')} {fault}: {listed(idle, 10)}.")
     if options.phrases is not None and numbers and not has_prose:
         raise ValueError("phrases= applies to texts, but these are lists of tokens.")
+    if options.passages is None and not request.expected_width and median(lengths or [0]) > _LONG:
+        note("These texts are long, so topics may follow their authors. Try passages=150.")
+    described, passages = pd.DataFrame({"text": starts}) if starts else None, None
+    if n_passages:
+        passages = pd.DataFrame({TEXT: np.repeat(np.arange(len(n_passages)), n_passages)})
+        passages[PLACE] = passages.groupby(TEXT).cumcount()
+        described, passages = None, pd.concat([passages, described], axis=1)
     names, places = unify(as_names(numbers), uses, rules.stem)
     return ReadResult(
-        (n_rows, len(names)),
+        (len(n_passages) or n_rows, len(names)),
         "words" if has_prose or not numbers else "items",
         names,
-        metadata=pd.DataFrame({"text": starts}) if starts else None,
+        metadata=described,
         targets=places,
         recipe=recipe.tree(),
+        passages=passages,
     )
 
 

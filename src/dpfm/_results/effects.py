@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from dpfm._data.column_types import as_groups, typed
-from dpfm._data.joining import in_row_order
+from dpfm._data.joining import in_row_order, row_details
 from dpfm._data.matching import as_text, group_key
+from dpfm._data.passages import TEXT, text_numbers
 from dpfm._posterior import Posterior
 from dpfm._results import curves, stability
 from dpfm._results.corpus import Corpus
@@ -51,6 +52,8 @@ class Study:
             found[name] = gather(X, by.rename(name))[name]
         if isinstance(cluster, str):
             cluster = (found if cluster in found else gather(X, covariates, [cluster]))[cluster]
+        elif cluster is None and TEXT in next(row_details(X)):
+            cluster = text_numbers(pd.concat(own[[TEXT]] for own in row_details(X)))
         else:
             cluster = in_row_order(X, cluster, "clusters")
         self.clusters = None if cluster is None else _cluster_numbers(cluster, len(found))

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from dpfm._counts import Columns, split_tokens
 from dpfm._data.inputs import all_rows, for_rows, new_parts
 from dpfm._data.matching import move_columns
+from dpfm._data.passages import first_passages, text_numbers
 from dpfm._data.sources import is_dask_array
 from dpfm._posterior import Posterior
 from dpfm._results.factors import column_positions
@@ -29,6 +30,18 @@ def describe(predictor: Predictor, X: Any, layer: int, what: str = "shares") -> 
     values, names = for_rows(posterior.columns, X, compute)
     kept = posterior.living(layer)
     return pd.DataFrame(values[:, kept], names, posterior.factor_names(layer)[kept], copy=False)
+
+
+def describe_texts(predictor: Predictor, X: Any, layer: int, what: str) -> pd.DataFrame:
+    """The sum of each text's passages' "counts", or the mean of their "shares" by length."""
+    counts = all_rows(predictor.posterior.columns, X)
+    if (texts := text_numbers(counts.metadata)) is None:
+        raise ValueError("by_text=True needs rows that are passages. Read them with passages=.")
+    frame = describe(predictor, counts, layer, what)
+    if what == "shares":
+        lengths = counts.matrix.sum(axis=1) + 1e-9
+        frame = frame.mul(lengths / np.bincount(texts, lengths)[texts], axis=0)
+    return frame.groupby(texts).sum().set_axis(frame.index[first_passages(texts)])
 
 
 def transform(predictor: Predictor, X: Any, layer: int, client: Any = None) -> Array:

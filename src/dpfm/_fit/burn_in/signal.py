@@ -28,22 +28,34 @@ class Signal(NamedTuple):
     directions: Array  # those columns by directions, the strongest first
 
 
-def find_signal(rows: csr_array, blocks: Array, most: int, threads: int) -> Signal:
-    """The count is good up to ``most``. ``blocks`` has each column's number of its kind."""
+def find_signal(
+    rows: csr_array, blocks: Array, most: int, threads: int, texts: Array | None = None
+) -> Signal:
+    """The count is good up to ``most``. ``blocks`` has each column's number of its kind.
+
+    The passages of one of ``texts`` are one piece of evidence, unless the texts are too few.
+    """
     n_rows = np.bincount(rows.indices, minlength=rows.shape[1])
     columns = np.sort(np.argsort(-n_rows, kind="stable")[: min(_MOST_COLUMNS, (n_rows > 1).sum())])
     rows = rows[:, columns].astype(float)
-    rows = rows[np.diff(rows.indptr) > 1]
+    rows = rows[has_pairs := np.diff(rows.indptr) > 1]
+    units = np.arange(rows.shape[0])
+    if texts is not None and len(np.unique(texts[has_pairs])) >= FEWEST_ROWS:
+        units = np.unique(texts[has_pairs], return_inverse=True)[1]
     if rows.shape[0] < _FOLDS:
         return Signal(1, columns, np.zeros((len(columns), 0)))
     # Some of the iteration's vectors go to large negative eigenvalues, so it has some to spare.
     pairs, size = _Pairs(rows, blocks[columns], threads), min(8 + 17 * most // 16, len(columns) - 1)
-    scores, folds = [], np.arange(rows.shape[0]) % _FOLDS
+    scores, folds = [], units % _FOLDS
     with threadpool_limits(1):  # so that the result is the same on any machine size
         for fold in range(_FOLDS):
             vectors = pairs.vectors(folds != fold, size)
             scores.append(pairs.scores(folds == fold, vectors))
-    return Signal(1 + _count(np.vstack(scores)), columns, pairs.directions(vectors))
+    by_unit = np.vstack(scores)
+    if units.max() + 1 < len(units):
+        cells = units[np.argsort(folds, kind="stable")], np.arange(len(units))
+        by_unit = csr_array((np.ones(len(units)), cells)) @ by_unit
+    return Signal(1 + _count(by_unit), columns, pairs.directions(vectors))
 
 
 def _count(scores: Array) -> int:

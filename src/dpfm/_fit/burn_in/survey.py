@@ -15,7 +15,9 @@ from dpfm._fit.burn_in.kinds import find_kinds
 from dpfm._fit.burn_in.likelihood import has_repeats
 from dpfm._fit.burn_in.signal import FEWEST_ROWS, find_signal
 from dpfm._model import Block, Structure
+from dpfm._native import row_hashes
 from dpfm._settings import Settings
+from dpfm._utils.native import Array
 
 # In non-zeros: the sample that a fit starts on, the one that is tested, and that for EM's count.
 _START_SAMPLE, _TEST_SAMPLE, _COUNT_SAMPLE = 3_000_000, 1_000_000, 200_000
@@ -33,6 +35,15 @@ class Survey:
     @cached_property
     def distinct(self) -> csr_array:
         return distinct_rows((own.matrix for own in self.source.glance(_TEST_SAMPLE)), _TEST_SAMPLE)
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Of the distinct rows, in the corpus."""
+        wanted, numbers = row_hashes(self.distinct), dict[int, int]()
+        for matrix, own in self.source.glance(_TEST_SAMPLE):
+            is_wanted = np.isin(hashes := row_hashes(matrix), wanted)
+            numbers.update(zip(hashes[is_wanted], own[is_wanted], strict=True))
+        return np.array([numbers[key] for key in wanted])
 
 
 def with_kernel(structure: Structure, findings: Findings) -> Structure:
@@ -88,7 +99,8 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
         return Findings(sample, deepness=climb.deepness(length, width))
     rows, blocks = survey.distinct, structure.block_numbers()
     most = min(width, _MOST_TOPICS) + 1
-    signal, regroups = find_signal(rows, blocks, most, survey.threads), structure.depth > 1
+    texts = None if survey.source.texts is None else survey.source.texts[survey.numbers]
+    signal, regroups = find_signal(rows, blocks, most, survey.threads, texts), structure.depth > 1
     if rows.shape[0] < FEWEST_ROWS or signal.n_topics > _MOST_TOPICS:
         tested = None if rows.shape[0] < FEWEST_ROWS else signal
         return Findings(sample, tested, 0, regroups, climb.deepness(length, width))

@@ -51,6 +51,14 @@ def _are_copies(left: csr_array, right: csr_array, idf: Array, n_rows: int) -> A
     return is_close & _is_distinctive(shared, idf, n_rows)
 
 
+def with_texts(groups: Array, texts: Array) -> Array:
+    """For each passage, the first of its text, or of the texts that are mostly copies of it."""
+    _, firsts, texts, sizes = np.unique(texts, True, True, True)
+    shared = csr_array((1 / sizes[texts], (texts, texts[groups])), (len(sizes),) * 2)
+    joined = connected_components(shared > 0.5, directed=False)[1]
+    return firsts[np.unique(joined, return_index=True)[1]][joined][texts]
+
+
 def copy_groups(matrix: csr_array, idf: Array, rng: np.random.Generator) -> Array:
     """For each row, the first one that it is a copy of, which may be itself.
 

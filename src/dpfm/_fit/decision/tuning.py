@@ -13,7 +13,7 @@ from dpfm._data.label_block import Labels, places_in_class
 from dpfm._data.sources import RowBatch, Source
 from dpfm._evidence import one_blas_thread, row_lengths, token_weights, topic_evidence
 from dpfm._fit.decision.calibration import Scores, calibrate, shortened
-from dpfm._fit.decision.copies import copy_groups
+from dpfm._fit.decision.copies import copy_groups, with_texts
 from dpfm._fit.decision.learner import (
     Learner,
     Penalties,
@@ -52,6 +52,8 @@ class _Corpus:
         self.matrix = matrix = batch.matrix
         self.codes, groups = labels.codes[batch.numbers], copy_groups(matrix, self.idf, rng)
         self.worth, rows = 1 / np.bincount(groups)[groups], np.arange(len(groups))
+        if source.texts is not None:
+            groups = with_texts(groups, source.texts[batch.numbers])
         self.folds = _folds(self.codes, groups, np.isin(batch.numbers, labels.withheld), rng)
         sums = csr_array((np.ones(len(rows)), (groups, rows))) @ matrix
         sums.sort_indices()
