@@ -12,6 +12,7 @@ COMMANDS = [
     "classify",
     "cells",
     "long_rows",
+    "text_lengths",
     "shares",
     "topic_counts",
     "stability",

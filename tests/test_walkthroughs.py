@@ -42,6 +42,7 @@ def test_texts(tmp_path, monkeypatch):
     assert len(shares) == len(list(Path("new_texts").rglob("*.txt")))
     assert pd.read_csv("by_text.csv").file.equals(shares.file)
     assert len(pd.read_csv("by_passage.csv")) > len(shares)
+    assert load("meanings.dpfm")._posterior.structure.blocks[1].centres is not None
     subjects = labels.file.str.partition("/")[0]
     always_commonest = subjects.value_counts(normalize=True).max()
     error = (always_commonest * (1 - always_commonest) / len(labels)) ** 0.5

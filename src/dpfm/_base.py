@@ -19,6 +19,7 @@ from dpfm._counts import Columns, as_names
 from dpfm._data.inputs import named, open_source
 from dpfm._data.passages import texts_of
 from dpfm._data.sources import InMemory, Source
+from dpfm._data.vector_block import vector_side
 from dpfm._fit.loop import Callback, FitOptions, drive, train
 from dpfm._fit.run import Run
 from dpfm._fit.stream import Stream, Watcher, open_batch
@@ -168,6 +169,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         source.columns = named(source.columns, feature_names, feature_groups)
         source.keywords = _keywords(settings, source.columns)
         source.texts = texts_of(X)
+        source.side = vector_side(X, source, options.start.structure if options.start else None)
         self._add_side_data(source, X, y)
         if validation is not None:
             options.validate = rows.validator(source.columns, validation, self._threads())

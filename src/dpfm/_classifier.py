@@ -16,6 +16,7 @@ from dpfm._data.inputs import for_rows
 from dpfm._data.label_block import class_block, encode_labels
 from dpfm._data.labels import find_classes, given_labels, split_labels
 from dpfm._data.sources import Source
+from dpfm._data.vector_block import own_vectors
 from dpfm._evidence import EvidenceRule, topic_evidence
 from dpfm._fit.decision.learner import Learner, teach
 from dpfm._fit.decision.tuning import fit_learners
@@ -29,6 +30,11 @@ from dpfm._setting_uses import EVIDENCE_RULE
 from dpfm._settings import ClassifierSettings, setting
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed
+
+
+def _refuse_embeddings(X: Any) -> None:
+    if next(own_vectors(X), None) is not None:
+        raise ValueError("A classifier takes no embeddings. Read the rows without them.")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -117,6 +123,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         self
         """
         settings, source = self._check(), self._open_batch(X, feature_names, feature_groups)
+        _refuse_embeddings(X)
         block = self._block_for(classes, source)
         y = given_labels(X, y)
         found = split_labels(y, self.unlabelled, source.n_rows, may_lack=True)
@@ -298,6 +305,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         return class_block(classes, settings.label_form, settings.label_weight, shape)
 
     def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
+        _refuse_embeddings(X)
         y = given_labels(X, y)
         known, labels = split_labels(y, self.unlabelled, source.n_rows)
         block = self._new_block(find_classes(labels), source)

@@ -48,6 +48,8 @@ class Counts:
         A line for each row, taken in order.
     feature_groups : sequence of str, optional
         Each column's kind, such as "diagnosis" or "drug".
+    embeddings : array of shape (rows, dimensions), optional
+        A vector for each row, which topics then follow too. Zeros mean that a row has none.
 
     Attributes
     ----------
@@ -58,6 +60,7 @@ class Counts:
         One for each row, and None where a row has none.
     metadata : DataFrame
         Whatever else the input says of each row.
+    embeddings : ndarray of shape (rows, dimensions), or None
 
     Examples
     --------
@@ -74,6 +77,8 @@ class Counts:
         labels: Any = None,
         metadata: pd.DataFrame | None = None,
         feature_groups: Any = None,
+        *,
+        embeddings: Any = None,
     ) -> None:
         self.matrix: csr_array = matrix if isinstance(matrix, csr_array) else as_counts(matrix)
         self.feature_names = None if feature_names is None else as_names(feature_names)
@@ -82,6 +87,7 @@ class Counts:
         if isinstance(row_names, pd.MultiIndex):
             self.row_names = row_names
         self.labels = None if labels is None else np.asarray(labels)
+        self.embeddings = as_vectors(embeddings, self.shape[0])
         self._metadata = metadata
         self._recipe = Recipe()
         for name in ("feature_names", "row_names", "labels", "_metadata"):
@@ -128,6 +134,7 @@ class Counts:
             None if self.labels is None else self.labels[rows],
             None if self._metadata is None else self._metadata.iloc[rows],
             None if self.feature_groups is None else self.feature_groups[columns],
+            embeddings=None if self.embeddings is None else self.embeddings[rows],
         )
         part._recipe = self._recipe
         return part
@@ -142,7 +149,7 @@ class Counts:
     def _with(self, matrix: csr_array, columns: Columns) -> "Counts":
         """The same rows, in other columns."""
         rows = self.row_names, self.labels, self._metadata
-        other = Counts(matrix, columns.names, *rows, columns.groups)
+        other = Counts(matrix, columns.names, *rows, columns.groups, embeddings=self.embeddings)
         other._recipe = columns.recipe
         return other
 
@@ -217,6 +224,23 @@ def as_groups(groups: Any, n_columns: int) -> Array | None:
     if (is_blank := pd.isna(own := np.array(groups, object)) | (as_names(own) == "")).any():
         raise ValueError(f"feature_groups gives column {is_blank.argmax()} no kind.")
     return as_names(own)
+
+
+def as_vectors(vectors: Any, n_rows: int) -> Array | None:
+    if vectors is None:
+        return None
+    try:
+        found = check_array(vectors, dtype="f4", ensure_all_finite=False, ensure_min_samples=0)
+    except (TypeError, ValueError) as error:
+        raise ValueError("The embeddings must be a dense table of numbers, row by row.") from error
+    if len(found) != n_rows:
+        raise ValueError(f"There are {len(found):,} embeddings for {n_rows:,} rows.")
+    if not (is_sound := np.isfinite(found).all(axis=1)).all():
+        raise ValueError(
+            f"The embedding of row {is_sound.argmin():,} has NaN or infinity. Give zeros for a row "
+            "that has none."
+        )
+    return found
 
 
 def as_counts(X: Any, name: str = "X") -> csr_array:

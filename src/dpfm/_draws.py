@@ -162,5 +162,15 @@ class Draw:
         pooled, means = list(map(SparseLoadings.average, loadings)), _mean(draws, "row_means")
         return replace(draws[-1], loadings=pooled, parameters=parameters, row_means=means)
 
+    def topics(self, inputs: Array, threads: int) -> Array:
+        """E[Psi] of layer 0 at these sorted inputs, of the data's columns and the next block."""
+        first, further = self.loadings[0], inputs[inputs >= self.loadings[0].n_inputs]
+        if not len(further):
+            return first.mean(inputs, threads)
+        table, size = factor_table(len(inputs), len(first.totals)), len(inputs) - len(further)
+        table[:size] = first.mean(inputs[:size], threads)
+        table[size:] = self.loadings[len(self.alive)].mean(further - first.n_inputs, threads)
+        return table
+
     def mean_shares(self, layer: int) -> Array:
         return as_shares(self.row_means[layer][Sum.SHARE])

@@ -1,12 +1,13 @@
 """The unsupervised estimator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from dpfm._base import BaseDPFM
+from dpfm._data.vector_block import vector_side
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -142,7 +143,10 @@ class DPFM(BaseDPFM):
         -------
         self
         """
-        return self._learn(self._open_batch(X, feature_names, feature_groups), total_samples, None)
+        X = list(X) if isinstance(X, Iterator) else X
+        source = self._open_batch(X, feature_names, feature_groups)
+        source.side = vector_side(X, source, self._fitted.structure if self._fitted else None)
+        return self._learn(source, total_samples, None)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the logarithm of ``perplexity(X)``.

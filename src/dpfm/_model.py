@@ -57,6 +57,8 @@ class Block:
     labels: Array | None = None  # of its inputs, unless they are the data's columns
     pulls: Cells = Cells()  # further prior weight, for each row of the corpus, as on keywords
     start: Cells = Cells()  # the counts that a fit starts with
+    centres: Array | None = None  # of its inputs, if they are places among the rows' embeddings
+    origin: Array | None = None  # the mean embedding, from which those are seen
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:

@@ -28,6 +28,7 @@ class Recipe:
     stemmer: str | None = None
     phrases: tuple[str, ...] | None = None
     word_rules: tuple[str, ...] | None = None  # those of `_read.words.RULES` that are in force
+    encoder: str | None = None  # the model that computed the embeddings
     vocabulary: tuple[str, ...] | None = None  # all of a matrix's columns, if limits dropped some
     suffix: str | None = None  # of the file whose format the user stated
     options: dict[str, Any] | None = None  # every other option that the user set

@@ -28,6 +28,8 @@ def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
     is_asked = arguments.classify or arguments.label_column or arguments.labels
     if arguments.classify is False or (labels is None and not is_asked):
         return False
+    if arguments.embeddings and not is_asked:
+        return False
     if own := given_settings(arguments).keys() - DPFMClassifier().get_params().keys():
         if is_asked:
             raise ValueError(f"{flag(min(own))} does not apply to a classifier. Add --no-classify.")

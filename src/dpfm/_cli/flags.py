@@ -12,7 +12,7 @@ from dpfm._classifier import DPFMClassifier
 from dpfm._estimator import DPFM
 from dpfm._read.options import Options
 
-_ALIASES = {"random_state": ["--seed"], "n_jobs": ["--threads"]}
+_ALIASES = {"random_state": ["--seed"], "n_jobs": ["--threads"], "embeddings": ["--embed"]}
 _CHARACTERS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 _FOR_TRAINING_ONLY = ("min_df", "max_df", "max_features")
 
@@ -105,12 +105,13 @@ def add_input(parser: argparse.ArgumentParser, for_training: bool, required: boo
             continue
         group.add_argument(
             flag(name),
+            *_ALIASES.get(name, []),
             type=types.get(kind, str),
             metavar=kind.split()[0].upper().removesuffix("S"),
             help=text,
             nargs="+" if kind == "columns" else None,
         )
-        if kind == "column or none":
+        if kind.endswith("or none"):
             refusal = flag(f"no_{name}")
             group.add_argument(
                 refusal, dest=name, action="store_const", const=False, help="there is none"

@@ -22,9 +22,9 @@ def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = Fa
 
 
 def input_files(arguments: argparse.Namespace) -> list[Any]:
-    lists = [own.name for own in fields(Options) if own.metadata["kind"] == "file"]
+    lists = [own.name for own in fields(Options) if own.metadata["kind"].startswith("file")]
     names = ("input", "model", "validation", "keywords", *lists)
-    return [getattr(arguments, name, None) for name in names]
+    return [getattr(arguments, name, None) or None for name in names]
 
 
 def open_client(arguments: argparse.Namespace) -> AbstractContextManager[Any]:

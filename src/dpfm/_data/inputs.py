@@ -13,6 +13,8 @@ from scipy.sparse import csr_array
 from dpfm._counts import Columns, Counts, as_groups, as_names, as_pandas, as_table
 from dpfm._data import shards, sources
 from dpfm._data.matching import in_columns, move_columns
+from dpfm._data.vector_block import with_vectors
+from dpfm._model import Structure
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note
 
@@ -89,7 +91,11 @@ def all_rows(columns: Columns | None, X: Any, name: str = "X") -> Counts:
     matrix = sparse.vstack([part.matrix for part in parts], format="csr")
     metadata = pd.concat([part.metadata for part in parts])
     names = _joined([part.row_names for part in parts])
-    return Counts(matrix, None, names, None, metadata)._with(matrix, first._columns)
+    vectors = [part.embeddings for part in parts if part.embeddings is not None]
+    whole = Counts(
+        matrix, None, names, None, metadata, embeddings=np.vstack(vectors) if vectors else None
+    )
+    return whole._with(matrix, first._columns)
 
 
 def _joined(names: list[pd.Index | None]) -> pd.Index | None:
@@ -98,14 +104,21 @@ def _joined(names: list[pd.Index | None]) -> pd.Index | None:
 
 
 def for_rows(
-    columns: Columns, X: Any, compute: Callable[[csr_array], Array]
+    columns: Columns,
+    X: Any,
+    compute: Callable[[csr_array], Array],
+    structure: Structure | None = None,
 ) -> tuple[Array, pd.Index | None]:
-    """A result for each row, and the rows' names, from a matrix or from its parts."""
+    """A result for each row, and the rows' names, from a matrix or from its parts.
+
+    Given a model's ``structure``, the rows' embeddings count too.
+    """
     results, names, n_empty = [], [], 0
     for part in new_parts(columns, X):
-        results.append(compute(part.matrix))
+        matrix = part.matrix if structure is None else with_vectors(structure, part)
+        results.append(compute(matrix))
         names.append(part.row_names)
-        n_empty += int((np.diff(part.matrix.indptr) == 0).sum())
+        n_empty += int((np.diff(matrix.indptr) == 0).sum())
     if n_empty:
         rows = "1 row is empty and gets" if n_empty == 1 else f"{n_empty} rows are empty and get"
         note(f"{rows} the corpus's mean shares.")

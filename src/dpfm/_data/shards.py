@@ -20,7 +20,7 @@ from dpfm._utils.files import reporting_damage, require_writable
 from dpfm._utils.native import Array
 
 INDEX = "shards.json"
-_ROWS = "rows.json"  # a member that SciPy passes over
+_ROWS, _VECTORS = "rows.json", "embeddings"  # members that SciPy passes over
 
 
 def natural_order(name: str) -> tuple[str, str]:
@@ -73,7 +73,12 @@ class Shards:
         with reporting_damage(path), path.open("rb") as file:
             matrix = sparse.load_npz(file)
         counts = Counts(as_counts(matrix, str(path)), None, *self.row_details(index))
+        counts.embeddings = self.embeddings(index)
         return counts._with(counts.matrix, self.columns)
+
+    def embeddings(self, index: int) -> Array | None:
+        with reporting_damage(self.paths[index]), np.load(self.paths[index]) as archive:
+            return archive.get(_VECTORS)
 
     def row_details(self, index: int) -> tuple[pd.Index | None, Array | None, pd.DataFrame | None]:
         """The names, labels and metadata of a shard's rows."""
@@ -136,6 +141,9 @@ def write_shards(parts: Iterable[Counts], target: Path, scratch: Path) -> dict[s
         rows["attrs"] = {"thousands": part.metadata.attrs.get("thousands")}
         with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_ROWS, json.dumps(rows, default=str))
+            if part.embeddings is not None:
+                with archive.open(f"{_VECTORS}.npy", "w", force_zip64=True) as member:
+                    np.save(member, part.embeddings)
         sizes["rows"] += int(part.shape[0])
         sizes["tokens"] += int(part.matrix.data.sum())
         sizes["shards"] += 1

@@ -44,6 +44,8 @@ class SideData:
     digest: str = ""  # tells it from other side data, in a checkpoint
     # The rows whose tokens the topics are not shown.
     withheld: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    # For the count of topics: one token of each row, since its others come with that by design.
+    tested: csr_array | None = None
 
     def shown(self, rows: Array) -> csr_array:
         tokens = csr_array(self.tokens[rows] * ~np.isin(rows, self.withheld)[:, None])
@@ -225,6 +227,8 @@ class Batches(Source):
         if head is None:
             raise ValueError(f"{self.name} is empty, or was spent before the fit.")
         first = as_table(head, "batch 0")
+        if first.embeddings is not None and not isinstance(batches, list | tuple):
+            raise ValueError(f"{self.name} has embeddings. Pass a list, or a folder of shards.")
         self.first_pass = itertools.chain([head], self.first_pass)
         self.columns = first._columns
         self.rows_per_pass: int | None = None

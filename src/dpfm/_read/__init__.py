@@ -38,6 +38,9 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
             How texts are cut into words.
         passages : int
             Cut texts, at the ends of sentences, into rows of about this many words.
+        embeddings : array, DataFrame, path or str
+            A vector for each row, or a .npy file of them; or a model that computes them, such as
+            "Xenova/all-MiniLM-L6-v2", which is downloaded if need be.
         min_df, max_df, max_features
             Which words are kept.
 

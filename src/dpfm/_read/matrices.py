@@ -52,8 +52,8 @@ def _add_parts(parts: Iterable[Counts], request: Request) -> ReadResult:
     for part in parts:
         request.entries.add_matrix(part.matrix, n_rows)
         n_rows += part.shape[0]
-        details.append((part.row_names, part.labels, part.metadata))
-    names, labels, metadata = zip(*details, strict=True)
+        details.append((part.row_names, part.labels, part.metadata, part.embeddings))
+    names, labels, metadata, vectors = zip(*details, strict=True)
     return ReadResult(
         (n_rows, part.shape[1]),
         feature_names=part.feature_names,
@@ -62,6 +62,7 @@ def _add_parts(parts: Iterable[Counts], request: Request) -> ReadResult:
         metadata=pd.concat(metadata),
         recipe=part._recipe.tree(),
         feature_groups=part.feature_groups,
+        embeddings=None if vectors[0] is None else np.vstack(vectors),
     )
 
 

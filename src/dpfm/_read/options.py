@@ -18,7 +18,7 @@ LAYOUT = (
     "group_column",
 )
 LIMITS = ("min_df", "max_df", "max_features")
-COMMON = ("keep_text", "format", "vocab", "groups", "labels", "thousands", *LIMITS)
+COMMON = ("keep_text", "format", "vocab", "groups", "labels", "embeddings", "thousands", *LIMITS)
 CELLS: tuple[str, ...] = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings")
 CELLS += ("transpose", "totals")
 
@@ -43,6 +43,7 @@ class Options:
     groups: Any = _option("file", "the columns' kinds, one a line")
     feature_types: bool | None = _option("switch", "read all 10x features, with types as kinds")
     labels: Any = _option("file", "the rows' labels: one a line, or a table with their names")
+    embeddings: Any = _option("file or none", "the rows' vectors as .npy, or a model for them")
     variable: str | None = _option("name", "a .mat file's matrix, or a .h5ad file's layer or raw")
     sheet: str | None = _option("name", "a workbook's sheet")
     transpose: bool | None = _option("switch", "whether the file has features in its rows")
@@ -109,7 +110,8 @@ class Options:
     def lasting(self) -> dict[str, Any]:
         """What a model keeps as it was given.
 
-        That is all but the rows' labels, and what lives on in its columns or its recipe's fields.
+        That is all but the rows' own data, and what lives on in its columns or its recipe's fields.
         """
-        spent = ("labels", "vocab", "groups", "extra_stop_words", *LIMITS, *vars(Recipe()))
+        spent = {"labels", "embeddings", "vocab", "groups", "extra_stop_words", *LIMITS}
+        spent |= {*vars(Recipe())}
         return {name: value for name, value in self.given().items() if name not in spent}

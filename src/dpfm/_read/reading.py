@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm._counts import Columns, Counts, as_groups, as_names
+from dpfm._counts import Columns, Counts, as_groups, as_names, as_vectors
 from dpfm._data.joining import line_up
 from dpfm._data.matching import are_alike, match_columns, move_columns, report_mismatch
 from dpfm._data.passages import PLACE, TEXT
 from dpfm._read.cells import as_labels
+from dpfm._read.embeddings import given_vectors, model_name
+from dpfm._read.encoder import Encoder
 from dpfm._read.entries import Entries
 from dpfm._read.files import suffix
 from dpfm._read.formats import open_path
@@ -48,6 +50,11 @@ class Reading:
             path = own[0]
         width = len(model.recipe.vocabulary or ()) or model.size or None
         request = Request(options, entries, model.recipe, width)
+        named, saved = model_name(options.embeddings), model.recipe.encoder
+        if named and saved not in (None, named):
+            raise ValueError(f"The model was fitted to embeddings by {saved!r}, not by {named!r}.")
+        encoder = saved if options.embeddings is None else named
+        request.texts = [] if encoder else None
         opened = open_path(path, request) if path else open_object(source, request)
         found = TableCounter(opened, request).count() if isinstance(opened, Table) else opened
         found = found.transposed() if request.options.transpose and entries.transposed else found
@@ -60,6 +67,7 @@ class Reading:
             self._describe_passages(found.passages)
         elif options.passages:
             raise ValueError(f"passages= cuts texts, but {self.name} has {found.kind}.")
+        self._embed(options.embeddings, encoder, request.texts)
         is_unnamed, has_vocab = found.feature_names is None, options.vocab is not None
         if found.kind == "columns" and (is_unnamed or has_vocab):
             self._name(path, options.vocab, model.recipe)
@@ -72,6 +80,7 @@ class Reading:
         stated = Recipe(
             found.kind,
             merge_spellings=options.merge_spellings,
+            encoder=encoder,
             suffix=suffix(path) if path and options.format else None,
             options=options.lasting() or None,
         )
@@ -90,11 +99,26 @@ class Reading:
         if not self.found.shape[1]:
             raise ValueError(f"{self.name} has no {found.kind} to count.")
 
+    def _rows(self) -> pd.DataFrame:
+        names, known = self.found.row_names, self.found.metadata
+        rows = pd.DataFrame(index=range(self.found.shape[0])) if known is None else known
+        return rows if names is None else rows.set_axis(names)
+
+    def _embed(self, given: Any, encoder: str | None, texts: list[str] | None) -> None:
+        """Only a model that the user names may be downloaded, and not one that a file names."""
+        found = self.found
+        if encoder and texts:
+            found.embeddings = Encoder(encoder, may_download=given is not None).vectors(texts)
+        elif encoder and given is not None:
+            raise ValueError(f"embeddings= names a model for texts, but {self.name} has none.")
+        elif given is not None:
+            vectors = None if given is False else given_vectors(given, self._rows())
+            found.embeddings = as_vectors(vectors, found.shape[0])
+
     def _label(self, labels: Any, merge: bool) -> None:
         found, n_rows = self.found, self.found.shape[0]
         if labels is not None:
-            rows = pd.DataFrame(index=range(n_rows)) if found.metadata is None else found.metadata
-            rows = rows if found.row_names is None else rows.set_axis(found.row_names)
+            rows = self._rows()
             if isinstance(labels, str | os.PathLike):
                 labels = read_labels(Path(labels), rows)
             elif isinstance(labels, pd.Series):
@@ -222,5 +246,6 @@ class Reading:
             part = Counts(
                 matrix, found.feature_names, names[rows], labels, metadata, found.feature_groups
             )
+            part.embeddings = None if found.embeddings is None else found.embeddings[rows]
             part._recipe = self.recipe
             yield part

@@ -22,6 +22,7 @@ class Request:
     recipe: Recipe  # how a model's input was read
     expected_width: int | None = None  # that input's columns
     is_table: bool = False  # whether nothing else will do
+    texts: list[str] | None = None  # gets each row's text, if they are wanted
     _encoding: str | None = None
 
     def heed(self, usable: Collection[str], what: str) -> None:
@@ -67,6 +68,7 @@ class ReadResult:
     targets: Array | None = None  # for each column of the entries, its real column, or -1
     recipe: dict[str, Any] = field(default_factory=dict)
     feature_groups: Array | None = None
+    embeddings: Array | None = None
     # A line for each row, if texts were cut. Names, labels and metadata are then the texts'.
     passages: pd.DataFrame | None = None
 

@@ -118,6 +118,8 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
             raise ValueError(f"Row {n_rows:,} {fault}. Give each text a row of its own.")
         tally = Counter(map(as_text, text) if is_cut else rules.terms(text := as_text(text)))
         has_prose |= not is_cut and bool(text)
+        if request.texts is not None:
+            request.texts.append(" ".join(map(as_text, text)) if is_cut else text)
         if options.keep_text:
             starts.append((" ".join(tally) if is_cut else text)[:_KEPT])
         if n_rows <= _FIRST_TEXTS and not is_cut:

@@ -86,7 +86,8 @@ def share_intervals(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     posterior, level = predictor.posterior, real_number("level", level, 0, 1)
     compute = partial(_share_ends, predictor, posterior.layer_number(layer), level)
-    (ends, rows), kept = for_rows(posterior.columns, X, compute), posterior.living(layer)
+    ends, rows = for_rows(posterior.columns, X, compute, posterior.structure)
+    kept = posterior.living(layer)
     ends, names = ends[:, :, kept], posterior.factor_names(layer)[kept]
     return pd.DataFrame(ends[:, 0], rows, names), pd.DataFrame(ends[:, 1], rows, names)
 

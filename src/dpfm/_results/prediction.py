@@ -72,8 +72,11 @@ class Predictor:
         for chain, draws in enumerate(chains):
             for index, draw in enumerate(draws):
                 if draw is not last:
-                    last, stored = draw, enumerate(draw.loadings[: posterior.structure.depth])
-                    loadings = [own.mean(None if at else used, self.threads) for at, own in stored]
+                    last, upper = draw, draw.loadings[1 : posterior.structure.depth]
+                    loadings = [
+                        draw.topics(used, self.threads),
+                        *(own.mean(None, self.threads) for own in upper),
+                    ]
                 key, first = stream_key(posterior.seed, "predict", chain, index), index == 0
                 sweeps = int(first), self.sweeps + self.settling * first, recorded
                 sweep = Sweep(draw.parameters, loadings, key, *sweeps, Start(start * first))
@@ -96,9 +99,8 @@ class Predictor:
             result[rows] = ascend(self.posterior, self._topic_shares(matrix[rows]), layer)
             if what == "counts":
                 batch = matrix[rows]
-                result[rows] *= (
-                    self._mean(batch, layer, "totals") if layer else batch.sum(axis=1)[:, None]
-                )
+                lengths = batch[:, : self.posterior.columns.size].sum(axis=1)[:, None]
+                result[rows] *= self._mean(batch, layer, "totals") if layer else lengths
         return result
 
     def _mean(self, batch: csr_array, layer: int, name: str) -> Array:

@@ -27,7 +27,7 @@ def describe(predictor: Predictor, X: Any, layer: int, what: str = "shares") -> 
     """``what`` is "shares", "counts" or "activations"."""
     posterior = predictor.posterior
     compute = partial(predictor.describe, layer=posterior.layer_number(layer), what=what)
-    values, names = for_rows(posterior.columns, X, compute)
+    values, names = for_rows(posterior.columns, X, compute, posterior.structure)
     kept = posterior.living(layer)
     return pd.DataFrame(values[:, kept], names, posterior.factor_names(layer)[kept], copy=False)
 
@@ -47,7 +47,8 @@ def describe_texts(predictor: Predictor, X: Any, layer: int, what: str) -> pd.Da
 def transform(predictor: Predictor, X: Any, layer: int, client: Any = None) -> Array:
     columns, widths = predictor.posterior.columns, predictor.posterior.structure.widths
     if client is None and not is_dask_array(X):
-        return for_rows(columns, X, partial(predictor.describe, layer=layer))[0]
+        compute = partial(predictor.describe, layer=layer)
+        return for_rows(columns, X, compute, predictor.posterior.structure)[0]
     from dpfm._results.cluster import stack
 
     on_worker = partial(transform, replace(predictor, threads=1), layer=layer)

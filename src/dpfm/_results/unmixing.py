@@ -119,7 +119,7 @@ class Unmixing:
         model keeps neither rows nor labels, so this is the worst case: that each topic was made of
         the rows with the ``heaviest`` weight, until the ``totals`` of one sign are used up.
         """
-        if all(block.is_seen for block in self._posterior.structure.blocks):
+        if all(block.labels is None for block in self._posterior.structure.blocks):
             return np.zeros((len(heaviest), len(self.factors)))
         n_rows = self._posterior.n_rows * self._prevalence
         weights = np.minimum(heaviest[:, None], totals[:, None] / n_rows)

@@ -20,4 +20,4 @@ def upgraded_counts(state: dict[str, Any]) -> dict[str, Any]:
     """A pickle of 0.2.0 has no kinds of columns, and its recipe is a dict."""
     saved = state["_recipe"]
     recipe = Recipe.from_tree(upgraded_recipe(saved if isinstance(saved, dict) else saved.tree()))
-    return {"feature_groups": None} | state | {"_recipe": recipe}
+    return {"feature_groups": None, "embeddings": None} | state | {"_recipe": recipe}

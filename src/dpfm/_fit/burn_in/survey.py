@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._data.distinct_rows import distinct_rows
@@ -101,17 +102,24 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
     most = min(width, _MOST_TOPICS) + 1
     texts = None if survey.source.texts is None else survey.source.texts[survey.numbers]
     signal, regroups = find_signal(rows, blocks, most, survey.threads, texts), structure.depth > 1
+    if (further := survey.source.side.tested) is not None and signal.n_topics > 1:
+        # Embeddings come from the words, and so go with them even where those show no structure.
+        rows = sparse.hstack([rows, further[survey.numbers]], format="csr")
+        wider = min(2 * width, _MOST_TOPICS)  # pairs of two blocks add negative directions
+        joint = find_signal(rows, blocks, wider, survey.threads, texts)
+        signal = joint if joint.n_topics > signal.n_topics else signal
     if rows.shape[0] < FEWEST_ROWS or signal.n_topics > _MOST_TOPICS:
         tested = None if rows.shape[0] < FEWEST_ROWS else signal
         return Findings(sample, tested, 0, regroups, climb.deepness(length, width))
     found = signal.n_topics
     most = min(width + 1, found + int(climb.deepness(length, found) * (found + 20)))
     if 1 < found < most and found < width and not structure.has_repeats:
-        few, parts = first_rows(rows, _COUNT_SAMPLE), [own.inputs for own in structure.kinds]
+        parts = [own.inputs for own in structure.blocks if own.inputs[0] < rows.shape[1]]
+        few, parts = first_rows(rows, _COUNT_SAMPLE), parts if len(parts) > 1 else []
         found = climb.count_by_prediction(few, parts, signal, most, survey.threads)
     # Each class has a topic. Some topics stay free, or the named would have to take all rows.
     n_named = int((np.unique(structure.start().topics) < len(structure.named)).sum())
-    n_classes = structure.shapes[0][0] - structure.n_features
+    n_classes = sum(block.size for block in structure.blocks if block.labels is not None)
     n_topics = min(width, max(found, n_classes, n_named + max(1, found // 2)))
     deepness = climb.deepness(length, n_topics)
     return Findings(sample, signal._replace(n_topics=found), n_topics, regroups, deepness)
