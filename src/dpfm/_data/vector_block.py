@@ -7,6 +7,7 @@ distinct rows, and there are too few of them to solve for the rows.
 import hashlib
 import os
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -83,8 +84,8 @@ def own_vectors(X: Any) -> Iterator[Array]:
     """The embeddings of counts, of a list of them, or of shards."""
     if isinstance(X, str | os.PathLike):
         shards = Shards.open(Path(X))
-        found = map(shards.embeddings, range(len(shards.paths)))
-        return (own for own in found if own is not None)
+        found: Iterator[Any] = map(shards.embeddings, range(len(shards.paths)))
+        return takewhile(lambda own: own is not None, found)
     parts = (own for own in (X if isinstance(X, list | tuple) else [X]) if isinstance(own, Counts))
     return (own.embeddings for own in parts if own.embeddings is not None)
 
