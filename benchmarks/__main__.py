@@ -13,6 +13,7 @@ COMMANDS = [
     "cells",
     "batches",
     "long_rows",
+    "text_lengths",
     "shares",
     "topic_counts",
     "stability",

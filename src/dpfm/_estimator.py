@@ -1,6 +1,6 @@
 """The unsupervised estimator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dpfm._base import BaseDPFM
+from dpfm._data.vector_block import vector_side
 from dpfm._results.batches import batch_features
 
 
@@ -152,7 +153,10 @@ class DPFM(BaseDPFM):
         -------
         self
         """
-        return self._learn(self._open_batch(X, feature_names, feature_groups), total_samples, None)
+        X = list(X) if isinstance(X, Iterator) else X
+        source = self._open_batch(X, feature_names, feature_groups)
+        source.side = vector_side(X, source, self._fitted.structure if self._fitted else None)
+        return self._learn(source, total_samples, None)
 
     def batch_features(self, n: int = 10) -> pd.DataFrame:
         """The columns that set each batch apart, beyond what its topics explain.

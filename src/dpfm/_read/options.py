@@ -7,7 +7,8 @@ from typing import Any, Self
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import one_of, real_number, whole_number
 
-TEXT_RULES = ("stop_words", "extra_stop_words", "token_pattern", "lowercase", "stemmer", "phrases")
+TEXT_RULES: tuple[str, ...] = ("stop_words", "extra_stop_words", "token_pattern", "lowercase")
+TEXT_RULES += ("stemmer", "phrases", "passages")
 LAYOUT = (
     "text_column",
     "row_column",
@@ -17,7 +18,7 @@ LAYOUT = (
     "group_column",
 )
 LIMITS = ("min_df", "max_df", "max_features")
-COMMON = ("keep_text", "format", "vocab", "groups", "labels", "thousands", *LIMITS)
+COMMON = ("keep_text", "format", "vocab", "groups", "labels", "embeddings", "thousands", *LIMITS)
 BATCHES = ("batch_column", "batches")
 CELLS: tuple[str, ...] = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings")
 CELLS += ("transpose", "totals")
@@ -45,6 +46,7 @@ class Options:
     labels: Any = _option("file", "the rows' labels: one a line, or a table with their names")
     batch_column: Any = _option("column", "the column of each row's batch, such as its donor")
     batches: Any = _option("file", "the rows' batches, in the same forms as labels")
+    embeddings: Any = _option("file or none", "the rows' vectors as .npy, or a model for them")
     variable: str | None = _option("name", "a .mat file's matrix, or a .h5ad file's layer or raw")
     sheet: str | None = _option("name", "a workbook's sheet")
     transpose: bool | None = _option("switch", "whether the file has features in its rows")
@@ -62,6 +64,7 @@ class Options:
     phrases: Any = _option("file", "phrases to count as one word, one a line")
     token_pattern: str | None = _option("pattern", "a regular expression that matches a word")
     lowercase: bool | None = _option("switch", "whether to put texts in lower case")
+    passages: int | None = _option("number", "cut texts into rows of about so many words; 0: never")
     keep_text: bool | None = _option("python switch", "keep each text's start in the metadata")
     min_df: Any = _option("number", "the fewest rows, or share of rows, that a column is in")
     max_df: Any = _option("number", "the most rows, or share of rows, that a column is in")
@@ -87,6 +90,8 @@ class Options:
                 whole_number(name, value, 0)
         if self.max_features is not None:
             whole_number("max_features", self.max_features, 1)
+        if self.passages is not None and whole_number("passages", self.passages, 0) in range(1, 5):
+            raise ValueError(f"passages must be 5 words or more, or 0; got {self.passages}.")
         if self.thousands is not None:
             one_of("thousands", self.thousands, ",", ".")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -108,7 +113,8 @@ class Options:
     def lasting(self) -> dict[str, Any]:
         """What a model keeps as it was given.
 
-        That is all but the rows' labels, and what lives on in its columns or its recipe's fields.
+        That is all but the rows' own data, and what lives on in its columns or its recipe's fields.
         """
-        spent = ("labels", "vocab", "groups", "extra_stop_words", *LIMITS, *vars(Recipe()))
-        return {name: value for name, value in self.given().items() if name not in spent + BATCHES}
+        spent = {"labels", "embeddings", "vocab", "groups", "extra_stop_words", *LIMITS}
+        spent |= {*BATCHES, *vars(Recipe())}
+        return {name: value for name, value in self.given().items() if name not in spent}

@@ -93,8 +93,11 @@ class Predictor:
         for chain, draws in enumerate(chains):
             for index, draw in enumerate(draws):
                 if draw is not last:
-                    last, stored = draw, enumerate(draw.loadings[: posterior.structure.depth])
-                    loadings = [own.mean(None if at else used, self.threads) for at, own in stored]
+                    last, upper = draw, draw.loadings[1 : posterior.structure.depth]
+                    loadings = [
+                        draw.topics(used, self.threads),
+                        *(own.mean(None, self.threads) for own in upper),
+                    ]
                     if self.multipliers is not None:
                         multipliers = self.multipliers[np.ix_(present, used)]
                         scaling = Scaling(multipliers, self.norms(draw, present))

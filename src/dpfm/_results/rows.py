@@ -14,6 +14,7 @@ from dpfm._counts import Columns, Counts, split_tokens
 from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows, for_rows, new_parts
 from dpfm._data.matching import move_columns
+from dpfm._data.passages import first_passages, text_numbers
 from dpfm._data.sources import is_dask_array
 from dpfm._posterior import Posterior
 from dpfm._results.factors import column_positions
@@ -27,15 +28,28 @@ def describe(predictor: Predictor, X: Any, layer: int, what: str = "shares") -> 
     """``what`` is "shares", "counts" or "activations"."""
     posterior = predictor.posterior
     compute = partial(predictor.describe, layer=posterior.layer_number(layer), what=what)
-    values, names = for_rows(posterior.columns, X, compute)
+    values, names = for_rows(posterior.columns, X, compute, posterior.structure)
     kept = posterior.living(layer)
     return pd.DataFrame(values[:, kept], names, posterior.factor_names(layer)[kept], copy=False)
+
+
+def describe_texts(predictor: Predictor, X: Any, layer: int, what: str) -> pd.DataFrame:
+    """The sum of each text's passages' "counts", or the mean of their "shares" by length."""
+    counts = all_rows(predictor.posterior.columns, X)
+    if (texts := text_numbers(counts.metadata)) is None:
+        raise ValueError("by_text=True needs rows that are passages. Read them with passages=.")
+    frame = describe(predictor, counts, layer, what)
+    if what == "shares":
+        lengths = counts.matrix.sum(axis=1) + 1e-9
+        frame = frame.mul(lengths / np.bincount(texts, lengths)[texts], axis=0)
+    return frame.groupby(texts).sum().set_axis(frame.index[first_passages(texts)])
 
 
 def transform(predictor: Predictor, X: Any, layer: int, client: Any = None) -> Array:
     columns, widths = predictor.posterior.columns, predictor.posterior.structure.widths
     if client is None and not is_dask_array(X):
-        return for_rows(columns, X, partial(predictor.describe, layer=layer))[0]
+        compute = partial(predictor.describe, layer=layer)
+        return for_rows(columns, X, compute, predictor.posterior.structure)[0]
     from dpfm._results.cluster import stack
 
     on_worker = partial(transform, replace(predictor, threads=1), layer=layer)

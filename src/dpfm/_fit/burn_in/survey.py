@@ -1,14 +1,16 @@
 """What a fit learns from samples of its rows before it starts."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._data.batches import levelled
 from dpfm._data.distinct_rows import distinct_rows
-from dpfm._data.sources import Source, first_rows
+from dpfm._data.sources import RowBatch, Source, first_rows
 from dpfm._fit.burn_in import climb
 from dpfm._fit.burn_in.findings import Findings
 from dpfm._fit.burn_in.keywords import with_keywords
@@ -17,7 +19,9 @@ from dpfm._fit.burn_in.known import count_new, with_known
 from dpfm._fit.burn_in.likelihood import has_repeats
 from dpfm._fit.burn_in.signal import FEWEST_ROWS, find_signal
 from dpfm._model import Block, Structure
+from dpfm._native import row_hashes
 from dpfm._settings import Settings
+from dpfm._utils.native import Array
 
 # In non-zeros: the sample that a fit starts on, the one that is tested, and that for EM's count.
 _START_SAMPLE, _TEST_SAMPLE, _COUNT_SAMPLE = 3_000_000, 1_000_000, 200_000
@@ -32,9 +36,23 @@ class Survey:
         self.source, self.threads = source, threads
         self.sample = source.spread(_START_SAMPLE)
 
+    def _glance(self) -> Iterator[RowBatch]:
+        """A row in another batch is another row, so rows come with their batches' marks."""
+        parts = self.source.glance(_TEST_SAMPLE)
+        return parts if self.source.columns.batches is None else map(self.source.side.join, parts)
+
     @cached_property
     def distinct(self) -> csr_array:
-        return distinct_rows((own.matrix for own in self.source.glance(_TEST_SAMPLE)), _TEST_SAMPLE)
+        return distinct_rows((own.matrix for own in self._glance()), _TEST_SAMPLE)
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Of the distinct rows, in the corpus."""
+        wanted, numbers = row_hashes(self.distinct), dict[int, int]()
+        for matrix, own in self._glance():
+            is_wanted = np.isin(hashes := row_hashes(matrix), wanted)
+            numbers.update(zip(hashes[is_wanted], own[is_wanted], strict=True))
+        return np.array([numbers[key] for key in wanted])
 
 
 def with_kernel(structure: Structure, findings: Findings) -> Structure:
@@ -76,7 +94,7 @@ def structure_for(settings: Settings, survey: Survey, is_variational: bool) -> S
             "a weight makes would pass for repeats. Lower one of group_weights."
         )
     if likelihood == "auto":
-        is_bursty = structure.adapts and may_repeat and has_repeats(survey.distinct, survey.threads)
+        is_bursty = structure.adapts and may_repeat and has_repeats(survey.distinct[:, : columns.size], survey.threads)
         likelihood = "negative_binomial" if is_bursty else "poisson"
     if likelihood == "poisson":
         return structure
@@ -99,10 +117,16 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
         return Findings(sample, deepness=climb.deepness(length, width))
     rows, blocks = survey.distinct, structure.block_numbers()
     if structure.n_batches:  # whose differences would be counted as topics
-        joined = (survey.source.side.join(own).matrix for own in survey.source.glance(_TEST_SAMPLE))
-        rows = levelled(distinct_rows(joined, _TEST_SAMPLE), structure.n_features)
+        rows = levelled(rows, structure.n_features)
     most = min(width, _MOST_TOPICS) + 1
-    signal, regroups = find_signal(rows, blocks, most, survey.threads), structure.depth > 1
+    texts = None if survey.source.texts is None else survey.source.texts[survey.numbers]
+    signal, regroups = find_signal(rows, blocks, most, survey.threads, texts), structure.depth > 1
+    if (further := survey.source.side.tested) is not None and signal.n_topics > 1:
+        # Embeddings come from the words, and so go with them even where those show no structure.
+        rows = sparse.hstack([rows, further[survey.numbers]], format="csr")
+        wider = min(2 * width, _MOST_TOPICS)  # pairs of two blocks add negative directions
+        joint = find_signal(rows, blocks, wider, survey.threads, texts)
+        signal = joint if joint.n_topics > signal.n_topics else signal
     if n_known := structure.n_fixed:
         is_tested = rows.shape[0] >= FEWEST_ROWS
         most = min(width - n_known, signal.n_topics * is_tested)
@@ -119,11 +143,12 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
     found = signal.n_topics
     most = min(width + 1, found + int(climb.deepness(length, found) * (found + 20)))
     if 1 < found < most and found < width and not (structure.has_repeats or structure.n_batches):
-        few, parts = first_rows(rows, _COUNT_SAMPLE), [own.inputs for own in structure.kinds]
+        parts = [own.inputs for own in structure.blocks if own.inputs[0] < rows.shape[1]]
+        few, parts = first_rows(rows, _COUNT_SAMPLE), parts if len(parts) > 1 else []
         found = climb.count_by_prediction(few, parts, signal, most, survey.threads)
     # Each class has a topic. Some topics stay free, or the named would have to take all rows.
     n_named = int((np.unique(structure.start().topics) < len(structure.named)).sum())
-    n_classes = structure.shapes[0][0] - structure.n_features
+    n_classes = sum(block.size for block in structure.blocks if block.labels is not None)
     n_topics = min(width, max(found, n_classes, n_named + max(1, found // 2)))
     deepness = climb.deepness(length, n_topics)
     return Findings(sample, signal._replace(n_topics=found), n_topics, regroups, deepness)
