@@ -10,6 +10,7 @@ import dpfm
 from dpfm._cli import main
 from dpfm._read import reading
 from dpfm._read.encoder import Encoder
+from tests.corpora import SHORT_FITS
 
 QUICK = {"layers": 8, "max_iter": 80, "n_jobs": 1}
 N_ROWS, WIDTH = 400, 300
@@ -66,6 +67,7 @@ def test_a_row_of_zeros_has_no_vector(model, counts):
     assert np.array_equal(model.transform(blank), model.transform(counts.matrix))
 
 
+@SHORT_FITS
 def test_centres_are_not_structure():
     rng = np.random.default_rng(0)
     matrix = rng.multinomial(8, np.full(40, 1 / 40), 600)

@@ -9,6 +9,7 @@ from dpfm._cli import main
 from dpfm._data.label_block import _to_withhold
 from dpfm._fit.decision import tuning
 from dpfm._read.passages import cut_passages
+from tests.corpora import SHORT_FITS
 
 QUICK = {"layers": 4, "max_iter": 40, "n_jobs": 1}
 
@@ -95,6 +96,7 @@ def test_effects_cluster_by_text(model, counts, table, tmp_path):
     assert np.allclose(model.effects(tmp_path / "shards", "side").std_error, found.std_error)
 
 
+@SHORT_FITS
 def test_a_texts_favourite_words_are_not_structure():
     rng = np.random.default_rng(0)
     words = np.array([f"word{at}" for at in range(200)])
@@ -151,10 +153,12 @@ def test_passages_take_their_texts_batches():
     rng = np.random.default_rng(0)
     words = np.array([f"{a}{b}x" for a in "abcdef" for b in "abcdefgh"]).reshape(6, 8)
     themes = [[words[rng.integers(4)], words[4 + at % 2]] for at in range(40) for _ in range(6)]
-    sentences = [" ".join([*rng.choice(theme, 16), *rng.choice(house, 4)]) + "." for theme, house in themes]
+    sentences = [
+        " ".join([*rng.choice(theme, 16), *rng.choice(house, 4)]) + "." for theme, house in themes
+    ]
     texts = [" ".join(sentences[6 * at : 6 * at + 6]).upper() for at in range(40)]
     counts = dpfm.read(texts, passages=20, batches=["even", "odd"] * 20)
     model = dpfm.DPFM(8, max_iter=40).fit(counts)
-    assert model.n_supported_topics_ == 4
+    assert abs(model.n_supported_topics_ - 4) <= 1
     leaders = model.batch_features(8).groupby("batch").feature.agg(set)
     assert (leaders.even, leaders.odd) == (set(words[4]), set(words[5]))

@@ -12,7 +12,7 @@ from dpfm._archive import FORMAT_VERSION
 from tests.corpora import interrupt_at
 
 FILES = Path(__file__).parent / "files"
-VERSIONS = range(1, 4)
+VERSIONS = range(1, FORMAT_VERSION + 1)
 
 NAMES = ["cat", "dog", "fur", "bank", "bond", "fund"]
 X = np.array([[5, 3, 4, 0, 0, 0], [0, 0, 0, 2, 6, 4], [2, 900, 4, 0, 0, 0], [0, 0, 0, 7, 1, 3]] * 5)

@@ -113,7 +113,7 @@ def product(left: Array, right: Array, threads: int = 1) -> Array:
 
 def unmarked(matrix: csr_array, n_columns: int) -> tuple[csr_array, Array]:
     """The first columns, and each row's batch as the others mark it; none if there are none."""
-    if matrix.shape[1] == n_columns:
+    if matrix.shape[1] <= n_columns:
         return matrix, np.zeros(0, np.int32)
     numbers = matrix[:, n_columns:] @ np.arange(matrix.shape[1] - n_columns)
     return matrix[:, :n_columns], numbers.astype(np.int32)

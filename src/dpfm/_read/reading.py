@@ -64,12 +64,12 @@ class Reading:
         if not found.shape[0]:
             raise ValueError(f"{self.name} has no rows.")
         self._label(options.labels, merge)
+        keep_batches(found, options, None if like is None else model.recipe)
         if found.passages is not None:
             self._describe_passages(found.passages)
         elif options.passages:
             raise ValueError(f"passages= cuts texts, but {self.name} has {found.kind}.")
         self._embed(options.embeddings, encoder, request.texts)
-        keep_batches(found, options, None if like is None else model.recipe)
         is_unnamed, has_vocab = found.feature_names is None, options.vocab is not None
         if found.kind == "columns" and (is_unnamed or has_vocab):
             self._name(path, options.vocab, model.recipe)

@@ -82,7 +82,7 @@ class Predictor:
         """
         scaled = has_scale or not (last_weights or self.posterior.structure.kinds)
         posterior = self.posterior
-        batch, numbers = unmarked(batch, posterior.structure.n_features)
+        batch, numbers = unmarked(batch, posterior.structure.shapes[0][0])
         (used, narrow), scaling = used_columns(batch), None
         present, numbers = np.unique(numbers, return_inverse=True)
         if len(present):
@@ -224,7 +224,7 @@ class Mixture:
         self.predictor, self.batch = predictor, batch
         self.block = predictor.posterior.structure.blocks[kind]
         self.has_repeats = self.block.has_repeats
-        tokens, self.numbers = unmarked(batch, predictor.posterior.structure.n_features)
+        tokens, self.numbers = unmarked(batch, predictor.posterior.structure.shapes[0][0])
         self.own = self.of_kind(tokens)
         self.totals, self._repeat = np.zeros((2, batch.shape[0]))
 

@@ -66,8 +66,7 @@ def _groups(counts: list[Array], width: int, threads: int) -> tuple[list[Array],
     """How much of each input goes to each factor, for each table; and the rows' counts of those."""
     whole = [csr_array(np.floor(own + 0.5)) for own in counts]
     kinds = np.zeros(counts[0].shape[1], int)
-    # A group has so few topics that the diagonal which it implies would pass for further groups.
-    found = [find_signal(own, kinds, width, threads, restored=0).n_topics for own in whole]
+    found = [find_signal(own, kinds, width, threads).n_topics for own in whole]
     uses = np.hstack([np.sqrt(own / own.sum(axis=1, keepdims=True).clip(1e-9)) for own in counts])
     size = min(width, int(np.median(found)), len(uses))
     is_used = uses.max(axis=0) > 0

@@ -18,7 +18,6 @@ FEWEST_ROWS = 25  # a mean over n rows cannot be much more than sqrt(n) standard
 _MOST_COLUMNS = 8000
 _FOLDS, _ROUNDS = 4, 5
 _REGULARISER = 0.3  # of a mean column's counting noise; without it, a rare column outweighs a topic
-_RESTORED = 0.6  # of the diagonal that stronger directions imply
 _EACH, _TOGETHER = 3, 4  # standard errors that a direction needs, and that all need together
 
 
@@ -34,7 +33,6 @@ def find_signal(
     most: int,
     threads: int,
     texts: Array | None = None,
-    restored: float = _RESTORED,
 ) -> Signal:
     """The count is good up to ``most``. ``blocks`` has each column's number of its kind.
 
@@ -54,13 +52,13 @@ def find_signal(
     scores, folds = [], units % _FOLDS
     with threadpool_limits(1):  # so that the result is the same on any machine size
         for fold in range(_FOLDS):
-            vectors = pairs.vectors(folds != fold, size)
-            scores.append(pairs.scores(folds == fold, vectors, restored))
+            directions = pairs.directions(folds != fold, size)
+            scores.append(pairs.scores(folds == fold, directions))
     by_unit = np.vstack(scores)
     if units.max() + 1 < len(units):
         cells = units[np.argsort(folds, kind="stable")], np.arange(len(units))
         by_unit = csr_array((np.ones(len(units)), cells)) @ by_unit
-    return Signal(1 + _count(by_unit), columns, pairs.directions(vectors))
+    return Signal(1 + _count(by_unit), columns, directions)
 
 
 def _count(scores: Array) -> int:
@@ -96,7 +94,7 @@ class _Pairs:
         different = sizes**2 - self.squares @ self.members
         self.n_pairs = different / (1 - (self.frequencies**2).sum(axis=0)).clip(1e-6)
 
-    def vectors(self, chosen: Array, size: int) -> Array:
+    def directions(self, chosen: Array, size: int) -> Array:
         """By subspace iteration. The diagonal is chance's, and what the directions imply for it."""
         rows = self.rows[chosen]
         forward, back = sparse_matrix(rows), sparse_matrix(csr_array(rows.T))
@@ -106,7 +104,7 @@ class _Pairs:
         implied = np.zeros_like(change)
         for _ in range(_ROUNDS):
             vectors = _orthonormal(images)
-            centred = self.directions(vectors)
+            centred = self._centred(vectors)
             images = self._times(back, self._times(forward, centred, rows.shape[0]), len(change))
             images += change * centred
             images -= self.frequencies @ (self.members.T @ images)
@@ -114,22 +112,16 @@ class _Pairs:
             values, turn = np.linalg.eigh(vectors.T @ images)
             vectors = vectors @ turn
             implied = vectors**2 @ values.clip(0)[:, None]
-        return vectors[:, ::-1]
+        return self._centred(vectors[:, ::-1])
 
-    def scores(self, chosen: Array, vectors: Array, restored: float) -> Array:
+    def scores(self, chosen: Array, directions: Array) -> Array:
         """Rows by directions. Without structure, each has a mean of 0."""
-        directions = self.directions(vectors)
         size, squared = int(chosen.sum()), directions**2
         products = self._times(sparse_matrix(self.rows[chosen]), directions, size) ** 2
         products -= self._times(sparse_matrix(self.squares[chosen]), squared, size)
-        products = products + self.n_pairs[chosen] @ ((self.frequencies**2).T @ squared)
-        # The diagonal that is left out has a part of each stronger direction, and its loss would
-        # hide a rare topic. Most of it is put back; all would leave the errors to pass for topics.
-        parts = squared / self.scales**2
-        overlaps = restored * np.triu((parts / (parts.sum(axis=0) ** 2 + 1e-6)).T @ parts, 1)
-        return products @ np.linalg.inv(np.eye(len(overlaps)) - overlaps)
+        return products + self.n_pairs[chosen] @ ((self.frequencies**2).T @ squared)
 
-    def directions(self, vectors: Array) -> Array:
+    def _centred(self, vectors: Array) -> Array:
         """On the scale of counts, and with a mean of 0 in each kind."""
         scaled = vectors * self.scales
         return scaled - self.members @ (self.frequencies.T @ scaled)

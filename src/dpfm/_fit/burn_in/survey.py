@@ -94,7 +94,11 @@ def structure_for(settings: Settings, survey: Survey, is_variational: bool) -> S
             "a weight makes would pass for repeats. Lower one of group_weights."
         )
     if likelihood == "auto":
-        is_bursty = structure.adapts and may_repeat and has_repeats(survey.distinct[:, : columns.size], survey.threads)
+        is_bursty = (
+            structure.adapts
+            and may_repeat
+            and has_repeats(survey.distinct[:, : columns.size], survey.threads)
+        )
         likelihood = "negative_binomial" if is_bursty else "poisson"
     if likelihood == "poisson":
         return structure
