@@ -15,7 +15,8 @@ from dpfm._model import Structure
 from dpfm._settings import Settings
 from dpfm._state import State
 
-_USUAL_TOKENS = 500_000, 1_000_000  # of a corpus whose phases have their usual lengths
+# Between these numbers of tokens, a fit's phases have their usual lengths.
+_SMALL, _LARGE, _LARGE_PER_COLUMN = 500_000, 1_000_000, 100
 _WINDOW = 5  # sweeps between checks, which compare the last such mean with the one before
 _SETTLED = 0.01  # a change in log likelihood per token; where sweeps are dear, a larger one
 
@@ -46,7 +47,8 @@ class Gibbs(Run):
         tokens = min(summary.n_tokens + side_tokens, 4 * (summary.n_entries + n_side))
         # A small corpus has cheap sweeps. One of a large corpus teaches more, so fewer are needed.
         most = int(np.clip(round(1e10 / tokens, -2), 300, 1000))
-        pace = np.sqrt(np.clip(tokens, *_USUAL_TOKENS) / tokens)
+        large = max(_LARGE, _LARGE_PER_COLUMN * summary.n_columns)
+        pace = np.sqrt(np.clip(tokens, _SMALL, large) / tokens)
         self.work = Workload("gibbs", most, float(np.clip(pace, 0.25, 2)))
 
     def fingerprints(self) -> dict[str, str]:

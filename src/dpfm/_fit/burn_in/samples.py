@@ -23,7 +23,7 @@ from dpfm._state import State
 from dpfm._utils.native import stream_key
 
 _PASSES_WITH_SPARE = 25
-_ROWS_PER_TOPIC, _FEWEST_ENTRIES = 20, 200_000  # of the first sample
+_ROWS_PER_TOPIC, _ENTRIES_PER_COLUMN, _FEWEST_ENTRIES = 20, 10, 200_000  # of the first sample
 _SPARE, _FEWEST_SPARE = 0.6, 4  # topics; with none to spare, a start often joins two that differ
 
 
@@ -37,7 +37,8 @@ def sizes(
     """The rows of each sample. They double up to all, as far as the survey's sample reaches."""
     assert findings.sample is not None
     matrix, n_topics = findings.sample.matrix, findings.n_topics or structure.widths[0]
-    fewest = max(_ROWS_PER_TOPIC * n_topics, _FEWEST_ENTRIES * matrix.shape[0] / matrix.nnz)
+    n_entries = max(_FEWEST_ENTRIES, _ENTRIES_PER_COLUMN * structure.n_features)
+    fewest = max(_ROWS_PER_TOPIC * n_topics, n_entries * matrix.shape[0] / matrix.nnz)
     halvings = range(int(np.log2(max(1, n_rows / fewest))), ends_on_all - 1, -1)
     return tuple(dict.fromkeys(min(n_rows >> at, matrix.shape[0]) for at in halvings))
 

@@ -17,6 +17,7 @@ from dpfm._utils.native import Array
 FEWEST_ROWS = 25  # a mean over n rows cannot be much more than sqrt(n) standard errors
 _MOST_COLUMNS = 8000
 _FOLDS, _ROUNDS = 4, 5
+_MOST_DEALS, _REPEATED_ENTRIES = 4, 100_000  # non-zeros, in all deals together
 _REGULARISER = 0.3  # of a mean column's counting noise; without it, a rare column outweighs a topic
 _EACH, _TOGETHER = 3, 4  # standard errors that a direction needs, and that all need together
 
@@ -49,23 +50,27 @@ def find_signal(
         return Signal(1, columns, np.zeros((len(columns), 0)))
     # Some of the iteration's vectors go to large negative eigenvalues, so it has some to spare.
     pairs, size = _Pairs(rows, blocks[columns], threads), min(8 + 17 * most // 16, len(columns) - 1)
-    scores, folds = [], units % _FOLDS
+    rng, n_units = np.random.default_rng(0), units.max() + 1
+    members, found = csr_array((np.ones(len(units)), (units, np.arange(len(units))))), []
     with threadpool_limits(1):  # so that the result is the same on any machine size
-        for fold in range(_FOLDS):
-            directions = pairs.directions(folds != fold, size)
-            scores.append(pairs.scores(folds == fold, directions))
-    by_unit = np.vstack(scores)
-    if units.max() + 1 < len(units):
-        cells = units[np.argsort(folds, kind="stable")], np.arange(len(units))
-        by_unit = csr_array((np.ones(len(units)), cells)) @ by_unit
-    return Signal(1 + _count(by_unit), columns, directions)
+        # Where the count is in doubt, a small sample is dealt into folds several times.
+        for _ in range(np.clip(_REPEATED_ENTRIES // rows.nnz, 1, _MOST_DEALS)):
+            folds, scores = rng.permutation(n_units)[units] % _FOLDS, np.zeros((len(units), size))
+            for fold in range(_FOLDS):
+                directions = pairs.directions(folds != fold, size)
+                scores[folds == fold] = pairs.scores(folds == fold, directions)
+            scores = members @ scores
+            found.append(scores.mean(axis=0) / (scores.std(axis=0) + 1e-12) * np.sqrt(n_units))
+            z = np.mean(found, axis=0)
+            if _count(z, _EACH - 1) == _count(z, _EACH + 1):
+                break
+    return Signal(1 + _count(z, _EACH), columns, directions)
 
 
-def _count(scores: Array) -> int:
+def _count(z: Array, mark: float) -> int:
     """The leading run of directions that is furthest above the mark, so that one weak one does
-    not end it. Where even the best is weak, the mark is half of that."""
-    z = scores.mean(axis=0) / (scores.std(axis=0) + 1e-12) * np.sqrt(len(scores))
-    size = int(np.append(0, np.cumsum(z - min(_EACH, z.max() / 2))).argmax())
+    not end it. Where even the best is weak, the mark is two thirds of that."""
+    size = int(np.append(0, np.cumsum(z - min(mark, 2 * z.max() / 3))).argmax())
     return size * bool(z[:size].sum() > _TOGETHER * np.sqrt(size))
 
 
