@@ -69,8 +69,8 @@ def find_signal(
 
 def _count(z: Array, mark: float) -> int:
     """The leading run of directions that is furthest above the mark, so that one weak one does
-    not end it. Where even the best is weak, the mark is two thirds of that."""
-    size = int(np.append(0, np.cumsum(z - min(mark, 2 * z.max() / 3))).argmax())
+    not end it. Where even the best is weak, the mark is half of that."""
+    size = int(np.append(0, np.cumsum(z - min(mark, z.max() / 2))).argmax())
     return size * bool(z[:size].sum() > _TOGETHER * np.sqrt(size))
 
 
