@@ -47,6 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-iter", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sample", type=int, help="train on only this many patients")
+    parser.add_argument(
+        "--groups", type=int, nargs="+", help="name and score only these newsgroups"
+    )
     parser.add_argument("--no-peers", action="store_true", help="leave out other libraries")
     parser.add_argument("--validate", action="store_true", help="score validation rows")
 
@@ -67,11 +70,14 @@ def keywords(arguments: argparse.Namespace) -> None:
     corpus, words = read_corpus(folder), (folder / "vocab.txt").read_text().split()
     corpus = validation_part(corpus) if arguments.validate else corpus
     groups = (folder / "label_names.txt").read_text().split()
+    chosen = np.array(arguments.groups or range(len(groups)))
+    groups, is_named = [groups[at] for at in chosen], np.isin(corpus.test_labels, chosen)
     codebook = {group: NEWSGROUPS[group].split() for group in groups}
     table = Table("20news", "Right group", "Perplexity", "Seconds to fit")
 
     def accuracy(shares: np.ndarray) -> str:
-        return f"{(shares[:, : len(groups)].argmax(axis=1) == corpus.test_labels).mean():.1%}"
+        is_right = chosen[shares[:, : len(groups)].argmax(axis=1)] == corpus.test_labels
+        return f"{is_right[is_named].mean():.1%}"
 
     for name, given in (("dpfm with keywords", codebook), ("dpfm without", None)):
         started = time.perf_counter()

@@ -36,6 +36,7 @@ def given():
     return {
         "dpfm": dpfm,
         "DPFM": dpfm.DPFM,
+        "pandas": pd,
         "X": X,
         "X_new": X[:5],
         "y": y,
@@ -49,11 +50,15 @@ def given():
 def write_inputs(counts):
     cells, words = counts.matrix.tocoo(), counts.feature_names
     orders = pd.DataFrame({"patient": cells.row, "drug": words[cells.col]})
+    texts = [" ".join(np.repeat(words, row)) for row in counts.matrix[:60].toarray()]
+    pd.DataFrame({"text": texts, "paper": ["a", "b"] * 30}).to_csv("articles.csv", index=False)
+    known = pd.DataFrame(planted(n_columns=100).topics[:3], list("xyz"), words)
+    known.to_csv("signatures.csv")
     for prefix in ("", "new_"):
         orders.to_csv(f"{prefix}orders.csv", index=False)
         Path(f"{prefix}texts").mkdir()
-        for at, row in enumerate(counts.matrix[:60].toarray()):
-            Path(f"{prefix}texts/{at}.txt").write_text(" ".join(np.repeat(words, row)))
+        for at, text in enumerate(texts):
+            Path(f"{prefix}texts/{at}.txt").write_text(text)
 
 
 @pytest.mark.slow
