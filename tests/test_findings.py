@@ -187,8 +187,8 @@ def test_a_classifier_s_labels_have_effects_only_if_the_rows_bear_them_out(twelv
 
 
 def test_wars_peak_in_their_years(data_folder):
-    X = read(data_folder / "sotu" / "speeches.csv.gz")
-    model = DPFM(n_chains=1, n_jobs=1).fit(X)
+    X = read(data_folder / "sotu" / "speeches.csv.gz", passages=0)
+    model = DPFM(n_jobs=1).fit(X)
     table = model.expected_shares(X, "year").set_index("year")
     for word, first, last in [("iraq", 2002, 2008), ("vietnam", 1965, 1970)]:
         uses = model.components_[:, list(X.feature_names).index(word)] * model.layers_[0].prevalence

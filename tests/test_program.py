@@ -21,6 +21,8 @@ from threadpoolctl import threadpool_info
 from dpfm import DPFM, load
 from tests.processes import SCRIPT, dpfm, usual_handlers
 
+pytestmark = pytest.mark.slow
+
 FIT = "fit x.npz --layers 4,2 --burn-in 2 --threads 1 -o m.dpfm"
 
 
@@ -111,8 +113,6 @@ if os.fork():
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 signal.alarm(120)
 import dpfm, scipy.sparse
-
-pytestmark = pytest.mark.slow
 dpfm.DPFM(4, max_iter=5, n_jobs=3).fit(scipy.sparse.load_npz("x.npz")).save("m.dpfm")
 """
 

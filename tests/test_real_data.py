@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.metrics import normalized_mutual_info_score
 
 from dpfm import DPFM, read
-from tests.corpora import shuffled
+from tests.corpora import SHORT_FITS, shuffled
 
 pytestmark = pytest.mark.slow
 
@@ -28,8 +28,10 @@ def test_newsgroups_are_predicted_and_grouped(data_folder):
     )  # as flat LDA with 20 topics has
 
 
+@SHORT_FITS
+@pytest.mark.filterwarnings("ignore:The limits")
 def test_short_answers_have_a_few_topics_and_their_shuffle_none(data_folder):
     answers = read(data_folder / "gadarian" / "responses.csv", text_column="response").matrix
     real, noise = (DPFM(max_iter=200).fit(own).layers_[0] for own in (answers, shuffled(answers)))
     assert noise.active.sum() == 1
-    assert 3 <= real.active.sum() <= 30
+    assert 3 <= real.active.sum() <= 10

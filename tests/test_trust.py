@@ -16,7 +16,7 @@ from dpfm._results.convergence import effective_size, r_hat
 from dpfm._results.prediction import Predictor
 from dpfm._results.stability import STABLE
 from tests.core.laws import Z_LIMIT
-from tests.corpora import assert_same_model, cosines, planted
+from tests.corpora import SHORT_FITS, assert_same_model, cosines, planted
 
 
 def autoregressive(correlation, shape, seed=0):
@@ -64,6 +64,7 @@ def test_chains_are_pooled_and_compared():
         one.stability()
 
 
+@SHORT_FITS
 def test_topics_of_noise_are_not_stable():
     noise = np.random.default_rng(0).poisson(0.1, (300, 300))
     model = DPFM(10, max_iter=100, n_chains=2, merge_duplicates=False).fit(noise)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
+from threadpoolctl import threadpool_limits
 
 from dpfm._counts import split_tokens
 from dpfm._fit.burn_in.merging import joining, nearest
@@ -129,19 +130,26 @@ class Climb:
         add_sparse_rates(theta, psi, hidden, rates := np.zeros(hidden.nnz), self.threads)
         return hidden.data * np.log(rates)
 
-    def merge_to(self, width: int, signal: Signal, n_kept: int = 0) -> None:
+    def _signal(self) -> Signal:
+        """The directions in which its topics differ, on the scale of a chi-square test."""
+        scales = (self.totals[:, None] + self.totals.mean() / 10) ** -0.5
+        with threadpool_limits(1):  # so that the result is the same on any machine size
+            basis = np.linalg.qr(scales * self.by_column)[0]
+        return Signal(1 + basis.shape[1], np.arange(len(scales)), scales * basis)
+
+    def merge_to(self, width: int, n_kept: int = 0) -> None:
         """Join the nearest topics. The first ``n_kept`` stay where they are."""
         while (size := self.by_row.shape[1]) > width:
-            pairs = nearest(self.by_column, np.ones(size, bool), signal, n_kept)
+            pairs = nearest(self.by_column, np.ones(size, bool), self._signal(), n_kept)
             edit = np.eye(size)[joining(pairs, size, -(-(size - width) // 2))]
             edit = csr_array(edit[:, edit.any(axis=0)])
             self.by_row, self.by_column = self.by_row @ edit, self.by_column @ edit
 
 
 def count_by_prediction(
-    rows: csr_array, parts: Sequence[Array], signal: Signal, most: int, threads: int
+    rows: csr_array, parts: Sequence[Array], fewest: int, most: int, threads: int
 ) -> int:
-    """The number of topics, from the signal's up, that best predicts each row's other half.
+    """The number of topics, from ``fewest`` to ``most``, that best predicts each row's other half.
 
     A few long rows can hold topics that too few of them have for the signal's test. The topics
     are merged from the most downward, since EM often misses one if it has none to spare.
@@ -150,7 +158,7 @@ def count_by_prediction(
     climb, scores, width = Climb(seen, parts, threads, PASSES // 5), {}, most
     climb.scatter(np.zeros((seen.shape[1], width)), 0)
     while width not in scores:
-        climb.merge_to(width, signal._replace(n_topics=width))
+        climb.merge_to(width)
         scores[width] = climb.predict(hidden).sum()
-        width = max(signal.n_topics, int(width / _STEP))
+        width = max(fewest, int(width / _STEP))
     return max(scores, key=scores.__getitem__)

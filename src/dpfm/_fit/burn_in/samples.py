@@ -115,7 +115,7 @@ def _climbed(
         own.scatter(first, stream_key(seed, "climb"))
         if findings.signal and merged:
             own.run(structure.eta[0], _PASSES_WITH_SPARE)
-            own.merge_to(alive.sum(), findings.signal, alive[: len(structure.named)].sum())
+            own.merge_to(alive.sum(), alive[: len(structure.named)].sum())
         states[at] = _settle(own, structure, states[at], findings.deepness > 0.5)
     return states
 

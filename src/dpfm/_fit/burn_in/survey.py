@@ -145,11 +145,11 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
         tested = None if rows.shape[0] < FEWEST_ROWS else signal
         return Findings(sample, tested, 0, regroups, climb.deepness(length, width))
     found = signal.n_topics
-    most = min(width + 1, found + int(climb.deepness(length, found) * (found + 20)))
+    most = min(2 * width + 1, found + int(climb.deepness(length, found) * (found + 20)))
     if 1 < found < most and found < width and not (structure.has_repeats or structure.n_batches):
         parts = [own.inputs for own in structure.blocks if own.inputs[0] < rows.shape[1]]
         few, parts = first_rows(rows, _COUNT_SAMPLE), parts if len(parts) > 1 else []
-        found = climb.count_by_prediction(few, parts, signal, most, survey.threads)
+        found = climb.count_by_prediction(few, parts, found, most, survey.threads)
     # Each class has a topic. Some topics stay free, or the named would have to take all rows.
     n_named = int((np.unique(structure.start().topics) < len(structure.named)).sum())
     n_classes = sum(block.size for block in structure.blocks if block.labels is not None)
