@@ -186,6 +186,8 @@ def test_a_classifier_s_labels_have_effects_only_if_the_rows_bear_them_out(twelv
     assert effects(real, real).q_value.min() < 0.001
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The limits")
 def test_wars_peak_in_their_years(data_folder):
     X = read(data_folder / "sotu" / "speeches.csv.gz", passages=0)
     model = DPFM(n_jobs=1).fit(X)
