@@ -24,7 +24,8 @@ class Profiles(NamedTuple):
     departures: csr_array  # sqrt(weights) - sqrt(the corpus's) where that is above 0, of length 1
 
 
-def profiles(draws: Sequence[Draw], layer: int) -> Profiles:
+def profiles(draws: Sequence[Draw], layer: int, mixing: csr_array | None = None) -> Profiles:
+    """With ``mixing``, they are those of these mixtures of the factors."""
     counts = [
         csr_array(reduce(add, (draw.loadings[level].counts() for draw in draws)).T).astype(float)
         for level in range(layer + 1)
@@ -33,7 +34,9 @@ def profiles(draws: Sequence[Draw], layer: int) -> Profiles:
     weights = csr_array(reduce(matmul, shares))
     if (sizes := counts[-1].sum(axis=1)).max() > CERTAIN / 2:  # which is not a known topic's use
         sizes = draws[-1].row_means[layer][Sum.ASSIGNED]
-    corpus, roots = as_shares(sizes) @ weights, weights.sqrt()
+    corpus = as_shares(sizes) @ weights
+    weights = weights if mixing is None else csr_array(mixing @ weights)
+    roots = weights.sqrt()
     roots.data = (roots.data - np.sqrt(corpus[roots.indices])).clip(0)
     lengths = np.sqrt((roots**2).sum(axis=1))
     lengths[lengths < _LEAST_DEPARTURE] = np.inf

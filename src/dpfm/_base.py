@@ -31,6 +31,7 @@ from dpfm._read.keyword_columns import keyword_columns
 from dpfm._results import (
     contrasts,
     convergence,
+    editing,
     effects,
     factors,
     intervals,
@@ -257,7 +258,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (rows, factors)
-            Its rows sum to 1. A Dask array gives a lazy Dask array.
+            Its rows sum to 1, less any dropped topics. A Dask array gives a lazy Dask array.
 
         Examples
         --------
@@ -655,11 +656,62 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        renamed = factors.renamed(self._posterior, names, layer)
+        renamed = editing.renamed(self._posterior, names, layer)
         if isinstance(self._fitted, Run):
             self._fitted.given_names = renamed.given_names
         else:
             self._fitted = renamed
+        return self
+
+    def merge_topics(self, topics: Sequence[int | str], name: str | None = None) -> Self:
+        """Tell several topics as one, whose share of each row is the sum of theirs.
+
+        It keeps the first one's number, and no other topic's number changes.
+
+        Parameters
+        ----------
+        topics : sequence of int or str
+            Their numbers or names.
+        name : str, optional
+            By default, the first name that any of them has.
+
+        Returns
+        -------
+        self
+        """
+        self._fitted = editing.merged(self._posterior, topics, name)
+        return self
+
+    def drop_topics(self, topics: Sequence[int | str]) -> Self:
+        """Leave topics out of all results. Their words are set aside, and not given to others.
+
+        So the other topics' shares stay as they were, and a row's add up to less than 1.
+
+        Parameters
+        ----------
+        topics : sequence of int or str
+            Their numbers or names.
+
+        Returns
+        -------
+        self
+        """
+        self._fitted = editing.dropped(self._posterior, topics)
+        return self
+
+    def restore_topics(self, topics: Sequence[int | str] | None = None) -> Self:
+        """Undo the merges and drops that some topics took part in.
+
+        Parameters
+        ----------
+        topics : sequence of int or str, optional
+            Their numbers or names; by default all.
+
+        Returns
+        -------
+        self
+        """
+        self._fitted = editing.restored(self._posterior, topics)
         return self
 
     def hierarchy(self, n_features: int = 8, min_weight: float = 0.05) -> pd.DataFrame:

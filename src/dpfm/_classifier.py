@@ -271,11 +271,13 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         """None for the paper's rule, which also stands in until a fit has returned."""
         if setting(self, "decision") != "evidence" or not self._learners:
             return []
-        self._rules[:] = self._rules or [  # in place, since predicting may not set an attribute
-            learner.rule(topic_evidence(self._posterior, chain))
-            for chain, learner in enumerate(self._learners)
-        ]
-        return list(self._rules)
+        if (dropped := self._posterior.is_set_aside(0).tobytes()) not in self._rules:
+            self._rules.clear()  # in place, since predicting may not set an attribute
+            self._rules[dropped] = [
+                learner.rule(topic_evidence(self._posterior, chain))
+                for chain, learner in enumerate(self._learners)
+            ]
+        return self._rules[dropped]
 
     def _check(self) -> ClassifierSettings:
         return ClassifierSettings.of(self)
@@ -321,7 +323,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
             self._take(fit_learners(self._posterior, run.source, self._threads()))
 
     def _take(self, learners: Sequence[Learner]) -> None:
-        self._learners, self._rules = learners, list[EvidenceRule]()
+        self._learners, self._rules = learners, dict[bytes, list[EvidenceRule]]()
 
     def _fitted_tree(self) -> dict[str, Any]:
         return super()._fitted_tree() | {"rules": self._learners}

@@ -52,8 +52,9 @@ def evidence_table(psi: Array, prevalence: Array, active: Array) -> Array:
 
 
 def topic_evidence(posterior: Posterior, chain: int) -> Array:
-    topics = (posterior.summarise(chain) if chain else posterior.layers)[0]
-    return evidence_table(topics.components.T, topics.prevalence, topics.active)
+    topics = (posterior.summarise(chain) if chain else posterior.fitted_layers)[0]
+    is_heard = topics.active & ~posterior.is_set_aside(chain)
+    return evidence_table(topics.components.T, topics.prevalence, is_heard)
 
 
 def _damped(matrix: csr_array, power: float) -> csr_array:

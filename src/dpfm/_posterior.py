@@ -1,7 +1,7 @@
 """What a fit leaves: the stored draws, and their summary layer by layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -9,12 +9,15 @@ import numpy as np
 
 from dpfm._agreement import twins
 from dpfm._counts import Columns, as_names
+from dpfm._curation import Curation
 from dpfm._draws import Draw
 from dpfm._history import History
 from dpfm._model import Structure, Sum, as_array, as_shares, is_active, scale_within
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import whole_number
 from dpfm._utils.native import Array
+
+_LEAST_KEPT = 0.1  # of a meta-topic's weight; if the rest is dropped, it goes too
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +34,8 @@ class Layer:
     dispersion : ndarray of shape (factors,)
         The shape r of each factor's gamma prior; 0 if burn-in took the factor out of the model.
     active : ndarray of bool, of shape (factors,)
-        False for surplus factors, whose components are only noise.
+        False for surplus factors, whose components are only noise, and for topics that were
+        dropped or merged into another.
     eta : float
         The Dirichlet prior of the components, as set or as learnt.
     """
@@ -63,6 +67,7 @@ class Posterior:
     n_supported: int | None = None  # the topics that the survey found, if it counted them
     stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
     multipliers: Array | None = None  # the batches of `columns` by columns, in the first chain
+    curated: Curation | None = None  # once a topic of the first chain has been merged or dropped
 
     def __post_init__(self) -> None:
         if (named := self.structure.named) and not self.given_names:
@@ -71,7 +76,7 @@ class Posterior:
             self.given_names = names
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = "layers", "mean_draw", "twins"
+        cached = "layers", "fitted_layers", "mean_draw", "twins"
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     @classmethod
@@ -98,7 +103,17 @@ class Posterior:
             "chains": chains,
             "history": History(**tree["history"]),
         }
+        if tree.get("curated"):
+            parts["curated"] = Curation.from_tree(tree["curated"], structure.widths[0])
         return cls(**tree | parts)
+
+    @property
+    def curation(self) -> Curation:
+        return self.curated or Curation.none(self.structure.widths[0])
+
+    @property
+    def dropped(self) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(self.curation.is_dropped).tolist())
 
     @property
     def has_structure(self) -> bool | None:
@@ -127,7 +142,8 @@ class Posterior:
     def living(self, layer: int) -> Array:
         """A mask of the factors that frames show: those not retired, and those with a name."""
         names = self.given_names[layer] if self.given_names else [None]
-        return self.chains[0][-1].alive[layer] | np.array([own is not None for own in names])
+        kept = self.chains[0][-1].alive[layer] | np.array([own is not None for own in names])
+        return kept if layer else kept & self.curation.is_shown
 
     def column_names(self) -> Array:
         names = self.columns.names
@@ -147,8 +163,32 @@ class Posterior:
         return twins(self.chains)
 
     @cached_property
-    def layers(self) -> list[Layer]:
+    def fitted_layers(self) -> list[Layer]:
         return self.summarise(0)
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """As they are told: with the user's merges and drops."""
+        if (curation := self.curated) is None:
+            return self.fitted_layers
+        topics, *upper = self.fitted_layers
+        layers = [
+            replace(
+                topics,
+                components=curation.mixing(topics.prevalence) @ topics.components,
+                prevalence=curation.merged(topics.prevalence),
+                dispersion=curation.merged(topics.dispersion),
+                active=curation.told(topics.active) > 0,
+            )
+        ]
+        for below, layer in zip(self.fitted_layers, upper, strict=False):
+            is_lost = below.active & ~layers[-1].active
+            weights = curation.merged(layer.components) if below is topics else layer.components
+            weights = weights * ~is_lost + 1e-12
+            kept = weights.sum(axis=1)
+            changes = {"components": as_shares(weights), "prevalence": layer.prevalence * kept}
+            layers.append(replace(layer, **changes, active=layer.active & (kept > _LEAST_KEPT)))
+        return layers
 
     def summarise(self, chain: int) -> list[Layer]:
         draw = Draw.average(self.chains[chain]) if chain else self.mean_draw
@@ -173,7 +213,13 @@ class Posterior:
             layers.append(layer)
         return layers
 
-    def projected(self, level: int, chain: int = 0) -> Array:
+    def projected(self, level: int) -> Array:
         """Each factor of a layer as a distribution over the data's columns."""
-        layers = self.summarise(chain) if chain else self.layers
-        return reduce(np.matmul, (layer.components for layer in layers[level::-1]))
+        return reduce(np.matmul, (layer.components for layer in self.layers[level::-1]))
+
+    def is_set_aside(self, chain: int) -> Array:
+        """For each fitted topic of a chain: whether it was dropped, or is the twin of one."""
+        is_dropped = self.curation.is_dropped[self.curation.targets]
+        if not chain or not is_dropped.any():
+            return is_dropped
+        return np.isin(np.arange(len(is_dropped)), self.twins[chain - 1][is_dropped])

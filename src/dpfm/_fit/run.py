@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from dpfm._agreement import most_typical
+from dpfm._curation import Curation
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
 from dpfm._fit import phases
@@ -47,6 +48,7 @@ class Run(ABC):
     chains: Sequence[Chain]
     findings = Findings()
     given_names: Sequence[Sequence[str | None]] = ()
+    curated: Curation | None = None
     shown: int | None = None  # the chain that comes first in the posterior, once that is settled
 
     def __init__(self, settings: Settings, source: Source) -> None:
@@ -101,7 +103,7 @@ class Run(ABC):
         seeds = self._seeds(size)
         if start is not None:
             self.given_names, self.n_supported = start.given_names, start.n_supported
-            self.shown = 0  # whose factors keep their numbers
+            self.curated, self.shown = start.curated, 0  # whose factors keep their numbers
             states = states_of(start, self.structure, source, size)
             states = samples.climbed_from(self.structure, self.findings, states, threads)
         elif method == "stream":
@@ -119,7 +121,7 @@ class Run(ABC):
         )
         self.structure, self.given_names = posterior.structure, posterior.given_names
         self.iteration, self.history = posterior.n_iter, replace(posterior.history)
-        self.n_supported = posterior.n_supported
+        self.n_supported, self.curated = posterior.n_supported, posterior.curated
         if self.work.method != "stream" and self.iteration < phases.burn_in(self.phases):
             survey = Survey(self.source, threads)
             self.findings = findings_for(survey, self.structure, self.settings.merge_duplicates)
@@ -188,6 +190,7 @@ class Run(ABC):
             given_names=self.given_names,
             n_supported=self.n_supported,
             multipliers=self._saved_multipliers(),
+            curated=self.curated,
         )
 
     def _saved_multipliers(self) -> Array | None:

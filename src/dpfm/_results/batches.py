@@ -14,7 +14,7 @@ from dpfm._utils.native import Array
 
 def multipliers_for(posterior: Posterior, matrix: csr_array, threads: int) -> Array:
     """Batches by columns: the model's, and by EM those of the others that ``matrix`` marks."""
-    known, topics = posterior.multipliers, posterior.layers[0]
+    known, topics = posterior.multipliers, posterior.fitted_layers[0]
     assert known is not None
     rows, numbers = unmarked(matrix, known.shape[1])
     new = np.ones((matrix.shape[1] - sum(known.shape), known.shape[1]), np.float32)

@@ -25,12 +25,13 @@ def classes(posterior: Posterior) -> Array:
 
 def class_topic_weights(posterior: Posterior) -> Array:
     draws = [draw.loadings[-1] for draw in posterior.chains[0]]
-    return as_shares(np.sum([draw.counts().toarray().T + draw.prior for draw in draws], 0)).T
+    fitted = as_shares(np.sum([draw.counts().toarray().T + draw.prior for draw in draws], 0))
+    return (posterior.curation.mixing(posterior.fitted_layers[0].prevalence) @ fitted).T
 
 
 def weights(posterior: Posterior, rules: list[EvidenceRule]) -> Array:
     """Here and below, no rules stand for the paper's rule."""
-    return rules[0].weights if rules else class_topic_weights(posterior)
+    return posterior.curation.told(rules[0].weights) if rules else class_topic_weights(posterior)
 
 
 def direct_weights(posterior: Posterior, rules: list[EvidenceRule]) -> Array:
@@ -78,7 +79,8 @@ def explain(
     if rules:
         trust, kept = rules[0].factors(matrix)
         matrix = token_weights(matrix, rules[0].idf, rules[0].power)
-    shares, coef = None if rules else predictor.describe(matrix, 0), weights(posterior, rules)
+    shares = None if rules else as_shares(predictor.describe(matrix, 0))
+    coef = rules[0].weights if rules else class_topic_weights(posterior)
     direct, lines = direct_weights(posterior, rules), []
 
     def leading(parts: Array, columns: Array) -> list[tuple[str, float]]:
@@ -91,6 +93,7 @@ def explain(
         own = trust[row] * amounts[:, 0] * direct[chosen, columns]
         if shares is None:
             parts = trust[row] * amounts * rules[0].evidence[columns] * coef[chosen]
+            parts = posterior.curation.told(parts)
             # The row's length also moves its intercept. The columns share that change.
             own += (kept[row] - 1) * rules[0].intercepts[chosen] * amounts[:, 0] ** 2
         else:  # each topic's share, divided among the tokens that it explains

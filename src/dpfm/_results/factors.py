@@ -1,7 +1,6 @@
 """What the factors are: their features, their labels, their names and their quality."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -97,21 +96,6 @@ def column_positions(posterior: Posterior, columns: Any) -> Array:
     if unknown := [str(name) for name in chosen if name not in known]:
         raise ValueError(f"The model has no column named {unknown[0]!r}.")
     return positions[[known[name] for name in chosen]]
-
-
-def renamed(posterior: Posterior, names: Mapping[int, str | None], layer: int) -> Posterior:
-    layer, widths = posterior.layer_number(layer), posterior.structure.widths
-    if not isinstance(names, Mapping):
-        raise ValueError('names must map numbers to names, such as {3: "cars"}.')
-    given = [list(own) for own in posterior.given_names or [[None] * width for width in widths]]
-    for number, name in names.items():
-        if name is not None and (not isinstance(name, str) or not name.strip()):
-            raise ValueError(f"A factor's name must be some text, or None; got {name!r}.")
-        given[layer][whole_number("A factor's number", number, 0, widths[layer] - 1)] = name
-    posterior = replace(posterior, given_names=given)
-    if (every := pd.Index(posterior.factor_names(layer))).has_duplicates:
-        raise ValueError(f"Two factors cannot both be named {every[every.duplicated()][0]!r}.")
-    return posterior
 
 
 def topic_quality(posterior: Posterior, X: Any, n: int, layer: int) -> pd.DataFrame:

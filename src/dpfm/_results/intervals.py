@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,13 @@ def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level:
     """Lower and upper ends for each topic and column in turn.
 
     Given a draw's counts, one weight of a Dirichlet is a beta. The copies that a kind's weight
-    makes of an observation tell no more than the one.
+    makes of an observation tell no more than the one. A merged topic is a mixture of its parts.
     """
     ends = np.zeros((2, len(columns)))
     if not len(columns):
         return ends
+    parts = posterior.curation.mixing(posterior.fitted_layers[0].prevalence)[topics]
+    topics, columns = parts.indices, np.repeat(columns, np.diff(parts.indptr))
 
     def sides(draws: list[Draw], numbers: Array) -> Array:
         stored = [draw.loadings[0] for draw in draws]
@@ -60,9 +62,14 @@ def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level:
         np.maximum(rest / copies, np.minimum(rest, prior)),
     )
     size = -(-_SAMPLES // len(own)), len(own)
-    for at, (topic, column) in enumerate(zip(topics, columns, strict=True)):
-        rng = np.random.default_rng(stream_key(posterior.seed, "weights", int(topic), int(column)))
-        ends[:, at] = _ends(rng.beta(own[:, at], rest[:, at], size).ravel(), level)
+
+    def sample(at: int) -> Array:
+        key = stream_key(posterior.seed, "weights", int(topics[at]), int(columns[at]))
+        return np.random.default_rng(key).beta(own[:, at], rest[:, at], size).ravel()
+
+    for line, places in enumerate(pairwise(parts.indptr)):
+        mixed = np.sum([parts.data[at] * sample(at) for at in range(*places)], axis=0)
+        ends[:, line] = _ends(mixed, level)
     return ends
 
 

@@ -121,6 +121,9 @@ class Predictor:
         for rows in self.batches(matrix):
             if what == "activations":
                 result[rows] = own._mean(matrix[rows], layer, "presence")[:, :width].clip(0, 1)
+                if (curation := self.posterior.curated) and not layer:  # that any part is present
+                    absent = np.log((1 - result[rows]).clip(1e-300))
+                    result[rows] = 1 - np.exp(curation.told(absent))
                 continue
             result[rows] = ascend(self.posterior, own._topic_shares(matrix[rows]), layer)
             if what == "counts":
@@ -171,9 +174,13 @@ class Predictor:
     def unseen_block(self, matrix: csr_array) -> Array:
         """The last block's B theta / sum(theta), averaged over the draws, without its tokens."""
         result = np.zeros((matrix.shape[0], self.posterior.structure.blocks[-1].size))
+        chains = self.posterior.chains
+        aside = [self.posterior.is_set_aside(at) for at, draws in enumerate(chains) for _ in draws]
         for rows in self.batches(matrix):
-            for draw, (rates, *_) in self.visit(matrix[rows], 0, self.posterior.chains):
+            visits = self.visit(matrix[rows], 0, chains)
+            for is_dropped, (draw, (rates, *_)) in zip(aside, visits, strict=True):
                 rates /= rates.sum(axis=1, keepdims=True)
+                rates[:, np.flatnonzero(is_dropped)] = 0
                 add_dense_rates(rates, draw.loadings[-1].mean(), result[rows], self.threads)
         return as_shares(result)
 

@@ -27,7 +27,7 @@ class Unmixing:
     """`frequencies` times ``matrix`` are shares of ``factors``, the active ones of a layer."""
 
     def __init__(self, posterior: Posterior, layer: int, corpus: Corpus) -> None:
-        bottom, blocks = posterior.layers[0], posterior.structure.seen
+        bottom, blocks = posterior.fitted_layers[0], posterior.structure.seen
         self._posterior, self._corpus = posterior, corpus
         self._kinds = [block.inputs for block in blocks]
         self._numbers = np.flatnonzero(bottom.active)
@@ -39,9 +39,11 @@ class Unmixing:
         self._weighted = np.ascontiguousarray((self._topics * self._weights).T)
         self._products = np.array([self._topics[:, at] @ self._weighted[at] for at in self._kinds])
         self._inverse, self._is_alike = _inverted(self._products.sum(axis=0))
-        if layer == 0 and self._is_alike.any():
+        curation = posterior.curation
+        is_alone = curation.is_shown & (curation.merged(bottom.active) == 1)
+        if layer == 0 and len(alike := self._numbers[self._is_alike & is_alone[self._numbers]]):
             note(
-                f"Topics {self._numbers[self._is_alike][:8].tolist()} are nearly mixtures of "
+                f"Topics {alike[:8].tolist()} are nearly mixtures of "
                 "others, so their effects are hard to tell apart. Fit fewer topics."
             )
         self._to_topics = self._weighted @ self._inverse
@@ -145,8 +147,11 @@ def _inverted(products: Array) -> tuple[Array, Array]:
 
 
 def _ascent(posterior: Posterior, layer: int) -> Array:
-    """Active topics by a layer's active factors: the part of each one's use that is theirs."""
-    result = np.eye(posterior.layers[0].active.sum())
+    """Fitted topics by a layer's factors, if active: the part of each one's use that is theirs."""
+    result = np.equal.outer(
+        posterior.curation.targets[posterior.fitted_layers[0].active],
+        np.flatnonzero(posterior.layers[0].active),
+    ).astype(float)
     for below, above in zip(posterior.layers, posterior.layers[1 : layer + 1], strict=False):
         uses = above.components[np.ix_(above.active, below.active)].T
         result = result @ as_shares(uses * above.prevalence[above.active])

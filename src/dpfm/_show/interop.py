@@ -19,9 +19,10 @@ def to_pyldavis(predictor: Predictor, X: Any) -> dict[str, Any]:
     shares = np.array([block.share for block in structure.seen])[kinds]
     rows = all_rows(posterior.columns, X)
     matrix = (rows := rows[np.diff(rows.matrix.indptr) > 0]).matrix
+    found = predictor.describe(marked(matrix, posterior.columns, rows), 0)
     return {
         "topic_term_dists": posterior.layers[0].components * shares,
-        "doc_topic_dists": predictor.describe(marked(matrix, posterior.columns, rows), 0),
+        "doc_topic_dists": as_shares(found),
         "doc_lengths": matrix.sum(axis=1),
         "vocab": list(posterior.column_names()),
         "term_frequency": matrix.sum(axis=0),
