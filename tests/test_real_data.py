@@ -1,6 +1,7 @@
 """The quality gate: short fits of real corpora, which DPFM_DATA names."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.metrics import normalized_mutual_info_score
@@ -35,3 +36,10 @@ def test_short_answers_have_a_few_topics_and_their_shuffle_none(data_folder):
     real, noise = (DPFM(max_iter=200).fit(own).layers_[0] for own in (answers, shuffled(answers)))
     assert noise.active.sum() == 1
     assert 3 <= real.active.sum() <= 10
+
+
+def test_three_cell_lines_get_a_topic_each_under_two_protocols(data_folder):
+    rows = pd.read_csv(data_folder / "mixology" / "rows.csv")
+    cells = read(sparse.load_npz(data_folder / "mixology" / "counts.npz"), batches=[*rows.batch])
+    largest = DPFM(3).fit(cells).transform(cells).argmax(axis=1)
+    assert normalized_mutual_info_score(rows.cell_type, largest) > 0.9

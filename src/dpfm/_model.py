@@ -127,6 +127,11 @@ class Structure:
         return [block for block in self.blocks if block.name is not None]
 
     @property
+    def parts(self) -> list[Array]:
+        """Each block's inputs; none if there is only one block."""
+        return [block.inputs for block in self.blocks] if len(self.blocks) > 1 else []
+
+    @property
     def n_features(self) -> int:
         return sum(block.size for block in self.seen)
 

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from dpfm._counts import split_tokens
+from dpfm._data.batches import marks
 from dpfm._fit.burn_in.merging import joining, nearest
 from dpfm._fit.burn_in.signal import Signal
-from dpfm._model import hold, scale_within
+from dpfm._model import as_shares, hold, scale_within
 from dpfm._multipliers import PRIOR, rescale
-from dpfm._native import add_sparse_rates, factor_table, sparse_matrix
+from dpfm._native import add_sparse_rates, factor_table, product, sparse_matrix
 from dpfm._state import BatchCounts
 from dpfm._utils.native import Array
 
@@ -54,7 +55,7 @@ class Climb:
     def take_batches(self, numbers: Array, n_batches: int, eta: float | None) -> None:
         """Give each row's batch. ``eta`` is as for `rescale`."""
         self.numbers, self.eta = numbers, eta
-        self.members = csr_array(eye_array(n_batches, format="csr", dtype="f4")[numbers].T)
+        self.members = csr_array(marks(numbers, n_batches).T, dtype=np.float32)
         by_column = (self.members @ self.rows).T.toarray().astype(np.float32)
         self.batches = BatchCounts.blank(self.shape[1], 0, n_batches)._replace(by_column=by_column)
 
@@ -106,6 +107,34 @@ class Climb:
             if done > 2 * _WINDOW and max(trace[-_WINDOW:]) - max(trace[:-_WINDOW]) < least:
                 return True
         return False
+
+    def run_evenly(self, prior: float) -> None:
+        """Climb to see how much each column varies, then anew with the columns divided by that.
+
+        A few common columns vary far more than a Poisson does, and in each batch in its own way.
+        They would else take the topics from the many columns that tell rows apart in all batches.
+        """
+        first = self.by_column
+        self.run(prior)
+        assert self.batches is not None
+        topics, multipliers = as_shares(self.by_column.T + prior), self.batches.multipliers.T
+        squares = (self.rows.astype(float) ** 2).sum(axis=0)
+        members = np.split(self.members.indices, self.members.indptr[1:-1])
+        for own, rows in zip(multipliers, members, strict=True):
+            # The sum of (x - mean)^2 over a batch's rows, whose means are sizes @ weights.
+            weights, sizes = as_shares(topics * own), self.by_row[rows].astype(float)
+            sizes *= (self.lengths[rows] / sizes.sum(axis=1))[:, None]
+            terms = product(product(sizes.T, sizes), weights) - 2 * sizes.T @ self.rows[rows]
+            squares += (weights * terms).sum(axis=0)
+        spreads = (squares / self.totals.clip(1)).clip(1)
+        even = Climb(csr_array(self.rows / spreads), self.parts, self.threads, self.passes)
+        even.take_batches(self.numbers, self.members.shape[0], self.eta)
+        even.begin(first / spreads[:, None])
+        even.run(prior)
+        assert even.batches is not None
+        self.by_column = even.by_column * spreads[:, None]
+        self.by_row = even.by_row * (self.lengths / even.lengths.clip(1e-9))[:, None]
+        self.batches = self.batches._replace(multipliers=even.batches.multipliers)
 
     def _rescale(self, theta: Array, psi: Array, norms: Array) -> tuple[Array, float]:
         """A step for the batches. It gives their new norms, and their part of the log posterior."""

@@ -54,10 +54,9 @@ def _climb(structure: Structure, findings: Findings, threads: int) -> climb.Clim
     weights = np.maximum(boosts, [own.weight for own in structure.blocks])[
         structure.block_numbers()
     ]
-    parts = [block.inputs for block in structure.blocks] if len(structure.blocks) > 1 else []
     rows = csr_array(rows * weights) if weights.max() > 1 else rows
     passes = int(findings.deepness * climb.PASSES)
-    own = climb.Climb(rows, parts, threads, passes, structure.fixed)
+    own = climb.Climb(rows, structure.parts, threads, passes, structure.fixed)
     if structure.n_batches:
         own.take_batches(batches, structure.n_batches, structure.eta[0])
     return own
@@ -104,6 +103,8 @@ def _climbed(
     spare = max(_FEWEST_SPARE, round(_SPARE * n_topics)) * bool(findings.n_topics)
     spare *= not structure.n_fixed  # they would copy known topics
     merged = round(findings.deepness * spare)
+    if structure.n_batches:  # under EM they would each take a batch
+        spare, merged = spare - merged, 0
     unsupported = np.setdiff1d(
         np.arange(structure.n_fixed, len(structure.named)), structure.start().topics
     )
@@ -116,6 +117,8 @@ def _climbed(
         if findings.signal and merged:
             own.run(structure.eta[0], _PASSES_WITH_SPARE)
             own.merge_to(alive.sum(), alive[: len(structure.named)].sum())
+        if structure.n_batches:
+            own.run_evenly(structure.eta[0])
         states[at] = _settle(own, structure, states[at], findings.deepness > 0.5)
     return states
 

@@ -147,7 +147,7 @@ def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings
     found = signal.n_topics
     most = min(2 * width + 1, found + int(climb.deepness(length, found) * (found + 20)))
     if 1 < found < most and found < width and not (structure.has_repeats or structure.n_batches):
-        parts = [own.inputs for own in structure.blocks if own.inputs[0] < rows.shape[1]]
+        parts = [own for own in structure.parts if own[0] < rows.shape[1]]
         few, parts = first_rows(rows, _COUNT_SAMPLE), parts if len(parts) > 1 else []
         found = climb.count_by_prediction(few, parts, found, most, survey.threads)
     # Each class has a topic. Some topics stay free, or the named would have to take all rows.
