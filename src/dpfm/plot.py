@@ -31,11 +31,14 @@ __all__ = [
 ]
 
 
+def _level(model: Any, layer: int, n_features: int) -> list[Factor]:
+    return build_hierarchy(model._posterior, n_features, 0.02)[model._posterior.layer_number(layer)]
+
+
 def _meta_topics(model: Any, layer: int, n_features: int) -> list[Factor]:
     if len(model.layers_) < 2:
         raise ValueError("This model has one layer, so it has no meta-topics.")
-    layer = whole_number("layer", layer, 1, len(model.layers_) - 1)
-    return build_hierarchy(model._posterior, n_features, 0.02)[layer]
+    return _level(model, whole_number("layer", layer, 1, len(model.layers_) - 1), n_features)
 
 
 def _find(level: list[Factor], number: int) -> Factor:
@@ -47,9 +50,8 @@ def _find(level: list[Factor], number: int) -> Factor:
 
 
 def _caption(factor: Factor, n_features: int) -> str:
-    return (
-        f"{factor.number}  {f'[{factor.name}] ' if factor.name else ''}{factor.words(n_features)}"
-    )
+    name = f"[{factor.name}] " if factor.name else ""
+    return f"{factor.number}  {name}{factor.words(n_features)}"
 
 
 def graph(
@@ -83,10 +85,9 @@ def graph(
     matplotlib.axes.Axes
     """
     level = _meta_topics(model, layer, n_features)
-    numbers = (
-        [f.number for f in level[:6]] if meta_topics is None else np.ravel(meta_topics).tolist()
-    )
-    parents = [_find(level, number) for number in dict.fromkeys(numbers)]
+    if meta_topics is None:
+        meta_topics = [factor.number for factor in level[:6]]
+    parents = [_find(level, number) for number in dict.fromkeys(np.ravel(meta_topics).tolist())]
     links = [link for p in parents for link in p.children[: whole_number("n_topics", n_topics, 1)]]
     if not links:
         raise ValueError("meta_topics is empty.")
@@ -95,9 +96,7 @@ def graph(
     heights: dict[Factor, float] = {}
     row = 0.0
     for parent in parents:
-        own = [
-            link.child for link in links if link.parent is parent and homes[link.child] is parent
-        ]
+        own = [link.child for link in links if link.parent is parent is homes[link.child]]
         span = max(len(own), 2)
         heights |= {child: row + (span - len(own)) / 2 + at for at, child in enumerate(own)}
         heights[parent] = row + (span - 1) / 2
@@ -109,38 +108,18 @@ def graph(
     along = np.linspace(0, 1, 30)
     for link in links:
         start, end = heights[link.parent], heights[link.child]
-        curve = start + (end - start) * along**2 * (3 - 2 * along)
-        ax.plot(
-            0.07 + 0.23 * along,
-            curve,
-            color=PALE if homes[link.child] is link.parent else "0.85",
-            zorder=1 + (homes[link.child] is link.parent),
-            linewidth=0.7 + 8 * link.weight,
-            solid_capstyle="butt",
-        )
+        curve = 0.07 + 0.23 * along, start + (end - start) * along**2 * (3 - 2 * along)
+        colour, order = (PALE, 2) if homes[link.child] is link.parent else ("0.85", 1)
+        ax.plot(*curve, color=colour, zorder=order, lw=0.7 + 8 * link.weight, solid_capstyle="butt")
     largest = max(parent.prevalence for parent in parents)
     for parent in parents:
+        centre = 0.07, heights[parent]
         diameter = size * max(2.2, 4 * np.sqrt(parent.prevalence / largest))
-        ax.scatter(0.07, heights[parent], diameter**2, BLUE, zorder=3, clip_on=False)
-        canvas.write(
-            ax,
-            0.07,
-            heights[parent],
-            str(parent.number),
-            size,
-            1,
-            color="white",
-            ha="center",
-            zorder=4,
-        )
+        ax.scatter(*centre, diameter**2, BLUE, zorder=3, clip_on=False)
+        canvas.write(ax, *centre, str(parent.number), size, 1, color="white", ha="center", zorder=4)
+    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.6}
     for child in homes:
-        frame = {
-            "boxstyle": "round,pad=0.25",
-            "facecolor": "white",
-            "edgecolor": GREY,
-            "linewidth": 0.6,
-        }
-        canvas.write(ax, 0.3, heights[child], _caption(child, n_features), size, 0.68, bbox=frame)
+        canvas.write(ax, 0.3, heights[child], _caption(child, n_features), size, 0.68, bbox=box)
     return ax
 
 
@@ -157,18 +136,12 @@ def weights(
 
     Parameters
     ----------
-    model : DPFM or DPFMClassifier
-        A fitted model.
     meta_topic : int
         Its number.
-    layer : int, default=1
-        The layer of the meta-topics.
     n_labels : int, default=5
         Peaks to label.
-    n_features : int, default=3
-        Columns to call each topic by.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+    model, layer, n_features, ax
+        As for `graph`.
 
     Returns
     -------
@@ -176,32 +149,23 @@ def weights(
     """
     factor = _find(_meta_topics(model, layer, n_features), meta_topic)
     values = model.layers_[layer].components[meta_topic]
-    peaks = sorted(
-        factor.children[: whole_number("n_labels", n_labels, 1)], key=lambda link: link.child.number
-    )
+    heaviest = factor.children[: whole_number("n_labels", n_labels, 1)]
+    peaks = sorted(heaviest, key=lambda link: link.child.number)
     ax = canvas.axes(ax, 7.5, 3.6)
     ax.vlines(np.arange(len(values)), 0, values, color=BLUE, linewidth=2)
     # Labels have slots of their own above the peaks, in the peaks' order, so that none can overlap.
     room = min(0.6, (n_features + 2) * 11 / canvas.points(ax)[1])
     ceiling = 1.15 * values.max() / (1 - room)
-    ax.set(
-        xlim=(-1, len(values)),
-        ylim=(0, ceiling),
-        xlabel=kind(layer - 1).capitalize(),
-        ylabel="Weight",
-    )
+    ax.set(xlim=(-1, len(values)), ylim=(0, ceiling))
+    ax.set(xlabel=kind(layer - 1).capitalize(), ylabel="Weight")
     ax.xaxis.get_major_locator().set_params(integer=True)
+    bottom, width = ceiling * (1 - room), 0.92 / len(peaks)
     for slot, link in enumerate(peaks):
         child, middle = link.child, -1 + (len(values) + 1) * (slot + 0.5) / len(peaks)
         lines = [f"{child.number} {child.name or ''}".strip(), *child.features]
-        canvas.write(
-            ax, middle, ceiling * (1 - room), lines, 9, 0.92 / len(peaks), ha="center", va="bottom"
-        )
-        path = (
-            [child.number, child.number, middle],
-            [link.weight, 1.03 * values.max(), ceiling * (0.99 - room)],
-        )
-        ax.plot(*path, color=GREY, linewidth=0.6, linestyle=":")
+        canvas.write(ax, middle, bottom, lines, 9, width, ha="center", va="bottom")
+        heights = [link.weight, 1.03 * values.max(), bottom - 0.01 * ceiling]
+        ax.plot([child.number, child.number, middle], heights, ":", color=GREY, linewidth=0.6)
     canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
     return ax
 
@@ -213,8 +177,6 @@ def top_features(
 
     Parameters
     ----------
-    model : DPFM or DPFMClassifier
-        A fitted model.
     topic : int
         The factor's number.
     n : int, default=10
@@ -223,16 +185,14 @@ def top_features(
         The factor's layer.
     by : {"weight", "relevance", "distinctiveness"}, default="weight"
         How features are ranked.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+    model, ax
+        As for `graph`.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    factor = _find(
-        build_hierarchy(model._posterior, n)[model._posterior.layer_number(layer)], topic
-    )
+    factor = _find(_level(model, layer, n), topic)
     weights, scores = (own[topic] for own in ranking(model._posterior, layer, by))
     columns = top(scores, n)
     values = weights[columns]
@@ -254,12 +214,10 @@ def trace(model: Any, column: str = "log_likelihood", *, ax: Any = None) -> Any:
 
     Parameters
     ----------
-    model : DPFM or DPFMClassifier
-        A fitted model.
     column : str, default="log_likelihood"
         Which column.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+    model, ax
+        As for `graph`.
 
     Returns
     -------
@@ -270,14 +228,10 @@ def trace(model: Any, column: str = "log_likelihood", *, ax: Any = None) -> Any:
     ax = canvas.axes(ax, 6.5, 3.4)
     ax.axvspan(0, min(model._posterior.burn_in, model.n_iter_), color="0.92", label="burn-in")
     for chain, own in history.groupby("chain"):
-        style = {
-            "color": (BLUE, "#d97706", "black", GREY)[chain % 4],
-            "linestyle": ("-", "--", ":", "-.")[chain % 4],
-        }
+        style = canvas.line_style(chain)
         ax.plot(own.iteration, own[column], linewidth=1.2, label=f"chain {chain}", **style)
-    ax.set(
-        xlim=(0, model.n_iter_), xlabel="Iteration", ylabel=column.replace("_", " ").capitalize()
-    )
+    ax.set_xlim(0, model.n_iter_)
+    ax.set(xlabel="Iteration", ylabel=column.replace("_", " ").capitalize())
     ax.legend(frameon=False)
     return ax
 
@@ -291,27 +245,27 @@ def classes(model: Any, n_topics: int = 30, *, n_features: int = 4, ax: Any = No
         A fitted model.
     n_topics : int, default=30
         Topics in all.
-    n_features : int, default=4
-        Columns to call each topic by.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+    n_features, ax
+        As for `graph`.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    topics = build_hierarchy(model._posterior, n_features)[0]
+    topics = _level(model, 0, n_features)
     if not hasattr(model, "classes_"):
         raise ValueError("This model has no classes; fit a DPFMClassifier.")
     table = model.class_topic_weights_.T[[topic.number for topic in topics]]
     homes = table.argmax(axis=1)
+    # The classes take turns to choose their largest topics.
     turns = [(homes[:at] == home).sum() for at, home in enumerate(homes)]
     chosen = np.argsort(turns, kind="stable")[: whole_number("n_topics", n_topics, 1)]
     chosen = chosen[np.argsort(homes[chosen], kind="stable")]
     ax = canvas.axes(ax, 5 + 0.24 * table.shape[1], 2.2 + 0.22 * len(chosen))
     image = ax.imshow(table[chosen], cmap="Blues", vmin=0, vmax=1, aspect="auto")
     canvas.set_ticks(ax.yaxis, [_caption(topics[at], n_features) for at in chosen], 44)
-    canvas.set_ticks(ax.xaxis, model.classes_, 26, rotation=90)
+    canvas.set_ticks(ax.xaxis, model.classes_, 26)
+    ax.tick_params("x", labelrotation=90)
     ax.figure.colorbar(image, ax=ax, label="Share of the topic's labels", shrink=0.6)
     return ax
 
@@ -334,8 +288,6 @@ def structure(
 
     Parameters
     ----------
-    model : DPFM or DPFMClassifier
-        A fitted model.
     X : counts
         Anything that its ``transform`` takes.
     by : str or array-like, optional
@@ -345,12 +297,10 @@ def structure(
         0 for topics, 1 for meta-topics, and so on.
     n_topics : int, default=12
         The most factors to give a colour, up to 12. Those that are largest in some group get one.
-    n_features : int, default=3
-        Columns to call each factor by.
     n_rows : int, default=2000
         Of more rows, only a fixed sample of about this many is inferred and drawn.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+    model, n_features, ax
+        As for `graph`.
 
     Returns
     -------
@@ -359,7 +309,7 @@ def structure(
     posterior = model._posterior
     layer, n_rows = posterior.layer_number(layer), whole_number("n_rows", n_rows, 1)
     n_topics = whole_number("n_topics", n_topics, 1, len(structure_figure.COLOURS))
-    level, counts = build_hierarchy(posterior, n_features)[layer], all_rows(posterior.columns, X)
+    level, counts = _level(model, layer, n_features), all_rows(posterior.columns, X)
     if isinstance(by, str):
         by = covariates.gather(counts if isinstance(X, Iterator) else X, None, [by])[by]
     groups = structure_figure.as_groups([""] * len(counts) if by is None else by, len(counts))
@@ -371,11 +321,6 @@ def structure(
     shown = structure_figure.leading(parts, posterior.layers[layer].active, n_topics)
     captions = {number: _caption(_find(level, number), n_features) for number in shown}
     return structure_figure.draw(parts, groups, captions, ax)
-
-
-def _level_of(model: Any, table: pd.DataFrame, layer: int | None, n_features: int) -> list[Factor]:
-    layer = table.attrs.get("layer", 0) if layer is None else layer
-    return build_hierarchy(model._posterior, n_features)[model._posterior.layer_number(layer)]
 
 
 def effects(
@@ -392,27 +337,23 @@ def effects(
 
     Parameters
     ----------
-    model : DPFM or DPFMClassifier
-        A fitted model.
     table : DataFrame
         What its ``effects`` returned, or some lines of that.
     term : str, optional
         Which term; by default the first.
     n_topics : int, default=20
         The most factors to show. Those with the largest effects, of either sign, are chosen.
-    n_features : int, default=4
-        Columns to call each factor by.
     layer : int, optional
         The factors' layer. Only a table that was read back from a file needs it.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+    model, n_features, ax
+        As for `graph`.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
     lines = effect_figures.largest(table, term, whole_number("n_topics", n_topics, 1))
-    level = _level_of(model, table, layer, n_features)
+    level = _level(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
     captions = [_caption(_find(level, number), n_features) for number in lines.factor]
     return effect_figures.forest(lines, captions, ax)
 
@@ -430,25 +371,19 @@ def expected_shares(
 
     Parameters
     ----------
-    model : DPFM or DPFMClassifier
-        A fitted model.
     table : DataFrame
         What its ``expected_shares`` returned.
     topic : int
         The factor's number.
-    n_features : int, default=4
-        Columns to call it by.
-    layer : int, optional
-        Its layer. Only a table that was read back from a file needs it.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+    model, n_features, layer, ax
+        As for `effects`.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
     lines = effect_figures.of_factor(table, topic)
-    factor = _find(_level_of(model, table, layer, n_features), topic)
-    ax = effect_figures.shares(lines, ax)
+    level = _level(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
+    factor, ax = _find(level, topic), effect_figures.shares(lines, ax)
     canvas.set_title(ax, f"{factor.title}: {factor.words(n_features)}")
     return ax

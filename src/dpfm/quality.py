@@ -48,10 +48,9 @@ def coherence(components: Any, X: Any, measure: str = "npmi", n: int = 10) -> Ar
     one_of("measure", measure, "npmi", "umass")
     weights, top = _top_columns(components, n)
     matrix = as_counts(X)
-    if matrix.shape[1] != weights.shape[1]:
-        raise ValueError(
-            f"X has {matrix.shape[1]} columns, but the topics have {weights.shape[1]}."
-        )
+    n_rows, n_columns = matrix.shape
+    if n_columns != weights.shape[1]:
+        raise ValueError(f"X has {n_columns} columns, but the topics have {weights.shape[1]}.")
     if top.shape[1] < 2:
         return np.zeros(len(top))
     used, places = np.unique(top, return_inverse=True)
@@ -60,8 +59,8 @@ def coherence(components: Any, X: Any, measure: str = "npmi", n: int = 10) -> Ar
     scores = []
     for own in places.reshape(top.shape):
         rows = present[:, own]
-        together = (rows.T @ rows).toarray() / matrix.shape[0]
-        alone = np.maximum(together.diagonal(), 1 / matrix.shape[0])
+        together = (rows.T @ rows).toarray() / n_rows
+        alone = np.maximum(together.diagonal(), 1 / n_rows)
         joint = together[lower, higher] + _TINY
         if measure == "umass":
             scores.append(np.log(joint / alone[higher]))
@@ -76,10 +75,8 @@ def diversity(components: Any, n: int = 25) -> float:
 
     Parameters
     ----------
-    components : array of shape (topics, columns)
-        Non-negative weights.
-    n : int, default=25
-        How many of each topic's heaviest columns count.
+    components, n
+        As for `coherence`.
 
     Returns
     -------
@@ -94,10 +91,8 @@ def exclusivity(components: Any, n: int = 10) -> Array:
 
     Parameters
     ----------
-    components : array of shape (topics, columns)
-        Non-negative weights.
-    n : int, default=10
-        How many of each topic's heaviest columns count.
+    components, n
+        As for `coherence`.
 
     Returns
     -------

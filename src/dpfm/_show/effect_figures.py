@@ -10,12 +10,8 @@ from dpfm._results.curves import PERIOD_COLUMNS, is_curve
 from dpfm._results.effects import RESULTS
 from dpfm._show import canvas
 from dpfm._show.canvas import BLUE, GREY
-from dpfm._utils.escaping import printable
-from dpfm._utils.extras import require
 from dpfm._utils.notes import listed
 
-_COLOURS = (BLUE, "#d97706", "black", GREY, "#0f766e")
-_DASHES = ("-", "--", ":", "-.")
 _MOST_CURVES = 12
 
 
@@ -95,9 +91,9 @@ def shares(lines: pd.DataFrame, ax: Any) -> Any:
         raise ValueError(f"The table has {len(curves)} curves. Choose up to {_MOST_CURVES}.")
     ax, drawn, has_periods = canvas.axes(ax, 6.5, 3.6), [], set(PERIOD_COLUMNS) <= set(lines)
     for at, (_, own) in enumerate(curves):
-        colour, dashes = _COLOURS[at % len(_COLOURS)], _DASHES[at % len(_DASHES)]
+        colour = canvas.line_style(at)["color"]
         ax.fill_between(own[along], own.lower, own.upper, color=colour, alpha=0.18, linewidth=0)
-        drawn += ax.plot(own[along], own.estimate, color=colour, linestyle=dashes)
+        drawn += ax.plot(own[along], own.estimate, **canvas.line_style(at))
         if has_periods:
             periods = own.drop_duplicates("period_start")
             starts, ends, means = (periods[name] for name in PERIOD_COLUMNS)
@@ -108,13 +104,10 @@ def shares(lines: pd.DataFrame, ax: Any) -> Any:
     ax.set_ylim(bottom=0)
     ax.margins(x=0)
     ax.set_ylabel(caption + "\nDots: means of periods" * has_periods)
-    plain = canvas.plain()
-    ax.set_xlabel(printable(str(along))[:60], **plain)
+    ax.set_xlabel(canvas.cut(along, 60), **canvas.plain())
     if by[along].dtype.kind == "M":
-        dates = require("matplotlib.dates", "plot", "Plotting")
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        formatter = canvas.matplotlib(".dates").ConciseDateFormatter
+        ax.xaxis.set_major_formatter(formatter(ax.xaxis.get_major_locator()))
     if groups:
-        legend = ax.legend(drawn, ["group"] * len(drawn), frameon=False, fontsize=9)
-        for text, (label, _) in zip(legend.get_texts(), curves, strict=True):
-            text.set(text=printable(label)[:60], **plain)
+        canvas.set_legend(ax, drawn, [canvas.cut(label, 60) for label, _ in curves], fontsize=9)
     return ax

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from dpfm._show import canvas
-from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
 
 # Okabe and Ito's colours, which most colour-blind readers tell apart, and then some of Paul Tol's.
@@ -36,18 +35,17 @@ def as_groups(values: Any, n_rows: int) -> pd.Categorical:
             f"by has {len(groups.categories):,} different values, and a structure plot has room "
             f"for {_MOST_GROUPS} groups. Put numbers into bins first, as with pandas.qcut."
         )
-    if groups.isna().any():
-        groups = groups.set_categories(groups.categories.union([_MISSING], sort=False))
-    return groups.fillna(_MISSING) if _MISSING in groups.categories else groups
+    if not groups.isna().any():
+        return groups
+    return groups.set_categories(groups.categories.union([_MISSING], sort=False)).fillna(_MISSING)
 
 
 def choose_rows(groups: pd.Categorical, n_rows: int) -> list[Array]:
     """Each group's rows, or a fixed sample of as many as its width calls for."""
-    rng = np.random.default_rng(0)
-    sizes = np.ceil(n_rows * widths(groups)).astype(int) if len(groups) > n_rows else None
     members = [np.flatnonzero(groups.codes == code) for code in range(len(groups.categories))]
-    if sizes is None:
+    if len(groups) <= n_rows:
         return members
+    rng, sizes = np.random.default_rng(0), np.ceil(n_rows * widths(groups)).astype(int)
     return [rng.permutation(own)[:size] for own, size in zip(members, sizes, strict=True)]
 
 
@@ -70,11 +68,6 @@ def leading(parts: Sequence[Array], active: Array, n_topics: int) -> Array:
     return np.sort(order[active[order]][:n_topics])
 
 
-def _plain(text: object, length: int) -> str:
-    own = printable(str(text))
-    return own if len(own) <= length else f"{own[: length - 1]}…"
-
-
 def draw(parts: Sequence[Array], groups: pd.Categorical, captions: dict[int, str], ax: Any) -> Any:
     """``parts`` are each group's shares. Topics without a caption are drawn as one."""
     spans, shown = widths(groups), list(captions)
@@ -95,24 +88,17 @@ def draw(parts: Sequence[Array], groups: pd.Categorical, captions: dict[int, str
         style = {"color": colour, "linewidth": 0, "zorder": 1 - at / len(bands)}
         handles.append(ax.fill_between(steps, heights, step="post", **style))
     ax.set(xlim=(0, steps[-1]), ylim=(0, 1), ylabel="Share")
-    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
-    legend = ax.legend(handles[::-1], ["topic"] * len(bands), handlelength=1, **place)
-    for label, (*_, caption) in zip(legend.get_texts(), bands[::-1], strict=True):
-        label.set(text=_plain(caption, _LONGEST_CAPTION), fontsize=9, **canvas.plain())
-    height = _name_groups(ax, starts + spans / 2, groups.categories)
-    if is_own:
-        ax.figure.set_figheight(ax.figure.get_figheight() + height)
-    return ax
+    labels = [canvas.cut(caption, _LONGEST_CAPTION) for *_, caption in bands]
+    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    canvas.set_legend(ax, handles[::-1], labels[::-1], handlelength=1, **place)
 
-
-def _name_groups(ax: Any, middles: Array, names: Sequence[object]) -> float:
-    """Upright if they would touch. Returns the inches of height that this takes."""
-    texts = [_plain(name, _LONGEST_NAME) for name in names]
-    ax.set_xticks(middles, texts, fontsize=9, **canvas.plain())
+    middles = starts + spans / 2
+    canvas.set_ticks(ax.xaxis, groups.categories, _LONGEST_NAME, at=middles)
     ax.tick_params("x", length=0)
     sizes = np.array([label.get_window_extent().width for label in ax.get_xticklabels()])
-    room = np.diff(middles) / ax.get_xlim()[1] * ax.bbox.width * 2 / 3  # the legend takes the rest
-    if (sizes[1:] + sizes[:-1] > 2 * room).any():
+    room = np.diff(middles) / steps[-1] * ax.bbox.width * 2 / 3  # the legend takes the rest
+    if (sizes[1:] + sizes[:-1] > 2 * room).any():  # the groups' names would touch
         ax.tick_params("x", labelrotation=90)
-        return sizes.max() / ax.figure.dpi
-    return 0
+        if is_own:
+            ax.figure.set_figheight(ax.figure.get_figheight() + sizes.max() / ax.figure.dpi)
+    return ax
