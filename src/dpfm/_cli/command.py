@@ -39,3 +39,9 @@ def output(text: str, metavar: str = "FILE", **more: Any) -> Declaration:
 
 MODEL = argument("model", "a file that `dpfm fit` wrote", "MODEL")
 SCHEDULER = argument("--scheduler", "run on this Dask cluster", "ADDRESS")
+COVARIATES = argument(
+    "--covariates",
+    "a table with a line for each row, matched by a key or else by order (default: INPUT's own)",
+    "FILE",
+)
+CLUSTER = argument("--cluster", "a covariate, such as the author, whose rows go together", "NAME")

@@ -3,10 +3,9 @@
 import argparse
 from functools import partial
 
-from dpfm._cli.command import MODEL, argument, command, output
-from dpfm._cli.covariates import CLUSTER, COVARIATES, given_covariates
+from dpfm._cli.command import CLUSTER, COVARIATES, MODEL, argument, command, output
 from dpfm._cli.flags import add_input
-from dpfm._cli.inputs import input_files, open_input
+from dpfm._cli.inputs import given_covariates, input_files, open_input
 from dpfm._cli.output import require_free_output, write_rows
 from dpfm._loading import load
 from dpfm._show.hierarchy import build_hierarchy, joined
@@ -30,14 +29,12 @@ def effects(arguments: argparse.Namespace) -> None:
     require_free_output(arguments.output, arguments.covariates, *input_files(arguments))
     model = load(arguments.model)
     layer = model._posterior.layer_number(arguments.layer, "--layer")
-    X, options = open_input(arguments, model), {"cluster": arguments.cluster}
+    X, formula, cluster = open_input(arguments, model), arguments.formula, arguments.cluster
     shared = given_covariates(arguments), layer, arguments.level
     if arguments.by is None:
-        table = model.effects(X, arguments.formula, *shared, **options)
+        table = model.effects(X, formula, *shared, cluster=cluster)
     else:
-        table = model.expected_shares(
-            X, arguments.by, *shared, formula=arguments.formula, **options
-        )
+        table = model.expected_shares(X, arguments.by, *shared, formula=formula, cluster=cluster)
     level = build_hierarchy(model._posterior, 5)[layer]
     words = table.factor.map({factor.number: joined(factor.features) for factor in level})
     table["features_" if "features" in table else "features"] = words

@@ -12,8 +12,7 @@ from dpfm import _read
 from dpfm._classifier import DPFMClassifier
 from dpfm._cli.command import SCHEDULER, argument, command, output, switch
 from dpfm._cli.flags import add_input, add_settings, flag, given_options, given_settings
-from dpfm._cli.inputs import input_files, open_client, open_input
-from dpfm._cli.known_topics import read_topics
+from dpfm._cli.inputs import input_files, open_client, open_input, read_topics
 from dpfm._cli.output import print_summary, require_free_output, say
 from dpfm._counts import Counts
 from dpfm._data.labels import own_labels

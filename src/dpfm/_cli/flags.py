@@ -4,6 +4,7 @@ import argparse
 import inspect
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from functools import cache
 from typing import Any
@@ -15,6 +16,7 @@ from dpfm._read.options import Options
 _ALIASES = {"random_state": ["--seed"], "n_jobs": ["--threads"], "embeddings": ["--embed"]}
 _CHARACTERS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 _FOR_TRAINING_ONLY = ("min_df", "max_df", "max_features")
+_OTHER_NAMES = ("resume", "by_text")  # arguments of methods that are flags too
 
 
 def flag(name: str) -> str:
@@ -24,13 +26,15 @@ def flag(name: str) -> str:
 def _value(text: str) -> Any:
     """What Python would be given: a number, None, a word, or several numbers."""
     for kind in (int, float):
-        try:
+        with suppress(ValueError):
             return kind(text)
-        except ValueError:
-            pass
     if "," in text or re.fullmatch(r"\d+(-\d+)+", text):
         return tuple(_value(part) for part in re.split("," if "," in text else "-", text) if part)
     return None if text.lower() == "none" else text
+
+
+def _character(text: str) -> str:
+    return _CHARACTERS.get(text.lower(), text)
 
 
 def _weights(text: str) -> dict[str, Any]:
@@ -86,17 +90,10 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_input(parser: argparse.ArgumentParser, for_training: bool, required: bool = True) -> None:
-    parser.add_argument(
-        "input",
-        metavar="INPUT",
-        nargs=None if required else "?",
-        help="a file or folder, in any format that dpfm reads",
-    )
+    text = "a file or folder, in any format that dpfm reads"
+    parser.add_argument("input", metavar="INPUT", nargs=None if required else "?", help=text)
     group = parser.add_argument_group("reading the input")
-    types: dict[str, Any] = {
-        "number": _value,
-        "character": lambda text: _CHARACTERS.get(text.lower(), text),
-    }
+    types: dict[str, Any] = {"number": _value, "character": _character}
     for option in fields(Options):
         name, kind, text = option.name, option.metadata["kind"], option.metadata["help"]
         if kind == "python switch" or (name in _FOR_TRAINING_ONLY and not for_training):
@@ -126,8 +123,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def with_flag_names(message: str) -> str:
     """The library names its options as ``name=value``; here they are flags."""
-    names = "|".join([*(option.name for option in fields(Options)), *_settings(), "resume"])
-    names += "|by_text"
+    names = "|".join([*(option.name for option in fields(Options)), *_settings(), *_OTHER_NAMES])
 
     def rewrite(found: re.Match[str]) -> str:
         name, value = found[1], found[2]

@@ -1,15 +1,20 @@
-"""A command's input, and its cluster."""
+"""What a command reads: its input, covariates and known topics. And its cluster."""
 
 import argparse
+import zipfile
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from dpfm._cli.flags import given_options
 from dpfm._data.shards import is_shard_folder
+from dpfm._loading import load
 from dpfm._read import read
 from dpfm._read.options import Options
+from dpfm._read.side_files import read_frame
 from dpfm._utils.extras import require
 
 
@@ -19,6 +24,23 @@ def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = Fa
     if not whole and not options and is_shard_folder(Path(arguments.input)):
         return Path(arguments.input)
     return read(arguments.input, like=like, **options)
+
+
+def given_covariates(arguments: argparse.Namespace) -> pd.DataFrame | None:
+    if arguments.covariates is None:
+        return None
+    return read_frame(Path(arguments.covariates).expanduser(), thousands=arguments.thousands)
+
+
+def read_topics(path: Path) -> Any:
+    """A model, or a table with names in its header and in its first column."""
+    if zipfile.is_zipfile(path) and (zipfile.Path(path) / "dpfm.json").exists():
+        return load(path)
+    frame = read_frame(path)
+    try:
+        return frame.set_index(frame.columns[0]).apply(pd.to_numeric)
+    except ValueError as error:
+        raise ValueError(f"{path} must have only numbers beside its names: {error}.") from None
 
 
 def input_files(arguments: argparse.Namespace) -> list[Any]:

@@ -7,11 +7,10 @@ from itertools import accumulate
 from pathlib import Path
 
 from dpfm._archive import read_archive
-from dpfm._cli.command import MODEL, argument, command, output, switch
-from dpfm._cli.covariates import CLUSTER, COVARIATES, given_covariates
+from dpfm._cli.command import CLUSTER, COVARIATES, MODEL, argument, command, output, switch
 from dpfm._cli.demo_corpus import docstrings
 from dpfm._cli.flags import add_input, given_options
-from dpfm._cli.inputs import input_files
+from dpfm._cli.inputs import given_covariates, input_files
 from dpfm._cli.output import print_summary, require_free_output, say, text_output
 from dpfm._estimator import DPFM
 from dpfm._loading import load
