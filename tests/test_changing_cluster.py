@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 
 from dpfm import DPFM, Counts, convert
 from dpfm._fit.dask import gibbs
-from dpfm._fit.dask.pinned import Pinned
+from dpfm._fit.dask.worker import Pinned
 from tests.corpora import assert_same_model, named_counts
 from tests.test_cluster import LOCAL, SETTINGS
 

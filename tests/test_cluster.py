@@ -219,14 +219,8 @@ def test_an_epoch_of_minibatches_has_every_row_once():
         worker.Partition(at, "", 9 * at, len(part), RowSummary.of(part.matrix).digest, [])
         for at, part in enumerate(parts)
     ]
-    own = svi.SviWorker(
-        worker.assemble(parts, partitions),
-        partitions,
-        1,
-        structure_of(23, (2,), (1.0,), (0.0,)),
-        4,
-        0,
-    )
+    assignment = worker.Assignment(partitions, 1, structure_of(23, (2,), (1.0,), (0.0,)))
+    own = svi.SviWorker(worker.assemble(parts, partitions), assignment, 4, 0)
     epochs = [[own.minibatch(4 * epoch + step) for step in range(1, 5)] for epoch in (0, 1)]
     for batches in epochs:
         assert [len(rows) for rows in batches] == [6, 6, 6, 5]

@@ -15,20 +15,16 @@ import numpy as np
 from dpfm._data.sources import RowBatch
 from dpfm._fit.burn_in.start import blank_state
 from dpfm._fit.chain import Visit
-from dpfm._fit.dask import row_states
-from dpfm._fit.dask.pinned import WorkerLostError
 from dpfm._fit.dask.pool import ClusterRun, Result, WorkerPool
-from dpfm._fit.dask.row_states import RowState
-from dpfm._fit.dask.worker import Partition
+from dpfm._fit.dask.row_states import Pieces, RowState, cut, join, only
+from dpfm._fit.dask.worker import Assignment, WorkerLostError
 from dpfm._fit.gibbs import Gibbs, checked_chains
 from dpfm._fit.gibbs_chain import GibbsChain, LocalChain
-from dpfm._model import Structure
 from dpfm._posterior import Posterior
 from dpfm._state import Edit, State
 
 SNAPSHOT_EVERY = 60.0  # seconds
 
-Pieces = dict[int, list[RowState]]  # by partition and chain
 Held = tuple[set[int], str, Any]  # some partitions, a worker, and a future of their pieces there
 
 
@@ -40,17 +36,11 @@ class Order(NamedTuple):
 
 
 class GibbsWorker:
-    def __init__(
-        self,
-        rows: RowBatch,
-        partitions: list[Partition],
-        threads: int,
-        structure: Structure,
-        seeds: list[int],
-    ) -> None:
+    def __init__(self, rows: RowBatch, given: Assignment, seeds: list[int]) -> None:
+        partitions, self.threads, structure = given
         blanks = [blank_state(structure, 1) for _ in seeds]  # each order brings the real one
-        self.threads, self.chains = threads, checked_chains(structure, blanks, seeds, rows)
-        self.done = [0] * len(seeds)
+        self.chains = checked_chains(structure, blanks, seeds, rows)
+        self.done = [0] * len(seeds)  # each chain's sweeps
         ends = np.cumsum([0] + [own.n_rows for own in partitions])
         tokens = np.diff(self.chains[0].rows.token_offsets()[ends]).tolist()
         self.sizes = {own.index: (own.n_rows, n) for own, n in zip(partitions, tokens, strict=True)}
@@ -70,22 +60,12 @@ class GibbsWorker:
 
     def pieces(self, done: int, edits: list[list[Edit]]) -> Pieces:
         chains = (self._catch_up(at, done, own) for at, own in enumerate(edits))
-        return _cut([chain.rows.state() for chain in chains], self.sizes)
+        return cut([chain.rows.state() for chain in chains], self.sizes)
 
     def restore(self, done: int, *given: Pieces) -> None:
-        pieces = {index: own for some in given for index, own in some.items()}
         for at, chain in enumerate(self.chains):
-            chain.rows.restore(row_states.join([pieces[index][at] for index in self.sizes]))
+            chain.rows.restore(join(given, at))
         self.done = [done] * len(self.chains)
-
-
-def _cut(states: list[RowState], sizes: dict[int, tuple[int, int]]) -> Pieces:
-    by_chain = [row_states.cut(state, list(sizes.values())) for state in states]
-    return {index: [own[at] for own in by_chain] for at, index in enumerate(sizes)}
-
-
-def _only(pieces: Pieces, indices: set[int]) -> Pieces:
-    return {index: pieces[index] for index in indices}
 
 
 @dataclass
@@ -154,18 +134,16 @@ class ClusterGibbs(Gibbs, ClusterRun):
         self._caught_up(sweep, threads)
 
     def gather_rows(self, chain: int) -> RowState:
-        def gather(pool: WorkerPool) -> RowState:
-            parts = pool.results(list(self._pieces(pool).values()))
-            pieces = {index: own[chain] for some in parts for index, own in some.items()}
-            return row_states.join([pieces[index] for index in sorted(pieces)])
-
-        return self._caught_up(gather, 1)
+        parts = self._caught_up(lambda pool: pool.results(self._pieces(pool).values()), 1)
+        return join(parts, chain)
 
     def _sweep(self, threads: int) -> None:
         super().advance(self.done + 1, threads)
         self.done += 1
 
     def _caught_up(self, action: Callable[[WorkerPool], Result], threads: int) -> Result:
+        """Do it once the workers have made again any sweeps that were lost."""
+
         def attempt(pool: WorkerPool) -> Result:
             while self.done < self.iteration:
                 self._sweep(threads)
@@ -185,7 +163,7 @@ class ClusterGibbs(Gibbs, ClusterRun):
         snapshot = Snapshot(self.done, [{"state": chain.state.tree()} for chain in self.chains])
         for address, neighbour in zip(addresses, [*addresses[1:], addresses[0]], strict=True):
             indices = {own.index for own in pool.partitions[address]}
-            spare = pool.submit(neighbour, _only, pieces[address], indices)
+            spare = pool.submit(neighbour, only, pieces[address], indices)
             snapshot.copies.append((indices, [pieces[address], spare]))
         pool.wait(future for _, own in snapshot.copies for future in own)
         self.latest, now = snapshot, time.monotonic()
@@ -208,13 +186,13 @@ class ClusterGibbs(Gibbs, ClusterRun):
         """Pieces are picked out where they are, so that only those that are needed travel."""
         wanted = {partition.index for partition in pool.partitions[address]}
         given = [
-            pool.submit(at, _only, own, held & wanted) for held, at, own in copies if held & wanted
+            pool.submit(at, only, own, held & wanted) for held, at, own in copies if held & wanted
         ]
         return pool.call(address, GibbsWorker.restore, self.done, *given)
 
     def _share_checkpoint(self, pool: WorkerPool) -> list[Held]:
-        held = {at: pool.call(at, attrgetter("sizes")) for at in pool.partitions}
-        held = dict(zip(held, pool.results(list(held.values())), strict=True))
+        futures = (pool.call(at, attrgetter("sizes")) for at in pool.partitions)
+        held = dict(zip(pool.partitions, pool.results(futures), strict=True))
         sizes = dict(sorted(item for some in held.values() for item in some.items()))
-        pieces = _cut([tree["rows"] for tree in self.latest.chains], sizes)
-        return [(set(own), at, pool.share(_only(pieces, set(own)), at)) for at, own in held.items()]
+        pieces = cut([tree["rows"] for tree in self.latest.chains], sizes)
+        return [(set(own), at, pool.share(only(pieces, set(own)), at)) for at, own in held.items()]

@@ -6,7 +6,6 @@ cannot rebuild a lost one: the fit notices the loss and forms a new pool.
 
 import heapq
 import pickle
-import platform
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
@@ -15,50 +14,23 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 import dask
-import distributed
 import numpy as np
+from distributed import KilledWorker
+from distributed.comm import CommClosedError
 
-from dpfm._counts import Counts
 from dpfm._data.partitions import QUIET, ClusterSource, share, wait_for_workers
-from dpfm._fit.dask.pinned import Pinned, WorkerLostError
-from dpfm._fit.dask.worker import Partition, add_up, assemble
+from dpfm._fit.dask import worker
+from dpfm._fit.dask.worker import Assignment, Partition, WorkerLostError
 from dpfm._fit.run import Run
-from dpfm._native import ROW_COST, instruction_set
-from dpfm._utils.native import aligned
+from dpfm._native import ROW_COST
 from dpfm._utils.notes import note
-from dpfm._version import __version__
 
 PATIENCE = 120.0  # seconds to wait while the cluster has no worker
 _MOST_LOSSES = 5  # in a row
-_FAN_IN = 4
-_FAILED = ("error", "cancelled")
+_FAN_IN = 4  # statistics that one task adds up
+_LOSSES = (WorkerLostError, CancelledError, KilledWorker, CommClosedError)
 
 Result = TypeVar("Result")
-
-
-_LOSSES = (
-    WorkerLostError,
-    CancelledError,
-    distributed.KilledWorker,
-    distributed.comm.CommClosedError,
-)
-
-
-def _build_name() -> str:
-    """All that decides which Psi a worker draws from a key."""
-    return f"dpfm {__version__} ({platform.system()} {platform.machine()} {instruction_set()})"
-
-
-def _call(method: Callable[..., Any], worker: Pinned, *arguments: Any) -> Any:
-    return method(worker.get(), *aligned(arguments))
-
-
-def _answer(method: Callable[..., Any], worker: Pinned, packed: bytes) -> Any:
-    return method(worker.get(), pickle.loads(packed))
-
-
-def _create(kind: Any, parts: list[Counts], partitions: list[Partition], *arguments: Any) -> Pinned:
-    return Pinned(kind(assemble(parts, partitions), partitions, *arguments))
 
 
 def _deal(source: ClusterSource, workers: dict[str, int]) -> dict[str, list[Partition]]:
@@ -80,7 +52,7 @@ def _deal(source: ClusterSource, workers: dict[str, int]) -> dict[str, list[Part
 
 class WorkerPool:
     def __init__(self, run: "ClusterRun", kind: Any, *arguments: Any) -> None:
-        """Each Dask worker makes ``kind(rows, partitions, threads, structure, *arguments)``."""
+        """Each Dask worker makes ``kind(rows, assignment, *arguments)``."""
         self.client, self.structure = run.source.partitions.client, run.structure
         workers, n_jobs = wait_for_workers(self.client, PATIENCE), run.settings.n_jobs
         if not workers:
@@ -90,9 +62,7 @@ class WorkerPool:
             )
         self.partitions = _deal(run.source, workers)
         self._watched: set[str] = set()
-        builds = set(
-            self.results([self.submit(address, _build_name) for address in self.partitions])
-        )
+        builds = set(self.results(self.submit(at, worker.build_name) for at in self.partitions))
         if len(builds) > 1:
             raise ValueError(
                 f"The workers must be alike, but run {' and '.join(sorted(builds))}. "
@@ -107,8 +77,8 @@ class WorkerPool:
                 self.check()
                 raise
             threads = n_jobs if n_jobs is not None and n_jobs > 0 else workers[address]
-            given = kind, parts, own, threads, self.structure, *arguments
-            self.workers[address] = self.submit(address, _create, *given)
+            given = kind, parts, Assignment(own, threads, self.structure), *arguments
+            self.workers[address] = self.submit(address, worker.create, *given)
         self.wait(self.workers.values())
 
     def submit(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -116,7 +86,7 @@ class WorkerPool:
         return self.client.submit(function, *arguments, workers=[address], pure=False)
 
     def call(self, address: str, method: Callable[..., Any], *arguments: Any) -> Any:
-        return self.submit(address, _call, method, self.workers[address], *arguments)
+        return self.submit(address, worker.call, method, self.workers[address], *arguments)
 
     def share(self, value: Any, address: str) -> Any:
         """Put a value on one worker."""
@@ -130,16 +100,16 @@ class WorkerPool:
             if len(self.partitions) > _FAN_IN:  # a few workers get it sooner in their tasks
                 packed = self.submit(next(iter(self.workers)), bytes, packed)
             level = [
-                (at, self.submit(at, _answer, method, own, packed))
+                (at, self.submit(at, worker.answer, method, own, packed))
                 for at, own in self.workers.items()
             ]
         while len(level) > _FAN_IN:
             groups = (dict(level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN))
             level = [
-                (min(own), self.submit(min(own), add_up, self.structure, *own.values()))
+                (min(own), self.submit(min(own), worker.add_up, self.structure, *own.values()))
                 for own in groups
             ]
-        return self.results([part for _, part in level])
+        return self.results(part for _, part in level)
 
     def check(self) -> None:
         if lost := self._watched - self.client.nthreads().keys():
@@ -148,17 +118,17 @@ class WorkerPool:
     def wait(self, futures: Iterable[Any]) -> None:
         """A task that is pinned to a dead worker would wait for ever, so workers are watched."""
         for future in list(futures):
-            while future.status not in ("finished", *_FAILED):
+            while future.status not in ("finished", "error", "cancelled"):
                 try:
                     future.exception(timeout=1)
                 except TimeoutError:
                     self.check()
-            if future.status in _FAILED:
+            if future.status in ("error", "cancelled"):
                 future.result()
 
-    def results(self, futures: list[Any]) -> list[Any]:
+    def results(self, futures: Iterable[Any]) -> list[Any]:
         """Each is fetched while the later ones are still being worked out."""
-        return [self._fetch(future) for future in futures]
+        return [self._fetch(future) for future in list(futures)]
 
     def _fetch(self, future: Any) -> Any:
         self.wait([future])

@@ -10,28 +10,19 @@ import numpy as np
 
 from dpfm._data.sources import RowBatch, Source
 from dpfm._fit.dask.pool import ClusterRun, WorkerPool
-from dpfm._fit.dask.worker import Partition
+from dpfm._fit.dask.worker import Assignment
 from dpfm._fit.svi import Svi
-from dpfm._model import Structure
 from dpfm._native import Rows, Statistics, Sweep
 from dpfm._settings import Settings
 from dpfm._utils.native import Array, stream_key
 
 
 class SviWorker:
-    def __init__(
-        self,
-        rows: RowBatch,
-        partitions: list[Partition],
-        threads: int,
-        structure: Structure,
-        n_steps: int,
-        seed: int | None,
-    ) -> None:
+    def __init__(self, rows: RowBatch, given: Assignment, n_steps: int, seed: int | None) -> None:
         self.matrix, self.numbers = rows
-        self.partitions, self.threads, self.structure = partitions, threads, structure
+        self.partitions, self.threads, self.structure = given
         self.n_steps, self.seed = n_steps, seed  # of an epoch; None for no shuffling
-        self.statistics = Statistics(structure)
+        self.statistics = Statistics(self.structure)
         self.by_slot = np.argsort(self.numbers % n_steps, kind="stable")
         self.slots = (self.numbers % n_steps)[self.by_slot]
         self.epoch, self.order = -1, np.arange(len(self.numbers))
