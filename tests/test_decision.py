@@ -19,7 +19,7 @@ from dpfm._data.sources import RowBatch
 from dpfm._evidence import token_weights, topic_evidence
 from dpfm._fit.decision import copies, tuning
 from dpfm._fit.decision import softmax as solver
-from dpfm._fit.decision.calibration import Scores, calibrate, usual_calibration
+from dpfm._fit.decision.calibration import Calibration, Scores, calibrate
 from dpfm._fit.decision.left_out import left_out_evidence
 from tests import test_released_files as released
 from tests.corpora import SHORT_FITS, interrupt_at, planted
@@ -91,7 +91,7 @@ def test_planted_temperatures_are_found_for_each_length():
     logits = base + 0.2 * lengths[:, None] * gains
     codes = (logits + rng.gumbel(size=gains.shape)).argmax(axis=1)
     scores = Scores(gains, 0 * gains, lengths, codes, np.ones(8000))
-    curves, information = calibrate([scores], base, usual_calibration())
+    curves, information = calibrate([scores], base, Calibration.usual())
     for at in (1, 4):
         assert abs(curves[0, at] - np.log(0.2 * at)) < 4 / np.sqrt(information[at, at]) < 0.3
 

@@ -1,12 +1,13 @@
 """How sure the rule may be of a row of each length, learnt from rows and shortened copies."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._evidence import KNOTS, knot_weights
-from dpfm._fit.decision.softmax import chances_and_losses
+from dpfm._fit.decision.softmax import Examples, Weights, chances_and_losses
 from dpfm._utils.native import Array
 
 _MOST_STEPS, _LEAST_GAIN = 60, 1e-3
@@ -24,6 +25,15 @@ class Scores(NamedTuple):
     codes: Array
     worth: Array  # how many rows each counts for
 
+    @classmethod
+    def of(cls, rows: Examples, lengths: Array, weights: Weights, base: Array) -> Self:
+        intercepts = np.tile(weights.topics[-1] - base, (len(lengths), 1))
+        return cls(weights.logits(rows) - base, intercepts, lengths, rows.codes, rows.worth)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 class Calibration(NamedTuple):
     """Logits become ``base + sharpness * (gains + shift * intercepts)``.
@@ -33,6 +43,12 @@ class Calibration(NamedTuple):
 
     curves: Array  # the log sharpness and the shift, at each of the `KNOTS`
     information: Array  # what the scored rows add to their precision
+
+    @classmethod
+    def usual(cls) -> Self:
+        """It sharpens, because the penalties that predict best leave logits too small."""
+        curves = np.outer([np.log(1.5), 0], np.ones(len(KNOTS)))
+        return cls(curves, np.zeros((curves.size, curves.size)))
 
     def losses(self, scores: Scores, base: Array) -> Array:
         return chances_and_losses(base + _parts(self.curves, scores)[0], scores.codes)[1]
@@ -45,12 +61,6 @@ def _parts(curves: Array, scores: Scores) -> Array:
     return np.exp(log_sharpness) * parts
 
 
-def usual_calibration() -> Calibration:
-    """The penalties that predict best leave logits too small."""
-    curves = np.outer([np.log(1.5), 0], np.ones(len(KNOTS)))
-    return Calibration(curves, np.zeros((curves.size, curves.size)))
-
-
 def shortened(matrix: csr_array, rng: np.random.Generator) -> csr_array:
     """Some of each row's tokens, at lengths spread evenly on a log scale. It keeps the zeros."""
     shares = (2.0 * matrix.sum(axis=1) + 1) ** -rng.random(matrix.shape[0])
@@ -60,7 +70,7 @@ def shortened(matrix: csr_array, rng: np.random.Generator) -> csr_array:
 
 def calibrate(parts: list[Scores], base: Array, prior: Calibration) -> Calibration:
     """The posterior's mode. The first part has the whole rows, and any others shortened ones."""
-    rows, n_whole = Scores(*map(np.concatenate, zip(*parts, strict=True))), len(parts[0].codes)
+    rows, n_whole = Scores.joined(parts), len(parts[0].codes)
     knots, steps = knot_weights(rows.lengths), np.diff(np.eye(len(KNOTS)), axis=0)
     usual, worth = knots[:n_whole].mean(axis=0), rows.worth.astype(float)
     worth[n_whole:] /= 1 + knots[n_whole:] @ (parts[0].worth @ knots[:n_whole]) / _ENOUGH_WHOLE

@@ -17,7 +17,10 @@ _MOST_CHECKSUMS = 1 << 14
 
 
 def _is_distinctive(matrix: csr_array, idf: Array, n_rows: int) -> Array:
-    """Whether chance is unlikely to give each row twice among ``n_rows``, as it does short ones."""
+    """Whether chance is unlikely to give each row twice among ``n_rows``, as it does short ones.
+
+    Repeats of a column add little, since tokens come in bursts.
+    """
     surprises = idf[matrix.indices] - 1 + np.log(matrix.data, dtype=float) / 2
     totals = csr_array((surprises, matrix.indices, matrix.indptr), matrix.shape).sum(axis=1)
     return totals > 2 * np.log(n_rows)

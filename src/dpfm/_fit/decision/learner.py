@@ -9,20 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._evidence import (
-    EvidenceRule,
-    evidence_table,
-    one_blas_thread,
-    row_lengths,
-    token_weights,
-)
-from dpfm._fit.decision.calibration import (
-    Calibration,
-    Scores,
-    calibrate,
-    shortened,
-    usual_calibration,
-)
+from dpfm._evidence import EvidenceRule, evidence_table, one_blas_thread, row_lengths, token_weights
+from dpfm._fit.decision.calibration import Calibration, Scores, calibrate, shortened
 from dpfm._fit.decision.copies import note_rows
 from dpfm._fit.decision.rehearsal import lacking, rehearsed, updated_mix
 from dpfm._fit.decision.softmax import (
@@ -50,36 +38,47 @@ _DRIFT = 3  # since topics move, a row counts for their weights by this power of
 class Penalties(NamedTuple):
     """In units of their inputs' variance."""
 
-    topics: float
-    columns: float
+    topics: float = 60
+    columns: float = 0.4
 
 
-USUAL_PENALTIES = Penalties(60, 0.4)
-
-
-def spread_of(moments: Array) -> float:
+def _spread_of(moments: Array) -> float:
     """The evidence's variance, from any weighted sum of the rows' outer products."""
     means, squares = moments[-1, :-1] / moments[-1, -1], moments.diagonal()[:-1] / moments[-1, -1]
     return max(float((squares - means**2).sum()) / _STANDARD_WIDTH, _LEAST_SPREAD)
 
 
-def mean_row(tokens: csr_array) -> Array:
+def _mean_row(tokens: csr_array) -> Array:
     """Of those that are not empty."""
     n_rows = max(int(np.count_nonzero(np.diff(tokens.indptr))), 1)
     return (np.bincount(tokens.indices, tokens.data, tokens.shape[1]) / n_rows).astype(np.float32)
 
 
-def variance_of(means: Array) -> float:
+def _variance_of(means: Array) -> float:
     """Of unit rows: near 1 for texts, but far less for large counts, whose rows are all alike."""
     return max(1 - float(np.square(means, dtype=float).sum()), _LEAST_VARIANCE)
 
 
-def topic_prior(n_topics: int, penalty: float) -> Array:
+def _topic_prior(n_topics: int, penalty: float) -> Array:
     return np.diag(np.append(np.full(n_topics, penalty), _INTERCEPT_PENALTY))
 
 
 def with_ones(evidence: Array) -> Array:
     return np.column_stack([evidence, np.ones(len(evidence))])
+
+
+def fit_afresh(
+    rows: Examples, n_classes: int, penalties: Penalties, start: Weights | None
+) -> Weights:
+    """The weights that these rows alone call for."""
+    zero = Weights(
+        np.zeros((rows.topics.shape[1], n_classes)),
+        np.zeros((rows.columns.shape[1], n_classes), np.float32),
+    )
+    spread, means = _spread_of(rows.topics.T @ rows.topics), _mean_row(rows.columns)
+    topics = _topic_prior(rows.topics.shape[1] - 1, penalties.topics * spread)
+    columns = np.full((1, 1), penalties.columns * _variance_of(means), np.float32)
+    return fit_softmax(rows, means, zero, Precision(topics, columns), start or zero)
 
 
 @dataclass(eq=False)
@@ -106,8 +105,8 @@ class Learner:
         return cls(
             Weights(np.zeros((n_topics + 1, n_classes)), direct),
             Precision(np.zeros((n_topics + 1, n_topics + 1)), direct.copy()),
-            USUAL_PENALTIES,
-            usual_calibration(),
+            Penalties(),
+            Calibration.usual(),
             np.zeros(n_classes),
             np.zeros(n_classes),
             direct.copy(),
@@ -120,14 +119,10 @@ class Learner:
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         """It shares no array with ``tree``, since `learn` changes them in place."""
-        tree = deepcopy(tree)
-        kinds = {
-            "weights": Weights,
-            "curvature": Precision,
-            "penalties": Penalties,
-            "calibration": Calibration,
-        }
-        return cls(**tree | {name: kind(*tree[name]) for name, kind in kinds.items()})
+        own = cls(**deepcopy(tree))
+        own.weights, own.curvature = Weights(*own.weights), Precision(*own.curvature)
+        own.penalties, own.calibration = Penalties(*own.penalties), Calibration(*own.calibration)
+        return own
 
     @property
     def has_columns(self) -> bool:
@@ -152,17 +147,27 @@ class Learner:
             added = (csr_array((shares, (codes, np.arange(len(codes)))), shape) @ matrix).tocoo()
             self.class_columns[added.col, added.row] += added.data
 
-    def evidence_of_means(self, evidence: Array) -> Array:
+    def _evidence_of_means(self, evidence: Array) -> Array:
         return np.einsum("m,mk->k", self.means, evidence[: len(self.means)], dtype=float)
 
     def rule(self, evidence: Array) -> EvidenceRule:
         curves, (topics, columns), base = self.calibration.curves, self.weights, self.base()
         sharpness, curves = float(np.exp(curves[0, -1])), curves - [[curves[0, -1]], [0]]
-        drift = (self.evidence_of_means(evidence) - self.mean_evidence) @ topics[:-1]
+        drift = (self._evidence_of_means(evidence) - self.mean_evidence) @ topics[:-1]
         intercepts = topics[-1] - base - drift
         weights = np.ascontiguousarray(sharpness * topics[:-1].T), sharpness * intercepts
         direct = sharpness * columns if self.has_columns else None
         return EvidenceRule(evidence, *weights, base, self.idf(), self.power, direct, curves)
+
+    def fit(self, rows: Examples, used: Array, evidence: Array, start: Weights | None) -> None:
+        """Take the weights from a whole corpus, whose ``rows`` have only the ``used`` columns."""
+        self.means[used] = _mean_row(rows.columns)
+        self.mean_evidence = self._evidence_of_means(evidence)
+        self.spread = _spread_of(rows.topics.T @ rows.topics)
+        weights = fit_afresh(rows, len(self.class_rows), self.penalties, start)
+        self.weights.topics[:], self.weights.columns[used] = weights
+        held = curvature(rows, self.means[used], weights)
+        self.curvature.topics[:], self.curvature.columns[used] = held
 
     def learn(self, matrix: csr_array, codes: Array, evidence: Array, n_rows: int) -> None:
         """Take in a batch of a corpus of ``n_rows`` rows, by topics that have yet to learn from it.
@@ -184,8 +189,11 @@ class Learner:
         mix = as_shares(self.recent + as_shares(self.class_rows + present))
         if is_new.any() and self.class_rows.any():
             # A row counts as far as its class was learnt before this batch.
-            worth = 1 - present[codes] / (self.class_rows + present)[codes]
-            self._calibrate(matrix[is_new], codes[is_new], worth[is_new], evidence, mix, rng)
+            worth = (1 - present[codes] / (self.class_rows + present)[codes])[is_new]
+            versions = matrix[is_new], shortened(matrix[is_new], rng)
+            parts = [self._scores(own, codes[is_new], worth, evidence) for own in versions]
+            self.calibration.information[:] *= np.exp(-worth.sum() / _CALIBRATION_ROWS)
+            self.calibration = calibrate(parts, np.log(mix + 1e-9), self.calibration)
 
         lack = lacking(self.class_rows, self.recent) * self.class_columns.any(axis=0)
         numbers, lengths = rng.poisson(len(codes) * lack), matrix.sum(axis=1)
@@ -196,19 +204,19 @@ class Learner:
         if kept < 1:
             self._fade_columns(kept)
         self.remember(matrix, codes, np.ones(len(codes)))
-        self.means *= 1 - (step := len(codes) / self.class_rows.sum())
-        self.means[used] += step * mean_row(rows.columns[: len(codes)])
-        self.mean_evidence = self.evidence_of_means(evidence)
+        step = len(codes) / self.class_rows.sum()
+        self.means *= 1 - step
+        self.means[used] += step * _mean_row(rows.columns[: len(codes)])
+        self.mean_evidence = self._evidence_of_means(evidence)
         offsets = np.log((mix + lack + 1e-9) / (as_shares(self.class_rows) + 1e-9))
-        centre = Weights(self.weights.topics, self.weights.columns[used])
-        moments = curvature(rows, self.means[used], centre).topics
+        moments = curvature(rows, self.means[used], self._weights_of(used)).topics
         doubt = 1 + _SORTED_PENALTY * lack.sum()
         pull = self._fade_topics(min(kept, np.exp(-_DRIFT * share)), moments, doubt)
         self._update(rows, used, offsets - offsets.mean(), pull)
 
     def _follow(self, evidence: Array) -> None:
         """The topics have moved. Let the intercepts take up what that does to the mean row."""
-        drift = self.evidence_of_means(evidence) - self.mean_evidence
+        drift = self._evidence_of_means(evidence) - self.mean_evidence
         topics, held = self.weights.topics, self.curvature.topics
         topics[-1] -= drift @ topics[:-1]
         held[:-1] += np.outer(drift, held[-1])
@@ -221,29 +229,18 @@ class Learner:
         topics = with_ones(tokens @ evidence)
         return used, Examples(topics, narrow.astype(np.float32), codes, np.ones(len(codes)))
 
-    def _calibrate(
-        self,
-        matrix: csr_array,
-        codes: Array,
-        worth: Array,
-        evidence: Array,
-        mix: Array,
-        rng: np.random.Generator,
-    ) -> None:
-        (topics, columns), base, parts = self.weights, self.base(), []
-        intercepts = np.tile(topics[-1] - base, (len(codes), 1))
-        for counts in (matrix, shortened(matrix, rng)):
-            used, rows = self._examples(counts, codes, evidence)
-            gains = Weights(topics, columns[used]).logits(rows) - base
-            parts.append(Scores(gains, intercepts, row_lengths(counts, self.power), codes, worth))
-        curves, information = self.calibration
-        prior = Calibration(curves, np.exp(-worth.sum() / _CALIBRATION_ROWS) * information)
-        self.calibration = calibrate(parts, np.log(mix + 1e-9), prior)
+    def _scores(self, matrix: csr_array, codes: Array, worth: Array, evidence: Array) -> Scores:
+        used, rows = self._examples(matrix, codes, evidence)
+        lengths = row_lengths(matrix, self.power)
+        return Scores.of(rows._replace(worth=worth), lengths, self._weights_of(used), self.base())
+
+    def _weights_of(self, used: Array) -> Weights:
+        return Weights(self.weights.topics, self.weights.columns[used])
 
     def _update(self, rows: Examples, used: Array, offsets: Array, pull: Array) -> None:
         """``offsets`` are the logits that tell these rows' mix of classes from the corpus's."""
         (topics, columns), held, means = self.weights, self.curvature, self.means[used]
-        centre = Weights(topics, columns[used])
+        centre = self._weights_of(used)
         prior = Precision(pull + held.topics, self._column_pull() + held.columns[used])
         topics[-1] += offsets
         after = fit_softmax(rows, means, centre, prior, centre)
@@ -256,9 +253,9 @@ class Learner:
     def _fade_topics(self, kept: float, moments: Array, doubt: float) -> Array:
         """Weigh the earlier rows down, and return the prior for the evidence's present spread."""
         topics, held = self.weights.topics, self.curvature.topics
-        spread = doubt * spread_of(kept * held + moments + 1e-12)
+        spread = doubt * _spread_of(kept * held + moments + 1e-12)
         pull, old_pull = (
-            topic_prior(len(held) - 1, self.penalties.topics * own)
+            _topic_prior(len(held) - 1, self.penalties.topics * own)
             for own in (spread, self.spread or spread)
         )
         topics[:] = np.linalg.solve(steadied(pull + kept * held), kept * (old_pull + held) @ topics)
@@ -267,7 +264,7 @@ class Learner:
         return pull
 
     def _column_pull(self) -> float:
-        return self.penalties.columns * variance_of(self.means)
+        return self.penalties.columns * _variance_of(self.means)
 
     def _fade_columns(self, kept: float) -> None:
         (topics, columns), held, pull = self.weights, self.curvature.columns, self._column_pull()

@@ -19,9 +19,8 @@ def _surplus(found: Array, usual: Array) -> float:
 
 def updated_mix(recent: Array, present: Array) -> Array:
     """The classes' rows of late. A batch that is unlike the earlier ones replaces them."""
-    return (
-        np.exp(-present.sum() / _RECENT_ROWS) * (1 - _surplus(present, recent)) * recent + present
-    )
+    kept = np.exp(-present.sum() / _RECENT_ROWS) * (1 - _surplus(present, recent))
+    return kept * recent + present
 
 
 def lacking(class_rows: Array, recent: Array) -> Array:

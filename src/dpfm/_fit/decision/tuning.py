@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +13,9 @@ from dpfm._data.sources import RowBatch, Source
 from dpfm._evidence import one_blas_thread, row_lengths, token_weights, topic_evidence
 from dpfm._fit.decision.calibration import Scores, calibrate, shortened
 from dpfm._fit.decision.copies import copy_groups, with_texts
-from dpfm._fit.decision.learner import (
-    Learner,
-    Penalties,
-    mean_row,
-    spread_of,
-    topic_prior,
-    variance_of,
-    with_ones,
-)
+from dpfm._fit.decision.learner import Learner, Penalties, fit_afresh, with_ones
 from dpfm._fit.decision.left_out import left_out_evidence
-from dpfm._fit.decision.softmax import Examples, Precision, Weights, curvature, fit_softmax
+from dpfm._fit.decision.softmax import Examples, Weights
 from dpfm._posterior import Posterior
 from dpfm._utils.native import Array, stream_key
 
@@ -87,18 +78,12 @@ def fit_learners(posterior: Posterior, source: Source, threads: int) -> list[Lea
         matrix, everyone = corpus.matrix, np.arange(len(corpus.codes))
         learner.remember(matrix, corpus.codes, corpus.worth)
         rows, start = _tune(corpus, learner, rng, threads)
-        learner.means[corpus.used] = mean_row(rows.columns)
         for chain in range(len(posterior.chains)):
             if chain:
                 (rows,) = corpus.examples(chain, everyone, [(matrix, learner.power)], threads)
-            learner.mean_evidence = learner.evidence_of_means(topic_evidence(posterior, chain))
-            learner.spread = spread_of(rows.topics.T @ rows.topics)
-            weights = _fit(rows, sizes[2], learner.penalties, None if chain else start)
-            held = curvature(rows, learner.means[corpus.used], weights)
-            direct, direct_held = np.zeros((2, *learner.weights.columns.shape), np.float32)
-            direct[corpus.used], direct_held[corpus.used] = weights.columns, held.columns
-            own = weights._replace(columns=direct), held._replace(columns=direct_held)
-            learners.append(replace(deepcopy(learner), weights=own[0], curvature=own[1]))
+            evidence = topic_evidence(posterior, chain)
+            learners.append(deepcopy(learner))
+            learners[-1].fit(rows, corpus.used, evidence, None if chain else start)
     return learners
 
 
@@ -143,17 +128,6 @@ def _folds(codes: Array, groups: Array, withheld: Array, rng: np.random.Generato
     return [np.flatnonzero(numbers[groups] == number) for number in wanted]
 
 
-def _fit(rows: Examples, n_classes: int, penalties: Penalties, start: Weights | None) -> Weights:
-    zero = Weights(
-        np.zeros((rows.topics.shape[1], n_classes)),
-        np.zeros((rows.columns.shape[1], n_classes), np.float32),
-    )
-    spread, means = spread_of(rows.topics.T @ rows.topics), mean_row(rows.columns)
-    topics = topic_prior(rows.topics.shape[1] - 1, penalties.topics * spread)
-    prior = Precision(topics, np.full((1, 1), penalties.columns * variance_of(means), np.float32))
-    return fit_softmax(rows, means, zero, prior, start or zero)
-
-
 class _Attempt(NamedTuple):
     power: float
     penalties: Penalties
@@ -180,22 +154,17 @@ def _tune(
     if not folds:  # each class has one row, and without that its topics know nothing of it
         learner.power, learner.penalties = powers[0], learner.penalties._replace(topics=1e12)
         return versions[0], None
-    places = np.split(
-        np.arange(len(scored)), np.cumsum([len(own) for own in folds[:-1]], dtype=int)
-    )
+    places = np.split(np.arange(len(scored)), np.cumsum([len(own) for own in folds])[:-1])
 
     def scores(fits: list[Weights], rows: Examples, counts: csr_array, power: float) -> Scores:
-        logits = np.vstack(
-            [own.logits(rows.take(at)) for own, at in zip(fits, places, strict=True)]
-        )
-        intercepts = np.repeat([own.topics[-1] for own in fits], list(map(len, folds)), axis=0)
-        lengths = row_lengths(counts, power)
-        return Scores(logits - base, intercepts - base, lengths, rows.codes, rows.worth)
+        """Each fold's rows, by the weights that were fitted without them."""
+        lengths, pairs = row_lengths(counts, power), zip(places, fits, strict=True)
+        return Scores.joined(Scores.of(rows.take(at), lengths[at], own, base) for at, own in pairs)
 
     def attempt(power: float, penalties: Penalties, starts: Sequence[Weights | None]) -> _Attempt:
         rows = examples[power]
         fits = [
-            _fit(rows.take(np.delete(everyone, fold)), len(base), penalties, start)
+            fit_afresh(rows.take(np.delete(everyone, fold)), len(base), penalties, start)
             for fold, start in zip(folds, starts, strict=True)
         ]
         own = scores(fits, rows.take(scored), whole, power)
@@ -206,8 +175,9 @@ def _tune(
     for power in powers[1:]:
         if (tried := attempt(power, best.penalties, best.fits)).beats(best):
             best = tried
-    for name in Penalties._fields[: (1 + learner.has_columns) * can_choose]:
-        first = best
+    names = ("topics", "columns") if learner.has_columns else ("topics",)
+    for name in names if can_choose else ():
+        first = best  # a penalty is lowered only if raising it did not help
         for factor in (_STRIDE, 1 / _STRIDE):
             for _ in range(_MOST_STRIDES if best is first else 0):
                 moved = best.penalties._replace(**{name: getattr(best.penalties, name) * factor})
