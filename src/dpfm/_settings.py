@@ -89,19 +89,16 @@ def _keywords(name: str, given: Any) -> tuple[tuple[str, tuple[str, ...]], ...]:
             raise ValueError(
                 f"{name} must give {topic!r} a list of words, {example}; got {words!r}."
             )
-        pairs.append(
-            (topic, tuple(map(str, sorted(own, key=str) if isinstance(words, Set) else own)))
-        )
+        names = list(map(str, own))
+        pairs.append((topic, tuple(sorted(names) if isinstance(words, Set) else names)))
     return tuple(pairs)
 
 
 def _group_weights(name: str, given: Any) -> tuple[tuple[str, int], ...]:
     if not isinstance(given, Mapping):
         raise ValueError(f'{name} must map kinds to weights, such as {{"drug": 5}}; got {given!r}.')
-    pairs = (
-        (str(kind), whole_number(f"Each of {name}", own, 1, 10_000)) for kind, own in given.items()
-    )
-    return tuple(sorted(pairs))
+    each = f"Each of {name}"
+    return tuple(sorted((str(kind), whole_number(each, given[kind], 1, 10_000)) for kind in given))
 
 
 def _penalty(name: str, penalty: Any) -> str:

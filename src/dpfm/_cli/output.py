@@ -107,18 +107,15 @@ def write_rows(arguments: argparse.Namespace, frames: Iterable[pd.DataFrame]) ->
     if ending in (".xlsx", ".xls", ".parquet", ".gz", ".npz", ".h5ad", ".dpfm"):
         raise ValueError(f"The output can be .csv, .tsv, .json or .jsonl, but not {ending}.")
     as_array = ending == ".json" or (arguments.json and output is None)
-    n_rows = 0
+    n_rows, layout = 0, {"sep": "\t" if ending == ".tsv" else ",", "float_format": "%.8g"}
     with text_output(output) as file:
         for frame in frames:
-            if as_array or ending == ".jsonl":
-                lines = "\n".join(_json_lines(frame))
-                opening = ",\n" if n_rows else "[\n"
-                file.write(opening + lines.replace("\n", ",\n") if as_array else f"{lines}\n")
+            if as_array:
+                file.write((",\n" if n_rows else "[\n") + ",\n".join(_json_lines(frame)))
+            elif ending == ".jsonl":
+                file.write("\n".join(_json_lines(frame)) + "\n")
             else:
-                separator = "\t" if ending == ".tsv" else ","
-                inert_frame(frame).to_csv(
-                    file, sep=separator, header=not n_rows, index=False, float_format="%.8g"
-                )
+                inert_frame(frame).to_csv(file, header=not n_rows, index=False, **layout)
             n_rows += len(frame)
         file.write("\n]\n" * as_array)
     if output is not None:

@@ -62,6 +62,7 @@ def resume(run: Run, earlier: Run | PathLike, threads: int) -> None:
 
 def _require_same_fit(earlier: dict[str, list[Any]], run: Run, origin: str) -> None:
     identity = _identity(run)
+    # Older checkpoints have no fixed topics, and may know the rows by the source's fingerprint.
     for name, allowed in ({"fixed_topics": [None]} | earlier).items():
         now = identity.get(name)
         if name == "source" and name not in identity:

@@ -23,7 +23,7 @@ _MOST_STEPS = 12  # a number or a date with no more values than this is shown as
 _MOST_POINTS, _MOST_CELLS, _MOST_PERIODS = 256, 1024, 50
 _FOLDS = 20
 _WIDTHS = 2 ** (-np.arange(20) / 2)  # from the whole range to a third of a step between points
-_HALF, _EIGHTFOLD = 2, -6  # steps down that list
+_HALF, _EIGHTFOLD = 2, -6  # the steps along that list to half a width, and to eight times it
 
 
 def is_curve(column: pd.Series) -> bool:
@@ -143,10 +143,9 @@ class Curves:
         """Of the last period to start by each line; -1 for a group without rows."""
         found, wanted = np.full(len(grid), -1), as_numbers(grid[self._along])
         for group, lines in self._split(grid):
-            own = self._periods[self._periods.group == group]
-            found[lines] = own.index[
-                np.searchsorted(as_numbers(own["min"])[1:], wanted[lines], "right")
-            ]
+            starts = self._periods["min"][self._periods.group == group]
+            places = np.searchsorted(as_numbers(starts)[1:], wanted[lines], "right")
+            found[lines] = starts.index[places]
         return found
 
     def periods(self, numbers: Array | None = None) -> dict[str, Array]:
@@ -213,8 +212,7 @@ class Curves:
         # the gap to it. A few rows may be alike by chance, so their neighbours set a floor.
         floor = chosen("noise", _EIGHTFOLD) * chosen("squares", _HALF)
         variances = np.maximum(chosen("jackknife", _HALF), floor) + chosen("doubt")
-        variances += (
-            np.nan if self._is_lone[group] else (chosen("value", _HALF) - chosen("value")) ** 2
-        )
+        gaps = chosen("value", _HALF) - chosen("value")
+        variances += np.nan if self._is_lone[group] else gaps**2
         freedom = max(1, n_folds - 1)
         return np.broadcast_arrays(chosen("value"), variances, freedom, 1 / chosen("mass"))

@@ -22,6 +22,10 @@ _MOST_TERMS = 1000
 _ROUNDING = 1e-10  # of a singular value, beside the largest
 
 
+def _formulaic(part: str = "") -> Any:
+    return require(f"formulaic{part}", "effects", "Estimating effects")
+
+
 @contextmanager
 def _blaming(formula: str) -> Iterator[None]:
     """A formula is code, and may fail in any way."""
@@ -38,7 +42,7 @@ def _blaming(formula: str) -> Iterator[None]:
 
 
 def _parse(formula: str) -> Any:
-    formulaic = require("formulaic", "effects", "Estimating effects")
+    formulaic = _formulaic()
     with _blaming(formula):
         parsed = formulaic.Formula(formula)
     if not isinstance(parsed, formulaic.SimpleFormula):
@@ -75,7 +79,7 @@ class Formula:
         return found[0] if name is None else found[0].replace(name, f"`{name}`", 1)
 
     def _names_in(self, node: ast.AST, is_wrapped: bool) -> Iterator[tuple[str, bool]]:
-        """formulaic's own list misses those in ``bs(day)``."""
+        """Each name, and whether C() wraps it. formulaic's own list misses ``bs(day)``'s."""
         match node:
             case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
                 yield name, is_wrapped
@@ -88,8 +92,8 @@ class Formula:
                 bound = {own.arg for own in parameters.args}
                 yield from (own for own in self._names_in(body, False) if own[0] not in bound)
             case ast.Name(name):
-                given = require("formulaic.transforms", "effects", "Estimating effects").TRANSFORMS
-                if name in self._known or name not in (*given, "int", "float", "str", "bool"):
+                given = *_formulaic(".transforms").TRANSFORMS, "int", "float", "str", "bool"
+                if name in self._known or name not in given:
                     yield name, is_wrapped
             case _:
                 for child in ast.iter_child_nodes(node):
@@ -136,9 +140,9 @@ class Design:
             )
 
     def _fewest_terms(self, frame: pd.DataFrame) -> int:
-        """From each factor's own width, before any is encoded or crossed with another."""
+        """A lower bound from each factor's own width, so that a huge matrix is never made."""
         maker, terms = self._maker(frame), self.formula.parsed
-        tools = require("formulaic.utils.stateful_transforms", "effects", "Estimating effects")
+        tools = _formulaic(".utils.stateful_transforms")
         widths = {}  # with and without a group to compare with
         for factor in {factor for term in terms for factor in term.factors}:
             with _blaming(self.formula.text):
@@ -159,10 +163,6 @@ class Design:
         )
         return max(1, *whole, sum(reduced))
 
-    def _maker(self, frame: pd.DataFrame) -> Any:
-        makers = require("formulaic.materializers", "effects", "Estimating effects")
-        return makers.PandasMaterializer(self._plain(frame), context={})
-
     def _made(
         self, frame: pd.DataFrame, spec: Any, may_lack: bool = True
     ) -> tuple[Any, Any, Array]:
@@ -181,8 +181,8 @@ class Design:
                 )
         return made.tocsr(), made.model_spec, has_terms
 
-    def _plain(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """A date is the number of days since the first. A group is called 1, and not 1.0."""
+    def _maker(self, frame: pd.DataFrame) -> Any:
+        """It sees a date as the days since the first, and a group's name as 1 and not 1.0."""
         frame = frame.reset_index(drop=True)
         for name in frame.select_dtypes("category"):  # pandas objects to any that the fit lacked
             frame[name] = frame[name].cat.remove_unused_categories()
@@ -191,7 +191,7 @@ class Design:
                 frame[name] = frame[name].astype("category").map(_group_name).astype(object)
             elif name in self._first_dates:
                 frame[name] = (frame[name] - self._first_dates[name]) / pd.Timedelta(days=1)
-        return frame
+        return _formulaic(".materializers").PandasMaterializer(frame, context={})
 
     def evaluate(self, frame: pd.DataFrame) -> Array:
         """The formula's terms for any values of the covariates."""
@@ -235,9 +235,8 @@ class Design:
     def can_estimate(self, contrasts: Array) -> Array:
         """Whether the data determine each of these weighted sums of the terms' coefficients."""
         scaled = contrasts / self._scales
-        return np.linalg.norm(scaled @ self._unknown, axis=1) <= 1e-6 * np.linalg.norm(
-            scaled, axis=1
-        )
+        unknown_parts = np.linalg.norm(scaled @ self._unknown, axis=1)
+        return unknown_parts <= 1e-6 * np.linalg.norm(scaled, axis=1)
 
     def require_distinct_terms(self) -> None:
         if not (is_known := self.can_estimate(np.eye(len(self.terms)))).all():

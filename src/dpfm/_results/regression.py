@@ -60,9 +60,8 @@ class Regression:
             sums["cubes"] += (influence * weights).sum(axis=0)
             sums["squares"] += squares.sum(axis=0)
             sums["binomial"] += (fitted * (1 - fitted)).clip(0).sum(axis=0)
-            sums["totals"] += np.array(
-                [weights.clip(0).sum(axis=0), (-weights).clip(0).sum(axis=0)]
-            )
+            sums["positive"] += weights.clip(0).sum(axis=0)
+            sums["negative"] += (-weights).clip(0).sum(axis=0)
             heaviest = np.maximum(heaviest, np.abs(weights).max(axis=0))
             if grouped:
                 grouped.add(rows, weights, residuals, 1 - slack)
@@ -76,7 +75,7 @@ class Regression:
             freedom = norms**2 / sums["unevenness"][:, None].clip(1e-300)
         doubts = (unmixing.doubts(turned @ means.T) ** 2).sum(axis=0)
         variances = np.where(lone[:, None] > _ROUNDING * norms, np.nan, variances + doubts)
-        leaks = unmixing.leaks(heaviest, sums["totals"].max(axis=0))
+        leaks = unmixing.leaks(heaviest, np.maximum(sums["positive"], sums["negative"]))
         self._estimates = Estimates(turned @ coefficients, variances, freedom.clip(1), leaks)
         # Without an effect, the squared residuals follow the design less that line's direction.
         lines = sums["influence by term"] - sums["cubes"][:, None] * turned / norms

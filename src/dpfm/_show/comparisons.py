@@ -31,8 +31,10 @@ def summarise(
     study = Study(posterior, X, covariates, by, None, cluster)
     names = list(study.frame)
     if by is None:
-        keys = [cluster if isinstance(cluster, str) else None, _row_title(X)]
+        row_title = getattr(getattr(X, "row_names", None), "name", None)
+        keys = [cluster if isinstance(cluster, str) else None, row_title]
         names = [name for name in names if name not in keys and not _names_rows(study.frame[name])]
+    # Above a layer with one active factor, no share can differ.
     varied = np.cumprod([layer.active.sum() > 1 for layer in posterior.layers]).sum()
     unmixings = [study.unmixing(layer) for layer in range(max(1, varied))]
     found = {name: _compare(study, name, unmixings) for name in names}
@@ -46,10 +48,6 @@ def summarise(
             raise ValueError(message)
         note(message)
     return shown
-
-
-def _row_title(X: Any) -> Any:
-    return getattr(getattr(X, "row_names", None), "name", None)
 
 
 def _names_rows(column: pd.Series) -> bool:
@@ -95,7 +93,7 @@ def _by_group(study: Study, column: pd.Series, unmixings: list[Unmixing]) -> dic
 
 
 def _points(column: pd.Series) -> pd.Series:
-    """Means of neighbouring values, and too few to solve for any one row."""
+    """Means of neighbouring values, spaced so that no single row's value can be worked out."""
     ordered = np.sort(as_numbers(column))
     windows = np.lib.stride_tricks.sliding_window_view(ordered, _FEWEST_ROWS)
     means = np.append(windows[:: _FEWEST_ROWS // 2].mean(axis=1), windows[-1].mean())
