@@ -64,6 +64,7 @@ def one_worker():
         yield client
 
 
+@pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # Dask's threads do
 @settings(max_examples=6)
 @given(named_counts(), st.randoms())
 @example(Counts(np.eye(6, dtype=int) + 1, list("abcabc"), feature_groups=list("xxxyyy")), Random(1))
