@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 
 from dpfm import DPFM, Counts, convert
 from dpfm._fit.dask import gibbs
-from dpfm._fit.dask.pinned import Pinned
+from dpfm._fit.dask.worker import Pinned
 from tests.corpora import assert_same_model, named_counts
 from tests.test_cluster import LOCAL, SETTINGS
 
@@ -64,6 +64,7 @@ def one_worker():
         yield client
 
 
+@pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # Dask's threads do
 @settings(max_examples=6)
 @given(named_counts(), st.randoms())
 @example(Counts(np.eye(6, dtype=int) + 1, list("abcabc"), feature_groups=list("xxxyyy")), Random(1))
