@@ -70,6 +70,9 @@ class Counts:
     Counts(1 rows x 2 columns, 3 tokens)
     """
 
+    # What reading with like= left out, as rows by the columns that it did not know.
+    _unknown: "Counts | None" = None
+
     def __init__(
         self,
         matrix: Any,
@@ -138,6 +141,7 @@ class Counts:
             embeddings=None if self.embeddings is None else self.embeddings[rows],
         )
         part._recipe = self._recipe
+        part._unknown = None if self._unknown is None else self._unknown[rows]
         return part
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:

@@ -27,7 +27,7 @@ def _mean(parts: Sequence[Any], name: str) -> Any:
     return np.mean(values, axis=0)
 
 
-def _kinds(structure: Structure, dirichlet: Dirichlet) -> Array | None:
+def kinds_of(structure: Structure, dirichlet: Dirichlet) -> Array | None:
     return structure.block_numbers()[dirichlet.inputs] if dirichlet.parts else None
 
 
@@ -56,12 +56,18 @@ class SparseLoadings:
         return cls(offsets, units.astype(np.uint16), values, totals, float(prior), kinds)
 
     @classmethod
+    def of(cls, counts: csr_array, prior: float, kinds: Array | None) -> Self:
+        values = counts.data.astype(np.float32)
+        totals = np.bincount(counts.indices, values, counts.shape[1]).astype(np.float64)
+        places = counts.indptr.astype(np.int64), counts.indices.astype(np.uint16)
+        return cls(*places, values, totals, float(prior), kinds)
+
+    @classmethod
     def average(cls, parts: Sequence[Self]) -> Self:
         counts = reduce(operator.add, (own.counts() for own in parts))
-        values = counts.data / np.float32(len(parts))
-        entries = counts.indptr.astype(np.int64), counts.indices.astype(np.uint16), values
-        totals, prior = _mean(parts, "totals"), float(_mean(parts, "prior"))
-        return cls(*entries, totals, prior, parts[0].kinds)
+        total = cls.of(counts, _mean(parts, "prior"), parts[0].kinds)
+        values = total.values / np.float32(len(parts))
+        return replace(total, values=values, totals=_mean(parts, "totals"))
 
     @property
     def n_inputs(self) -> int:
@@ -119,7 +125,7 @@ class Draw:
                     counts[own.layer][own.inputs],
                     own.prior,
                     smallest * min(own.prior, 1),
-                    _kinds(structure, own),
+                    kinds_of(structure, own),
                 )
                 for own in structure.dirichlets(state.eta)
             ]
@@ -158,7 +164,7 @@ class Draw:
             size, width = own.inputs.stop - (own.inputs.start or 0), structure.widths[own.layer]
             if counts.shape != (size, width) or means.shape != (len(Sum), width):
                 raise ValueError("a draw has the wrong shape")
-            if not np.array_equal(stored.kinds, _kinds(structure, own)):  # type: ignore[arg-type]
+            if not np.array_equal(stored.kinds, kinds_of(structure, own)):  # type: ignore[arg-type]
                 raise ValueError("a draw has other kinds of columns")
             numbers = stored.values, stored.totals, means
             if not all(np.isfinite(array).all() and (array >= 0).all() for array in numbers):

@@ -1,5 +1,6 @@
 """The unsupervised estimator."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,8 +9,11 @@ import numpy as np
 import pandas as pd
 
 from dpfm._base import BaseDPFM
-from dpfm._data.vector_block import vector_side
+from dpfm._data.vector_block import all_inputs, vector_side
+from dpfm._fit.update.updating import updated
+from dpfm._read.new_columns import with_new_columns
 from dpfm._results.batches import batch_features
+from dpfm._show.exports import describe_update
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -157,6 +161,55 @@ class DPFM(BaseDPFM):
         source = self._open_batch(X, feature_names, feature_groups)
         source.side = vector_side(X, source, self._fitted.structure if self._fitted else None)
         return self._learn(source, total_samples, None)
+
+    def update(self, X: Any, *, new_columns: bool = True) -> Self:
+        """Take in new rows, without the old ones.
+
+        New words become columns, and a theme that the model lacks becomes a new topic, for which
+        ``layers`` is widened if it has no room. The old topics keep their numbers and names. A
+        line on standard error says what was added, and so does ``added_``. If the update fails or
+        is interrupted, the model is as it was.
+
+        Parameters
+        ----------
+        X : counts, or anything that `read` takes
+            Rows that the model has not seen. They are held in memory whole.
+        new_columns : bool, default=True
+            If False, the columns that the model lacks are left out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model = dpfm.DPFM(layers=2).fit(dpfm.read(["cat dog pet", "bond fund bank"] * 30))
+        >>> model.update(["moon rocket orbit"] * 30).added_
+        {'rows': 30, 'columns': 3, 'topics': [2]}
+        """
+        old, settings = self._posterior, self._check()
+        if old.structure.n_batches:
+            raise ValueError("A model with batches cannot be updated. Fit it to all rows again.")
+        counts, columns = with_new_columns(X, self, new_columns)
+        if not counts.matrix.nnz:
+            raise ValueError("X has no counts in the model's columns, or in any that it could add.")
+        is_hidden = None if settings.verbose == "auto" else not settings.verbose
+        new = updated(old, columns, all_inputs(old.structure, counts), self._threads(), is_hidden)
+        if new.structure.widths != old.structure.widths:
+            self.layers = new.structure.widths
+            self._made_with = {**self._made_with, "layers": self.layers}
+        self._fitted = new
+        if settings.verbose:
+            print(describe_update(new), file=sys.stderr)
+        return self
+
+    @property
+    def added_(self) -> dict[str, Any] | None:
+        """What the last `update` added: how many ``rows`` and ``columns``, and which ``topics``.
+
+        The new columns are the last of ``feature_names_in_``.
+        """
+        return self._posterior.added
 
     def batch_features(self, n: int = 10) -> pd.DataFrame:
         """The columns that set each batch apart, beyond what its topics explain.

@@ -68,6 +68,7 @@ class Posterior:
     stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
     multipliers: Array | None = None  # the batches of `columns` by columns, in the first chain
     curated: Curation | None = None  # once a topic of the first chain has been merged or dropped
+    added: dict[str, Any] | None = None  # by the last update: rows, columns and topics
 
     def __post_init__(self) -> None:
         if (named := self.structure.named) and not self.given_names:

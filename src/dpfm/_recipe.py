@@ -31,6 +31,9 @@ class Recipe:
     word_rules: tuple[str, ...] | None = None  # those of `_read.words.RULES` that are in force
     encoder: str | None = None  # the model that computed the embeddings
     vocabulary: tuple[str, ...] | None = None  # all of a matrix's columns, if limits dropped some
+    fewest_rows: int | None = None  # that a column needed to pass the limits
+    too_common: tuple[str, ...] | None = None  # the columns that max_df dropped
+    is_closed: bool | None = None  # whether the user listed the only words or items to count
     suffix: str | None = None  # of the file whose format the user stated
     options: dict[str, Any] | None = None  # every other option that the user set
 

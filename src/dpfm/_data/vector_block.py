@@ -116,3 +116,11 @@ def with_vectors(structure: Structure, counts: Counts) -> csr_array:
     if counts.embeddings is None or (block := _block_of(structure)) is None:
         return counts.matrix
     return sparse.hstack([counts.matrix, _tokens(block, counts.embeddings)], format="csr")
+
+
+def all_inputs(structure: Structure, counts: Counts) -> csr_array:
+    """The same, for rows that are to be fitted: those without embeddings get an empty block."""
+    block = _block_of(structure)
+    matrix = csr_array(with_vectors(structure, counts), copy=True)
+    matrix.resize(len(counts), counts.shape[1] + (block.size if block else 0))
+    return matrix

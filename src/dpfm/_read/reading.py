@@ -23,7 +23,7 @@ from dpfm._read.files import suffix
 from dpfm._read.formats import open_path
 from dpfm._read.objects import open_object
 from dpfm._read.options import LIMITS, Options
-from dpfm._read.request import Request
+from dpfm._read.request import ReadResult, Request
 from dpfm._read.side_files import read_kinds, read_labels
 from dpfm._read.table import Table
 from dpfm._read.table_counts import TableCounter
@@ -36,8 +36,14 @@ from dpfm._utils.notes import counted, listed, note
 _MOST_WORDS = 20_000
 
 
+def _in_columns(block: csr_array, found: ReadResult) -> csr_array:
+    return block if found.targets is None else move_columns(block, found.targets, found.shape[1])
+
+
 class Reading:
     """A source that has been read into ``entries``."""
+
+    unknown: ReadResult | None = None  # the columns that a model lacks, which `update` can add
 
     def __init__(self, source: Any, like: Any, options: Options, entries: Entries) -> None:
         if like is not None and not hasattr(type(like), "_columns"):
@@ -94,6 +100,7 @@ class Reading:
                 )
             names = load_vocabulary(options.vocab)
             self._match(Columns(len(names), names, self.recipe))
+            self.unknown, self.recipe = None, replace(self.recipe, is_closed=True)
         if (with_defaults := found.kind == "words" and not has_vocab) or limited:
             self._limit(options, with_defaults)
         if is_unnamed and self.found.shape != found.shape and found.feature_names is not None:
@@ -164,15 +171,16 @@ class Reading:
             raise ValueError(f"{origin} has {sizes}.{hint}")
         self.found.feature_names = names
 
-    def _matrices(self) -> Iterator[csr_array]:
-        (n_rows, width), targets = self.found.shape, self.found.targets
-        for block in self.entries.blocks(n_rows, max(1, self._entry_columns)):
-            yield block if targets is None else move_columns(block, targets, width)
+    def _blocks(self) -> Iterator[csr_array]:
+        return self.entries.blocks(self.found.shape[0], max(1, self._entry_columns))
 
-    def _move(self, places: Array, names: Array, groups: Array | None) -> None:
+    def _matrices(self) -> Iterator[csr_array]:
+        return (_in_columns(block, self.found) for block in self._blocks())
+
+    def _moved(self, places: Array, names: Array, groups: Array | None) -> ReadResult:
         earlier, shape = self.found.targets, (self.found.shape[0], len(names))
         targets = places if earlier is None else np.append(places, -1)[earlier]
-        self.found = replace(
+        return replace(
             self.found, shape=shape, feature_names=names, targets=targets, feature_groups=groups
         )
 
@@ -201,7 +209,15 @@ class Reading:
             else:
                 places = match_columns(self.found.columns, wanted)
             report_mismatch(self.name, given, wanted.names, places, self._column_sums()[1], kind)
-            self._move(places, wanted.names, wanted.groups)
+            if len(unknown := np.flatnonzero(places < 0)):
+                groups, others = (
+                    self.found.feature_groups,
+                    np.where(places < 0, (places < 0).cumsum() - 1, -1),
+                )
+                self.unknown = self._moved(
+                    others, given[unknown], None if groups is None else groups[unknown]
+                )
+            self.found = self._moved(places, wanted.names, wanted.groups)
         if wanted.groups is not None:
             self.found.feature_groups = wanted.groups
 
@@ -215,6 +231,7 @@ class Reading:
         allowed = np.flatnonzero((spread >= bounds[0]) & (spread <= bounds[1]))
         kept = np.sort(allowed[np.argsort(-spread[allowed], kind="stable")[:size]])
         if len(kept) == width:
+            self.recipe = replace(self.recipe, fewest_rows=int(np.ceil(bounds[0])))
             return
         if names is None:
             fault = "have no names, so new data could not be matched to those that are kept"
@@ -222,6 +239,9 @@ class Reading:
         if not len(kept):
             limits = f"min_df={least} and max_df={most}, of {n_rows:,} rows"
             raise ValueError(f"Nothing in {self.name} is within {limits}. Widen those limits.")
+        needed = spread[kept].min() if len(kept) < len(allowed) else np.ceil(bounds[0])
+        too_common = tuple(names[spread > bounds[1]]) or None
+        self.recipe = replace(self.recipe, fewest_rows=int(needed), too_common=too_common)
         places = np.full(width, -1)
         places[kept] = np.arange(len(kept))
         if (dropped := totals * (places < 0)).any():
@@ -235,13 +255,14 @@ class Reading:
                 f"{counted(emptied, 'row')}. The commonest are {listed(commonest, 8)}."
             )
         groups = self.found.feature_groups
-        self._move(places, names[kept], None if groups is None else groups[kept])
+        self.found = self._moved(places, names[kept], None if groups is None else groups[kept])
 
     def parts(self) -> Iterator[Counts]:
         found, start = self.found, 0
         names = pd.RangeIndex(found.shape[0]) if found.row_names is None else found.row_names
-        for matrix in self._matrices():
-            matrix.data = matrix.data.astype(np.int64, copy=False)
+        for block in self._blocks():
+            block.data = block.data.astype(np.int64, copy=False)
+            matrix = _in_columns(block, found)
             rows = slice(start, start := start + matrix.shape[0])
             labels = None if found.labels is None else found.labels[rows]
             metadata = None if found.metadata is None else found.metadata.iloc[rows]
@@ -250,4 +271,7 @@ class Reading:
             )
             part.embeddings = None if found.embeddings is None else found.embeddings[rows]
             part._recipe = self.recipe
+            if (unknown := self.unknown) is not None:
+                names_and_kinds = unknown.feature_names, None, None, None, unknown.feature_groups
+                part._unknown = Counts(_in_columns(block, unknown), *names_and_kinds)
             yield part

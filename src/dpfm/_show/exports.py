@@ -8,9 +8,11 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from dpfm._show.hierarchy import Factor, kind
+from dpfm._posterior import Posterior
+from dpfm._show.hierarchy import Factor, build_hierarchy, kind
 from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
+from dpfm._utils.notes import counted, listed
 
 _NOTEBOOK_ROWS = 8
 
@@ -109,3 +111,15 @@ def as_notebook_html(levels: list[list[Factor]], heading: str) -> str:
     return Template(asset("notebook.html")).substitute(
         heading=escaped(heading), sizes=sizes, rows="".join(map(row, shown))
     )
+
+
+def describe_update(posterior: Posterior) -> str:
+    """What the last update added."""
+    assert posterior.added is not None
+    n_rows, n_columns, topics = (posterior.added[own] for own in ("rows", "columns", "topics"))
+    names = posterior.column_names()[posterior.columns.size - n_columns :]
+    columns = counted(n_columns, "column") + f" ({listed(names, 5)})" * bool(n_columns)
+    lines = [f"Added {counted(n_rows, 'row')}, {columns} and {counted(len(topics), 'topic')}."]
+    if topics:
+        lines += [as_text([own for own in build_hierarchy(posterior)[0] if own.number in topics])]
+    return "\n".join(lines)

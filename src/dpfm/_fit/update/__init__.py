@@ -1,0 +1,1 @@
+"""Taking new rows into a fitted model, without the old ones."""

@@ -1,0 +1,126 @@
+"""An update: look for new themes, make room for them, and take each chain through the rows."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+from tqdm.auto import tqdm
+
+from dpfm._counts import Columns
+from dpfm._draws import Draw
+from dpfm._fit.burn_in import steps
+from dpfm._fit.burn_in.findings import Findings
+from dpfm._fit.phases import Phase, locate
+from dpfm._fit.run import require_room
+from dpfm._fit.update import novelty
+from dpfm._fit.update.growth import grown
+from dpfm._fit.update.window import UpdatingChain, Window
+from dpfm._native import Rows
+from dpfm._posterior import Posterior
+from dpfm._state import State
+from dpfm._utils.native import Array, stream_key
+
+_START = Phase("start", int(os.environ.get("NS", 8)), heat=(float(os.environ.get("H", 0.25)), 0))
+_SETTLING, _SAMPLING = (
+    Phase("settle", int(os.environ.get("NT", 4))),
+    10,
+)  # sweeps; the last may each store several draws
+
+
+def _free(posterior: Posterior, chain: int, layer: int) -> Array:
+    """The retired factors. One that has a name is kept for it."""
+    is_taken = posterior.chains[chain][-1].alive[layer]
+    names = posterior.given_names[layer] if posterior.given_names else [None]
+    return np.flatnonzero(~is_taken & np.array([own is None for own in names]))
+
+
+def _plant(state: State, seeds: novelty.Seeds, places: list[Array]) -> None:
+    """Bring retired factors to life, with the seeds' counts and ordinary parameters."""
+    parameters = state.parameters
+    state.counts[0][: len(seeds.counts), places[0]] += seeds.counts
+    for layer, (new, alive) in enumerate(zip(places, state.alive, strict=True)):
+        rates = parameters.backgrounds[layer : layer + 1] + [parameters.top_rates] * (
+            alive is state.alive[-1]
+        )
+        for values in (parameters.dispersions[layer], parameters.start_weights[layer], *rates):
+            values[new] = np.median(values[alive])
+        alive[new] = True
+        if layer:
+            cells = places[layer - 1], new[seeds.parents[layer - 1]]
+            state.counts[layer][cells] += state.n_rows
+            for links in state.links[layer - 1 : layer]:
+                links[places[layer - 1]] = links[:, new] = False
+                links[cells] = True
+
+
+def _steps(chain: UpdatingChain, old: list[Draw], new: list[Draw], threads: int) -> Iterator[None]:
+    """Each old draw gets the new rows of one sweep."""
+    phases = [_START, _SETTLING, Phase("sample", _SAMPLING)]
+    for iteration in range(1, sum(phase.length for phase in phases) + 1):
+        place = locate(phases, iteration)
+        chain.visit(steps.visit_at(place, chain), threads)
+        steps.conclude(place, [chain], Findings(), threads)
+        while place.phase is phases[-1] and len(new) < len(old) * place.done // _SAMPLING:
+            new.append(chain.added_to(old[len(new)]))
+        yield
+
+
+def _find_seeds(
+    posterior: Posterior, matrix: csr_array, n_known: int, keys: list[int], threads: int
+) -> list[novelty.Seeds]:
+    """For each chain; or none. The first ``n_known`` columns are the old model's."""
+    window, columns = Window(posterior.structure, matrix), posterior.columns
+    unseen = (np.arange(columns.size) >= n_known) * ((columns.recipe.fewest_rows or 1) - 1)
+    old = window.state(posterior.chains[0][-1], posterior.n_rows)
+    surplus = novelty.find_surplus(window, old, unseen, threads)
+    if not (n_topics := novelty.count_themes(window, surplus, threads)):
+        return []
+    return [novelty.seeds(window, surplus, n_topics, key, threads) for key in keys]
+
+
+def _pooled_lengths(old: Array, n_old: int, new: Array) -> Array:
+    """The quantiles of the old and the new rows' lengths together."""
+    lengths = np.append(old, new)
+    weights = np.append(np.full(len(old), n_old / len(old)), np.ones(len(new)))
+    order, levels = np.argsort(lengths, kind="stable"), (np.arange(len(old)) + 0.5) / len(old)
+    return lengths[order][np.searchsorted(weights[order].cumsum(), levels * weights.sum())]
+
+
+def updated(
+    old: Posterior, columns: Columns, matrix: csr_array, threads: int, is_hidden: bool | None
+) -> Posterior:
+    """``columns`` begin with the model's. ``matrix`` has the rows in those and in other blocks."""
+    n_chains, widths = len(old.chains), old.structure.widths
+    require_room((columns.size, *widths), 1, matrix.shape[0], matrix.nnz)
+    keys = [stream_key(old.seed, "update", old.n_rows, at) for at in range(n_chains)]
+    first = grown(replace(old, chains=[[old.mean_draw]]), columns, widths)
+    seeds = _find_seeds(first, matrix, old.columns.size, keys, threads)
+    lacking = np.zeros(len(widths), int)
+    for at, own in enumerate(seeds):
+        n_free = [len(_free(old, at, layer)) for layer in range(len(widths))]
+        lacking = np.maximum(lacking, np.subtract(own.sizes, n_free))
+    posterior = grown(old, columns, (lacking + widths).tolist())
+    window, chains = Window(posterior.structure, matrix), [list[Draw]() for _ in keys]
+    total = n_chains * (_START.length + _SETTLING.length + _SAMPLING)
+    with tqdm(total=total, unit="sweep", disable=is_hidden) as bar:
+        for at, draws in enumerate(posterior.chains):
+            state = window.state(Draw.average(draws), old.n_rows)
+            chain = UpdatingChain(window, state, keys[at], Rows(window.structure, window.matrix))
+            if seeds:
+                sizes = enumerate(seeds[at].sizes)
+                _plant(chain.state, seeds[at], [_free(posterior, at, own)[:n] for own, n in sizes])
+            for _ in _steps(chain, draws, chains[at], threads):
+                bar.update()
+    topics = np.flatnonzero(chains[0][-1].alive[0] & ~posterior.chains[0][-1].alive[0]).tolist()
+    lengths = matrix[:, : columns.size].sum(axis=1)
+    return replace(
+        posterior,
+        chains=chains,
+        n_rows=old.n_rows + matrix.shape[0],
+        row_lengths=_pooled_lengths(old.row_lengths, old.n_rows, lengths[lengths > 0]),
+        n_supported=old.n_supported and old.n_supported + len(topics),
+        stream=None,
+        added={"rows": len(lengths), "columns": columns.size - old.columns.size, "topics": topics},
+    )
