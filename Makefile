@@ -2,12 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := dev crosscheck anndata dask effects plot tables text
+EXTRAS := dev crosscheck anndata dask docs effects plot tables text
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
-.PHONY: test quick lint format demo picture packages portability sanitize clean
+.PHONY: test quick lint format docs demo picture packages portability sanitize clean
 
-test: lint
+test: lint docs
 	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 8
 
 # For use between commits: the same checks, without the tests that are marked slow.
@@ -28,12 +28,17 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/clang-format -i $(NATIVE)
 
+# The manual, in build/manual. A broken link or anchor fails the build.
+docs: $(VENV)/.dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 demo: $(VENV)/.built
 	mkdir -p build
 	$(BIN)/python -m dpfm demo --output build/demo.html
 
 picture: demo $(VENV)/.dev
-	$(BIN)/python tools/draw_picture.py build/demo.html docs/report.png
+	$(BIN)/python tools/draw_picture.py build/demo.html docs/pictures/report.png
+	$(BIN)/python -m tools.draw_walkthroughs
 
 packages:
 	PYTHON=$(PYTHON) tools/check_packages.sh

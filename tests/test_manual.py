@@ -4,6 +4,7 @@ They guard the released interface. The walk-throughs have tests of their own.
 """
 
 import re
+import runpy
 import warnings
 from pathlib import Path
 
@@ -67,6 +68,8 @@ def test_an_example_runs(example, given, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names, X = dict(given), given["X"]
     write_inputs(names["counts"])
+    if "posts.csv" in example:
+        runpy.run_path(str(ROOT / "examples/write_posts.py"))
     names["batches"] = [(X, names["y"])] if "clf" in example else [X]
     names["clf"] = dpfm.DPFMClassifier(8)
     with warnings.catch_warnings(action="ignore"):

@@ -16,11 +16,13 @@ from tests.processes import dpfm
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
+REAL_DATA = "## With real data"
 
 
-def follow(page, by_script=()):
+def follow(page, by_script=(), until=None):
     """The commands in ``by_script`` get a process of their own, which takes seconds to start."""
     text = (ROOT / "docs" / page).read_text()
+    text = text.partition(until)[0] if until else text
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
         with warnings.catch_warnings(action="ignore"):
             if language == "python":
@@ -36,8 +38,11 @@ def follow(page, by_script=()):
 
 
 def test_texts(tmp_path, monkeypatch):
+    pytest.importorskip("formulaic")
+    pytest.importorskip("matplotlib").use("agg")
     monkeypatch.chdir(tmp_path)
     follow("walkthrough-texts.md")
+    pytest.importorskip("matplotlib.pyplot").close("all")
     shares, labels = pd.read_csv("shares.csv"), pd.read_csv("labels.csv")
     assert list(shares.columns[:3]) == ["file", "my first topic", "topic1"]
     assert len(shares) == len(list(Path("new_texts").rglob("*.txt")))
@@ -71,14 +76,28 @@ def test_cells(tmp_path, monkeypatch):
     assert ((shares.topic3 > 0.5) == (cells.obs.subpop == "NK cell")).mean() > 0.95
 
 
+def test_comparing(tmp_path, monkeypatch):
+    pytest.importorskip("formulaic")
+    pytest.importorskip("matplotlib").use("agg")
+    monkeypatch.chdir(tmp_path)
+    follow("walkthrough-comparing.md", until=REAL_DATA)
+    pytest.importorskip("matplotlib.pyplot").close("all")
+    effects = pd.read_csv("parties.csv").sort_values("estimate")
+    assert "taxes" in effects.features.iloc[0]
+    assert "climate" in effects.features.iloc[-1]
+    assert (effects.q_value.iloc[[0, -1]] < 0.05).all()
+
+
 def patients_in(path):
     numbers = re.findall(r"(?<![\w.#+/])\d{5}(?![\w.+/])", Path(path).read_text())
     return set(numbers) & set(pd.read_csv("orders.csv", dtype=str).patient)
 
 
 def test_medications(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib").use("agg")
     monkeypatch.chdir(tmp_path)
     follow("walkthrough-medications.md", by_script=("evaluate", "report", "convert"))
+    pytest.importorskip("matplotlib.pyplot").close("all")
     groups = [{name for name, _ in top} for top in load("drugs.dpfm").top_features(4)]
     assert {"Warfarin", "Digoxin", "Amiodarone", "Diltiazem"} in groups
     assert pd.read_csv("conditions.csv", dtype=str).patient[0] == "02000"
