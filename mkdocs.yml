@@ -33,6 +33,7 @@ plugins:
             # Types are given in words, and `read` describes options that it takes as **options.
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             docstring_section_style: list
+            extensions: [tools/manual_docstrings.py]
             filters: ["!^_"]
             members_order: source
             show_bases: false

@@ -93,7 +93,7 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
-        if anchor:
+        if anchor and not anchor.startswith("dpfm."):  # `make docs` checks the generated ones
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [
                 re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings

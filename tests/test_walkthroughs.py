@@ -99,6 +99,7 @@ def test_medications(tmp_path, monkeypatch):
     follow("walkthrough-medications.md", by_script=("evaluate", "report", "convert"))
     pytest.importorskip("matplotlib.pyplot").close("all")
     groups = [{name for name, _ in top} for top in load("drugs.dpfm").top_features(4)]
+    assert [layer.active.sum() for layer in load("drugs.dpfm").layers_] == [7, 3]
     assert {"Warfarin", "Digoxin", "Amiodarone", "Diltiazem"} in groups
     assert pd.read_csv("conditions.csv", dtype=str).patient[0] == "02000"
     assert patients_in("drugs.html") == set()
