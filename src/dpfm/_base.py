@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from dpfm._archive import FORMAT_VERSION, as_tree, write_archive
 from dpfm._counts import Columns, as_names
 from dpfm._data.batch_marks import add_batches
-from dpfm._data.inputs import named, open_source
+from dpfm._data.inputs import all_rows, named, open_source
 from dpfm._data.passages import texts_of
 from dpfm._data.sources import InMemory, Source
 from dpfm._data.vector_block import vector_side
@@ -38,6 +38,7 @@ from dpfm._results import (
     rows,
     simulation,
     stability,
+    typical,
 )
 from dpfm._results.prediction import Predictor
 from dpfm._setting_uses import USES, fixed_settings, refuse_changed, refuse_unused
@@ -640,6 +641,36 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             Each factor's ``npmi``, ``umass``, ``exclusivity`` and whether it is ``active``.
         """
         return factors.topic_quality(self._posterior, X, n, layer)
+
+    def top_rows(
+        self, X: Any, topic: Any = None, n: int = 5, layer: int = 0
+    ) -> pd.DataFrame:
+        """A factor's most typical rows, each with the stretch of its text that shows it best.
+
+        Rows are ranked by share * tokens / (tokens + the median row's tokens), so neither the
+        shortest nor the longest win by their length. Of rows with equal counts, the first is given.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes. For quotes, `read` it with ``keep_text=True``.
+        topic : int, str or a list of them, optional
+            A factor's number or name. By default, every active one.
+        n : int, default=5
+            Rows for each factor.
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on.
+
+        Returns
+        -------
+        DataFrame
+            ``factor``, the row's ``position`` in ``X``, its name as ``row``, ``share``, ``tokens``,
+            and the ``words`` that carry the factor. With texts, those are the words of a ``quote``,
+            and ``spans`` has each one's start and end in it. Passages have a ``passage_number``.
+        """
+        counts = all_rows(self._columns, X)
+        predictor, texts = self._predictor("transform_sweeps"), typical.kept_texts(counts)
+        return typical.top_rows(predictor, counts, topic, n, layer, texts)
 
     def name_factors(self, names: Mapping[int, str | None], layer: int = 0) -> Self:
         """Name factors. Names are saved, and head the columns of results; a new `fit` drops them.

@@ -1,28 +1,35 @@
-"""The commands that show a model: topics, name, report and demo."""
+"""The commands that show a model: topics, rows, name, report and demo."""
 
 import argparse
 import sys
+import textwrap
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from dpfm._archive import read_archive
 from dpfm._cli.command import MODEL, argument, command, output, switch
 from dpfm._cli.covariates import CLUSTER, COVARIATES, given_covariates
 from dpfm._cli.demo_corpus import docstrings
+from dpfm._cli.editing import number_or_name
 from dpfm._cli.flags import add_input, given_options
 from dpfm._cli.inputs import input_files
-from dpfm._cli.output import print_summary, require_free_output, say, text_output
+from dpfm._cli.output import print_summary, require_free_output, say, text_output, write_rows
+from dpfm._counts import Counts
+from dpfm._data.passages import PLACE
 from dpfm._estimator import DPFM
 from dpfm._loading import load
 from dpfm._read import read
+from dpfm._results.quotes import pieces
 from dpfm._show.exports import as_text
-from dpfm._show.hierarchy import Factor, build_hierarchy, kind, roots
+from dpfm._show.hierarchy import Factor, build_hierarchy, joined, kind, roots
 from dpfm._utils.checks import whole_number
-from dpfm._utils.escaping import inert_frame
+from dpfm._utils.escaping import inert_frame, printable
+from dpfm._utils.notes import counted
 
 _FORMS = ("text", "csv", "dot", "json")
-_SCREENFUL = 60  # lines
+_SCREENFUL, _WIDTH = 60, 76  # lines, and characters
 
 
 def _first_trees(trees: list[Factor], n_trees: int | None) -> str:
@@ -79,6 +86,42 @@ def topics(arguments: argparse.Namespace) -> None:
         print(text.rstrip("\n"), file=file)
 
 
+def _read_rows(arguments: argparse.Namespace, model: Any, with_texts: bool) -> Counts:
+    kept = {"keep_text": True} if with_texts and model._columns.recipe.kind == "words" else {}
+    return read(arguments.input, like=model, **given_options(arguments) | kept)
+
+
+def _row_text(line: dict[str, Any]) -> str:
+    place = f", passage {line[PLACE]}" if PLACE in line else ""
+    size = f"{line['share']:.0%} of {counted(line['tokens'], 'token')}"
+    text = "**".join(pieces(line["quote"], line["spans"])) if "quote" in line else None
+    shown = textwrap.wrap(printable(joined(line["words"]) if text is None else text), _WIDTH)
+    return "\n    ".join([printable(f"  row {line['row']}{place}: {size}"), *shown])
+
+
+@command(
+    MODEL,
+    partial(add_input, for_training=False),
+    argument("--topic", "numbers or names (default: all)", "N", nargs="+", type=number_or_name),
+    argument("-n --n-rows", "of each factor", "N", default=5),
+    argument("--layer", "0 for topics, 1 for meta-topics", default=0),
+    output(".csv, .tsv, .json or .jsonl (default: print text)"),
+)
+def rows(arguments: argparse.Namespace) -> None:
+    """Print each topic's most typical rows, and quote their texts with its **words** marked."""
+    require_free_output(arguments.output, *input_files(arguments))
+    model, n = load(arguments.model), whole_number("--n-rows", arguments.n_rows, 1)
+    layer = model._posterior.layer_number(arguments.layer, "--layer")
+    best = model.top_rows(_read_rows(arguments, model, True), arguments.topic, n, layer)
+    if arguments.output or arguments.json:
+        return write_rows(arguments, [best])
+    factors = {own.number: own for own in build_hierarchy(model._posterior)[layer]}
+    with text_output(None) as file:
+        for number, lines in best.groupby("factor", sort=False):
+            heading = f"{factors[number].title}{factors[number].mark}: {factors[number].words()}"
+            print(heading, *map(_row_text, lines.to_dict("records")), "", sep="\n", file=file)
+
+
 @command(
     MODEL,
     argument("names", "an empty name removes it", "NUMBER=NAME", nargs="+"),
@@ -112,11 +155,8 @@ def name(arguments: argparse.Namespace) -> None:
 def report(arguments: argparse.Namespace) -> None:
     """Write a model as one HTML page. With INPUT, it has coherence and typical rows too."""
     require_free_output(arguments.output, arguments.covariates, *input_files(arguments))
-    model, counts = load(arguments.model), None
-    if arguments.input:
-        has_texts = arguments.row_text and model._columns.recipe.kind == "words"
-        options = given_options(arguments) | ({"keep_text": True} if has_texts else {})
-        counts = read(arguments.input, like=model, **options)
+    model = load(arguments.model)
+    counts = _read_rows(arguments, model, arguments.row_text) if arguments.input else None
     model.report(
         arguments.output,
         counts,

@@ -11,24 +11,22 @@ import numpy as np
 
 from dpfm import quality
 from dpfm._counts import Columns, Counts
-from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows
-from dpfm._data.matching import as_text
+from dpfm._data.passages import PLACE
 from dpfm._posterior import Posterior
-from dpfm._results import convergence, decisions, intervals, stability
+from dpfm._results import convergence, decisions, intervals, quotes, stability, typical
 from dpfm._results.factors import top
 from dpfm._results.prediction import Predictor
 from dpfm._show.exports import asset
 from dpfm._show.hierarchy import Factor, build_hierarchy, joined
 from dpfm._utils.files import PathLike, replacing
-from dpfm._utils.native import Array
 from dpfm._version import __version__
 
 _SHOWN = 15  # features of a factor
 _SEARCHED = 50
 _LINKS = 24  # of a factor, in each direction
 _TYPICAL_ROWS = 5
-_EXCERPT = 240  # characters
+_LONGEST_NAME = 240  # characters
 _TRACE_POINTS = 300
 _SCRIPTS = ("elements.js", "overview.js", "factor.js", "fit.js", "compare.js", "main.js")
 
@@ -48,26 +46,24 @@ class ShownRows:
                 raise ValueError("Rows can be shown only if the data are given.")
             return None
         counts = all_rows(columns, X)
-        if texts is True and "text" in counts.metadata:
-            texts = counts.metadata["text"]
+        if texts is True:
+            texts = typical.kept_texts(counts) or True
         if isinstance(texts, bool | None):
             return cls(counts, show_names, bool(texts))
         if isinstance(texts, str) or len(texts := list(texts)) != len(counts):
             raise ValueError(f"row_text must be True, or a text for each of {len(counts):,} rows.")
         return cls(counts, show_names, texts)
 
-    def describe(self, row: int, names: Array) -> dict[str, Any]:
-        own = self.counts.matrix[[row]]
-        entry: dict[str, Any] = {"tokens": int(own.sum())}
+    def describe(self, line: dict[Any, Any]) -> dict[str, Any]:
+        """What may be said of a line of `top_rows`. Every second piece of its text is marked."""
+        entry = {name: line[name] for name in ("position", "tokens")}
         if self.show_names and self.counts.row_names is not None:
-            entry["name"] = str(self.counts.row_names[row])[:_EXCERPT]
+            entry |= {"name": str(line["row"])[:_LONGEST_NAME], "passage": line.get(PLACE)}
         if self.texts is True:
-            text = joined(list(names[own.indices[top(own.data, _SHOWN)]]))
+            entry["text"] = [joined(line["words"])[: quotes.LENGTH]]
         elif self.texts is not False:
-            text = " ".join(as_text(self.texts[row]).split())
-        else:
-            return entry
-        return entry | {"text": text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"}
+            entry["text"] = quotes.pieces(line["quote"], line["spans"])
+        return entry | {"share": _short(line["share"])}
 
 
 def _short(value: float) -> float | None:
@@ -120,7 +116,7 @@ def _factors(
     ends = intervals.weight_intervals(posterior, cells[:, 0], cells[:, 1], 0.9)
     for (*_, entry), at in zip(shown, where.ravel(), strict=True):
         entry += map(_short, ends[:, at])
-    return layers, [name[:_EXCERPT] for name in posterior.column_names()[list(places)]]
+    return layers, [name[:_LONGEST_NAME] for name in posterior.column_names()[list(places)]]
 
 
 def _add_classes(posterior: Posterior, topics: list[dict[str, Any]]) -> list[str]:
@@ -136,26 +132,15 @@ def _add_classes(posterior: Posterior, topics: list[dict[str, Any]]) -> list[str
     return [str(label) for label in classes]
 
 
-def _add_rows(
-    predictor: Predictor, layers: list[list[dict[str, Any]]], rows: ShownRows
-) -> dict[int, Any]:
-    matrix, names = rows.counts.matrix, predictor.posterior.column_names()
-    filled = np.flatnonzero(np.diff(matrix.indptr))
-    whole = marked(matrix, predictor.posterior.columns, rows.counts)
-    described: dict[int, Any] = {}
-    if not len(filled):
-        raise ValueError("X has no counts in the model's columns.")
+def _add_rows(predictor: Predictor, layers: list[list[dict[str, Any]]], rows: ShownRows) -> None:
+    texts = None if isinstance(rows.texts, bool) else rows.texts
     for level, factors in enumerate(layers):
-        numbers = [factor["number"] for factor in factors]
-        coherence = quality.coherence(predictor.posterior.projected(level)[numbers], matrix)
-        shares = predictor.describe(whole[filled], level)
+        best = typical.top_rows(predictor, rows.counts, None, _TYPICAL_ROWS, level, texts)
+        weights = predictor.posterior.projected(level)[[factor["number"] for factor in factors]]
+        coherence = quality.coherence(weights, rows.counts.matrix)
         for factor, npmi in zip(factors, coherence, strict=True):
-            own = shares[:, factor["number"]]
-            best = top(own, _TYPICAL_ROWS)
-            factor["coherence"] = _short(npmi)
-            factor["rows"] = [[int(filled[at]), _short(own[at])] for at in best]
-            described |= {row: rows.describe(row, names) for row, _ in factor["rows"]}
-    return described
+            lines = best[best.factor == factor["number"]].to_dict("records")
+            factor |= {"coherence": _short(npmi), "rows": list(map(rows.describe, lines))}
 
 
 def _fit(posterior: Posterior) -> dict[str, Any]:
@@ -208,6 +193,8 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
             entry["doubtful"] = bool(
                 own.is_doubtful or is_fleeting or posterior.has_structure is False
             )
+    if rows:
+        _add_rows(predictor, layers, rows)
     return {
         "version": __version__,
         "shape": [posterior.n_rows, posterior.columns.size],
@@ -217,7 +204,6 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
         "shown": _SHOWN,
         "features": features,
         "classes": _add_classes(posterior, layers[0]),
-        "rows": _add_rows(predictor, layers, rows) if rows else None,
         "layers": layers,
         "fit": _fit(posterior),
     }

@@ -60,17 +60,20 @@ function classPanel(factor) {
 }
 
 function rowPanel(factor) {
-  const item = ([position, share]) => {
-    const row = model.rows[position];
-    return html(
+  const item = (row) =>
+    html(
       "li",
       {},
-      html("strong", {}, row.name === undefined ? `Row ${position}` : html("bdi", {}, row.name)),
-      html("span", { class: "quiet" }, ` · ${percent(share)} of ${counted(row.tokens, "token")}`),
-      row.text && html("div", { dir: "auto" }, row.text),
+      html("strong", {}, row.name === undefined ? `Row ${row.position}` : html("bdi", {}, row.name)),
+      html(
+        "span",
+        { class: "quiet" },
+        Number.isInteger(row.passage) && ` · passage ${row.passage}`,
+        ` · ${percent(row.share)} of ${counted(row.tokens, "token")}`,
+      ),
+      row.text && html("div", { dir: "auto" }, row.text.map((piece, at) => (at % 2 ? html("mark", {}, piece) : piece))),
     );
-  };
-  const isNamed = model.rows[factor.rows[0][0]].name !== undefined;
+  const isNamed = factor.rows[0].name !== undefined;
   return panel(
     html("h3", {}, "Most typical rows"),
     !isNamed && quiet("By their position in the data, from 0."),
