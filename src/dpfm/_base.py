@@ -41,6 +41,7 @@ from dpfm._results import (
     stability,
     typical,
 )
+from dpfm._results.edit_file import EditFile
 from dpfm._results.prediction import Predictor
 from dpfm._setting_uses import USES, fixed_settings, refuse_changed, refuse_unused
 from dpfm._settings import UNSAVED, LearningRate, Settings, setting
@@ -643,9 +644,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         """
         return factors.topic_quality(self._posterior, X, n, layer)
 
-    def top_rows(
-        self, X: Any, topic: Any = None, n: int = 5, layer: int = 0
-    ) -> pd.DataFrame:
+    def top_rows(self, X: Any, topic: Any = None, n: int = 5, layer: int = 0) -> pd.DataFrame:
         """A factor's most typical rows, each with the stretch of its text that shows it best.
 
         Rows are ranked by share * tokens / (tokens + the median row's tokens), so neither the
@@ -672,6 +671,21 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         counts = all_rows(self._columns, X)
         predictor, texts = self._predictor("transform_sweeps"), typical.kept_texts(counts)
         return typical.top_rows(predictor, counts, topic, n, layer, texts)
+
+    def apply_edits(self, path: PathLike) -> Self:
+        """Apply all the names, merges and drops that were marked in a `report`, or else none.
+
+        Parameters
+        ----------
+        path : path
+            The file that the page downloaded. One for another fit, or for other topics, is refused.
+
+        Returns
+        -------
+        self
+        """
+        self._fitted = EditFile.read(path).apply(self._posterior)
+        return self
 
     def name_factors(self, names: Mapping[int, str | None], layer: int = 0) -> Self:
         """Name factors. Names are saved, and head the columns of results; a new `fit` drops them.

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from dpfm import _native
 
-from dpfm._cli import fitting, showing, applying, effects  # noqa: F401  # isort: skip
+from dpfm._cli import fitting, showing, editing, applying, effects  # noqa: F401  # isort: skip
 from dpfm._cli.command import COMMANDS
 from dpfm._cli.flags import with_flag_names
 from dpfm._cli.output import drop_unwritable, say

@@ -39,3 +39,5 @@ def output(text: str, metavar: str = "FILE", **more: Any) -> Declaration:
 
 MODEL = argument("model", "a file that `dpfm fit` wrote", "MODEL")
 SCHEDULER = argument("--scheduler", "run on this Dask cluster", "ADDRESS")
+LAYER = argument("--layer", "0 for topics, 1 for meta-topics", default=0)
+TOPICS: dict[str, Any] = {"nargs": "+", "type": lambda own: int(own) if own.isdecimal() else own}

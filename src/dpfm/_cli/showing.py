@@ -1,4 +1,4 @@
-"""The commands that show a model: topics, rows, name, report and demo."""
+"""The commands that show a model: topics, rows, report and demo."""
 
 import argparse
 import sys
@@ -8,11 +8,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from dpfm._archive import read_archive
-from dpfm._cli.command import MODEL, argument, command, output, switch
+from dpfm._cli.command import LAYER, MODEL, TOPICS, argument, command, output, switch
 from dpfm._cli.covariates import CLUSTER, COVARIATES, given_covariates
 from dpfm._cli.demo_corpus import docstrings
-from dpfm._cli.editing import number_or_name
 from dpfm._cli.flags import add_input, given_options
 from dpfm._cli.inputs import input_files
 from dpfm._cli.output import print_summary, require_free_output, say, text_output, write_rows
@@ -102,9 +100,9 @@ def _row_text(line: dict[str, Any]) -> str:
 @command(
     MODEL,
     partial(add_input, for_training=False),
-    argument("--topic", "numbers or names (default: all)", "N", nargs="+", type=number_or_name),
+    argument("--topic", "numbers or names (default: all)", "TOPIC", action="extend", **TOPICS),
     argument("-n --n-rows", "of each factor", "N", default=5),
-    argument("--layer", "0 for topics, 1 for meta-topics", default=0),
+    LAYER,
     output(".csv, .tsv, .json or .jsonl (default: print text)"),
 )
 def rows(arguments: argparse.Namespace) -> None:
@@ -120,25 +118,6 @@ def rows(arguments: argparse.Namespace) -> None:
         for number, lines in best.groupby("factor", sort=False):
             heading = f"{factors[number].title}{factors[number].mark}: {factors[number].words()}"
             print(heading, *map(_row_text, lines.to_dict("records")), "", sep="\n", file=file)
-
-
-@command(
-    MODEL,
-    argument("names", "an empty name removes it", "NUMBER=NAME", nargs="+"),
-    argument("--layer", "0 for topics, 1 for meta-topics", default=0),
-)
-def name(arguments: argparse.Namespace) -> None:
-    """Name factors, and save the names in the model."""
-    names = {}
-    for pair in arguments.names:
-        number, sign, text = pair.partition("=")
-        if not sign or not number.strip().isdecimal():
-            raise ValueError(f"{pair!r} is not of the form NUMBER=NAME, such as 3=cars.")
-        names[int(number)] = text.strip() or None
-    if "run" in read_archive(arguments.model):
-        raise ValueError(f"{arguments.model} is a checkpoint. Name the finished model's factors.")
-    load(arguments.model).name_factors(names, arguments.layer).save(arguments.model)
-    print_summary(arguments, {"model": arguments.model, "named": len(names)})
 
 
 @command(

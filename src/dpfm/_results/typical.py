@@ -12,20 +12,22 @@ from dpfm._data.passages import PLACE
 from dpfm._data.vector_block import with_vectors
 from dpfm._native import row_hashes
 from dpfm._posterior import Posterior
+from dpfm._results.editing import factor_number
 from dpfm._results.factors import ranking, top
 from dpfm._results.prediction import Predictor
 from dpfm._results.quotes import find_words, quote
 from dpfm._utils.checks import whole_number
 from dpfm._utils.native import Array
 
-_OWN = 0.8  # of what sets a factor apart from the corpus, the part that its own words make up
+# A factor's own words make up this part of what sets it apart from the corpus, or are this many.
+_OWN, _MOST_OWN = 0.8, 40
 _WORDS = 10  # of a row without a text
 
 
 def _own_words(distinctiveness: Array) -> Array:
     """A weight for each column; 0 for others' words. The root lets several outweigh the first."""
     ranked = np.sort(distinctiveness.clip(0))[::-1]
-    least = ranked[np.searchsorted(ranked.cumsum(), _OWN * ranked.sum())]
+    least = ranked[min(ranked.cumsum().searchsorted(_OWN * ranked.sum()), _MOST_OWN - 1)]
     return np.sqrt(distinctiveness * (distinctiveness >= max(least, 1e-12)))
 
 
@@ -33,13 +35,10 @@ def _numbers(posterior: Posterior, topic: Any, layer: int) -> list[int]:
     active = posterior.layers[layer].active
     if topic is None:
         return [*np.flatnonzero(active).tolist()]
-    names, numbers = list(posterior.factor_names(layer)), []
-    for own in topic if np.ndim(topic) else [topic]:
-        if isinstance(own, str) and own not in names:
-            raise ValueError(f"No factor of layer {layer} is named {own!r}.")
-        numbers.append(names.index(own) if isinstance(own, str) else own)
-        if not active[whole_number("topic", numbers[-1], 0, len(active) - 1)]:
-            raise ValueError(f"Factor {own!r} is not active, so no row is typical of it.")
+    given = topic if np.ndim(topic) else [topic]
+    numbers = [factor_number(posterior, own, layer) for own in given]
+    if idle := [own for own in numbers if not active[own]]:
+        raise ValueError(f"Factor {idle[0]} is not active: it is surplus, merged or dropped.")
     return numbers
 
 

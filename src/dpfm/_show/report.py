@@ -15,6 +15,7 @@ from dpfm._data.inputs import all_rows
 from dpfm._data.passages import PLACE
 from dpfm._posterior import Posterior
 from dpfm._results import convergence, decisions, intervals, quotes, stability, typical
+from dpfm._results.edit_file import fingerprint
 from dpfm._results.factors import top
 from dpfm._results.prediction import Predictor
 from dpfm._show.exports import asset
@@ -28,7 +29,7 @@ _LINKS = 24  # of a factor, in each direction
 _TYPICAL_ROWS = 5
 _LONGEST_NAME = 240  # characters
 _TRACE_POINTS = 300
-_SCRIPTS = ("elements.js", "overview.js", "factor.js", "fit.js", "compare.js", "main.js")
+_SCRIPTS = ("elements", "marks", "overview", "factor", "fit", "compare", "main")
 
 
 @dataclass
@@ -195,8 +196,11 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
             )
     if rows:
         _add_rows(predictor, layers, rows)
+    dropped = posterior.layers[0].prevalence[list(posterior.dropped)]
     return {
         "version": __version__,
+        "fingerprint": fingerprint(posterior),
+        "dropped": [len(dropped), _short(dropped.sum())],
         "shape": [posterior.n_rows, posterior.columns.size],
         "widths": list(posterior.structure.widths),
         "link": posterior.structure.link,
@@ -215,7 +219,7 @@ def _digest(text: str) -> str:
 
 def _render(summary: dict[str, Any]) -> bytes:
     """The page's policy lets only its own script and style run, and forbids every request."""
-    script, style = "\n".join(map(asset, _SCRIPTS)), asset("report.css")
+    script, style = "\n".join(asset(f"{own}.js") for own in _SCRIPTS), asset("report.css")
     data = json.dumps(summary, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     page = Template(asset("report.html")).substitute(
         script=script,

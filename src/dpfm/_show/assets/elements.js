@@ -48,10 +48,19 @@ const panel = (...contents) => html("section", { class: "panel" }, contents);
 const largest = model.layers.map((factors) => factors.reduce((most, own) => Math.max(most, own.prevalence), 0));
 const relativeSize = (factor) => factor.prevalence / largest[factor.layer];
 
+// It follows the pending marks.
 function title(factor) {
-  const own = `${kind(factor.layer)} ${factor.number}`;
-  const named = factor.name === null ? own : [`${own}: `, html("bdi", {}, factor.name)];
-  return [named, factor.doubtful && [" ", html("span", { class: "doubtful" }, "doubtful")]];
+  const node = html("span", { class: "live" });
+  node.redraw = () => {
+    const [name, pending] = [nameOf(factor), pendingMark(factor)];
+    node.replaceChildren(`${kind(factor.layer)} ${factor.number}`);
+    return filled(node, {}, [
+      name !== null && [": ", html("bdi", {}, name)],
+      factor.doubtful && [" ", html("span", { class: "doubtful" }, "doubtful")],
+      pending && [" ", html("span", { class: "pending" }, pending)],
+    ]);
+  };
+  return node.redraw();
 }
 
 const leadingFeatures = (factor, size) => factor.relevant.slice(0, size).map(([at]) => model.features[at]);

@@ -99,6 +99,7 @@ function factorPage(factor) {
   return [
     html("a", { class: "back", href: "#/" }, "← Overview"),
     html("div", {}, heading(title(factor)), quiet(facts.join(" · "))),
+    markControls(factor),
     factor.doubtful && html("p", { class: "warning" }, doubt(factor)),
     html("div", { class: "columns" }, columns.map((panels) => html("div", { class: "column" }, panels))),
   ];

@@ -66,10 +66,11 @@ function start() {
   });
   addEventListener("keydown", (event) => {
     if (event.target === search && event.key === "Enter") view.querySelector("a")?.focus();
-    else if (event.target !== search && event.key === "/") search.focus();
+    else if (!event.target.matches("input, select") && event.key === "/") search.focus();
     else return;
     event.preventDefault();
   });
+  drawTray();
   showCurrent();
 }
 

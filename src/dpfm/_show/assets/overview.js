@@ -78,6 +78,11 @@ function entryCard(factor, names = leadingFeatures(factor, 8), isMarked = undefi
   );
 }
 
+function droppedNote() {
+  const [number, share] = model.dropped;
+  return number > 0 && ` Dropped ${counted(number, "topic")}, which held ${percent(share)} of the tokens.`;
+}
+
 function overview(layer) {
   const themesFirst = (left, right) => left.doubtful - right.doubtful || right.divergence - left.divergence;
   const factors = layer ? model.layers[layer].toSorted(themesFirst) : model.layers[layer];
@@ -91,7 +96,7 @@ function overview(layer) {
     ? " The stable ones lead; those marked doubtful seldom come back under another seed."
     : "";
   return [
-    html("div", {}, heading(counted(factors.length, noun(layer))), quiet(guide + doubts), quiet(model.fit.size)),
+    html("div", {}, heading(counted(factors.length, noun(layer))), quiet(guide + doubts), quiet(model.fit.size, droppedNote())),
     model.fit.hasStructure === false && html("p", { class: "warning" }, NO_STRUCTURE),
     paged(factors, draw, { class: layer > 1 ? "cards deep" : "cards" }),
     alone.length > 0 && html("h3", {}, "On their own"),
@@ -109,7 +114,7 @@ function searchResults(query) {
   const found = model.layers.flat().flatMap((factor) => {
     const features = [...factor.heaviest, ...factor.relevant];
     const scores = terms.map((term) => {
-      if (factor.name !== null && fold(factor.name).includes(term)) return 100;
+      if (fold(nameOf(factor) ?? "").includes(term)) return 100;
       const holding = features.filter(([at]) => foldedFeatures[at].includes(term));
       return Math.max(0, ...holding.map(([at, weight]) => weight * (foldedFeatures[at] === term ? 10 : 1)));
     });
