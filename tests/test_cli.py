@@ -172,7 +172,10 @@ def test_the_version_names_the_instruction_set_and_threads():
 
 @pytest.mark.parametrize(
     "command",
-    ["fit", "topics", "name", "report", "demo", "transform", "predict", "evaluate", "convert"],
+    [
+        *("fit", "topics", "rows", "name", "edit", "report", "demo"),
+        *("transform", "predict", "evaluate", "convert"),
+    ],
 )
 def test_help(run, command):
     assert "--json" in run(f"{command} --help").out

@@ -33,6 +33,7 @@ def folder(tmp_path_factory):
     "command",
     [
         *(f"topics m.dpfm --format {form}" for form in ("text", "csv", "dot", "json")),
+        "rows m.dpfm t.csv",
         "transform m.dpfm t.csv",
         "predict m.dpfm t.csv --probabilities",
         "effects m.dpfm t.csv --by label",

@@ -1,9 +1,11 @@
 import shutil
+from copy import deepcopy
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from dpfm import DPFM, read
+from dpfm import DPFM, Counts, read
 from tests.show.conftest import HOSTILE
 
 pytestmark = pytest.mark.slow
@@ -130,4 +132,61 @@ def test_rows_enter_only_when_asked(tmp_path):
     for names, text in np.ndindex(2, 2):
         model.report(path, counts, row_names=bool(names), row_text=bool(text))
         page = path.read_text()
-        assert ("patient-" in page, "AND dogs, secret" in page) == (names, text)
+        assert ("patient-" in page, "secret" in page) == (names, text)
+
+
+def test_quotes_are_marked_and_stay_text(visit, X):
+    names = [f"word{at}" for at in range(X.shape[1])]
+    model = DPFM((4, 2), max_iter=10, merge_duplicates=False).fit(X, feature_names=names)
+    texts = [" ".join([HOSTILE[1], *np.take(names, row.nonzero())[0]]) for row in X.toarray()]
+    counts = Counts(X, names, metadata=pd.DataFrame({"text": texts}))
+    page = visit(model, counts, row_text=True)
+    for layer in (0, 1):
+        page.evaluate(f"location.hash = '#/factor/{layer}/0'")
+        arrives(page, ["Topic 0", "Meta-topic 0"][layer])
+        best = model.top_rows(counts, 0, layer=layer)
+        assert page.locator(".typical div").all_text_contents() == best.quote.tolist()
+        assert page.locator(".typical mark").all_text_contents() == best.words.sum() != []
+
+
+def test_marking_by_keyboard(visit, named, tmp_path):
+    model = deepcopy(named)
+    topics = model.layers_[0]
+    unnamed = topics.active & (topics.prevalence < topics.prevalence.max())
+    first, second, third, fourth = np.flatnonzero(unnamed)[:4]
+    page, text = visit(model), "a/<img src=x>"
+
+    def mark(number, *keys, layer=0, name=""):
+        page.evaluate(f"location.hash = '#/factor/{layer}/{number}'")
+        page.locator("h2:focus", has_text=f"opic {number}").wait_for()
+        page.keyboard.press("Tab")
+        page.keyboard.type(name)
+        for key in keys:
+            page.keyboard.press(key)
+
+    mark(first, name=text)
+    mark(second, name=text)
+    assert page.locator("text=Download the marks").is_disabled()
+    page.press("text=Merge them", "Enter")
+    assert f"to merge with {first}" in page.inner_text("h2") and text in page.inner_text("h2")
+    mark(third, "Tab", "Tab", "Tab", "Enter")
+    mark(fourth, "Tab", "End", "Tab", "Enter")
+    assert "to merge" in page.inner_text("h2")
+    page.reload()
+    page.press("summary", "Enter")
+    page.press(f"[aria-label^='Undo: Merge topic {fourth} ']", "Enter")
+    assert "to merge" not in page.inner_text("h2") and page.locator("img").count() == 0
+    parent = model.layers_[1].prevalence.argmax()
+    mark(parent, "Control+a", "Delete", layer=1)
+    with page.expect_download() as started:
+        page.press("text=Download the marks", "Enter")
+    started.value.save_as(tmp_path / "edits.json")
+
+    model.apply_edits(tmp_path / "edits.json")
+    (kept,) = (own for own in (first, second) if model.layers_[0].active[own])
+    assert model.get_feature_names_out()[kept] == text
+    assert model._posterior.dropped == (third,) and not model._posterior.given_name(1, parent)
+    assert model.layers_[0].active.sum() == topics.active.sum() - 2
+    page = visit(model)
+    assert "Dropped 1 topic, which held" in page.inner_text("main")
+    assert page.locator("#marks").is_hidden()

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dpfm._posterior import Posterior
 from dpfm._results import editing
@@ -28,9 +29,10 @@ class EditFile:
     @classmethod
     def read(cls, path: PathLike) -> "EditFile":
         try:
-            match {"merge": [], "drop": [], "names": []} | json.loads(Path(path).read_bytes()):
+            given = json.loads(Path(path).read_bytes())
+            match {"merge": [], "drop": [], "names": []} | given:
                 case {"model": str(model), "merge": [*merges], "drop": [*drops], **rest}:
-                    layers = rest.pop("names")
+                    layers: Any = rest.pop("names")
                     names = [{int(at): name for at, name in own.items()} for own in layers]
                     if not rest:
                         return cls(path, model, merges, drops, names)

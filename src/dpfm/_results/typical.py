@@ -19,16 +19,15 @@ from dpfm._results.quotes import find_words, quote
 from dpfm._utils.checks import whole_number
 from dpfm._utils.native import Array
 
-# A factor's own words make up this part of what sets it apart from the corpus, or are this many.
-_OWN, _MOST_OWN = 0.8, 40
+_OWN, _FAINTEST = 40, 0.01  # a factor's most distinctive words, if they reach this of the first
 _WORDS = 10  # of a row without a text
 
 
 def _own_words(distinctiveness: Array) -> Array:
     """A weight for each column; 0 for others' words. The root lets several outweigh the first."""
-    ranked = np.sort(distinctiveness.clip(0))[::-1]
-    least = ranked[min(ranked.cumsum().searchsorted(_OWN * ranked.sum()), _MOST_OWN - 1)]
-    return np.sqrt(distinctiveness * (distinctiveness >= max(least, 1e-12)))
+    ranked = distinctiveness[top(distinctiveness, _OWN)]
+    least = max(ranked[-1], _FAINTEST * ranked[0], 1e-12)
+    return np.sqrt(np.where(distinctiveness >= least, distinctiveness, 0))
 
 
 def _numbers(posterior: Posterior, topic: Any, layer: int) -> list[int]:
