@@ -24,7 +24,8 @@ def _bare(letter: str) -> str:
 def _located(terms: list[str], text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each of a text's terms, which come in its order."""
     table = {ord(own): _bare(own) for own in set(text).union(*set(terms))}
-    origins = np.repeat(np.arange(len(text) + 1), [*(len(table[ord(own)]) for own in text), 1])
+    sizes = {chr(code): len(own) for code, own in table.items()}
+    origins = np.repeat(np.arange(len(text) + 1), [*map(sizes.__getitem__, text), 1])
     bare, at = text.translate(table), 0
     for term in terms:
         found = []
