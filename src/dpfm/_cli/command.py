@@ -45,3 +45,5 @@ COVARIATES = argument(
     "FILE",
 )
 CLUSTER = argument("--cluster", "a covariate, such as the author, whose rows go together", "NAME")
+LAYER = argument("--layer", "0 for topics, 1 for meta-topics", default=0)
+TOPICS: dict[str, Any] = {"nargs": "+", "type": lambda own: int(own) if own.isdecimal() else own}
