@@ -4,6 +4,7 @@ A theme is new if its columns are commoner in the new rows than any use of the o
 them. More rows of the old kind have no such columns, however few topics the model has.
 """
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -91,14 +92,16 @@ def find_surplus(window: Window, old: State, unseen: Array, threads: int) -> Sur
     return Surplus((independent > even) & (deviances > limit), 1 - expected / found.clip(expected))
 
 
-def count_themes(window: Window, surplus: Surplus, threads: int) -> int:
-    """Risen columns make a theme only if rows have them together."""
+def count_topics(window: Window, surplus: Surplus, fewest_rows: float, threads: int) -> int:
+    """Risen columns make a topic only if rows have them together, and ``fewest_rows`` for each."""
     risen = window.matrix[:, np.flatnonzero(surplus.has_risen)]
     if (np.diff(risen.indptr) > 1).sum() < 2:
         return 0
+    densities = risen.sum(axis=1) / window.matrix.sum(axis=1).clip(1)
+    most = min(_MOST_TOPICS, ceil(densities.sum() ** 2 / (densities**2).sum() / fewest_rows))
     kinds = window.structure.block_numbers()[np.flatnonzero(surplus.has_risen)]
-    risen = distinct_rows([risen], _MOST_ENTRIES)
-    return min(find_signal(risen, kinds, _MOST_TOPICS, threads).n_topics, _MOST_TOPICS)
+    found = find_signal(distinct_rows([risen], _MOST_ENTRIES), kinds, most, threads)
+    return min(found.n_topics, most)
 
 
 def seeds(window: Window, surplus: Surplus, n_topics: int, key: int, threads: int) -> Seeds:

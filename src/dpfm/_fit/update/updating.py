@@ -75,7 +75,11 @@ def _find_seeds(
     unseen = (np.arange(columns.size) >= n_known) * ((columns.recipe.fewest_rows or 1) - 1)
     old = window.state(posterior.chains[0][-1], posterior.n_rows)
     surplus = novelty.find_surplus(window, old, unseen, threads)
-    if not (n_topics := novelty.count_themes(window, surplus, threads)):
+    # A model that has fewer topics than its rows showed gets new ones that are as broad as those.
+    n_old = posterior.chains[0][-1].alive[0].sum()
+    is_broad = posterior.n_supported is None or posterior.n_supported > posterior.structure.widths[0]
+    fewest_rows = posterior.n_rows / n_old if is_broad else 1
+    if not (n_topics := novelty.count_topics(window, surplus, fewest_rows, threads)):
         return []
     return [novelty.seeds(window, surplus, n_topics, key, threads) for key in keys]
 
