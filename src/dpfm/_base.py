@@ -27,7 +27,7 @@ from dpfm._fit.stream import Stream, Watcher, open_batch
 from dpfm._native import thread_count
 from dpfm._posterior import Layer, Posterior
 from dpfm._read import read
-from dpfm._read.keyword_columns import keyword_columns
+from dpfm._read.keywords import keyword_columns
 from dpfm._results import (
     contrasts,
     convergence,

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from dpfm import read
-from dpfm._read.keyword_columns import keyword_columns
-from dpfm._read.keywords import read_keywords
+from dpfm._read.keywords import keyword_columns, read_keywords
 from tests.read.helpers import read_noting, saved
 
 TEXTS = pd.Series(["owls", "wrens", "larks", "owls"], pd.Index(list("wxyz"), name="id"))
@@ -21,6 +20,7 @@ LABELS = ["b", None, "a, c", "b"]
         ("l.csv", 'b\n""\n"a, c"\nb\n'),
         ("l.csv", 'label\nb\n""\n"a, c"\nb\n'),
         ("l.csv", 'arm\n\nb\n\n#N/A\n\n"a, c"\n\nb\n'),
+        ("l.csv", ',b\n""\n,"a, c"\n,b\n'),
         ("l.csv", 'b,\nNA,\n"a, c",\nb,\n'),
         ("l.csv", ',arm\n0,b\n1,\n2,"a, c"\n3,b\n'),
         ("l.csv", '0,b\n1,\n2,"a, c"\n3,b\n'),
@@ -118,3 +118,16 @@ def test_a_stop_list_stops_only_what_it_lists(tmp_path, name, text):
         ["We word the common article, the subject"], stop_words=saved(tmp_path / name, text)
     )
     assert list(counts.feature_names) == ["article", "common", "subject", "word"]
+
+
+def test_a_table_of_batches_goes_by_its_own_column(tmp_path):
+    text = "id,type,batch\nw,a,p\nx,a,q\ny,b,p\nz,b,q\n"
+    counts = read(TEXTS, labels=(path := saved(tmp_path / "t.csv", text)), batches=path)
+    assert (list(counts.labels), list(counts.metadata.batch)) == ([*"aabb"], [*"pqpq"])
+    with pytest.raises(ValueError, match='Call one of them "batch"'):
+        read(TEXTS, batches=saved(path, text.replace("batch", "donor")))
+
+
+@pytest.mark.parametrize("name", ["s.txt", "s.csv"])
+def test_a_list_of_blank_lines_lists_nothing(tmp_path, name):
+    assert read(["the owl"], stop_words=saved(tmp_path / name, "\n\n")).shape == (1, 2)

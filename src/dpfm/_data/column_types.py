@@ -25,7 +25,7 @@ _MISSING = re.compile(  # with a spreadsheet's errors in the commonest languages
     r"|N/A|n/a|NaN|nan|NaT|NULL|<NA>|\\N|#N/[ABD]|#NV|#[¡¿]?(?:DIV/0|NAME|NULL|NUM|REF|VALUE|SPILL"
     r"|CALC|WERT|BEZUG|ZAHL|VALEUR|NOM|NOMBRE|VALOR|VALORE|NOME|RIF|WAARDE)[!?]"
 )
-_NO_AMOUNT = {"na", "n/a", "nan", "null", "none", ".", "inf", "-inf"}  # but these may be groups
+_NO_AMOUNT = {"na", "n/a", "nan", "null", "none", ".", "inf", "-inf"}  # unless among groups
 
 _NUMBER = r"[-+\u2212]?[$€£¥]? ?[-\u2212]?[.,]?\d([\d.,'\u2019\s]*\d)?\.?(e[-+]?\d+)? ?[%$€£¥]?"
 _MONTH = (

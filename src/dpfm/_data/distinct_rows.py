@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from dpfm._native import row_hashes
 from dpfm._utils.native import Array
 
-_DOUBT = 1000  # copies are put down to chance up to so many times those that it would make
+_DOUBT = 1000  # a row keeps at most this many times the copies that chance would give it
 
 
 def distinct_rows(parts: Iterable[csr_array], n_entries: int) -> csr_array:
@@ -28,14 +28,14 @@ def distinct_rows(parts: Iterable[csr_array], n_entries: int) -> csr_array:
         copies = np.bincount(places, np.append(copies, np.ones(part.shape[0])))
         size = 1 + np.searchsorted(np.diff(matrix.indptr)[firsts].cumsum(), n_entries)
         kept, hashes, copies = [matrix[firsts[:size]]], hashes[:size], copies[:size]
-    repeats = np.gcd.reduce(copies.astype(np.int64), initial=0) or 1  # of the corpus as a whole
+    repeats = np.gcd.reduce(copies.astype(np.int64), initial=0) or 1  # if all of it is repeated
     copies = np.minimum(copies, _DOUBT * n_rows * _chances(kept[0], copies)) / repeats
     copies *= min(1, n_entries / max(1, copies @ np.diff(kept[0].indptr)))
     return kept[0][np.repeat(np.arange(len(copies)), copies.round().clip(1).astype(int))]
 
 
 def _chances(matrix: csr_array, copies: Array) -> Array:
-    """Of each row, among those of its length, if tokens fell on columns independently."""
+    """Each row's probability, given its length, if tokens fell on columns independently."""
     totals, logs = copies @ matrix, matrix.astype(float)
     logs.data = logs.data * np.log(totals[logs.indices] / totals.sum()) - gammaln(logs.data + 1)
     return np.exp(gammaln(matrix.sum(axis=1) + 1) + logs.sum(axis=1))

@@ -40,9 +40,10 @@ class _Column:
 
     def __init__(self, cells: pd.Index, is_index: bool) -> None:
         self.cells, self.is_index, title = cells, is_index, folded(as_text(cells.name))
-        self.is_first = False
+        self.is_first = False  # among its table's possible keys
         self.title = "" if UNTITLED.fullmatch(title) else re.sub(r"[\s_.-]", "", title)
-        self.is_bare = not self.title and cells.dtype.kind == "i"  # ids, or a filter's row numbers
+        # Untitled integers may be ids, or only the row numbers that a filter has left.
+        self.is_bare = not self.title and cells.dtype.kind == "i"
 
     @cached_property
     def keys(self) -> pd.Index:
@@ -70,7 +71,7 @@ def _keys(cells: pd.Index) -> pd.Index:
 
 
 def _columns(frame: pd.DataFrame) -> list[_Column]:
-    """Without the row numbers of pandas and R, which are never a key."""
+    """The index and the columns, but for the row numbers of pandas and R, which are no key."""
     levels = [_Column(frame.index.get_level_values(at), True) for at in range(frame.index.nlevels)]
     columns = levels + [_Column(pd.Index(own), False) for _, own in frame.items()]
     columns = [own for own in columns if own.title or not own.is_numbering]

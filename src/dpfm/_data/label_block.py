@@ -37,9 +37,7 @@ def class_block(classes: Array, form: str, weight: int, shape: tuple[int, int]) 
 
 def places_in_class(codes: Array) -> Array:
     """How many earlier rows have each row's class."""
-    order, places = np.argsort(codes, kind="stable"), np.zeros(len(codes), np.int64)
-    places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-    return places
+    return pd.Series(codes).groupby(codes).cumcount().to_numpy(copy=True)
 
 
 def _to_withhold(codes: Array, texts: Array | None) -> Array:
@@ -60,7 +58,7 @@ def _to_withhold(codes: Array, texts: Array | None) -> Array:
 def encode_labels(
     known: Array, labels: Array, block: Block, withholds: bool = False, texts: Array | None = None
 ) -> Labels:
-    """Takes what `split_labels` gave."""
+    """``known`` and ``labels`` come from `split_labels`."""
     codes = np.full(len(known), -1, np.int32)
     codes[known] = pd.Index(block.labels).get_indexer(labels)
     if (strange := codes[known] < 0).any():

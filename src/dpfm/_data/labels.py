@@ -1,26 +1,20 @@
 """The labels that a user gives, checked and lined up with the rows."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from dpfm._counts import Counts
 from dpfm._data.joining import in_row_order
-from dpfm._data.shards import Shards
+from dpfm._data.shards import own_details
 from dpfm._utils.native import Array
 
 
 def own_labels(X: Any) -> Array | None:
     """The labels that came with counts, or with a folder of shards."""
-    if not isinstance(X, str | os.PathLike):
-        return X.labels if isinstance(X, Counts) else None
-    shards = Shards.open(Path(X))
-    parts = [shards.row_details(index)[1] for index in range(len(shards.paths))]
-    known = [part for part in parts if part is not None]
+    parts = [labels for _, labels, _ in own_details(X)]
+    known = [own for own in parts if own is not None]
     return np.concatenate(known) if len(known) == len(parts) else None
 
 
@@ -46,12 +40,10 @@ def split_labels(
     known = ~pd.isna(values)
     if unlabelled is not None:
         known[known] = values[known].astype(object) != unlabelled
-    if not known.any() and may_lack:
-        return known, values[known]
-    if not known.any():
+    if not known.any() and not may_lack:
         raise ValueError("Input y contains NaN or other missing labels only.")
     labels = values[known]
-    if labels.dtype == object:
+    if labels.dtype == object and len(labels):
         kind = pd.api.types.infer_dtype(labels)
         if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
             labels = np.array(labels.tolist())

@@ -19,8 +19,8 @@ class RowSummary:
     n_entries: int
     n_tokens: int
     digest: int  # the sum of each row's hash times BASE ** (its position + 1)
-    lengths: Array  # the distinct ones above 0, in order
-    frequencies: Array  # of each of those
+    lengths: Array  # the distinct numbers of tokens in a row, above 0 and in order
+    frequencies: Array  # how many rows have each of those lengths
 
     @classmethod
     def of(cls, matrix: csr_array) -> Self:
@@ -32,8 +32,7 @@ class RowSummary:
 
     def followed_by(self, other: Self) -> Self:
         lengths, places = np.unique(np.append(self.lengths, other.lengths), return_inverse=True)
-        frequencies = np.zeros(len(lengths), np.int64)
-        np.add.at(frequencies, places, np.append(self.frequencies, other.frequencies))
+        frequencies = np.bincount(places, np.append(self.frequencies, other.frequencies))
         return type(self)(
             self.n_rows + other.n_rows,
             self.n_columns,
@@ -41,7 +40,7 @@ class RowSummary:
             self.n_tokens + other.n_tokens,
             (self.digest + other.digest * pow(_BASE, self.n_rows, _MODULUS)) % _MODULUS,
             lengths,
-            frequencies,
+            frequencies.astype(np.int64),
         )
 
     @property

@@ -7,13 +7,13 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dpfm._counts import Columns, Counts, as_counts, as_names
+from dpfm._counts import Columns, Counts, as_counts, as_groups, as_names
 from dpfm._recipe import Recipe
 from dpfm._upgrade.reading import upgraded_recipe
 from dpfm._utils.files import reporting_damage, require_writable
@@ -21,6 +21,8 @@ from dpfm._utils.native import Array
 
 INDEX = "shards.json"
 _ROWS, _VECTORS = "rows.json", "embeddings"  # members that SciPy passes over
+
+RowDetails = tuple[pd.Index | None, Array | None, pd.DataFrame | None]  # names, labels, metadata
 
 
 def natural_order(name: str) -> tuple[str, str]:
@@ -62,9 +64,8 @@ class Shards:
             n_shards, names, recipe = index["shards"], index["feature_names"], index["recipe"]
         if n_shards != len(paths):
             raise ValueError(f"{folder} has {len(paths)} shards, but {INDEX} lists {n_shards}.")
-        names, groups = (
-            None if own is None else as_names(own) for own in (names, index.get("feature_groups"))
-        )
+        names = None if names is None else as_names(names)
+        groups = as_groups(index.get("feature_groups"), index["columns"])
         recipe = Recipe.from_tree(upgraded_recipe(recipe))
         return cls(paths, Columns(index["columns"], names, recipe, groups))
 
@@ -80,8 +81,7 @@ class Shards:
         with reporting_damage(self.paths[index]), np.load(self.paths[index]) as archive:
             return archive.get(_VECTORS)
 
-    def row_details(self, index: int) -> tuple[pd.Index | None, Array | None, pd.DataFrame | None]:
-        """The names, labels and metadata of a shard's rows."""
+    def row_details(self, index: int) -> RowDetails:
         with reporting_damage(self.paths[index]), zipfile.ZipFile(self.paths[index]) as archive:
             if _ROWS not in archive.namelist():
                 return None, None, None
@@ -104,6 +104,14 @@ def read_parts(folder: str | os.PathLike[str]) -> Iterator[tuple[str, Counts]]:
         width = width or part.shape[1]
         require_width(str(path), part.shape[1], shards.paths[0].name, width)
         yield str(path), part
+
+
+def own_details(X: Any) -> Iterable[RowDetails]:
+    """Those that came with counts, or with each shard of a folder. No matrix is read."""
+    if isinstance(X, str | os.PathLike):
+        shards = Shards.open(Path(X))
+        return map(shards.row_details, range(len(shards.paths)))
+    return [(X.row_names, X.labels, X.metadata) if isinstance(X, Counts) else (None, None, None)]
 
 
 def require_width(name: str, width: int, first: str, expected: int) -> None:

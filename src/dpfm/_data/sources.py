@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +17,8 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, Counts, as_table
-from dpfm._data import shards as _shards
 from dpfm._data.row_summary import RowSummary
+from dpfm._data.shards import Shards, require_width
 from dpfm._model import Block
 from dpfm._native import sparse_arrays
 from dpfm._utils.files import reporting_damage
@@ -44,7 +45,7 @@ class SideData:
     digest: str = ""  # tells it from other side data, in a checkpoint
     # The rows whose tokens the topics are not shown.
     withheld: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-    # For the count of topics: one token of each row, since its others come with that by design.
+    # One token of each row, for counting topics. Its tokens go together even without any topics.
     tested: csr_array | None = None
 
     def shown(self, rows: Array) -> csr_array:
@@ -63,18 +64,14 @@ class SideData:
 
 class Source(ABC):
     n_rows: int
-    n_entries: int  # but for batches
+    n_entries: int  # non-zeros; an iterable of batches does not know them
     columns: Columns
-    digest: str
+    digest: str  # tells this corpus from another, in a checkpoint
     side = SideData()
     keywords: Sequence[Array] = ()  # the columns of each topic that the user has named
-    texts: Array | None = None  # which one each row is a passage of
+    texts: Array | None = None  # the number of the text that each row is a passage of
     summary: RowSummary | None = None  # known if the rows are at hand, here or on a cluster
     is_distributed = False
-
-    def fingerprint(self) -> str:
-        """What tells this corpus from another, in a checkpoint."""
-        return self.digest
 
     @abstractmethod
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
@@ -85,9 +82,9 @@ class Source(ABC):
         return itertools.chain.from_iterable(self.windows(None))
 
     def spread(self, n_entries: int) -> RowBatch:
-        """About so many non-zeros from all over the corpus, at steps that no period falls in with.
+        """Rows from all over the corpus, with about so many non-zeros.
 
-        The rows are in an order in which the first ones are such a sample too.
+        Multiples of the golden ratio rank them, so the first few are evenly spread too.
         """
         parts, limit = [], 1.0
         for matrix, numbers in self.glance(n_entries):
@@ -101,7 +98,7 @@ class Source(ABC):
 
 
 def first_rows(matrix: csr_array, n_entries: float) -> csr_array:
-    """Until they hold this many non-zeros."""
+    """As many as it takes to hold this many non-zeros."""
     return matrix[: max(1, int(np.searchsorted(matrix.indptr, n_entries)))]
 
 
@@ -145,7 +142,8 @@ class InMemory(Source):
         self.matrix, self.n_rows, self.columns = counts.matrix, len(counts), counts._columns
         self.n_entries = counts.matrix.nnz
 
-    def fingerprint(self) -> str:
+    @cached_property
+    def digest(self) -> str:  # type: ignore[override]
         return _digest(self.matrix)
 
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
@@ -158,20 +156,15 @@ class ShardFolder(Source):
     """Every window takes rows from shards all over the folder, which may be sorted by subject."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.shards = _shards.Shards.open(Path(folder))
-        self.paths = self.shards.paths
-        digest = hashlib.sha256()
-        self.shapes, self.sizes = [], []
-        for path in self.paths:
-            shape, size, checksums = self._inspect(path)
-            self.shapes.append(shape)
-            self.sizes.append(size)
-            _shards.require_width(str(path), shape[1], self.paths[0].name, self.shapes[0][1])
-            digest.update(str(checksums).encode())
-        self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
-        self.n_rows, self.digest = int(self.starts[-1]), digest.hexdigest()
+        self.shards = Shards.open(Path(folder))
+        paths = self.shards.paths
+        self.shapes, self.sizes, checksums = zip(*map(self._inspect, paths), strict=True)
         self.columns = replace(self.shards.columns, size=self.shapes[0][1])
-        self.n_entries = sum(self.sizes)
+        for path, (_, width) in zip(paths, self.shapes, strict=True):
+            require_width(str(path), width, paths[0].name, self.columns.size)
+        self.digest = hashlib.sha256("".join(map(str, checksums)).encode()).hexdigest()
+        self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
+        self.n_rows, self.n_entries = int(self.starts[-1]), sum(self.sizes)
         if not self.n_entries:
             raise ValueError(f"The shards in {folder} are all zeros, so there is nothing to fit.")
 
@@ -194,7 +187,7 @@ class ShardFolder(Source):
             yield from ([self._piece(index, 0, 1)] for index in shards)
             return
         # Large shards are cut into interleaved slices, and read once for each.
-        n_windows = -(-sum(self.sizes) // max(WINDOW, max(self.sizes)))
+        n_windows = -(-self.n_entries // max(WINDOW, max(self.sizes)))
         wanted = -(-_SHARDS_PER_WINDOW * n_windows // len(shards))
         n_slices = min(wanted, _MOST_READS, n_windows)
         slices = [(index, int(part)) for index in shards for part in rng.permutation(n_slices)]
@@ -209,7 +202,7 @@ class ShardFolder(Source):
     def _piece(self, index: int, part: int, n_slices: int) -> RowBatch:
         matrix = self.shards.read(index).matrix
         if matrix.shape != self.shapes[index]:
-            raise ValueError(f"{self.paths[index]} has changed since the fit began.")
+            raise ValueError(f"{self.shards.paths[index]} has changed since the fit began.")
         rows = np.arange(part, matrix.shape[0], n_slices)
         return RowBatch(matrix[rows], self.starts[index] + rows)
 
@@ -265,7 +258,7 @@ class Batches(Source):
             if getattr(batch, "shape", (1,))[0] == 0:
                 continue
             counts = as_table(batch, name)
-            _shards.require_width(name, counts.matrix.shape[1], "batch 0", self.columns.size)
+            require_width(name, counts.matrix.shape[1], "batch 0", self.columns.size)
             if not np.array_equal(counts.feature_names, self.columns.names):  # type: ignore[arg-type]
                 raise ValueError(f"{name} names its columns differently from batch 0.")
             yield RowBatch(counts.matrix, np.arange(start, start + counts.matrix.shape[0]))
@@ -283,7 +276,7 @@ class Batches(Source):
             size = 0
             while piece is not None:
                 yield piece
-                size += piece[0].nnz + piece[0].shape[0]
+                size += piece.matrix.nnz + len(piece.numbers)
                 piece = next(pieces, None) if size < WINDOW else None
 
         for piece in pieces:

@@ -23,8 +23,8 @@ from dpfm._model import Block, Structure
 from dpfm._utils.native import Array
 
 _MOST_CENTRES, _ROUNDS = 2000, 3
-_POOLED, _BITS = 8, 256  # of a centre: its rows, and about its size if that allows a bit a number
-_SPREAD = 0.4  # a row's tokens, over the root of the number of centres
+_POOLED, _BITS = 8, 256  # a centre is the mean of so many rows, rounded to about so many bits
+_SPREAD = 0.4  # a row gets this many tokens, times the root of the number of centres
 _SAMPLE, _FEWEST_ROWS, _BATCH = 20_000, 4 * _POOLED, 1024
 
 

@@ -65,7 +65,7 @@ def _require_same_fit(earlier: dict[str, list[Any]], run: Run, origin: str) -> N
     for name, allowed in ({"fixed_topics": [None]} | earlier).items():
         now = identity.get(name)
         if name == "source" and name not in identity:
-            now = run.source.fingerprint()
+            now = run.source.digest
         if now in allowed or repr(now) == repr(allowed[0]):  # NaN equals itself
             continue
         change = f"{name}={allowed[0]!r}, not {now!r}"

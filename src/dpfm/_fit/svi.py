@@ -39,7 +39,7 @@ class Svi(Run):
         return self.earlier_steps + self.iteration
 
     def fingerprints(self) -> dict[str, str]:
-        return {"source": self.source.fingerprint()}
+        return {"source": self.source.digest}
 
     def new_chains(self, states: list[State], seeds: list[int]) -> list[SviChain]:
         return [SviChain(self.structure, *own) for own in zip(states, seeds, strict=True)]

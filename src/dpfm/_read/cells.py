@@ -40,7 +40,7 @@ def as_count(cell: Any, thousands: str | None = None) -> int:
     text = unicodedata.normalize("NFKC", as_name(cell)).lower()
     if text in ("", "true", "false"):
         return int(text == "true") if text else BLANK
-    if type(cell) is str and (grouped := _GROUPED.fullmatch(text)):  # typed numbers have no groups
+    if type(cell) is str and (grouped := _GROUPED.fullmatch(text)):  # only text has such marks
         if grouped[1] in (" ", "'", thousands) or grouped[2] or grouped[3]:
             text = text.replace(grouped[1], "")
         elif thousands is None:
@@ -60,7 +60,7 @@ def is_numeric(text: str) -> bool:
 
 
 def numbering(name_of: Callable[[Any], str]) -> tuple[dict[str, int], Callable[[Any], int]]:
-    """Names in order of appearance, and the function that numbers them. No name is `BLANK`."""
+    """The names so far, and a function that numbers a cell. An empty cell gets `BLANK`."""
     numbers: dict[str, int] = {}
 
     def number(cell: Any) -> int:

@@ -25,6 +25,15 @@ _LONGEST_FIELD = 1 << 26
 SPACED = re.compile(r'"[^"\n]*"(( "[^"\n]*")+\n|\n"1" )|[^,;\t|\n]*\n[\d .eE+\n-]+$')
 
 
+class Fit(NamedTuple):
+    """How well a dialect suits a file. The greater is the better."""
+
+    is_named: bool  # whether a line has the wanted names
+    is_table: bool
+    regularity: float  # the share of records that have the header's width
+    width: int
+
+
 class Dialect(NamedTuple):
     separator: str
     quoting: bool
@@ -32,7 +41,7 @@ class Dialect(NamedTuple):
     def whole_records(self, text: str) -> tuple[str, str]:
         """The text up to the first record whose quotes are not in order, and the rest.
 
-        Arrow would take a stray quote in silence, and sees none that follows a space.
+        Arrow would accept a stray quote, and miss one after a space, so such spaces are removed.
         """
         mark = re.escape(self.separator)
         field = rf'(?:"(?:[^"]|"")*"| *(?:[^ "{mark}\n][^{mark}\n]*)?)'
@@ -133,8 +142,7 @@ class Dialect(NamedTuple):
             return found
         return list(zip(found[0].lines.tolist(), found[0].objects().tolist(), strict=True))
 
-    def fit(self, sample: str, wanted: Sequence[str]) -> tuple[bool, bool, float, int]:
-        """Whether it finds the wanted names, and a table; how regular that is, and how wide."""
+    def fit(self, sample: str, wanted: Sequence[str]) -> Fit:
         lines = sample.removesuffix("\n").split("\n", HEAD_ROWS)
         text, rest = self.whole_records("\n".join(lines[:HEAD_ROWS]) + "\n")
         records = [record for _, record in self.records(text)]
@@ -143,10 +151,10 @@ class Dialect(NamedTuple):
         n_faults = 1 + len(records) // 2 if rest and not is_cut else 0
         start, is_named = find_header(records, wanted)
         if start is None:
-            return False, False, 0, 0
+            return Fit(False, False, 0, 0)
         width, widths = len(records[start]), [len(own) for own in records if "".join(own).strip()]
         share = max(widths.count(width), widths.count(width + 1) + 1) / (len(widths) + n_faults)
-        return is_named, width > 1 and share >= 0.5, share, width
+        return Fit(is_named, width > 1 and share >= 0.5, share, width)
 
 
 class DelimitedTable(GridTable):
@@ -163,17 +171,17 @@ class DelimitedTable(GridTable):
         # Tab-separated files are often written without quoting, though their texts hold quotes.
         if options.quoting is None and Dialect("\t", True) in fits:
             bare = Dialect("\t", False).fit(sample, wanted)
-            if bare[1] and bare[2] == 1 > fits[Dialect("\t", True)][2]:
+            if bare.is_table and bare.regularity == 1 > fits[Dialect("\t", True)].regularity:
                 fits[Dialect("\t", False)] = bare
         self._dialect = best = max(fits, key=fits.__getitem__)
         rivals = [repr(own.separator) for own in fits if fits[own] == fits[best]]
-        if len(rivals) > 1 and fits[best][1]:
+        if len(rivals) > 1 and fits[best].is_table:
             raise ValueError(f"{path} may be separated by {' or '.join(rivals)}. Set separator=.")
         super().__init__(str(path), request)
         self.thousands = self.thousands or ("either" if best.separator == ";" else None)
 
     def _checked(self, records: list[Numbered]) -> list[Numbered]:
-        """Quotes around what would be whole records may be two stray ones."""
+        """Refuse a quoted field that looks like whole rows: its quotes may be two stray ones."""
         is_doubtful = self._dialect == ("\t", True) and self._options.quoting is None
         for line, record in records if is_doubtful else ():
             if any(own.count("\t") == own.count("\n") * (len(record) - 1) > 0 for own in record):

@@ -1,7 +1,9 @@
 """Computing texts' vectors with a sentence encoder in ONNX form."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -11,7 +13,18 @@ from dpfm._utils.extras import require
 from dpfm._utils.native import Array
 
 _FILES = "tokenizer.json", "onnx/model.onnx"
+_DATA = ".npy", ".npz", ".csv", ".tsv", ".txt", ".parquet"  # endings that no model has
 _MOST_TOKENS, _BATCH = 256, 32
+
+
+def model_name(given: Any) -> str | None:
+    """The model that ``embeddings=`` names, if it names one. A folder goes by its full path."""
+    if not isinstance(given, str | os.PathLike):
+        return None
+    if (path := Path(given).expanduser()).is_dir():
+        return str(path.resolve())
+    is_file = path.is_file() or path.suffix.lower() in _DATA or not isinstance(given, str)
+    return None if is_file else str(given)
 
 
 def _file(model: str, name: str, may_download: bool) -> str:

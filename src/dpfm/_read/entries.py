@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from dpfm._native import MAX_TOTAL
 from dpfm._utils.limits import require_memory
-from dpfm._utils.native import Array
+from dpfm._utils.native import Array, narrowed
 
 MAX_COLUMNS = 50_000_000
 
@@ -42,8 +42,7 @@ class Entries:
 
     def _keep(self, part: Array) -> None:
         require_memory(60 * self.size, "This input", "Turn it into shards with `dpfm convert`.")
-        fields = (part[name] for name in ("row", "column", "count"))
-        self._parts.append([own.astype(np.min_scalar_type(own.max(initial=0))) for own in fields])
+        self._parts.append([narrowed(part[name]) for name in ("row", "column", "count")])
 
     def blocks(self, n_rows: int, n_columns: int) -> Iterator[csr_array]:
         """Consecutive rows, as matrices. It may be called again."""
@@ -101,7 +100,7 @@ class SpilledEntries(Entries):
 
 
 def require_plausible(n_rows: int, n_columns: int, n_entries: int, where: str) -> None:
-    """A size costs time and memory, so entries must back it. Hashed columns are mostly empty."""
+    """Refuse a claimed size far beyond the entries. Hashed columns are many, and mostly empty."""
     room = 100 * n_entries
     if n_rows > 10**6 + room or n_columns > min(2**24 + room, MAX_COLUMNS):
         raise ValueError(

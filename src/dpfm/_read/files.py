@@ -39,17 +39,15 @@ def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
     try:
         with path.open("rb") as raw:
             start = raw.peek(10)
-            opener = next(
-                (own for mark, own in _COMPRESSED.items() if start.startswith(mark)), None
-            )
-            with opener(raw) if opener else raw as file:
-                yield io.BytesIO(file.read()) if seekable and opener else file
+            openers = [own for mark, own in _COMPRESSED.items() if start.startswith(mark)]
+            with openers[0](raw) if openers else raw as file:
+                yield io.BytesIO(file.read()) if seekable and openers else file
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
         raise ValueError(f"{path} is truncated or damaged ({error}).") from error
 
 
 def find_encoding(path: Path) -> str:
-    """The first that decodes it. No chunk is judged by its looks, which mislead in short files."""
+    """The first of `_ENCODINGS` that decodes the file. How the text then looks is not judged."""
     with open_bytes(path) as file:
         if len(data := file.read(_LARGEST + 1)) > _LARGEST:
             return "utf_8"
@@ -57,7 +55,7 @@ def find_encoding(path: Path) -> str:
 
 
 def report_latin(path: Path, encoding: str) -> None:
-    """Nearly any bytes decode as that, so it may be wrong."""
+    """Nearly any bytes decode as Latin-1, so that guess may be wrong."""
     if encoding in WESTERN:
         note(f"{path} is not UTF-8, so it is read as Latin-1. If it is not, set encoding=.")
 

@@ -26,7 +26,7 @@ TOTALS = {"total", "totals", "grand total", "sum", "all", "gesamt", "summe", "to
 def find_header(records: Sequence[Record], wanted: Sequence[str]) -> tuple[int | None, bool]:
     """The header's place, and whether it has the wanted names.
 
-    Without them, it is the first record with a cell over every column in use, but the corner.
+    Without them, it is the first record that fills every column in use, except perhaps the first.
     """
     keys, name_of = {folded(name) for name in wanted}, cache(as_name)
     for at, record in enumerate(records if keys else []):
@@ -46,9 +46,9 @@ def find_header(records: Sequence[Record], wanted: Sequence[str]) -> tuple[int |
     return max(range(len(filled)), key=lambda at: len(filled[at])), False
 
 
-def _rows_like(cells: Cells, names: Sequence[str]) -> Array:
-    """Which rows have just these cells. One column usually rules out all of them."""
-    is_like, at = np.ones(len(cells.lines), bool), len(names)
+def _rows_like(cells: Cells, names: Sequence[str], among: Array) -> Array:
+    """Which of some rows have just these cells. One column usually rules out all of them."""
+    is_like, at = among.copy(), len(names)
     while (at := at - 1) >= 0 and is_like.any():
         column = cells.take(columns=[at]).take(is_like)
         is_like[is_like] = column.coded(lambda cell: as_name(cell) == names[at], 0)
@@ -107,18 +107,19 @@ class GridTable(Table):
         """The rows below the header, their widths, and which are blank."""
         width, is_worded = len(self.columns), not all(map(is_numeric, filter(None, self.columns)))
         for cells, widths in self._chunks():
-            is_blank = _rows_like(cells, [""] * width) & (widths <= width)
+            is_blank = _rows_like(cells, [""] * width, widths <= width)
             kept = ~is_blank | (self.keeps_blank_rows & (widths >= width * (width > 1)))
+            kept &= cells.lines > self._above
             if width > 1 and is_worded:  # two files may have been joined
-                kept &= ~_rows_like(cells, self.columns)
+                kept &= ~_rows_like(cells, self.columns, kept)
             if width == 1 and self.unit == "line":  # a missing text that is written as ""
                 is_blank &= widths == 0
-            kept &= cells.lines > self._above
             yield cells if kept.all() else cells.take(kept), widths[kept], is_blank[kept]
 
     def parts(self, columns: list[int]) -> Iterator[Cells]:
+        """A part is held back until more rows follow: the last may end in totals or blanks."""
         width, n_named = len(self.columns), 1 + np.flatnonzero(self.columns).max(initial=0)
-        held: list[Cells] = []  # from the last part that has a row which is not blank
+        held: list[Cells] = []
         short: list[int] = []
         blank: list[int] = []
         for cells, widths, is_blank in self._body():
@@ -146,7 +147,7 @@ class GridTable(Table):
         yield from (own.take(own.lines <= end, columns) for own in held)
 
     def _is_total(self, row: Cells) -> bool:
-        """By its name, and by a second pass that adds up the rows above it."""
+        """Its name must say so, and a second pass must find it the sum of the rows above."""
         line, name, stated = row.lines[0], _closing_name(row.objects()[0]), self._options.totals
         if name is None or stated is not None:
             return bool(name and stated)

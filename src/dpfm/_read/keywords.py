@@ -1,16 +1,22 @@
-"""A file of keywords: JSON, or a table with a line for each topic and word."""
+"""A user's keywords: reading them from JSON or a table, and finding their columns."""
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from dpfm._counts import Columns
 from dpfm._data.column_types import BARE_NA, is_missing
 from dpfm._data.matching import folded, group_key, trimmed
 from dpfm._read.cells import as_name
 from dpfm._read.files import read_lines
 from dpfm._read.side_files import is_text, read_rows
-from dpfm._utils.notes import listed, quoted
+from dpfm._read.words import as_columns
+from dpfm._utils.native import Array
+from dpfm._utils.notes import counted, listed, note, quoted
 
 _TOPIC_NAMES = ("topic", "theme", "name", "category", "label", "code")
 _WORD_NAMES = ("word", "keyword", "term", "token", "feature", "item", "seed")
@@ -47,21 +53,17 @@ def _from_json(path: Path) -> dict[str, Any] | None:
 def _places(row: list[str], names: tuple[str, ...]) -> list[int]:
     """The columns with the first of these names that occurs, as in "Words" or "word 2"."""
     heads = [re.sub(r"s?[\s_.]*\d*$", "", folded(cell)) for cell in row]
-    return next(
-        ([at for at, own in enumerate(heads) if own == name] for name in names if name in heads), []
-    )
+    first = next((name for name in names if name in heads), None)
+    return [at for at, own in enumerate(heads) if own == first]
 
 
 def _from_table(path: Path) -> dict[str, Any]:
     rows = [[as_name(cell) for cell in row] for row in read_rows(path)]
     rows = [row for row in rows if any(row)]
-    header = next(
-        (row for row in rows if _places(row, _TOPIC_NAMES) and _places(row, _WORD_NAMES)), None
-    )
-    if header is None:
-        raise ValueError(
-            f"The first line of {path} has {listed(rows[0] if rows else ())}. {_FORMS}"
-        )
+    headers = (row for row in rows if _places(row, _TOPIC_NAMES) and _places(row, _WORD_NAMES))
+    if (header := next(headers, None)) is None:
+        first = listed(rows[0] if rows else ())
+        raise ValueError(f"The first line of {path} has {first}. {_FORMS}")
     topic_at, places = _places(header, _TOPIC_NAMES)[0], _places(header, _WORD_NAMES)
     is_last = not any(header[places[-1] + 1 :])  # so that keywords may run on across the line
     # An item's name may hold a comma, so only a column called "words" or the like holds lists.
@@ -79,3 +81,33 @@ def _from_table(path: Path) -> dict[str, Any]:
                 raise ValueError(f"In {path}, the keyword {quoted(words[0])} has no topic.")
             found.setdefault(names.setdefault(group_key(topic), topic), []).extend(words)
     return found
+
+
+def keyword_columns(codebook: Sequence[tuple[str, Sequence[str]]], columns: Columns) -> list[Array]:
+    """Each topic's columns. A keyword stands for all that have its name, or fit its * and ?."""
+    if (names := columns.names) is None:
+        raise ValueError(
+            "keywords need named columns, but these have no names. Read the data with vocab=, or "
+            "pass feature_names."
+        )
+    words = list(dict.fromkeys(word for _, own in codebook for word in own))
+    texts = names.astype(str)
+    found = {}
+    for word, place in zip(words, as_columns(words, columns), strict=True):
+        if word not in texts and re.search("[*?]", word):  # "HLA-A*02" may be a column's name
+            pattern = re.escape(folded(word)).replace(r"\*", r"\S*").replace(r"\?", r"\S")
+            found[word] = [at for at, own in enumerate(texts) if re.fullmatch(pattern, folded(own))]
+        else:
+            found[word] = np.flatnonzero((texts == texts[place]) & (place >= 0)).tolist()
+    if len(missing := [word for word in words if not found[word]]) == len(words):
+        raise ValueError(
+            f"No keyword is a column: they are {listed(words)}, and the columns {listed(names)}."
+        )
+    if missing:
+        note(
+            f"No column matches {counted(len(missing), 'keyword')}: {listed(missing, 30)}. Stop "
+            "words, words beyond min_df= or max_df=, and phrases not in phrases= are not columns."
+        )
+    return [
+        np.array(sorted({at for word in own for at in found[word]}), int) for _, own in codebook
+    ]

@@ -1,7 +1,6 @@
 """What a table is (texts, a long table or a wide one), and which column plays which part."""
 
 import re
-from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -30,7 +29,7 @@ def has_telling_names(columns: list[str]) -> bool:
 
 
 def n_words(cells: list[str]) -> float:
-    """In a typical cell. Where words are not spaced, one has about two characters."""
+    """The words in a typical cell. Without spaces, a word is about two characters."""
     cells = [cell[:1000] for cell in cells]  # enough to tell prose
     unspaced = (sum(map(len, UNSPACED_RUN.findall(cell))) // 2 for cell in cells)
     sizes = [len(cell.split()) + more for cell, more in zip(cells, unspaced, strict=True)]
@@ -48,23 +47,20 @@ class Layout:
         for role in LAYOUT:  # the user's columns, and those of the model's that this table has
             name, is_given = request.setting(role), getattr(options, role) is not None
             is_overruled = is_stated and role in ("text_column", "item_column")
+            is_idle = role in ("count_column", "group_column") and "item_column" not in self.roles
             if name is None or name is False:
                 continue
-            if is_given or (table.matches(name) and not is_overruled):
+            if is_given or (table.matches(name) and not is_overruled and not is_idle):
                 self.roles[role] = table.find(name)
-        if "item_column" not in self.roles and options.count_column is None:
-            self.roles.pop("count_column", None)
-        if "item_column" not in self.roles and options.group_column is None:
-            self.roles.pop("group_column", None)
         if list(self.roles.values()).count(self.roles.get("group_column", -1)) > 1:
             raise ValueError("group_column= must be a column of its own.")
         if self.roles.get("item_column", -1) == self.roles.get("row_column"):
             raise ValueError("row_column= and item_column= must be different columns.")
         if (extra := options.metadata_columns) is None:
             extra = [name for name in request.recipe.metadata_columns or () if table.matches(name)]
-        found: Iterable[int] = map(table.find, [extra] if isinstance(extra, str) else extra)
-        if options.batch_column is not None:
-            found = iter(dict.fromkeys([*found, table.find(options.batch_column)]))
+        extra = [extra] if isinstance(extra, str) else [*extra]
+        extra += [] if options.batch_column is None else [options.batch_column]
+        found = dict.fromkeys(map(table.find, extra))
         self.metadata = [at for at in found if at not in self.roles.values()]
         if self.is_wide and not options.transpose and not self._guess_long():
             self._guess_texts()
@@ -94,7 +90,7 @@ class Layout:
         return [at for at, name in names if at not in taken and (name or self.table.sample(at, 1))]
 
     def _holds_text(self, column: int) -> bool:
-        """By most cells, so that a stray word among counts is reported with its line."""
+        """Most cells decide, so that a stray word among counts is reported with its line."""
         cells, is_category = self.table.sample(column, 40), self.table.category(column) is not None
         return is_category or 2 * sum(map(is_numeric, cells)) < len(cells)
 
@@ -119,7 +115,7 @@ class Layout:
         return ValueError(f"{message} {self.table.describe()}")
 
     def _guess_long(self) -> bool:
-        """Rows, items and a column that is called a count."""
+        """Whether the columns are just rows, items and counts. If so, they get those roles."""
         roles, free, n_needed = self.roles, self.free(), 2 - ("row_column" in self.roles)
         counts = [at for at in self.table.matches(*_COUNT_NAMES) if at in free]
         counts = [roles["count_column"]] if "count_column" in roles else counts
@@ -168,7 +164,7 @@ class Layout:
             self.roles["text_column"] = prose[0]
             note(f"{table.name}: the texts are in {quoted(name)}. If wrong, set text_column=.")
         elif prose and may_be_names and (words[prose[0]] >= 2 * PROSE or numbers[0] < prose[0]):
-            raise self._unclear()  # titles before the counts may name rows, but not this
+            raise self._unclear()  # prose names the rows only if it is short and comes first
         elif may_be_names and len(numbers) == 1 and max(words.values(), default=0) >= 2:
             raise self._unclear()  # short texts with a rating
 
@@ -203,7 +199,7 @@ class Layout:
                 self._require_counts(free)
 
     def _require_counts(self, free: list[int]) -> None:
-        """Rows, items and identifiers may be numbers too."""
+        """Refuse a table of numbers whose first column may hold the rows' ids, and not counts."""
         table, first, last = self.table, self.table.sample(free[0]), self.table.sample(free[-1])
         if self._is_textual(free[0]):
             return
@@ -219,7 +215,7 @@ class Layout:
     def count_columns(self) -> list[int]:
         """A wide table's columns of counts. Those of text join the metadata."""
         table, names = self.table, self.roles.get("row_column")
-        is_refused = self._request.setting("row_column") is False  # so an "id" is a word
+        is_refused = self._request.setting("row_column") is False  # then "id" is a word's column
         indices = [at for at in self.free() if self._is_index(at)]
         indices = [at for at in indices if not (is_refused and table.columns[at].isalpha())]
         free = [at for at in self.free() if at not in indices]

@@ -16,7 +16,6 @@ from dpfm._counts import (
     as_counts,
     as_groups,
     as_names,
-    as_table,
 )
 from dpfm._data.shards import read_parts
 from dpfm._read.entries import require_plausible
@@ -30,7 +29,7 @@ from dpfm._utils.notes import listed, note, quoted
 _VOCABULARIES = ("voc", "word", "term", "feature", "gene")
 
 
-def add_matrix(matrix: Any, name: str, request: Request) -> ReadResult:
+def _add_matrix(matrix: Any, name: str, request: Request) -> ReadResult:
     if sparse.issparse(matrix) and matrix.ndim == 2:
         require_plausible(matrix.shape[0], matrix.shape[1], matrix.nnz, name)
     counts = as_counts(matrix, name)
@@ -44,10 +43,10 @@ def read_npz(path: Path, request: Request) -> ReadResult:
             raise UnreadableError(f"{path} is not a sparse matrix saved by scipy.sparse.save_npz.")
         file.seek(0)
         matrix = sparse.load_npz(file)
-    return add_matrix(matrix, str(path), request)
+    return _add_matrix(matrix, str(path), request)
 
 
-def _add_parts(parts: Iterable[Counts], request: Request) -> ReadResult:
+def add_parts(parts: Iterable[Counts], request: Request) -> ReadResult:
     details, n_rows = [], 0
     for part in parts:
         request.entries.add_matrix(part.matrix, n_rows)
@@ -67,12 +66,7 @@ def _add_parts(parts: Iterable[Counts], request: Request) -> ReadResult:
 
 
 def read_shards(folder: Path, request: Request) -> ReadResult:
-    return _add_parts((part for _, part in read_parts(folder)), request)
-
-
-def read_table_of_counts(X: Any, request: Request) -> ReadResult:
-    """Anything that an estimator takes."""
-    return _add_parts([as_table(X, "The input")], request)
+    return add_parts((part for _, part in read_parts(folder)), request)
 
 
 def _strings(variable: Array) -> Array:
@@ -102,7 +96,7 @@ def read_matlab(path: Path, request: Request) -> ReadResult:
     if is_turned is None and (is_turned := size not in (None, matrix.shape[1])):
         note(f"{path}: the vocabulary names the rows of {quoted(chosen)}, so it is transposed.")
     request.entries.transposed = False  # it is turned here, so that names and labels need not be
-    found = add_matrix(matrix.T if is_turned else matrix, f"{path} ({chosen})", request)
+    found = _add_matrix(matrix.T if is_turned else matrix, f"{path} ({chosen})", request)
     found.feature_names = _strings(words[0]) if size == found.shape[1] else None
     found.recipe = {"variable": options.variable, "label_column": options.label_column}
     # A file may hold several matrices, and the model's labels belong to only one of them.
@@ -116,7 +110,7 @@ def read_anndata(data: Any, name: str, request: Request) -> ReadResult:
     variable, label = request.setting("variable", "X"), request.setting("label_column")
     matrix, columns = anndata_part(data, name, variable)
     try:
-        found = add_matrix(matrix, name, request)
+        found = _add_matrix(matrix, name, request)
     except ValueError as error:
         others = [own for own in anndata_layers(data) if own != variable]
         hint = f" Raw counts may be in {listed(others, 10)}; choose with variable=." * bool(others)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpfm._counts import Counts, as_pandas, check_values, is_anndata
+from dpfm._counts import Counts, as_pandas, as_table, check_values, is_anndata
 from dpfm._data.matching import as_text
 from dpfm._read.entries import MAX_COLUMNS
 from dpfm._read.layout import has_telling_names
-from dpfm._read.matrices import read_anndata, read_table_of_counts
+from dpfm._read.matrices import add_parts, read_anndata
 from dpfm._read.options import CELLS, LAYOUT, TEXT_RULES
 from dpfm._read.records import FrameTable
 from dpfm._read.request import ReadResult, Request
@@ -33,7 +33,7 @@ def open_object(source: Any, request: Request) -> ReadResult | Table:
     if isinstance(source, Counts) or getattr(source, "ndim", None) == 2:
         is_final = isinstance(source, Counts) and request.options.transpose is None
         request.heed(() if is_final else ("transpose",), "a matrix")
-        return read_table_of_counts(source, request)
+        return add_parts([as_table(source, "The input")], request)
     if isinstance(source, bytes) or hasattr(source, "read") or not isinstance(source, Iterable):
         raise TypeError(f"A {type(source).__name__} is not a path, a table, a matrix or texts.")
     found = _read_rows(source.values() if isinstance(source, Mapping) else source, request)
@@ -43,10 +43,10 @@ def open_object(source: Any, request: Request) -> ReadResult | Table:
 
 
 def _is_plain_counts(frame: pd.DataFrame, request: Request) -> bool:
-    is_named = request.options.given().keys() & {*LAYOUT, "metadata_columns", "batch_column"}
-    if is_named or any(
-        getattr(request.recipe, name) in frame for name in (*LAYOUT, "batch_column")
-    ):
+    """Whether every column holds counts, so that the frame can be taken whole as a matrix."""
+    roles = (*LAYOUT, "batch_column")
+    is_named = request.options.given().keys() & {*roles, "metadata_columns"}
+    if is_named or any(getattr(request.recipe, role) in frame for role in roles):
         return False
     if request.recipe.kind is None and has_telling_names(list(map(str, frame.columns))):
         return False

@@ -11,20 +11,18 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, Counts, as_groups, as_names, as_vectors
-from dpfm._data.joining import line_up
 from dpfm._data.matching import are_alike, match_columns, move_columns, report_mismatch
 from dpfm._data.passages import PLACE, TEXT
-from dpfm._read.batches import keep_batches
 from dpfm._read.cells import as_labels
-from dpfm._read.embeddings import given_vectors, model_name
-from dpfm._read.encoder import Encoder
+from dpfm._read.encoder import Encoder, model_name
 from dpfm._read.entries import Entries
 from dpfm._read.files import suffix
 from dpfm._read.formats import open_path
 from dpfm._read.objects import open_object
 from dpfm._read.options import LIMITS, Options
 from dpfm._read.request import Request
-from dpfm._read.side_files import read_kinds, read_labels
+from dpfm._read.row_data import given_values, given_vectors, keep_batches
+from dpfm._read.side_files import read_kinds
 from dpfm._read.table import Table
 from dpfm._read.table_counts import TableCounter
 from dpfm._read.vocabularies import find_vocabulary, load_vocabulary
@@ -101,11 +99,6 @@ class Reading:
         if not self.found.shape[1]:
             raise ValueError(f"{self.name} has no {found.kind} to count.")
 
-    def _rows(self) -> pd.DataFrame:
-        names, known = self.found.row_names, self.found.metadata
-        rows = pd.DataFrame(index=range(self.found.shape[0])) if known is None else known
-        return rows if names is None else rows.set_axis(names)
-
     def _embed(self, given: Any, encoder: str | None, texts: list[str] | None) -> None:
         """Only a model that the user names may be downloaded, and not one that a file names."""
         found = self.found
@@ -114,18 +107,13 @@ class Reading:
         elif encoder and given is not None:
             raise ValueError(f"embeddings= names a model for texts, but {self.name} has none.")
         elif given is not None:
-            vectors = None if given is False else given_vectors(given, self._rows())
+            vectors = None if given is False else given_vectors(given, found.rows())
             found.embeddings = as_vectors(vectors, found.shape[0])
 
     def _label(self, labels: Any, merge: bool) -> None:
         found, n_rows = self.found, self.found.shape[0]
         if labels is not None:
-            rows = self._rows()
-            if isinstance(labels, str | os.PathLike):
-                labels = read_labels(Path(labels), rows)
-            elif isinstance(labels, pd.Series):
-                labels = labels.iloc[line_up(rows, pd.DataFrame(index=labels.index), "labels")]
-            cells = np.array(labels, object)
+            cells = np.array(given_values(labels, found.rows(), "labels"), object)
             if cells.ndim != 1:
                 raise ValueError("labels= must hold one label for each row.")
             found.labels = as_labels(cells, merge)

@@ -40,7 +40,7 @@ _CITATIONS = re.compile(
 
 
 def recognise(path: Path, request: Request) -> str:
-    """A format that a model's user stated holds for files of the same sort."""
+    """A format that was stated for a model's input holds, unless this file's ending differs."""
     saved = (request.recipe.options or {}).get("format")
     if suffix(path) in _BY_SUFFIX and suffix(path) != request.recipe.suffix:
         saved = None
@@ -92,8 +92,10 @@ def find_list(matrix: Path, *names: str) -> Path | None:
 
 
 def _recognise_folder(folder: Path, saved: str | None) -> str:
-    if is_shard_folder(folder) or saved == "texts":
-        return "shards" if is_shard_folder(folder) else "texts"
+    if is_shard_folder(folder):
+        return "shards"
+    if saved == "texts":
+        return saved
     if find_matrices(folder):
         return "10x"
     files = [path for path in files_under(folder) if not path.name.startswith("_")]

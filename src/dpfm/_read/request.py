@@ -76,6 +76,11 @@ class ReadResult:
     def columns(self) -> Columns:
         return Columns(self.shape[1], self.feature_names, groups=self.feature_groups)
 
+    def rows(self) -> pd.DataFrame:
+        """The metadata under the rows' names, which is what a side table is joined to."""
+        rows = pd.DataFrame(index=range(self.shape[0])) if self.metadata is None else self.metadata
+        return rows if self.row_names is None else rows.set_axis(self.row_names)
+
     def transposed(self) -> "ReadResult":
         names = None if self.row_names is None else self.row_names.to_numpy(object)
         rows = None if self.feature_names is None else pd.Index(self.feature_names)

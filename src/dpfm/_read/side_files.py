@@ -33,6 +33,7 @@ _TABLES: dict[str, Any] = {
 }
 _DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 _LABEL = re.compile("(label|class|categor(y|ie)|target|kind|type|group)(e?s)?")
+_BATCH = re.compile("batch(es)?")
 _ENTRY = re.compile("(stop[ _]?)?words?|(phrase|term|token|feature|name)s?|vocab(ulary)?")
 
 
@@ -94,7 +95,8 @@ def read_list(path: Path) -> list[str]:
     """Words or names: the lines of a text, or a table's column of them."""
     if is_text(path) and suffix(path) not in (*_DELIMITED, ".json"):
         return list(read_lines(path))
-    rows = [row for row in read_rows(path) if any(map(as_name, row))]
+    if not (rows := [row for row in read_rows(path) if any(map(as_name, row))]):
+        return []
     if named := [at for at, cell in enumerate(rows[0]) if _ENTRY.fullmatch(folded(as_text(cell)))]:
         return [as_name(row[named[0]]) for row in rows[1:] if len(row) > named[0]]
     return ["\t".join(filter(None, map(as_name, row))) for row in rows]
@@ -106,16 +108,19 @@ def _one_each(path: Path, rows: list[Record], size: int, what: str) -> list[Any]
         raise ValueError(
             f"{path} has {len(used)} columns. Give one, with a line for each of the {what}."
         )
-    # Only a pair of quotes is surely a missing value.
-    cells = [None if row != ("",) and not any(map(as_name, row)) else row[used[0]] for row in rows]
+    # None marks a blank line, which may or may not be a missing value. A pair of quotes is one.
+    cells = [
+        row[used[0]] if any(map(as_name, row)) else "" if row == ("",) else None for row in rows
+    ]
     top = next(at for at, cell in enumerate(cells) if as_name(cell))
     uses = Counter(group_key(as_text(cell)) for cell in cells if not is_missing(cell))
     is_lone = uses.pop(first := group_key(as_text(cells[top])), 0) == 1 and bool(uses)
     is_unlike = (
         all(map(is_numeric, uses)) != is_numeric(first) or min(uses.values(), default=0) >= 10
     )
-    is_header = is_lone and bool(is_unlike or _LABEL.fullmatch(first))
-    starts = [0] * (not is_header) + [top + 1] * (is_lone or first == "0")  # pandas's own header
+    is_header = is_lone and bool(is_unlike or _LABEL.fullmatch(first) or _BATCH.fullmatch(first))
+    # The lines on which the values may start. pandas heads a column that has no name with 0.
+    starts = [0] * (not is_header) + [top + 1] * (is_lone or first == "0")
     found: dict[int, list[Any]] = {}
     for start in starts:
         filled = [cell for cell in cells[start:] if cell is not None]
@@ -139,19 +144,22 @@ def read_kinds(path: Path, n_columns: int) -> list[Any]:
     return _one_each(path, read_rows(path), n_columns, "columns")
 
 
-def read_labels(path: Path, rows: pd.DataFrame) -> list[Any]:
-    """One a line; or a table that has, beside the rows' names, one column or one called label."""
+def read_column(path: Path, rows: pd.DataFrame, what: str) -> list[Any]:
+    """The "labels" or "batches" of the ``rows``: one a line, or a table's column beside a key."""
+    title, titles = ("label", _LABEL) if what == "labels" else ("batch", _BATCH)
     if len(_columns_in_use(lines := read_rows(path))) < 2:
         return _one_each(path, lines, len(rows), "rows")
     firsts = pd.Index([as_name(row[0]) for row in lines if any(map(as_name, row))])
     is_bare = len(firsts) == len(rows) and firsts[0] in {"0", *rows.index.map(as_name)}
     if is_bare and not firsts.is_unique:
-        raise ValueError(f'{path} has several columns and no header. Call one of them "label".')
+        raise ValueError(f'{path} has several columns and no header. Call one of them "{title}".')
     table = read_frame(path, header=not is_bare).rename(columns={"1": ""} if is_bare else {})
-    places, keys = line_up(rows, table, "labels"), key_columns(rows, table)
+    places, keys = line_up(rows, table, what), key_columns(rows, table)
     free = [name for name in table if name not in keys and not UNTITLED.fullmatch(name)]
-    named = [name for name in free if _LABEL.fullmatch(folded(name))] or free
+    named = [name for name in free if titles.fullmatch(folded(name))] or free
     named = named if len(named) == 1 else [own for own in named if not table[own].is_unique]
-    if len(named := named or [name for name in table if name == "x"]) != 1:  # as R calls a vector
-        raise ValueError(f'{path} has the columns {listed(table, 12)}. Call one of them "label".')
+    if (
+        len(named := named or [name for name in table if name == "x"]) != 1
+    ):  # R's title for a vector
+        raise ValueError(f'{path} has the columns {listed(table, 12)}. Call one of them "{title}".')
     return list(table[named[0]].iloc[places])

@@ -11,17 +11,49 @@ import pandas as pd
 from dpfm._counts import as_names
 from dpfm._data.column_types import is_missing
 from dpfm._data.matching import as_text, folded, group_key
-from dpfm._read import cells as cell_rules
-from dpfm._read.cells import BLANK, FAULTS, as_count, as_name, is_numeric, numbering
+from dpfm._read.cells import (
+    BLANK,
+    FAULTS,
+    as_count,
+    as_labels,
+    as_name,
+    is_numeric,
+    numbering,
+    unify_spellings,
+)
 from dpfm._read.entries import SpilledEntries
 from dpfm._read.grid import TOTALS
-from dpfm._read.item_kinds import ItemKinds
 from dpfm._read.layout import PROSE, Layout, n_words
 from dpfm._read.request import ReadResult, Request
 from dpfm._read.table import Cells, Table
 from dpfm._read.texts import count_texts
 from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, note, quoted
+
+
+class _ItemKinds:
+    """The columns of a long table whose items have kinds. One name in two kinds is two columns."""
+
+    def __init__(self) -> None:
+        self._kinds, self.number = numbering(as_name)
+        self.pairs: dict[int, int] = {}  # keyed by kind << 32 | item, in order of appearance
+
+    def pair(self, kinds: Array, items: Array) -> Array:
+        """Each line's place among the pairs."""
+        codes, keys = pd.factorize(kinds.astype(np.int64) << 32 | items)
+        places = [self.pairs.setdefault(key, len(self.pairs)) for key in keys.tolist()]
+        return np.array(places, np.int64)[codes]
+
+    def columns(
+        self, items: Array, uses: Array, merge: bool, what: str
+    ) -> tuple[Array, Array, Array]:
+        """Names and kinds, sorted kind by kind; and each pair's place among them."""
+        kind, item = np.divmod(np.array(list(self.pairs), np.int64), 1 << 32)
+        spellings, kind_uses = as_names(self._kinds), np.bincount(kind, uses, len(self._kinds))
+        kinds, codes = unify_spellings(spellings, kind_uses, merge, "the kinds")
+        names, places = unify_spellings(items, np.bincount(item, uses, len(items)), merge, what)
+        keys, targets = np.unique(codes[kind] << 32 | places[item], return_inverse=True)
+        return names[keys % (1 << 32)], kinds[keys >> 32], targets
 
 
 class TableCounter:
@@ -45,11 +77,11 @@ class TableCounter:
             is_numbered = all(isinstance(cell, int) for cell in cells[at])
             names = cells[at].tolist() if is_numbered else list(map(as_name, cells[at]))
             found.row_names = pd.Index(names, name=table.columns[at] or None)
-        if "label_column" in roles:
-            found.labels = cell_rules.as_labels(cells[roles["label_column"]], self._merge)
         kept = self.layout.metadata + self._others
-        if table.category(label := roles.get("label_column", 0)) and "label_column" in roles:
-            kept.append(label)  # labels themselves have no order
+        if (at := roles.get("label_column")) is not None:
+            found.labels = as_labels(cells[at], self._merge)
+            if table.category(at):  # only the metadata can keep its order
+                kept.append(at)
         if kept:
             starts = {} if found.metadata is None else dict(found.metadata)
             found.metadata = table.frame(kept, [cells[at] for at in kept]).assign(**starts)
@@ -89,7 +121,7 @@ class TableCounter:
         rows, number_row = numbering(as_name)
         items, number_item = numbering(lambda cell: as_name(cell) and as_text(cell))
         amounts = [roles["count_column"]] if "count_column" in roles else []
-        kinds = ItemKinds() if "group_column" in roles else None
+        kinds = _ItemKinds() if "group_column" in roles else None
         beside = [roles["group_column"]] if kinds else []
         uses, labels = np.zeros(0, np.int64), dict[int, Any]()
         gaps, first_gaps = Counter[str](), dict[str, int]()
@@ -118,14 +150,14 @@ class TableCounter:
         for role, size in gaps.items():
             where = f"{counted(size, table.unit)} (first {first_gaps[role]}), left uncounted"
             note(f"{table.name}: {quoted(table.columns[roles[role]])} is empty on {where}.")
-        if labels:
+        if labels:  # a row's first line may lack its label
             self._details = [np.vstack(self._details)]
             self._details[0][list(labels), 1] = list(labels.values())
         what = quoted(table.columns[roles["item_column"]])
         if kinds:
             names, groups, places = kinds.columns(as_names(items), uses, self._merge, what)
         else:
-            names, places = cell_rules.unify_spellings(as_names(items), uses, self._merge, what)
+            names, places = unify_spellings(as_names(items), uses, self._merge, what)
         found = ReadResult((len(rows), len(names)), "items", names, targets=places)
         found.recipe = {"merge_spellings": self._merge}
         found.feature_groups = groups if kinds else None

@@ -1,10 +1,7 @@
 """Counting the words of texts: in a list, on the lines of a file, or in a folder of files."""
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -15,29 +12,18 @@ import numpy as np
 import pandas as pd
 
 from dpfm._counts import as_names
-from dpfm._data.matching import as_text, folded, trimmed
+from dpfm._data.matching import as_text, trimmed
 from dpfm._data.passages import PLACE, TEXT
+from dpfm._read import files
 from dpfm._read.cells import BLANK, numbering, unify
-from dpfm._read.files import (
-    WESTERN,
-    files_under,
-    find_encoding,
-    is_binary,
-    open_text,
-    read_lines,
-    suffix,
-)
 from dpfm._read.passages import cut_passages
 from dpfm._read.request import ReadResult, Request
-from dpfm._read.side_files import read_list
-from dpfm._read.stop_words import find_language, listed_words, stop_list
-from dpfm._read.vocabularies import load_vocabulary
-from dpfm._read.words import RULES, WordRules
-from dpfm._recipe import Recipe
+from dpfm._read.word_recipe import word_recipe
+from dpfm._read.words import WordRules
 from dpfm._utils.notes import counted, listed, note
 
 _PART_WORDS = 1 << 18
-_KEPT = 1000  # characters
+_KEPT = 1000  # characters of each text, with keep_text
 _FIRST_TEXTS = 200  # whose starts show the language
 _LONG = 2000  # words, of the median text
 _LISTS = (list, tuple, np.ndarray)
@@ -45,41 +31,8 @@ _NOT_TEXT = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".zip", "
 _NOT_TEXT |= {"thumbs.db", "desktop.ini"}
 
 
-def _word_recipe(request: Request, first: list[str]) -> tuple[Recipe, list[str]]:
-    """The rules for texts like the ``first``, and the user's entries that no text can give."""
-    options, saved = request.options, request.recipe
-    recipe = Recipe(
-        token_pattern=request.setting("token_pattern"),
-        lowercase=bool(request.setting("lowercase", True)),
-        stemmer=request.setting("stemmer"),
-        word_rules=RULES if saved.word_rules is None else saved.word_rules,
-    )
-    plain = WordRules(recipe)
-    if (named := request.setting("stop_words")) is None:
-        named = find_language([word for text in first for word in plain.terms(text[:_KEPT])])
-    stopped, is_listed = stop_list(named)
-    extra = set() if options.extra_stop_words is None else listed_words(options.extra_stop_words)
-    vocab = [] if options.vocab is None else list(load_vocabulary(options.vocab))
-    if isinstance(given := () if options.phrases is None else options.phrases, str | os.PathLike):
-        given = [line for line in read_list(Path(given)) if line]
-    entries = (*given, *vocab, *(saved.phrases or ()))
-    phrases = tuple(sorted({own for own in entries if len(plain.pieces(own)) > 1}))
-    recipe = replace(recipe, stop_words=tuple(sorted(stopped | extra)), phrases=phrases or None)
-    rules, spellings = WordRules(recipe), dict[str, str]()
-    for phrase in set(given) & set(phrases):
-        other = spellings.setdefault(" ".join(plain.pieces(phrase)), phrase)
-        if len({re.sub(r"[\s'\u2019./-]", "", folded(own)) for own in (phrase, other)}) > 1:
-            both = f"{listed(sorted([phrase, other]))} are cut into the same words"
-            raise ValueError(f"The phrases {both}. Set a token_pattern= that tells them apart.")
-    listed_now = sorted(extra | stopped if is_listed and options.stop_words is not None else extra)
-    idle = [own for own in listed_now if not (plain.cut(own) or plain.key(own))]
-    idle += [own for own in given if " " not in rules.key(own)]
-    keys = pd.Series([rules.key(own) for own in vocab], vocab, object)
-    return recipe, idle + list(keys.index[(keys == "") | keys.duplicated()])
-
-
 def _passages(texts: Iterable[Any], size: int, sizes: list[int]) -> Iterator[str]:
-    """``sizes`` gets each text's number of passages."""
+    """Each text's number of passages is appended to ``sizes``."""
     for text in texts:
         if isinstance(text, (dict, *_LISTS)) and text is not np.ma.masked:
             raise ValueError(f"passages= cuts texts, but row {len(sizes) + 1:,} is not one.")
@@ -90,7 +43,7 @@ def _passages(texts: Iterable[Any], size: int, sizes: list[int]) -> Iterator[str
 def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     """A text may also be a list of tokens, which are taken as they are."""
     first = list(islice(texts := iter(texts), _FIRST_TEXTS))
-    recipe, idle = _word_recipe(request, [text for text in first if isinstance(text, str)])
+    recipe, idle = word_recipe(request, [text for text in first if isinstance(text, str)])
     rules, options = WordRules(recipe), request.options
     stops_tokens = options.stop_words is not None or options.extra_stop_words is not None
     numbers, as_token = numbering(str)
@@ -100,12 +53,11 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
 
     def flush() -> None:
         rows = np.repeat(np.arange(n_rows - len(sizes), n_rows), sizes)
-        entries = np.stack(
-            [rows, *(np.fromiter(own, np.int64, len(own)) for own in (columns, counts))]
-        )
-        request.entries.add(*(entries := entries[:, entries[1] != BLANK]))
+        words, amounts = (np.fromiter(own, np.int64, len(own)) for own in (columns, counts))
+        is_kept = words != BLANK
+        request.entries.add(rows[is_kept], words[is_kept], amounts[is_kept])
         uses.resize(len(numbers), refcheck=False)
-        np.add.at(uses, *entries[1:])
+        np.add.at(uses, words[is_kept], amounts[is_kept])
         del sizes[:], columns[:], counts[:]
 
     texts, n_passages, lengths = chain(first, texts), list[int](), list[int]()
@@ -155,23 +107,26 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
 
 
 def read_text_lines(path: Path, request: Request) -> ReadResult:
-    return count_texts(read_lines(path, request.encoding_of(path), are_rows=True), request)
+    return count_texts(files.read_lines(path, request.encoding_of(path), are_rows=True), request)
 
 
 def read_text_folder(folder: Path, request: Request) -> ReadResult:
     """Each file is a row, and the subfolder that it is in its label."""
     kept, skipped, western = list[str](), list[str](), list[str]()
+    stated = request.options.encoding
 
     def texts() -> Iterator[str]:
-        for path in files_under(folder):
+        for path in files.files_under(folder):
             name = trimmed(path.relative_to(folder).as_posix())
-            encoding = (stated := request.options.encoding) or find_encoding(path)
-            with open_text(path, encoding, "strict" if stated else "replace") as file:
-                is_text = not {suffix(path), path.name.lower()} & _NOT_TEXT
-                if not is_text or is_binary(start := file.read(4096)):
+            if {files.suffix(path), path.name.lower()} & _NOT_TEXT:
+                skipped.append(name)
+                continue
+            encoding = stated or files.find_encoding(path)
+            with files.open_text(path, encoding, "strict" if stated else "replace") as file:
+                if files.is_binary(start := file.read(4096)):
                     skipped.append(name)
                     continue
-                western.extend([name] * (encoding in WESTERN and not stated))
+                western.extend([name] * (encoding in files.WESTERN and not stated))
                 kept.append(name)
                 yield start + file.read()
 
@@ -179,8 +134,8 @@ def read_text_folder(folder: Path, request: Request) -> ReadResult:
     if skipped:
         note(f"{folder}: {counted(len(skipped), 'file')} left out as not text ({listed(skipped)}).")
     if western:
-        files = f"{counted(len(western), 'file')} read as Latin-1, not UTF-8 ({listed(western)})"
-        note(f"{folder}: {files}. If that is wrong, set encoding=.")
+        which = f"{counted(len(western), 'file')} read as Latin-1, not UTF-8 ({listed(western)})"
+        note(f"{folder}: {which}. If that is wrong, set encoding=.")
     labels = [trimmed(name.partition("/")[0]) if "/" in name else None for name in kept]
     found.row_names = pd.Index(kept, name="file")
     found.labels = np.array(labels, object) if any(labels) else None

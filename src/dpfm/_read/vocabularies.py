@@ -30,11 +30,11 @@ def _from_file(path: Path) -> Any:
     for pattern in (_NUMBER_FIRST, _NUMBER_LAST):
         pairs = [*filter(None, map(pattern.fullmatch, lines))]
         names, numbers = [own["name"] for own in pairs], [int(own["at"]) for own in pairs]
-        # "item 1", "item 2" are names: no word with a number comes twice.
+        # If a name comes twice, as in "item 1" and "item 2", the numbers belong to the names.
         if not pairs or len(set(names)) < len(lines):
             continue
         ranks = sorted(numbers)
-        # From 1, they may be counts in falling order, or part of names such as "1 mg".
+        # Numbers from 1 may be no positions, but counts in falling order, or as in "1 mg".
         is_doubtful = numbers == ranks[::-1] if pattern == _NUMBER_LAST else "\t" not in lines[0]
         first = 0 if is_doubtful else min(ranks[0], 1)
         if ranks == list(range(first, first + len(ranks))):
@@ -65,7 +65,7 @@ def find_vocabulary(path: Path | None, vocab: Any, width: int = 0) -> tuple[Arra
     if not isinstance(vocab, str | os.PathLike):
         return None if vocab is None else load_vocabulary(vocab), "The vocabulary"
     names = load_vocabulary(vocab)
-    # That of UCI's own KOS corpus is in alphabetical order, but for an unfinished last line.
+    # The vocabulary of UCI's KOS corpus has a stray last name, out of order and unfinished.
     if len(names) == width + 1 > 100 and names[-1] < names[-2]:
         with open_bytes(Path(vocab)) as file:
             if file.read()[-1] not in b"\r\n" and (names[:-2] < names[1:-1]).mean() >= 0.99:

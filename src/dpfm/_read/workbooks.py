@@ -46,7 +46,7 @@ class SheetTable(GridTable):
         self.thousands = self.thousands or "either"  # of numbers that are stored as text
 
     def _choose(self, sheets: list[Any], request: Request) -> Any:
-        """The one named; or with the wanted columns; or with a table; or with anything."""
+        """The named sheet; or the only one with the wanted columns, a table, or any cells."""
         titles, name = listed((own.title for own in sheets), 20), request.options.sheet
 
         def promise(sheet: Any) -> tuple[bool, bool, bool]:

@@ -11,13 +11,9 @@ from dpfm._utils.escaping import printable
 def note(message: str) -> None:
     """Warn, in the name of the first caller outside this package."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__package__", None) and _is_ours(frame.f_globals):
+    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == "dpfm":
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), UserWarning, stacklevel=level)
-
-
-def _is_ours(namespace: dict[str, str]) -> bool:
-    return namespace["__package__"].partition(".")[0] == "dpfm"
 
 
 def quoted(value: object) -> str:
