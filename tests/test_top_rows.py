@@ -51,7 +51,7 @@ def test_length_alone_wins_nothing(fitted):
 
 
 def test_each_topic_gets_its_own_stretch(fitted):
-    text = f"{FILLER * 3}Keels, masts and oars! {FILLER * 8}Then OWLS met wrens. {FILLER * 8}"
+    text = f"{FILLER * 3}Keels, masts and oars! {FILLER * 80}Then OWLS met wrens. {FILLER * 8}"
     best = fitted.top_rows(dpfm.read([text], like=fitted, keep_text=True), ["birds", "boats"])
     assert best.words.tolist() == [["OWLS", "wrens"], ["Keels", "masts", "oars"]]
     assert best.quote[0].startswith("Then OWLS") and best.quote[1].startswith("Keels")

@@ -29,6 +29,7 @@ from dpfm._posterior import Layer, Posterior
 from dpfm._read import read
 from dpfm._read.keywords import keyword_columns
 from dpfm._results import (
+    comparing,
     contrasts,
     convergence,
     editing,
@@ -564,8 +565,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             that is all numbers enters as numbers unless it is wrapped in ``C()``, and a date as
             days since the first. A formula can run code: pass only one that you trust.
         covariates : DataFrame, optional
-            Matched to the rows by name, or else by order. By default, the metadata and labels of
-            ``X``, or an AnnData's ``obs``.
+            Matched to the rows by a key that both have, or else by order. By default, the metadata
+            and labels of ``X``, or an AnnData's ``obs``.
         layer : int, default=0
             0 for topics, 1 for meta-topics, and so on. Each topic's share is divided among its
             meta-topics in fixed proportions.
@@ -701,12 +702,44 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        renamed = editing.renamed(self._posterior, names, layer)
-        if isinstance(self._fitted, Run):
-            self._fitted.given_names = renamed.given_names
-        else:
-            self._fitted = renamed
+        self._take_names(editing.renamed(self._posterior, names, layer))
         return self
+
+    def match(
+        self,
+        other: "BaseDPFM",
+        layer: int = 0,
+        *,
+        carry_names: bool = False,
+        min_similarity: float = 0.6,
+    ) -> pd.DataFrame:
+        """Pair this model's factors with another's, one to one, by their columns' names.
+
+        Parameters
+        ----------
+        other : DPFM or DPFMClassifier
+            A fitted model. Its columns may differ, and come in any order.
+        layer : int, default=0
+            0 for topics, 1 for meta-topics, and so on.
+        carry_names : bool, default=False
+            Whether this model's unnamed factors take the names of their partners in ``other``.
+        min_similarity : float, default=0.6
+            The least at which a name is carried.
+
+        Returns
+        -------
+        DataFrame
+            A line for each active ``factor``, with its ``name``, its partner's ``other_factor`` and
+            ``other_name``, and their ``similarity`` from 0 to 1: the cosine of the ways in which
+            they depart from their corpora. These are missing if ``other`` has too few factors.
+        """
+        if not isinstance(other, BaseDPFM):
+            raise TypeError(f"other must be a fitted model, as dpfm.load gives; got {other!r}.")
+        models = self._posterior, other._posterior
+        pairs = comparing.match(*models, layer)
+        if carry_names:
+            self._take_names(comparing.with_names(*models, layer, pairs, min_similarity))
+        return pairs.assign(name=self._posterior.factor_names(layer)[pairs.factor])
 
     def merge_topics(self, topics: Sequence[int | str], name: str | None = None) -> Self:
         """Tell several topics as one, whose share of each row is the sum of theirs.
@@ -773,9 +806,10 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         Returns
         -------
         DataFrame
-            ``weight`` is the factor's weight in that parent, and ``share`` the part of the
-            factor's use that the parent accounts for. Stable factors come first; ``stability`` is
-            missing if there is only one chain.
+            Each ``layer`` and ``factor``, with its ``name``, ``prevalence``, ``features`` and
+            ``parent``. ``weight`` is the factor's weight in that parent, and ``share`` the part of
+            the factor's use that the parent accounts for. Stable factors come first; ``stability``
+            is missing if there is only one chain.
         """
         return as_frame(build_hierarchy(self._posterior, n_features, min_weight))
 
@@ -839,6 +873,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def add_to_anndata(self, data: Any, key: str = "dpfm") -> None:
         """Put shares in ``obsm["X_dpfm"]`` and loadings in ``varm["dpfm_loadings"]``.
+
+        ``uns["dpfm"]`` gets the factors' names, and which of them are active.
 
         Parameters
         ----------
@@ -987,6 +1023,13 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
         """Give the source what its rows have beside their counts."""
+
+    def _take_names(self, renamed: Posterior) -> None:
+        """A run that can be continued stays one."""
+        if isinstance(self._fitted, Run):
+            self._fitted.given_names = renamed.given_names
+        else:
+            self._fitted = renamed
 
     def _follow(self, run: Run) -> None:
         """Speak for the run's current state, in place of any earlier one."""

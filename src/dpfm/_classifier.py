@@ -70,7 +70,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     learning_rate, kappa, tau, local_sweeps, shuffle, total_samples, evaluate_every
         As for `DPFM`.
     n_iter_no_change, transform_sweeps, predict_sweeps, output_layer, n_jobs, random_state, verbose
-        As for `DPFM`.
+        As for `DPFM`, but ``predict_sweeps`` is only for ``decision="shares"``.
     eta, merge_duplicates
         As for `DPFM`, but ``eta`` is 0.05 for any number of columns, and merging is off: it would
         merge each class's topics, which start out alike, and cost accuracy.

@@ -151,6 +151,16 @@ class Counts:
         sizes = f"{self.shape[0]:,} rows x {self.shape[1]:,} columns, {self.matrix.sum():,} tokens"
         return f"Counts({sizes}{', labelled' * (self.labels is not None)})"
 
+    def _with_unknown(self) -> "Counts":
+        """With the columns that reading with like= left out, after the others."""
+        if (unknown := self._unknown) is None:
+            return self
+        names = np.append(np.asarray(self.feature_names), np.asarray(unknown.feature_names))
+        kinds: list[Any] = [self.feature_groups, unknown.feature_groups]
+        groups = None if any(own is None for own in kinds) else np.concatenate(kinds)
+        matrix = sparse.hstack([self.matrix, unknown.matrix], format="csr")
+        return self._with(matrix, Columns(len(names), names, self._recipe, groups))
+
     def _with(self, matrix: csr_array, columns: Columns) -> "Counts":
         """The same rows, in other columns."""
         rows = self.row_names, self.labels, self._metadata

@@ -25,7 +25,7 @@ class DPFM(BaseDPFM):
     layers : int or sequence of int, default=(128, 64)
         The most factors that each layer may use, from the data upward.
     inference : {"gibbs", "svi"}, default="gibbs"
-        Exact sampling in memory, or stochastic variational inference on minibatches.
+        Gibbs sampling in memory, or stochastic variational inference on minibatches.
     link : {"bernoulli", "gamma"}, default="bernoulli"
         How a layer acts on the one below: by switching its factors on and off, or by setting
         their expected weights.
@@ -51,7 +51,7 @@ class DPFM(BaseDPFM):
         The paper's fixed gamma scale b / (1 - b), in every layer; the paper has 0.5. With None,
         each row learns its own scale in layer 0.
     kernel : {"auto", "collapsed", "blocked"}, default="auto"
-        How counts are given to factors. Both are exact; "auto" chooses row by row.
+        How counts are given to factors. Both sample the same posterior; "auto" chooses row by row.
     merge_duplicates : bool, default=True
         Whether burn-in merges copies, keeps only as many topics as the rows show, and
         groups the topics under as many meta-topics as their use shows.
@@ -95,19 +95,6 @@ class DPFM(BaseDPFM):
     fixed_topics : DataFrame or fitted model, default=None
         Known topics, such as signatures or an atlas, matched to the columns by name. They come
         first and never change. The rest of the first layer is for the topics that they lack.
-
-    Attributes
-    ----------
-    components_ : ndarray of shape (factors, columns)
-        The topics.
-    layers_ : list of Layer
-        Every layer's components, prevalences and active factors.
-    likelihood_ : str
-        The likelihood that was used.
-    n_supported_topics_ : int or None
-        The topics that the rows show. If it is above the first of ``layers``, widen that for more.
-    history_ : DataFrame
-        The trace of the fit.
 
     Examples
     --------

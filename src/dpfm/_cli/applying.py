@@ -105,7 +105,10 @@ def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) 
     partial(add_settings, names=["transform_sweeps", "n_jobs"]),
     argument("--layer", "from 0 (default: the model's output layer)", type=int),
     argument(
-        "--values", "of each factor", choices=["shares", "counts", "activations"], default="shares"
+        "--values",
+        "what to write for each factor",
+        choices=["shares", "counts", "activations"],
+        default="shares",
     ),
     switch("--by-text", "a line for each text, in place of each of its passages"),
 )
@@ -167,8 +170,8 @@ def _accuracy(model: DPFMClassifier, X: Any, labels: Any) -> dict[str, Any]:
     *_READS,
     partial(add_settings, names=["predict_sweeps", "n_jobs"]),
     argument("--held-out", "the same rows' tokens to predict", "INPUT"),
-    argument("--held-out-share", "else, of INPUT", "X", default=0.2),
-    argument("--seed", "of that split", default=0),
+    argument("--held-out-share", "or else, the part of INPUT to hold out", "X", default=0.2),
+    argument("--seed", "the seed of that split", default=0),
     switch("--unseen-only", "score only tokens whose column the row has not shown"),
 )
 def evaluate(arguments: argparse.Namespace) -> None:

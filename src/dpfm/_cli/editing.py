@@ -1,18 +1,26 @@
-"""The commands that change a saved model: name and edit."""
+"""The commands that change a saved model: name, edit, update and match."""
 
 import argparse
+from functools import partial
 from typing import Any
 
 from dpfm._archive import read_archive
-from dpfm._cli.command import LAYER, MODEL, TOPICS, argument, command, output
-from dpfm._cli.output import print_summary, require_free_output
+from dpfm._cli.command import LAYER, MODEL, TOPICS, argument, command, output, switch
+from dpfm._cli.flags import add_input, add_settings, given_options, given_settings
+from dpfm._cli.inputs import input_files
+from dpfm._cli.output import print_summary, require_free_output, write_rows
+from dpfm._estimator import DPFM
 from dpfm._loading import load
 from dpfm._posterior import Posterior
+from dpfm._read.new_columns import read_for_update
+from dpfm._show.hierarchy import build_hierarchy, joined
+
+_OUT = output("the model to write (default: MODEL itself)", "OUT")
 
 
-def _finished(path: str, verb: str) -> Any:
+def _finished(path: str) -> Any:
     if "run" in read_archive(path):
-        raise ValueError(f"{path} is a checkpoint. {verb} the finished model's factors.")
+        raise ValueError(f"{path} is a checkpoint. Use the finished model.")
     return load(path)
 
 
@@ -25,7 +33,7 @@ def name(arguments: argparse.Namespace) -> None:
         if not sign or not number.strip().isdecimal():
             raise ValueError(f"{pair!r} is not of the form NUMBER=NAME, such as 3=cars.")
         names[int(number)] = text.strip() or None
-    _finished(arguments.model, "Name").name_factors(names, arguments.layer).save(arguments.model)
+    _finished(arguments.model).name_factors(names, arguments.layer).save(arguments.model)
     print_summary(arguments, {"model": arguments.model, "named": len(names)})
 
 
@@ -49,14 +57,14 @@ def _changes(old: Posterior, new: Posterior) -> dict[str, Any]:
     argument("--merge", "into the first; may be repeated", "TOPIC", action="append", **TOPICS),
     argument("--drop", "leave these out of all results", "TOPIC", action="extend", **TOPICS),
     argument("--restore", "undo these topics' merges or drops", "TOPIC", action="extend", **TOPICS),
-    output("the model to write (default: MODEL itself)", "OUT"),
+    _OUT,
 )
 def edit(arguments: argparse.Namespace) -> None:
     """Merge and drop topics, by number or name, or apply the marks made in a report."""
     if not (arguments.file or arguments.merge or arguments.drop or arguments.restore):
         raise ValueError("There is nothing to do. Give a FILE, --merge, --drop or --restore.")
     require_free_output(target := arguments.output or arguments.model, arguments.file)
-    model = _finished(arguments.model, "Edit")
+    model = _finished(arguments.model)
     before = model._posterior
     if arguments.file:
         model.apply_edits(arguments.file)
@@ -66,3 +74,47 @@ def edit(arguments: argparse.Namespace) -> None:
     model.drop_topics(arguments.drop or []).save(target)
     left = {"topics": int(model.layers_[0].active.sum())}
     print_summary(arguments, {"model": target} | _changes(before, model._posterior) | left)
+
+
+@command(
+    MODEL,
+    partial(add_input, for_training=False),
+    switch("--keep-columns", "add no new words or columns"),
+    _OUT,
+    partial(add_settings, names=["n_jobs"]),
+)
+def update(arguments: argparse.Namespace) -> None:
+    """Take new rows into a model, with their new words and themes."""
+    target = arguments.output or arguments.model
+    require_free_output(target, *(own for own in input_files(arguments) if own != arguments.model))
+    if not isinstance(model := _finished(arguments.model), DPFM):
+        raise ValueError(f"{arguments.model} is a classifier. Fit it again, or use partial_fit.")
+    saved = {"n_jobs": model.n_jobs}
+    model.set_params(**{"n_jobs": None} | given_settings(arguments))
+    counts = read_for_update(arguments.input, model, **given_options(arguments))
+    model.update(counts, new_columns=not arguments.keep_columns).set_params(**saved).save(target)
+    added = {f"new_{what}": own for what, own in (model.added_ or {}).items()}
+    print_summary(arguments, {"model": target} | added)
+
+
+@command(
+    MODEL,
+    argument("other", "the model to compare it with", "OTHER"),
+    LAYER,
+    switch("--carry-names", "give OTHER's names to their partners, and save them in MODEL"),
+    argument("--min-similarity", "the least at which a name is carried", "X", default=0.6),
+    output(".csv, .tsv, .json or .jsonl (default: print CSV)"),
+)
+def match(arguments: argparse.Namespace) -> None:
+    """Pair a model's topics with another's, and write how alike they are."""
+    require_free_output(arguments.output, arguments.model, arguments.other)
+    model, other = _finished(arguments.model), load(arguments.other)
+    options = {name: getattr(arguments, name) for name in ("carry_names", "min_similarity")}
+    pairs = model.match(other, arguments.layer, **options)
+    for side, own in (("", model), ("other_", other)):
+        level = build_hierarchy(own._posterior, 5)[arguments.layer]
+        words = {factor.number: joined(factor.features) for factor in level}
+        pairs[f"{side}features"] = pairs[f"{side}factor"].map(words)
+    if arguments.carry_names:
+        model.save(arguments.model)
+    write_rows(arguments, [pairs])

@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from dpfm._cli.command import CLUSTER, COVARIATES, MODEL, argument, command, output
+from dpfm._cli.command import CLUSTER, COVARIATES, LAYER, MODEL, argument, command, output
 from dpfm._cli.flags import add_input
 from dpfm._cli.inputs import given_covariates, input_files, open_input
 from dpfm._cli.output import require_free_output, write_rows
@@ -19,8 +19,8 @@ from dpfm._show.hierarchy import build_hierarchy, joined
     argument("--by", "write the expected shares by these covariates instead", "NAME", nargs="+"),
     COVARIATES,
     CLUSTER,
-    argument("--layer", "0 for topics, 1 for meta-topics", default=0),
-    argument("--level", "of the intervals", "X", default=0.95),
+    LAYER,
+    argument("--level", "the confidence of the intervals", "X", default=0.95),
 )
 def effects(arguments: argparse.Namespace) -> None:
     """Write how each topic's share differs with covariates, with intervals."""

@@ -101,8 +101,10 @@ def _summary(model: DPFM | DPFMClassifier, X: Any) -> dict[str, Any]:
     ),
     argument("--validation", "other rows, to stop early by", "INPUT"),
     switch("--resume", "go on from the checkpoint"),
-    argument("--checkpoint", "one to keep (default: MODEL.ckpt, until the fit ends)", "FILE"),
-    argument("--checkpoint-every", "between checkpoints", "SECONDS", default=300.0),
+    argument(
+        "--checkpoint", "a checkpoint to keep (default: MODEL.ckpt, until the fit ends)", "FILE"
+    ),
+    argument("--checkpoint-every", "the time between checkpoints", "SECONDS", default=300.0),
     SCHEDULER,
     partial(add_input, for_training=True),
     add_settings,
@@ -152,7 +154,7 @@ def fit(arguments: argparse.Namespace) -> None:
 @command(
     output("the folder to write", "FOLDER", required=True),
     argument("--like", "use this model's columns", "MODEL"),
-    argument("--shard-size", "non-zeros", "N", default=250_000),
+    argument("--shard-size", "the non-zeros in a shard", "N", default=250_000),
     partial(add_input, for_training=True),
 )
 def convert(arguments: argparse.Namespace) -> None:

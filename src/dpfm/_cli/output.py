@@ -52,7 +52,7 @@ def print_summary(arguments: argparse.Namespace, summary: dict[str, Any]) -> Non
             return
         for name, value in summary.items():
             if isinstance(value, list):
-                value = ",".join(map(str, value))
+                value = ",".join(map(str, value)) or "none"
             elif isinstance(value, int | float):
                 value = f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
             print(f"{name.replace('_', ' ')}: {printable(str(value))}", file=file)

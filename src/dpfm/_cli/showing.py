@@ -57,8 +57,8 @@ def _first_trees(trees: list[Factor], n_trees: int | None) -> str:
 @command(
     MODEL,
     output("a file to write, in place of printing"),
-    argument("-n --n-features", "of each factor", "N", default=8),
-    argument("--min-weight", "of a link", "X", default=0.05),
+    argument("-n --n-features", "columns to call each factor by", "N", default=8),
+    argument("--min-weight", "the lightest link to show", "X", default=0.05),
     argument("--layer", "start the tree here; 0 lists the topics alone", type=int),
     argument(
         "--top",
@@ -110,7 +110,7 @@ def _row_text(line: dict[str, Any]) -> str:
     MODEL,
     partial(add_input, for_training=False),
     argument("--topic", "numbers or names (default: all)", "TOPIC", action="extend", **TOPICS),
-    argument("-n --n-rows", "of each factor", "N", default=5),
+    argument("-n --n-rows", "rows for each factor", "N", default=5),
     LAYER,
     output(".csv, .tsv, .json or .jsonl (default: print text)"),
 )

@@ -44,6 +44,8 @@ def named(columns: Columns, names: Any, groups: Any = None) -> Columns:
 
 
 def _in_columns(columns: Columns, X: Any, name: str = "X") -> Counts:
+    if isinstance(X, Counts) and X.shape[1] < columns.size:  # the model may have been updated
+        X = X._with_unknown()
     counts = as_table(X := as_pandas(X), name, columns.recipe.variable)
     if columns.batches is not None and is_anndata(X):
         counts._metadata = X.obs

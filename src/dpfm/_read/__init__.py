@@ -22,7 +22,7 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
     like : fitted model or Counts, optional
         Read as that one's input was read, into its columns. Unknown names are counted and reported.
     **options
-        The page on inputs lists them all. The commonest are:
+        The manual's reference lists them all. The commonest are:
 
         text_column : str
             A table's column of texts.

@@ -65,7 +65,7 @@ class Options:
     token_pattern: str | None = _option("pattern", "a regular expression that matches a word")
     lowercase: bool | None = _option("switch", "whether to put texts in lower case")
     passages: int | None = _option("number", "cut texts into rows of about so many words; 0: never")
-    keep_text: bool | None = _option("python switch", "keep each text's start in the metadata")
+    keep_text: bool | None = _option("python switch", "keep each text in the metadata")
     min_df: Any = _option("number", "the fewest rows, or share of rows, that a column is in")
     max_df: Any = _option("number", "the most rows, or share of rows, that a column is in")
     max_features: int | None = _option("number", "keep this many columns, the most widespread")

@@ -23,7 +23,6 @@ from dpfm._read.words import WordRules
 from dpfm._utils.notes import counted, listed, note
 
 _PART_WORDS = 1 << 18
-_KEPT = 1000  # characters of each text, with keep_text
 _FIRST_TEXTS = 200  # whose starts show the language
 _LONG = 2000  # words, of the median text
 _LISTS = (list, tuple, np.ndarray)
@@ -48,7 +47,7 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     stops_tokens = options.stop_words is not None or options.extra_stop_words is not None
     numbers, as_token = numbering(str)
     as_word = cache(lambda word: BLANK if rules.is_stopped(word) else as_token(word))
-    n_rows, has_prose, starts, uses = 0, False, [], np.zeros(0, np.int64)
+    n_rows, has_prose, kept, uses = 0, False, [], np.zeros(0, np.int64)
     sizes, columns, counts = list[int](), list[int](), list[int]()
 
     def flush() -> None:
@@ -73,7 +72,7 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
         if request.texts is not None:
             request.texts.append(" ".join(map(as_text, text)) if is_cut else text)
         if options.keep_text:
-            starts.append((" ".join(tally) if is_cut else text)[:_KEPT])
+            kept.append(" ".join(tally) if is_cut else text)
         if n_rows <= _FIRST_TEXTS and not is_cut:
             lengths.append(tally.total())
         sizes.append(len(tally))
@@ -89,7 +88,7 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
         raise ValueError("phrases= applies to texts, but these are lists of tokens.")
     if options.passages is None and not request.expected_width and median(lengths or [0]) > _LONG:
         note("These texts are long, so topics may follow their authors. Try passages=150.")
-    described, passages = pd.DataFrame({"text": starts}) if starts else None, None
+    described, passages = pd.DataFrame({"text": kept}) if kept else None, None
     if n_passages:
         passages = pd.DataFrame({TEXT: np.repeat(np.arange(len(n_passages)), n_passages)})
         passages[PLACE] = passages.groupby(TEXT).cumcount()

@@ -59,7 +59,7 @@ def _word_pattern(is_ascii: bool, has_digits: bool, has_scraps: bool) -> re.Patt
     return re.compile(rf"{first}(?:(?<={letter}){more}++{others})")
 
 
-def _without_markup(text: str) -> str:
+def without_markup(text: str) -> str:
     text = _ENTITY.sub(lambda found: html.unescape(f"&{found[1]}"), text) if "&" in text else text
     text = _TAG.sub(" ", text) if "<" in text else text
     return _ADDRESS.sub(" ", text) if "://" in text or "@" in text or _DOMAIN.search(text) else text
@@ -132,7 +132,7 @@ class WordRules:
     def terms(self, text: str) -> list[str]:
         """Words and phrases, the longest first. Single stop words are still in."""
         if "no markup" in self._rules and not self._pattern:
-            text = _without_markup(text)
+            text = without_markup(text)
         if not self._runs:
             return self.cut(text)
         terms = []

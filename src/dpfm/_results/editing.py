@@ -40,7 +40,7 @@ def _require_shown(posterior: Posterior, topic: int) -> None:
     if (target := posterior.curation.targets[topic]) != topic:
         raise ValueError(f"Topic {topic} was merged into topic {target}.")
     if topic in posterior.dropped:
-        raise ValueError(f"Topic {topic} was dropped. restore_topics brings it back.")
+        raise ValueError(f"Topic {topic} was dropped. restore_topics or --restore brings it back.")
 
 
 def factor_number(posterior: Posterior, factor: Any, layer: int = 0) -> int:

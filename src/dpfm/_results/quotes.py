@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from dpfm._counts import Columns
-from dpfm._read.passages import _END
-from dpfm._read.words import UNSPACED_RUN, WordRules, _without_markup, as_columns
+from dpfm._read.passages import SENTENCE_END
+from dpfm._read.words import UNSPACED_RUN, WordRules, as_columns, without_markup
 from dpfm._utils.native import Array
 
 LENGTH = 240  # characters
@@ -44,7 +44,7 @@ def find_words(columns: Columns, texts: Mapping[int, str]) -> dict[int, tuple[st
     known, found = dict(zip(distinct, as_columns(distinct, columns), strict=True)), {}
     skips_markup = "no markup" in (recipe.word_rules or ()) and not recipe.token_pattern
     for row, text in texts.items():
-        line = " ".join((_without_markup(text) if skips_markup else text).split())
+        line = " ".join((without_markup(text) if skips_markup else text).split())
         pairs = zip(_located(terms[row], line), terms[row], strict=True)
         words = [(*span, known[term]) for span, term in pairs if span[1] and known[term] >= 0]
         found[row] = line, np.array(words, int).reshape(-1, 3)
@@ -66,7 +66,7 @@ def _best_start(text: str, words: Array, weights: Array, sentences: list[int]) -
 def quote(text: str, words: Array, weights: Array) -> tuple[str, list[tuple[int, int]]]:
     """The stretch whose ``words`` have the most of the columns' ``weights``, and their spans."""
     words = words[weights[words[:, 2]] > 0]
-    sentences = [0, *(end.end() for end in _END.finditer(text))]
+    sentences = [0, *(end.end() for end in SENTENCE_END.finditer(text))]
     start = _best_start(text, words, weights, sentences) if len(text) > LENGTH and len(words) else 0
     # Near the text's end there is room for earlier sentences.
     start = min([start, *(own for own in sentences if own >= len(text) - LENGTH)])

@@ -129,6 +129,11 @@ def _to_format_4(tree: Tree, version: int) -> None:
     n_columns, structure["blocks"] = structure["blocks"][0]["size"], _blocks(structure)
     structure.pop("knowledge", None)
     posterior["columns"]["recipe"] = upgraded_recipe(posterior["columns"]["recipe"])
+    if posterior["columns"]["recipe"].get("kind") == "words":  # the default min_df, as a guess
+        n_rows = posterior["n_rows"]
+        posterior["columns"]["recipe"]["fewest_rows"] = (
+            1 if n_rows < 20 else 2 if n_rows < 1000 else 5
+        )
     # It also said that rows had structure when they had not been tested.
     posterior["n_supported"] = None if posterior.pop("has_structure", True) else 1
     if "decision_penalty" in tree["settings"]:  # its rule keeps a penalty that was given

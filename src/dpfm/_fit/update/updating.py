@@ -1,6 +1,5 @@
 """An update: look for new themes, make room for them, and take each chain through the rows."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -22,11 +21,8 @@ from dpfm._posterior import Posterior
 from dpfm._state import State
 from dpfm._utils.native import Array, stream_key
 
-_START = Phase("start", int(os.environ.get("NS", 8)), heat=(float(os.environ.get("H", 0.25)), 0))
-_SETTLING, _SAMPLING = (
-    Phase("settle", int(os.environ.get("NT", 4))),
-    10,
-)  # sweeps; the last may each store several draws
+_START, _SETTLING = Phase("start", 10, heat=(0.25, 0)), Phase("settle", 5)
+_SAMPLING = 10  # sweeps, each of which may serve several draws
 
 
 def _free(posterior: Posterior, chain: int, layer: int) -> Array:
@@ -41,9 +37,8 @@ def _plant(state: State, seeds: novelty.Seeds, places: list[Array]) -> None:
     parameters = state.parameters
     state.counts[0][: len(seeds.counts), places[0]] += seeds.counts
     for layer, (new, alive) in enumerate(zip(places, state.alive, strict=True)):
-        rates = parameters.backgrounds[layer : layer + 1] + [parameters.top_rates] * (
-            alive is state.alive[-1]
-        )
+        is_top = layer == len(places) - 1
+        rates = [parameters.top_rates] if is_top else parameters.backgrounds[layer : layer + 1]
         for values in (parameters.dispersions[layer], parameters.start_weights[layer], *rates):
             values[new] = np.median(values[alive])
         alive[new] = True

@@ -1,0 +1,243 @@
+"""Updates add what is new and keep the rest; `match` finds the same topics in two models."""
+
+import copy
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import dpfm
+from dpfm._cli import main
+from dpfm._fit.update import updating
+
+SIZE, OLD = 25, "abcde"  # each theme is a letter, and has so many words of its own
+pytestmark = pytest.mark.filterwarnings("ignore:.* unknown word", "ignore:The limits")
+
+
+def texts(themes, n_rows, seed=0, length=40):
+    """Each row is mostly of one theme. A fifth of all words are common to every theme."""
+    rng, zipf = np.random.default_rng(seed), 1 / np.arange(2, SIZE + 2)
+    stems = [f"{a}{b}" for a in "klmnp" for b in "qrvwz"]
+    rows = []
+    for shares in rng.dirichlet(np.full(len(themes), 0.1), n_rows):
+        letters = rng.choice([*themes, "y"], length, p=[*0.8 * shares, 0.2])
+        words = rng.choice(stems, length, p=zipf / zipf.sum())
+        rows.append(" ".join(map("{}{}".format, letters, words)))
+    return rows
+
+
+def theme_of(model, topic):
+    return model.top_features(1, by="relevance")[topic][0][0][0]
+
+
+def topic_of(model, theme):
+    active = np.flatnonzero(model.layers_[0].active)
+    return next(int(at) for at in active if theme_of(model, at) == theme)
+
+
+@pytest.fixture(scope="module")
+def old():
+    return dpfm.read(texts(OLD, 400))
+
+
+@pytest.fixture(scope="module")
+def fitted(old):
+    model = dpfm.DPFM((6, 4), verbose=False).fit(old)
+    assert model.layers_[0].active.sum() == len(OLD)
+    return model.name_factors({topic_of(model, own): f"all {own}" for own in OLD})
+
+
+@pytest.fixture
+def model(fitted):
+    return copy.copy(fitted)
+
+
+def test_new_themes_become_topics_and_the_old_ones_stay(fitted, model, old, tmp_path, capsys):
+    new = dpfm.read(texts("fg", 60, 1) + texts(OLD, 40, 2), like=model)
+    assert model.set_params(verbose="auto").update(new) is model
+    assert model.added_ == {"rows": 100, "columns": 2 * SIZE, "topics": [5, 6]}
+    assert "50 columns" in (said := capsys.readouterr().err) and "topic 6" in said
+    assert {theme_of(model, at) for at in (5, 6)} == {"f", "g"} and model.layers[0] == 7
+    assert_array_equal(model.feature_names_in_[: old.shape[1]], old.feature_names)
+    before, after = fitted.shares(old), model.shares(old)
+    assert [*after][:5] == [*before]
+    assert (before.idxmax(axis=1) == after.idxmax(axis=1)).mean() > 0.95
+    # These were read before the update, and still bring their new words.
+    assert (model.transform(new).argmax(axis=1) >= 5).tolist() == [True] * 60 + [False] * 40
+    parents = model.hierarchy().query("layer == 0 and share > 0.5").set_index("factor").parent
+    assert not {*parents[[5, 6]]} & {*np.flatnonzero(fitted.layers_[1].active)}
+    assert (model.stability()[5:] > 0.5).all()
+    model.save(tmp_path / "model")
+    loaded = dpfm.load(tmp_path / "model")
+    assert_array_equal(loaded.transform(new), model.transform(new))
+    assert loaded.partial_fit(new).layers_[0].active[:7].all()
+
+
+@pytest.mark.parametrize(
+    ("themes", "n_rows", "length"), [(OLD, 1, 40), (OLD, 1000, 40), ("a", 100, 40), (OLD, 5, 5000)]
+)
+def test_more_of_the_same_adds_no_topic(model, themes, n_rows, length):
+    assert model.update(texts(themes, n_rows, 1, length)).added_["topics"] == []
+
+
+def test_a_model_with_too_few_topics_gains_none_from_the_same_rows(old):
+    model = dpfm.DPFM(2, verbose=False).fit(old)
+    assert model.update(texts(OLD, 400, 1)).added_["topics"] == []
+    assert model.update(texts("f", 40, 1)).added_["topics"] == [2]
+
+
+def test_a_few_rows_are_enough_but_one_word_or_one_row_is_not(model):
+    rows = texts(OLD, 100, 1)
+    assert model.update([f"{own} zebra" for own in rows]).added_["topics"] == []
+    assert model.feature_names_in_[-1] == "zebra"
+    assert model.update(rows + texts("f", 1, length=500)).added_["topics"] == []
+    assert model.update(rows + texts("g", 12)).added_["topics"] == [5]
+
+
+def test_the_draws_hold_each_token_once(old):
+    model = dpfm.DPFM(5, likelihood="poisson", verbose=False).fit(old)
+    new = dpfm.read(texts("af", 50, 1), like=model)
+    model.update(new)
+    both = dpfm.read(texts(OLD, 400) + texts("af", 50, 1), like=model)
+    for draw in (draw for draws in model._posterior.chains for draw in draws):
+        assert_array_equal(draw.loadings[0].counts().sum(axis=1), both.matrix.sum(axis=0))
+        assert_allclose(draw.row_means[0][0] * 450, draw.loadings[0].totals, atol=1e-6)
+
+
+def test_updates_in_a_row_predict_as_one_fit_does(fitted):
+    rows = texts(OLD, 400)
+    model = dpfm.DPFM((6, 4), verbose=False).fit(dpfm.read(rows[:100]))
+    first = model.perplexity(test := dpfm.read(texts(OLD, 200, 5), like=fitted))
+    for start in range(100, 400, 60):
+        model.update(rows[start : start + 60])
+    assert model.perplexity(test) - fitted.perplexity(test) < (first - fitted.perplexity(test)) / 3
+
+
+def test_threads_and_the_form_of_the_input_change_nothing(fitted, old):
+    rows = texts("af", 40, 1)
+    first, second = (copy.copy(fitted).set_params(n_jobs=n) for n in (1, 2))
+    first.update(rows), second.update(dpfm.read(rows, like=fitted)[:])
+    assert_array_equal(first.components_, second.components_)
+    assert copy.copy(fitted).update(dpfm.read(rows)).added_ == first.added_
+
+
+def test_merges_and_drops_last(model, old):
+    model.merge_topics(["all a", "all b"]).drop_topics(["all c"]).update(texts("cf", 60, 1))
+    assert sorted(model.shares(old)) == ["all a", "all d", "all e", "topic5"]
+
+
+def test_new_columns_pass_the_limits_that_the_old_ones_did():
+    rows = [f"{own} yak" for own in texts("ab", 100)]
+    new = [f"{own} yak zebra" for own in texts("ab", 20, 1)] + ["okapi"] * 3
+    for options, added in [
+        ({"min_df": 4, "max_df": 0.999}, ["zebra"]),
+        ({}, ["okapi", "zebra"]),
+        ({"vocab": ["akq", "akr", "bkq", "bkr"]}, []),
+    ]:
+        counts = dpfm.read(rows, **options)
+        model = dpfm.DPFM(2, verbose=False).fit(counts)
+        assert copy.copy(model).update(new, new_columns=False).added_["columns"] == 0
+        found = model.update(new).feature_names_in_[counts.shape[1] :]
+        assert {*found} & {"yak", "zebra", "okapi"} == {*added}
+
+
+def records(themes, n_rows, seed):
+    lines = [
+        (at, word, "drug" if word[1] in "kl" else "code")
+        for at, row in enumerate(texts(themes, n_rows, seed))
+        for word in row.split()
+    ]
+    return pd.DataFrame(lines, columns=["patient", "item", "kind"])
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not settled", "ignore:.* lacks .* column")
+@pytest.mark.parametrize(
+    "case", ["svi", "gamma", "paper", "deep", "keywords", "known", "kinds", "embeddings"]
+)
+def test_every_kind_of_model_is_updated(case, fitted):
+    settings = {
+        "svi": {"inference": "svi", "max_iter": 150},
+        "gamma": {"link": "gamma"},
+        "paper": {"b": 0.5},
+        "deep": {"layers": (3, 2, 2)},
+        "keywords": {"keywords": {"first": ["akq", "akr"]}},
+        "known": {"fixed_topics": fitted, "layers": 6},
+    }.get(case, {})
+    rows, new = texts("abc", 150), texts("af", 60, 1)
+    old, options = dpfm.read(rows), {}
+    if case == "kinds":
+        columns = {"row_column": "patient", "item_column": "item", "group_column": "kind"}
+        old, new = dpfm.read(records("abc", 150, 0), **columns), records("af", 60, 1)
+    if case == "embeddings":
+        vectors = np.array([[own.count(at) for at in "abcf"] for own in rows + new], float)
+        old, options = dpfm.read(rows, embeddings=vectors[:150]), {"embeddings": vectors[150:]}
+    model = dpfm.DPFM(**{"layers": (3, 2), "n_chains": 1, "verbose": False} | settings).fit(old)
+    before = model.components_
+    with pytest.warns(UserWarning, match="unknown"):
+        new = dpfm.read(new, like=model, **options)
+    (topic,) = model.update(new).added_["topics"]
+    assert theme_of(model, topic) == "f"
+    overlap = np.minimum(before, model.components_[: len(before), : before.shape[1]])
+    assert (overlap.sum(axis=1) / before.sum(axis=1))[:3].min() > 0.85
+    is_new = [own.count(" f") > 20 for own in texts("af", 60, 1)]
+    assert (model.transform(new).argmax(axis=1) == topic)[is_new].all()
+
+
+def test_a_failed_update_changes_nothing(fitted, model, tmp_path, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(ValueError, match="no counts"):
+        model.update(["zebra"])
+    model.save(path := tmp_path / "model")
+    (source := tmp_path / "new.txt").write_text("\n".join(texts("fg", 60)))
+    saved = path.read_bytes()
+    monkeypatch.setattr(updating.UpdatingChain, "added_to", stop)
+    with pytest.raises(KeyboardInterrupt):
+        model.update(source)
+    assert model.layers == fitted.layers and model.added_ is None
+    assert_array_equal(model.components_, fitted.components_)
+    assert main(["update", str(path), str(source)]) == 130 and path.read_bytes() == saved
+
+
+@pytest.fixture(scope="module")
+def refitted():
+    """It lacks one of the old themes, has a new one, and so has other columns."""
+    return dpfm.DPFM((6, 4), random_state=1).fit(dpfm.read(texts("fbcde", 400, 3)))
+
+
+def test_match_pairs_the_same_themes_and_carries_their_names(fitted, refitted):
+    model = copy.copy(refitted).name_factors({topic_of(refitted, "e"): "mine"})
+    pairs = model.match(fitted, carry_names=True)
+    pairs = pairs.set_axis([theme_of(model, at) for at in pairs.factor]).sort_index()
+    assert pairs.other_name.tolist() == ["all b", "all c", "all d", "all e", "all a"]
+    assert pairs.similarity[:4].min() > 0.9 and pairs.similarity["f"] < 0.2
+    assert pairs.name.tolist() == ["all b", "all c", "all d", "mine", f"topic{pairs.factor['f']}"]
+    assert_allclose(fitted.match(fitted).similarity, 1, rtol=1e-6)
+
+
+def test_match_follows_edits_and_refuses_strangers(fitted, model):
+    pairs = fitted.match(model.merge_topics(["all a", "all b"]).drop_topics("all c"))
+    assert sorted(pairs.other_name.dropna()) == ["all a", "all d", "all e"]
+    assert pairs.set_index("other_name").similarity["all a"] == pytest.approx(0.5**0.5, abs=0.15)
+    with pytest.raises(ValueError, match="no column in common"):
+        model.match(dpfm.DPFM(2).fit(dpfm.read(["cat dog", "bond fund"] * 9)))
+    with pytest.raises(TypeError, match="fitted model"):
+        model.match("model.dpfm")
+
+
+def test_a_shell_updates_and_matches(fitted, refitted, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    fitted.save("old"), refitted.save("new")
+    (tmp_path / "more.txt").write_text("\n".join(texts("f", 30)))
+    assert main(["update", "old", "more.txt", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["new_topics"] == [5] and "left out" not in printed.err
+    assert main(["name", "old", "5=all f"]) == 0
+    assert main(["match", "new", "old", "--carry-names", "-o", "pairs.csv"]) == 0
+    assert pd.read_csv("pairs.csv").similarity.min() > 0.9
+    assert sorted(dpfm.load("new").hierarchy().name.dropna().unique()) == [
+        f"all {own}" for own in "bcdef"
+    ]
