@@ -23,6 +23,7 @@ COMMANDS = [
     "transform",
     "effects",
     "knowledge",
+    "update",
     "read",
     "cluster",
 ]

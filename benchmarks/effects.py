@@ -70,8 +70,7 @@ def fitted(arguments: argparse.Namespace, name: str, X, **settings) -> dpfm.DPFM
 def _trial(arguments: argparse.Namespace, tokens: int, seed: int) -> pd.DataFrame:
     """A line for each true topic, beside the fitted one that is paired with it."""
     X, covariates, topics, truth = simulate(seed, tokens)
-    settings = {"layers": 8, "likelihood": "poisson", "random_state": seed}
-    model = fitted(arguments, f"simulated-{tokens}-{seed}", X, **settings)
+    model = fitted(arguments, f"simulated-{tokens}-{seed}", X, random_state=seed)
     pairs = linear_sum_assignment(-np.sqrt(topics) @ np.sqrt(model.components_).T)[1]
     lines = model.effects(X, "treated", covariates).set_index("factor").reindex(pairs)
     shams = np.random.default_rng(seed).integers(2, size=(X.shape[0], _SHAMS - 1))

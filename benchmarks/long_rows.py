@@ -63,7 +63,7 @@ def by_nmf(X: sparse.csr_array, n_topics: int) -> tuple[np.ndarray, np.ndarray]:
 def coverage(eta: float, length: int, threads: int) -> float:
     """Of the topics' 90% intervals, for 8 planted topics in 300 rows of 96 columns."""
     corpus = mixtures(300, 8, 96, length, eta=eta)
-    model = dpfm.DPFM(8, n_jobs=threads, verbose=False).fit(corpus.matrix)
+    model = dpfm.DPFM(n_jobs=threads, verbose=False).fit(corpus.matrix)
     order = linear_sum_assignment(cosines(corpus.topics, model.components_), maximize=True)[1]
     ends = pd.concat([model.feature_intervals(topic, columns=range(96)) for topic in order])
     return ((ends.lower <= corpus.topics.ravel()) & (corpus.topics.ravel() <= ends.upper)).mean()

@@ -36,7 +36,7 @@ def planted(case: str) -> dpfm.DPFM:
         topics[6] = 0.6 * topics[0] + 0.4 * topics[6]
         shares = np.vstack([np.tile(np.eye(7)[6], (20, 1)), np.c_[shares, np.zeros(4000)]])
         X = rng.multinomial(100, shares @ topics)
-    return dpfm.DPFM(8, likelihood="poisson", merge_duplicates=False).fit(X)
+    return dpfm.DPFM().fit(X)
 
 
 def draw_rows(model: dpfm.DPFM, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -83,10 +83,13 @@ def run(arguments: argparse.Namespace) -> None:
         model.set_params(n_jobs=arguments.threads)
         for length in arguments.lengths:
             truth, parts = draw_rows(model, length)
-            X, is_on = parts.sum(axis=1), truth > 1e-200
-            shares, presence = reference(model, parts, arguments.sweeps, arguments.threads)
+            X, living = parts.sum(axis=1), model._posterior.living(0)
+            found = reference(model, parts, arguments.sweeps, arguments.threads)
+            truth, shares, presence = (own[:, living] for own in (truth, *found))
+            is_on = truth > 1e-200
             errors = (
-                abs(own - truth).sum(axis=1).mean() / 2 for own in (model.transform(X), shares)
+                abs(own - truth).sum(axis=1).mean() / 2
+                for own in (model.shares(X).to_numpy(), shares)
             )
             misses = (
                 abs(own - is_on).mean() for own in (model.activations(X).to_numpy(), presence)

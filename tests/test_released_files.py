@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -17,6 +18,9 @@ VERSIONS = range(1, FORMAT_VERSION + 1)
 NAMES = ["cat", "dog", "fur", "bank", "bond", "fund"]
 X = np.array([[5, 3, 4, 0, 0, 0], [0, 0, 0, 2, 6, 4], [2, 900, 4, 0, 0, 0], [0, 0, 0, 7, 1, 3]] * 5)
 KINDS = list("aabbab")
+SKY = ["sun", "moon", "star"]
+NEW_ROWS = Counts(np.tile([0] * 6 + [4] * 3, (20, 1)), NAMES + SKY)
+VECTORS = np.tile(np.eye(2), (10, 1)) + np.linspace(0, 0.2, 40).reshape(20, 2)
 Y = ["pets", "money"] * 10
 
 
@@ -105,6 +109,46 @@ def test_each_other_kind_of_checkpoint_resumes(name, tmp_path):
     assert resumed.perplexity(counts) < 1.1 * saved.perplexity(counts)
 
 
+@pytest.mark.parametrize("name", ["edited", "batches", "known", "embeddings"])
+def test_each_kind_of_model_of_format_4_opens_whole(name):
+    model, expected = load(FILES / "v4" / f"{name}.dpfm"), np.load(FILES / "v4/expected.npz")
+    assert_allclose(model.components_, expected[name], rtol=1e-6)
+    if name == "edited":
+        assert [*model.shares(np.ones((1, 9), int))] == ["all"]
+        assert model.added_ == {"rows": 20, "columns": 3, "topics": [2]}
+        assert model.restore_topics().layers_[0].active.sum() == 3
+    elif name == "batches":
+        assert_allclose(model.batch_features().log2_fold_change, expected["changes"], rtol=1e-5)
+    elif name == "known":
+        assert model.get_feature_names_out()[0] == model.fixed_topics["names"][0] == "pets"
+    else:  # these rows have only their vectors
+        largest = model.transform(Counts(0 * X, NAMES, embeddings=VECTORS)).argmax(axis=1)
+        assert largest[0] != largest[1] and (largest[2:] == largest[:-2]).all()
+
+
+@pytest.mark.filterwarnings("ignore:.* lacks . columns")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_model_is_updated_and_edited(version):
+    model = load(FILES / f"v{version}" / "model.dpfm").set_params(verbose=False)
+    old = model.transform(X).argmax(axis=1)
+    (new,) = model.update(NEW_ROWS).added_["topics"]
+    assert model.top_features(1)[new][0][0] in SKY
+    shares = model.drop_topics([new]).transform(Counts(X, NAMES))
+    assert not {*shares.argmax(axis=1)[::2]} & {*old[1::2]}
+
+
+def other_kinds(settings):
+    """A model for each further thing that a file can hold."""
+    counts, pets = Counts(X, NAMES), pd.DataFrame([X[0]], ["pets"], NAMES)
+    edited = DPFM(2, max_iter=40, n_draws=2).fit(counts).update(NEW_ROWS)
+    return {
+        "edited": edited.merge_topics([0, 1], "all").drop_topics([2]),
+        "batches": DPFM(**settings).fit(read(counts, batches=["x"] * 10 + ["y"] * 10)),
+        "known": DPFM(**settings, fixed_topics=pets).fit(counts),
+        "embeddings": DPFM(2, max_iter=40, n_draws=2).fit(Counts(X, NAMES, embeddings=VECTORS)),
+    }
+
+
 def write_current_version():
     folder = FILES / f"v{FORMAT_VERSION}"
     folder.mkdir(parents=True)
@@ -127,6 +171,10 @@ def write_current_version():
         model.name_factors({1: "named"}).save(folder / f"{name}.dpfm")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         expected |= {f"{name}{at}": layer.components for at, layer in enumerate(model.layers_)}
+    for name, model in (others := other_kinds(settings)).items():
+        model.save(folder / f"{name}.dpfm")
+        expected[name] = model.components_
+    expected["changes"] = others["batches"].batch_features().log2_fold_change
     np.savez(folder / "expected.npz", **expected)
     for inference in ("gibbs", "svi"):
         with pytest.raises(KeyboardInterrupt):

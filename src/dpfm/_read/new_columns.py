@@ -39,12 +39,15 @@ def with_new_columns(X: Any, model: Any, may_add: bool) -> tuple[Counts, Columns
     if unknown is None or recipe.is_closed or not may_add:
         return as_table(counts), old
     names, common = np.asarray(unknown.feature_names), as_names(recipe.too_common or ())
-    is_kept = np.bincount(unknown.matrix.indices, minlength=len(names)) >= (recipe.fewest_rows or 1)
+    n_rows = np.bincount(unknown.matrix.indices, minlength=len(names))
+    is_kept = n_rows >= (recipe.fewest_rows or 1)
     is_kept &= as_columns(names, Columns(len(common), common, recipe)) < 0
     if old.groups is not None:  # a column of no kind, or of a new one, has no block to go in
         is_kept &= np.isin(np.asarray(unknown.feature_groups), old.groups)
     if not is_kept.any():
         return as_table(counts), old
-    counts = as_table(counts._with_unknown()[:, np.append(np.ones(old.size, bool), is_kept)])
+    order = np.argsort(-n_rows, kind="stable")  # the commonest first
+    chosen = np.append(np.arange(old.size), old.size + order[is_kept[order]])
+    counts = as_table(counts._with_unknown()[:, chosen])
     groups = None if old.groups is None else counts.feature_groups
     return counts, replace(old, size=counts.shape[1], names=counts.feature_names, groups=groups)

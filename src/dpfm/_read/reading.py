@@ -196,6 +196,7 @@ class Reading:
                 places = as_columns(given, wanted)
             else:
                 places = match_columns(self.found.columns, wanted)
+            kind = self.found.recipe.get("kind", kind)  # counts remember what they were read from
             report_mismatch(self.name, given, wanted.names, places, self._column_sums()[1], kind)
             if len(unknown := np.flatnonzero(places < 0)):
                 groups, others = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,7 @@ from dpfm._fit.burn_in.keywords import with_keywords
 from dpfm._fit.burn_in.kinds import find_kinds
 from dpfm._fit.burn_in.known import count_new, with_known
 from dpfm._fit.burn_in.likelihood import has_repeats
-from dpfm._fit.burn_in.signal import FEWEST_ROWS, find_signal
+from dpfm._fit.burn_in.signal import FEWEST_ROWS, Signal, find_signal
 from dpfm._model import Block, Structure
 from dpfm._native import row_hashes
 from dpfm._settings import Settings
@@ -113,46 +113,67 @@ def _with_repeats(block: Block) -> Block:
     return replace(block, likelihood="negative_binomial" if is_whole else "dirichlet_multinomial")
 
 
+def _tested(survey: Survey, structure: Structure) -> tuple[csr_array, Signal]:
+    """The rows by which the topics are counted, and what the test finds in them."""
+    rows, width, source = survey.distinct, structure.widths[0], survey.source
+    if structure.n_batches:  # whose differences would be counted as topics
+        rows = levelled(rows, structure.n_features)
+    texts = None if source.texts is None else source.texts[survey.numbers]
+    test = partial(
+        find_signal, blocks=structure.block_numbers(), threads=survey.threads, texts=texts
+    )
+    signal = test(rows, most=min(width, _MOST_TOPICS) + 1)
+    if source.side.tested is None or signal.n_topics == 1:
+        return rows, signal
+    # Embeddings come from the words, and so go with them even where those show no structure.
+    rows = sparse.hstack([rows, source.side.tested[survey.numbers]], format="csr")
+    joint = test(rows, most=min(2 * width, _MOST_TOPICS))  # two blocks add negative directions
+    return rows, joint if joint.n_topics > signal.n_topics else signal
+
+
+def _count_with_known(
+    rows: csr_array, structure: Structure, found: int, length: float, threads: int
+) -> int:
+    n_known = structure.n_fixed
+    most = min(structure.widths[0] - n_known, found * (rows.shape[0] >= FEWEST_ROWS))
+    # On short rows EM finds too few, and the signal knows better.
+    fewest = max(0, found - n_known) * (climb.deepness(length, found) < 0.5)
+    return n_known + count_new(first_rows(rows, _COUNT_SAMPLE), structure, fewest, most, threads)
+
+
+def _count_in_long_rows(
+    rows: csr_array, structure: Structure, found: int, length: float, threads: int
+) -> int:
+    """The longer the rows, the more topics EM tries beyond those that the signal has ``found``."""
+    width = structure.widths[0]
+    most = min(2 * width + 1, found + int(climb.deepness(length, found) * (found + 20)))
+    if not 1 < found < min(most, width) or structure.has_repeats or structure.n_batches:
+        return found
+    parts = [own for own in structure.parts if own[0] < rows.shape[1]]
+    few, parts = first_rows(rows, _COUNT_SAMPLE), parts if len(parts) > 1 else []
+    return climb.count_by_prediction(few, parts, found, most, threads)
+
+
+def _n_kept(structure: Structure, found: int) -> int:
+    """Each class has a topic. Some topics stay free, or the named would have to take all rows."""
+    n_named = int((np.unique(structure.start().topics) < len(structure.named)).sum())
+    n_classes = sum(block.size for block in structure.blocks if block.labels is not None)
+    return min(structure.widths[0], max(found, n_classes, n_named + max(1, found // 2)))
+
+
 def findings_for(survey: Survey, structure: Structure, merges: bool) -> Findings:
     """Count the topics, if the fit is to drop the surplus."""
     width, lengths = structure.widths[0], survey.sample.matrix.sum(axis=1)
     length, sample = float(np.median(lengths[lengths > 0])), survey.source.side.join(survey.sample)
     if not (merges and structure.adapts):
         return Findings(sample, deepness=climb.deepness(length, width))
-    rows, blocks = survey.distinct, structure.block_numbers()
-    if structure.n_batches:  # whose differences would be counted as topics
-        rows = levelled(rows, structure.n_features)
-    most = min(width, _MOST_TOPICS) + 1
-    texts = None if survey.source.texts is None else survey.source.texts[survey.numbers]
-    signal, regroups = find_signal(rows, blocks, most, survey.threads, texts), structure.depth > 1
-    if (further := survey.source.side.tested) is not None and signal.n_topics > 1:
-        # Embeddings come from the words, and so go with them even where those show no structure.
-        rows = sparse.hstack([rows, further[survey.numbers]], format="csr")
-        wider = min(2 * width, _MOST_TOPICS)  # pairs of two blocks add negative directions
-        joint = find_signal(rows, blocks, wider, survey.threads, texts)
-        signal = joint if joint.n_topics > signal.n_topics else signal
-    if n_known := structure.n_fixed:
-        is_tested = rows.shape[0] >= FEWEST_ROWS
-        most = min(width - n_known, signal.n_topics * is_tested)
-        # On short rows EM finds too few, and the signal knows better.
-        fewest = max(0, signal.n_topics - n_known) * (climb.deepness(length, signal.n_topics) < 0.5)
-        n_topics = n_known + count_new(
-            first_rows(rows, _COUNT_SAMPLE), structure, fewest, most, survey.threads
-        )
-        deepness = climb.deepness(length, n_topics)
-        return Findings(sample, signal if is_tested else None, n_topics, regroups, deepness)
-    if rows.shape[0] < FEWEST_ROWS or signal.n_topics > _MOST_TOPICS:
-        tested = None if rows.shape[0] < FEWEST_ROWS else signal
-        return Findings(sample, tested, 0, regroups, climb.deepness(length, width))
-    found = signal.n_topics
-    most = min(2 * width + 1, found + int(climb.deepness(length, found) * (found + 20)))
-    if 1 < found < most and found < width and not (structure.has_repeats or structure.n_batches):
-        parts = [own for own in structure.parts if own[0] < rows.shape[1]]
-        few, parts = first_rows(rows, _COUNT_SAMPLE), parts if len(parts) > 1 else []
-        found = climb.count_by_prediction(few, parts, found, most, survey.threads)
-    # Each class has a topic. Some topics stay free, or the named would have to take all rows.
-    n_named = int((np.unique(structure.start().topics) < len(structure.named)).sum())
-    n_classes = sum(block.size for block in structure.blocks if block.labels is not None)
-    n_topics = min(width, max(found, n_classes, n_named + max(1, found // 2)))
-    deepness = climb.deepness(length, n_topics)
-    return Findings(sample, signal._replace(n_topics=found), n_topics, regroups, deepness)
+    (rows, signal), n_topics = _tested(survey, structure), 0
+    is_tested = rows.shape[0] >= FEWEST_ROWS
+    evidence = rows, structure, signal.n_topics, length, survey.threads
+    if structure.n_fixed:
+        n_topics = _count_with_known(*evidence)
+    elif is_tested and signal.n_topics <= _MOST_TOPICS:
+        signal = signal._replace(n_topics=_count_in_long_rows(*evidence))
+        n_topics = _n_kept(structure, signal.n_topics)
+    deepness = climb.deepness(length, n_topics or width)
+    return Findings(sample, signal if is_tested else None, n_topics, structure.depth > 1, deepness)
