@@ -5,14 +5,18 @@ BIN := $(VENV)/bin
 EXTRAS := dev crosscheck anndata dask docs effects plot tables text
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
-.PHONY: test quick lint format docs demo picture packages portability sanitize clean
+.PHONY: test pytest quick lint format docs demo picture packages portability sanitize clean
 
-test: lint docs
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 8
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test: lint docs pytest
+
+pytest: $(VENV)/.dev
+	$(PYTEST) --durations 8
 
 # For use between commits: the same checks, without the tests that are marked slow.
 quick: lint
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --quiet -m "not slow"
+	$(PYTEST) --quiet -m "not slow"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -78,5 +82,5 @@ $(VENV)/.dev: pyproject.toml | $(VENV)/.built
 	$(BIN)/python -c "import tomllib; \
 		extras = tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']; \
 		print(*(r for n in '$(EXTRAS)'.split() for r in extras[n]), sep='\n')" > $@.txt
-	$(BIN)/pip install --quiet --requirement $@.txt
+	$(BIN)/pip install --quiet --no-compile --requirement $@.txt
 	touch $@

@@ -60,7 +60,7 @@ def cluster_client():
 @pytest.fixture
 def client(cluster_client):
     try:
-        cluster_client.wait_for_workers(3, timeout=20)
+        cluster_client.wait_for_workers(3, timeout=8)
     except TimeoutError:  # Dask starts a killed worker again, but not always
         cluster = cluster_client.cluster
         cluster.scale(len(cluster.worker_spec) + 3 - len(cluster_client.nthreads()))

@@ -326,6 +326,7 @@ def test_the_figures_show_the_tables(study):
         dpfm.plot.effects(study.model, table, "age")
 
 
+@pytest.mark.slow
 def test_the_walk_through(data_folder, tmp_path, monkeypatch):
     pyplot = pytest.importorskip("matplotlib.pyplot")
     for name in ("gadarian", "poliblog"):

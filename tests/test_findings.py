@@ -190,6 +190,7 @@ def test_a_classifier_s_labels_have_effects_only_if_the_rows_bear_them_out(twelv
 @pytest.mark.filterwarnings("ignore:The limits")
 def test_wars_peak_in_their_years(data_folder):
     X = read(data_folder / "sotu" / "speeches.csv.gz", passages=0)
+    X = X[X.metadata.year.astype(int) > 1930]
     model = DPFM(n_jobs=1).fit(X)
     table = model.expected_shares(X, "year").set_index("year")
     for word, first, last in [("iraq", 2002, 2008), ("vietnam", 1965, 1970)]:

@@ -100,6 +100,7 @@ def test_a_full_standard_output_is_named(model):
     assert load("m.dpfm").get_feature_names_out()[0] == "first"
 
 
+@pytest.mark.slow
 def test_the_demo():
     assert json.loads(dpfm("demo --max-iter 2 --json").stdout)
     assert "The docstrings of SciPy" in Path("dpfm-demo.html").read_text()

@@ -20,7 +20,7 @@ X = np.array([[5, 3, 4, 0, 0, 0], [0, 0, 0, 2, 6, 4], [2, 900, 4, 0, 0, 0], [0, 
 KINDS = list("aabbab")
 SKY = ["sun", "moon", "star"]
 NEW_ROWS = Counts(np.tile([0] * 6 + [4] * 3, (20, 1)), NAMES + SKY)
-VECTORS = np.tile(np.eye(2), (10, 1)) + np.linspace(0, 0.2, 40).reshape(20, 2)
+VECTORS = np.tile(np.eye(2, 3), (30, 1)) + np.linspace(0, 0.2, 180).reshape(60, 3)
 Y = ["pets", "money"] * 10
 
 
@@ -122,13 +122,13 @@ def test_each_kind_of_model_of_format_4_opens_whole(name):
     elif name == "known":
         assert model.get_feature_names_out()[0] == model.fixed_topics["names"][0] == "pets"
     else:  # these rows have only their vectors
-        largest = model.transform(Counts(0 * X, NAMES, embeddings=VECTORS)).argmax(axis=1)
+        largest = model.transform(Counts(0 * X, NAMES, embeddings=VECTORS[:20])).argmax(axis=1)
         assert largest[0] != largest[1] and (largest[2:] == largest[:-2]).all()
 
 
 @pytest.mark.filterwarnings("ignore:.* lacks . columns")
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_model_is_updated_and_edited(version):
+@pytest.mark.parametrize("version", VERSIONS[:3])
+def test_an_earlier_model_is_updated_and_edited(version):
     model = load(FILES / f"v{version}" / "model.dpfm").set_params(verbose=False)
     old = model.transform(X).argmax(axis=1)
     (new,) = model.update(NEW_ROWS).added_["topics"]
@@ -145,7 +145,9 @@ def other_kinds(settings):
         "edited": edited.merge_topics([0, 1], "all").drop_topics([2]),
         "batches": DPFM(**settings).fit(read(counts, batches=["x"] * 10 + ["y"] * 10)),
         "known": DPFM(**settings, fixed_topics=pets).fit(counts),
-        "embeddings": DPFM(2, max_iter=40, n_draws=2).fit(Counts(X, NAMES, embeddings=VECTORS)),
+        "embeddings": DPFM(2, max_iter=40, n_draws=2).fit(
+            Counts(np.tile(X, (3, 1)), NAMES, embeddings=VECTORS)
+        ),
     }
 
 

@@ -96,6 +96,16 @@ def test_a_few_rows_are_enough_but_one_word_or_one_row_is_not(model):
     assert model.update(rows + texts("g", 12)).added_["topics"] == [5]
 
 
+def test_long_rows_of_a_new_type_go_whole_to_its_topic():
+    """The types differ only in a tenth of their counts, as cells do."""
+    rng, types = np.random.default_rng(0), np.repeat(range(4), 40)
+    own = np.kron(np.eye(4), np.full(15, 0.1 / 15))
+    X = rng.multinomial(5000, (0.9 * rng.dirichlet(np.ones(60)) + own)[types])
+    model = dpfm.DPFM(verbose=False).fit(X[types < 3]).update(X[100:])
+    (new,) = model.added_["topics"]
+    assert_array_equal(model.transform(X).argmax(axis=1) == new, types == 3)
+
+
 def test_the_draws_hold_each_token_once(old):
     model = dpfm.DPFM(5, likelihood="poisson", verbose=False).fit(old)
     new = dpfm.read(texts("af", 50, 1), like=model)

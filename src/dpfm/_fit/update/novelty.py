@@ -17,7 +17,7 @@ from dpfm._data.distinct_rows import distinct_rows
 from dpfm._fit.burn_in.climb import PASSES, Climb
 from dpfm._fit.burn_in.signal import find_signal
 from dpfm._fit.update.window import Window
-from dpfm._model import scale_within
+from dpfm._model import as_shares, scale_within
 from dpfm._native import Rows, Start, Statistics, Sweep, factor_table
 from dpfm._state import State
 from dpfm._utils.native import Array
@@ -33,6 +33,12 @@ class Surplus(NamedTuple):
 
     has_risen: Array
     part: Array  # of its count in the new rows, which the old topics do not account for
+
+    def densities(self, rows: csr_array) -> Array:
+        """The part of each row that is in risen columns, beyond what the old topics give them."""
+        risen, lengths = rows[:, np.flatnonzero(self.has_risen)], rows.sum(axis=1)
+        usual = risen.sum(axis=0) @ (1 - self.part[self.has_risen]) / lengths.sum()
+        return (risen.sum(axis=1) / lengths.clip(1) - usual).clip(0)
 
 
 class Seeds(NamedTuple):
@@ -79,7 +85,9 @@ def find_surplus(window: Window, old: State, unseen: Array, threads: int) -> Sur
     found, expected, variances, independent = np.zeros((4, size))
     for block in window.structure.seen:
         at, own = block.inputs, old.counts[0][block.inputs] + old.eta[0]
-        weights = new[at].sum(axis=0) / own.sum(axis=0)
+        # What only a topic's prior explains is no sign of that topic, and is spread over all.
+        known = (new[at] * (old.counts[0][at] / own)).sum(axis=0)
+        weights = known / own.sum(axis=0) + (new[at].sum() - known.sum()) / own.sum()
         found[at], expected[at] = new[at].sum(axis=1), np.einsum("mk,k->m", own, weights)
         variances[at] = np.einsum("mk,k->m", own, weights**2)
         independent[at] = _independent_counts(window.matrix[:, at])
@@ -97,7 +105,7 @@ def count_topics(window: Window, surplus: Surplus, fewest_rows: float, threads: 
     risen = window.matrix[:, np.flatnonzero(surplus.has_risen)]
     if (np.diff(risen.indptr) > 1).sum() < 2:
         return 0
-    densities = risen.sum(axis=1) / window.matrix.sum(axis=1).clip(1)
+    densities = surplus.densities(window.matrix) + 1e-12
     most = min(_MOST_TOPICS, ceil(densities.sum() ** 2 / (densities**2).sum() / fewest_rows))
     kinds = window.structure.block_numbers()[np.flatnonzero(surplus.has_risen)]
     found = find_signal(distinct_rows([risen], _MOST_ENTRIES), kinds, most, threads)
@@ -105,16 +113,16 @@ def count_topics(window: Window, surplus: Surplus, fewest_rows: float, threads: 
 
 
 def seeds(window: Window, surplus: Surplus, n_topics: int, key: int, threads: int) -> Seeds:
-    """EM sorts the risen columns into topics. Each then takes the surplus of its rows."""
+    """EM sorts the risen columns into topics. Each then begins as the sum of its rows."""
     rows = window.matrix[:, : window.structure.n_features]
     climb = Climb(rows[:, np.flatnonzero(surplus.has_risen)], [], threads, PASSES // 10)
     climb.scatter(np.zeros((climb.shape[1], n_topics)), key)
     climb.run(0.1, row_prior=1e-3)
-    uses = climb.by_row * (climb.lengths > 0)[:, None] / rows.sum(axis=1).clip(1)[:, None]
-    totals = uses.sum(axis=1)
+    totals = surplus.densities(window.matrix) + 1e-12
+    uses = as_shares(climb.by_row) * totals[:, None]
     weights = uses / np.maximum(totals, (totals**2).sum() / totals.sum())[:, None]
     parents = []
     for _ in window.structure.widths[1:]:  # factors that rows use together get one parent
         parents.append(connected_components(np.atleast_2d(np.cov(np.sqrt(uses).T)) > 0)[1])
         uses = uses @ np.eye(parents[-1].max() + 1)[parents[-1]]
-    return Seeds(rows.T @ weights * surplus.part[:, None], parents)
+    return Seeds(rows.T @ weights, parents)

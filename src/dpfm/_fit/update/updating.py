@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 from dpfm._counts import Columns
 from dpfm._draws import Draw
 from dpfm._fit.burn_in import steps
+from dpfm._fit.burn_in.climb import PASSES, Climb, deepness
 from dpfm._fit.burn_in.findings import Findings
 from dpfm._fit.phases import Phase, locate
 from dpfm._fit.run import require_room
@@ -50,6 +51,21 @@ def _plant(state: State, seeds: novelty.Seeds, places: list[Array]) -> None:
                 links[cells] = True
 
 
+def _climb(chain: UpdatingChain, threads: int) -> None:
+    """EM brings new topics to their place in long rows, which sweeps hardly move."""
+    state, rows = chain.state, chain.window.matrix
+    alive, lengths = state.alive[0], rows.sum(axis=1)
+    passes = int(deepness(np.median(lengths[lengths > 0]), alive.sum()) * PASSES / 5)
+    if passes:
+        climb, old = (
+            Climb(rows, chain.structure.parts, threads, passes),
+            chain.old_counts[0][:, alive],
+        )
+        climb.begin(state.counts[0][:, alive] + state.eta[0])
+        climb.run(old + state.eta[0])
+        state.counts[0][:, alive] = old + climb.by_column
+
+
 def _steps(chain: UpdatingChain, old: list[Draw], new: list[Draw], threads: int) -> Iterator[None]:
     """Each old draw gets the new rows of one sweep."""
     phases = [_START, _SETTLING, Phase("sample", _SAMPLING)]
@@ -63,19 +79,17 @@ def _steps(chain: UpdatingChain, old: list[Draw], new: list[Draw], threads: int)
 
 
 def _find_seeds(
-    posterior: Posterior, matrix: csr_array, n_known: int, keys: list[int], threads: int
+    old: Posterior, columns: Columns, matrix: csr_array, keys: list[int], threads: int
 ) -> list[novelty.Seeds]:
-    """For each chain; or none. The first ``n_known`` columns are the old model's."""
-    window, columns = Window(posterior.structure, matrix), posterior.columns
-    unseen = (np.arange(columns.size) >= n_known) * ((columns.recipe.fewest_rows or 1) - 1)
-    old = window.state(posterior.chains[0][-1], posterior.n_rows)
-    surplus = novelty.find_surplus(window, old, unseen, threads)
+    """For each chain; or none, if the rows hold no new theme."""
+    mean = grown(replace(old, chains=[[old.mean_draw]]), columns, old.structure.widths)
+    window = Window(mean.structure, matrix)
+    state = window.state(mean.chains[0][0], old.n_rows)
+    unseen = (np.arange(columns.size) >= old.columns.size) * ((columns.recipe.fewest_rows or 1) - 1)
+    surplus = novelty.find_surplus(window, state, unseen, threads)
     # A model that has fewer topics than its rows showed gets new ones that are as broad as those.
-    n_old = posterior.chains[0][-1].alive[0].sum()
-    is_broad = (
-        posterior.n_supported is None or posterior.n_supported > posterior.structure.widths[0]
-    )
-    fewest_rows = posterior.n_rows / n_old if is_broad else 1
+    is_broad = old.n_supported is None or old.n_supported > old.structure.widths[0]
+    fewest_rows = old.n_rows / state.alive[0].sum() if is_broad else 1
     if not (n_topics := novelty.count_topics(window, surplus, fewest_rows, threads)):
         return []
     return [novelty.seeds(window, surplus, n_topics, key, threads) for key in keys]
@@ -96,8 +110,7 @@ def updated(
     n_chains, widths = len(old.chains), old.structure.widths
     require_room((columns.size, *widths), 1, matrix.shape[0], matrix.nnz)
     keys = [stream_key(old.seed, "update", old.n_rows, at) for at in range(n_chains)]
-    first = grown(replace(old, chains=[[old.mean_draw]]), columns, widths)
-    seeds = _find_seeds(first, matrix, old.columns.size, keys, threads)
+    seeds = _find_seeds(old, columns, matrix, keys, threads)
     lacking = np.zeros(len(widths), int)
     for at, own in enumerate(seeds):
         n_free = [len(_free(old, at, layer)) for layer in range(len(widths))]
@@ -112,6 +125,7 @@ def updated(
             if seeds:
                 sizes = enumerate(seeds[at].sizes)
                 _plant(chain.state, seeds[at], [_free(posterior, at, own)[:n] for own, n in sizes])
+                _climb(chain, threads)
             for _ in _steps(chain, draws, chains[at], threads):
                 bar.update()
     topics = np.flatnonzero(chains[0][-1].alive[0] & ~posterior.chains[0][-1].alive[0]).tolist()
