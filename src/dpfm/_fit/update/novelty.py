@@ -29,20 +29,14 @@ _SWEEPS = 2, 3, 1  # ungated, exact and recorded
 
 
 class Surplus(NamedTuple):
-    """For each of the data's columns in a window."""
+    """Places in a window."""
 
-    has_risen: Array
-    part: Array  # of its count in the new rows, which the old topics do not account for
-
-    def densities(self, rows: csr_array) -> Array:
-        """The part of each row that is in risen columns, beyond what the old topics give them."""
-        risen, lengths = rows[:, np.flatnonzero(self.has_risen)], rows.sum(axis=1)
-        usual = risen.sum(axis=0) @ (1 - self.part[self.has_risen]) / lengths.sum()
-        return (risen.sum(axis=1) / lengths.clip(1) - usual).clip(0)
+    columns: Array  # that have risen
+    rows: Array  # that have most of them
 
 
 class Seeds(NamedTuple):
-    counts: Array  # columns by new topics
+    counts: Array  # inputs by new topics
     parents: list[Array]  # from layer 1 up: which new factor each new one below belongs to
 
     @property
@@ -97,32 +91,39 @@ def find_surplus(window: Window, old: State, unseen: Array, threads: int) -> Sur
     deviances = 2 * (kl_div(independent, even) + kl_div(before, even * ratios))
     n_rows = np.count_nonzero(np.diff(window.matrix.indptr))
     limit = stats.f.isf(2 * _FALSE_ALARMS / size, 1, n_rows - 1) if n_rows > 1 else np.inf
-    return Surplus((independent > even) & (deviances > limit), 1 - expected / found.clip(expected))
+    risen = np.flatnonzero((independent > even) & (deviances > limit))
+    usual = (expected / found.clip(1))[risen] @ window.matrix[:, risen].sum(axis=0)
+    return Surplus(risen, _densest(window.matrix, risen, usual))
+
+
+def _densest(rows: csr_array, columns: Array, usual: float) -> Array:
+    """The rows that in effect share the columns' surplus over their ``usual`` total."""
+    own, lengths = rows[:, columns], rows.sum(axis=1)
+    excess = (own.sum(axis=1) / lengths.clip(1) - usual / lengths.sum()).clip(0)
+    excess *= np.diff(own.indptr) > 1  # one column is no theme
+    size = round(excess.sum() ** 2 / max((excess**2).sum(), 1e-300))
+    return np.sort(np.argsort(-excess, kind="stable")[:size])
 
 
 def count_topics(window: Window, surplus: Surplus, fewest_rows: float, threads: int) -> int:
-    """Risen columns make a topic only if rows have them together, and ``fewest_rows`` for each."""
-    risen = window.matrix[:, np.flatnonzero(surplus.has_risen)]
-    if (np.diff(risen.indptr) > 1).sum() < 2:
+    """As many as the risen columns show, with no fewer than ``fewest_rows`` for each."""
+    if len(surplus.rows) < 2:
         return 0
-    densities = surplus.densities(window.matrix) + 1e-12
-    most = min(_MOST_TOPICS, ceil(densities.sum() ** 2 / (densities**2).sum() / fewest_rows))
-    kinds = window.structure.block_numbers()[np.flatnonzero(surplus.has_risen)]
-    found = find_signal(distinct_rows([risen], _MOST_ENTRIES), kinds, most, threads)
-    return min(found.n_topics, most)
+    most = min(_MOST_TOPICS, ceil(len(surplus.rows) / fewest_rows))
+    rows = distinct_rows([window.matrix[surplus.rows][:, surplus.columns]], _MOST_ENTRIES)
+    kinds = window.structure.block_numbers()[surplus.columns]
+    return min(find_signal(rows, kinds, most, threads).n_topics, most)
 
 
 def seeds(window: Window, surplus: Surplus, n_topics: int, key: int, threads: int) -> Seeds:
     """EM sorts the risen columns into topics. Each then begins as the sum of its rows."""
-    rows = window.matrix[:, : window.structure.n_features]
-    climb = Climb(rows[:, np.flatnonzero(surplus.has_risen)], [], threads, PASSES // 10)
-    climb.scatter(np.zeros((climb.shape[1], n_topics)), key)
+    climb = Climb(window.matrix[surplus.rows][:, surplus.columns], [], threads, PASSES // 10)
+    climb.scatter(np.zeros((len(surplus.columns), n_topics)), key)
     climb.run(0.1, row_prior=1e-3)
-    totals = surplus.densities(window.matrix) + 1e-12
-    uses = as_shares(climb.by_row) * totals[:, None]
-    weights = uses / np.maximum(totals, (totals**2).sum() / totals.sum())[:, None]
-    parents = []
+    uses = np.zeros((window.matrix.shape[0], n_topics))
+    uses[surplus.rows] = as_shares(climb.by_row)
+    counts, parents = window.matrix.T @ uses, []
     for _ in window.structure.widths[1:]:  # factors that rows use together get one parent
         parents.append(connected_components(np.atleast_2d(np.cov(np.sqrt(uses).T)) > 0)[1])
         uses = uses @ np.eye(parents[-1].max() + 1)[parents[-1]]
-    return Seeds(rows.T @ weights, parents)
+    return Seeds(counts, parents)

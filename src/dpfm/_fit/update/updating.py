@@ -36,7 +36,7 @@ def _free(posterior: Posterior, chain: int, layer: int) -> Array:
 def _plant(state: State, seeds: novelty.Seeds, places: list[Array]) -> None:
     """Bring retired factors to life, with the seeds' counts and ordinary parameters."""
     parameters = state.parameters
-    state.counts[0][: len(seeds.counts), places[0]] += seeds.counts
+    state.counts[0][:, places[0]] += seeds.counts
     for layer, (new, alive) in enumerate(zip(places, state.alive, strict=True)):
         is_top = layer == len(places) - 1
         rates = [parameters.top_rates] if is_top else parameters.backgrounds[layer : layer + 1]
