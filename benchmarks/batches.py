@@ -17,7 +17,7 @@ from sklearn.preprocessing import scale
 import dpfm
 from benchmarks.reporting import Table
 
-NEIGHBOURS = 15
+NEIGHBOURS, MANY = 15, 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
     rows = pd.read_csv(arguments.folder / "rows.csv")
     table = Table("Method", "Size", "Seed", "NMI, largest", "NMI, k-means", "Mixed", "Seconds")
     inputs = {"plain": dpfm.read(X), "batches": dpfm.read(X, batches=rows.batch.to_numpy())}
+    dealt = np.random.default_rng(0).permutation(len(rows)) % MANY  # for its cost alone
+    inputs[f"{MANY} random batches"] = dpfm.read(X, batches=dealt)
     for size in arguments.topics:
         for name, counts in inputs.items():
             for seed in arguments.seeds:

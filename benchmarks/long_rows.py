@@ -60,13 +60,15 @@ def by_nmf(X: sparse.csr_array, n_topics: int) -> tuple[np.ndarray, np.ndarray]:
     return shares / shares.sum(axis=1, keepdims=True), model.components_ / sizes[:, None]
 
 
-def coverage(eta: float, length: int, threads: int) -> float:
-    """Of the topics' 90% intervals, for 8 planted topics in 300 rows of 96 columns."""
+def coverage(eta: float, length: int, threads: int) -> str:
+    """Of the 90% intervals of the topics that a fit keeps, of 8 planted in 300 rows."""
     corpus = mixtures(300, 8, 96, length, eta=eta)
     model = dpfm.DPFM(n_jobs=threads, verbose=False).fit(corpus.matrix)
-    order = linear_sum_assignment(cosines(corpus.topics, model.components_), maximize=True)[1]
-    ends = pd.concat([model.feature_intervals(topic, columns=range(96)) for topic in order])
-    return ((ends.lower <= corpus.topics.ravel()) & (corpus.topics.ravel() <= ends.upper)).mean()
+    kept = np.flatnonzero(model.layers_[0].active)
+    own, partners = linear_sum_assignment(cosines(corpus.topics, model.components_[kept]), True)
+    ends = pd.concat([model.feature_intervals(at, columns=range(96)) for at in kept[partners]])
+    truth = corpus.topics[own].ravel()
+    return f"{((ends.lower <= truth) & (truth <= ends.upper)).mean():.0%}, {len(kept)} kept"
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -88,4 +90,4 @@ def run(arguments: argparse.Namespace) -> None:
     print()
     table = Table("Planted topics", "100 counts a row", "3,000", "100,000")
     for name, eta in ("Distinct", 0.2), ("Overlapping", 4):
-        table.add(name, *(f"{coverage(eta, n, arguments.threads):.0%}" for n in (100, 3000, 10**5)))
+        table.add(name, *(coverage(eta, n, arguments.threads) for n in (100, 3000, 10**5)))

@@ -162,3 +162,12 @@ def test_passages_take_their_texts_batches():
     assert abs(model.n_supported_topics_ - 4) <= 1
     leaders = model.batch_features(8).groupby("batch").feature.agg(set)
     assert (leaders.even, leaders.odd) == (set(words[4]), set(words[5]))
+
+
+def test_a_fit_is_resumed_saved_and_updated_in_passages(table, counts, model, tmp_path):
+    path = tmp_path / "run.ckpt"
+    dpfm.DPFM(**QUICK).fit(counts, checkpoint=path, callback=lambda own, _: own.n_iter_ == 3)
+    dpfm.DPFM(**QUICK).fit(counts, checkpoint=path, resume=True).save(tmp_path / "model")
+    loaded = dpfm.load(tmp_path / "model").set_params(verbose=False)
+    np.testing.assert_array_equal(loaded.transform(counts), model.transform(counts))
+    assert loaded.update(table).added_ == {"rows": len(counts), "columns": 0, "topics": []}

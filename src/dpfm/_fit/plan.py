@@ -95,10 +95,8 @@ def plan(
         share = max(1, _USUAL_CHAINS / size)
         # Exact sweeps hardly move long rows, which EM has brought to their place.
         pace = share * work.pace * (1 - 0.7 * work.deepness)
-        n_sweeps, settling = (
-            _START * np.sqrt(work.pace * share),
-            max(6, round(pace * _SETTLING)),
-        )
+        n_sweeps = _START * np.sqrt(work.pace * share)
+        settling = max(6, round(pace * _SETTLING))
         sampling = max(n_draws, round(pace * _SAMPLING))
     else:
         burn_in, sampling = _given_lengths(settings, work, is_rolling)

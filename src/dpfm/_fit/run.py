@@ -115,10 +115,8 @@ class Run(ABC):
 
     def restore(self, tree: dict[str, Any], posterior: Posterior, threads: int) -> None:
         """Go on from what `tree` and `posterior` gave."""
-        self.phases, self.seed = (
-            [Phase(**with_tuples(own)) for own in tree["phases"]],
-            posterior.seed,
-        )
+        self.phases = [Phase(**with_tuples(own)) for own in tree["phases"]]
+        self.seed = posterior.seed
         self.structure, self.given_names = posterior.structure, posterior.given_names
         self.iteration, self.history = posterior.n_iter, replace(posterior.history)
         self.n_supported, self.curated = posterior.n_supported, posterior.curated

@@ -198,14 +198,10 @@ class Reading:
                 places = match_columns(self.found.columns, wanted)
             kind = self.found.recipe.get("kind", kind)  # counts remember what they were read from
             report_mismatch(self.name, given, wanted.names, places, self._column_sums()[1], kind)
-            if len(unknown := np.flatnonzero(places < 0)):
-                groups, others = (
-                    self.found.feature_groups,
-                    np.where(places < 0, (places < 0).cumsum() - 1, -1),
-                )
-                self.unknown = self._moved(
-                    others, given[unknown], None if groups is None else groups[unknown]
-                )
+            if (is_unknown := places < 0).any():
+                others, groups = is_unknown.cumsum() * is_unknown - 1, self.found.feature_groups
+                groups = None if groups is None else groups[is_unknown]
+                self.unknown = self._moved(others, given[is_unknown], groups)
             self.found = self._moved(places, wanted.names, wanted.groups)
         if wanted.groups is not None:
             self.found.feature_groups = wanted.groups

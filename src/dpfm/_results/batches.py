@@ -38,10 +38,8 @@ def batch_features(posterior: Posterior, n: int) -> pd.DataFrame:
         )
     n, topics = whole_number("n", n, 1), posterior.layers[0]
     logs = np.log2(multipliers / (multipliers @ (topics.prevalence @ topics.components))[:, None])
-    changes, names = (
-        logs - (logs.sum(axis=0) - logs) / max(1, len(logs) - 1),
-        posterior.column_names(),
-    )
+    changes = logs - (logs.sum(axis=0) - logs) / max(1, len(logs) - 1)
+    names = posterior.column_names()
     pairs = zip(batches, changes, strict=True)
     lines = [(batch, names[at], own[at]) for batch, own in pairs for at in top(own, n)]
     return pd.DataFrame(lines, columns=["batch", "feature", "log2_fold_change"])

@@ -54,10 +54,8 @@ def _strongest(values: Array, n: int, allowed: Array) -> Array:
 def explain_classes(
     posterior: Posterior, rules: list[EvidenceRule], n_topics: int, n_features: int
 ) -> pd.DataFrame:
-    n_topics, top = (
-        whole_number("n_topics", n_topics, 1),
-        top_features(posterior, n_features, 0, "relevance"),
-    )
+    n_topics = whole_number("n_topics", n_topics, 1)
+    top = top_features(posterior, n_features, 0, "relevance")
     lines = [
         (label, topic, own[topic], [name for name, _ in top[topic]])
         for label, own in zip(classes(posterior), weights(posterior, rules), strict=True)

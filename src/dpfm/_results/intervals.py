@@ -57,10 +57,8 @@ def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level:
         structure.block_numbers()[columns]
     ]
     prior = first[0].loadings[0].prior
-    own, rest = (
-        prior + (own - prior).clip(0) / copies,
-        np.maximum(rest / copies, np.minimum(rest, prior)),
-    )
+    own = prior + (own - prior).clip(0) / copies
+    rest = np.maximum(rest / copies, np.minimum(rest, prior))
     size = -(-_SAMPLES // len(own)), len(own)
 
     def sample(at: int) -> Array:

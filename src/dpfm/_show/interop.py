@@ -37,10 +37,8 @@ def add_to_anndata(predictor: Predictor, data: Any, counts: Counts, key: str) ->
         fold = posterior.columns.recipe.merge_spellings is not False
         places = match_names(as_names(data.var_names), names, fold)
     for level, layer in enumerate(posterior.layers):
-        own, loadings = (
-            f"{key}_layer{level}" if level else key,
-            as_shares(posterior.projected(level)) * len(posterior.kind_columns()),
-        )
+        own = f"{key}_layer{level}" if level else key
+        loadings = as_shares(posterior.projected(level)) * len(posterior.kind_columns())
         data.obsm[f"X_{own}"] = transform(predictor, counts, level)
         data.varm[f"{own}_loadings"] = np.where(places[:, None] >= 0, loadings.T[places], 0)
         data.uns[own] = {"names": posterior.factor_names(level), "active": layer.active}

@@ -72,10 +72,8 @@ def _groups(counts: list[Array], width: int, threads: int) -> tuple[list[Array],
     is_used = uses.max(axis=0) > 0
     # One thread keeps the result the same on any machine size.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        factors, parts = (
-            NMF(size, init="nndsvda", max_iter=25, random_state=0),
-            np.zeros((width, len(is_used))),
-        )
+        factors = NMF(size, init="nndsvda", max_iter=25, random_state=0)
+        parts = np.zeros((width, len(is_used)))
         weights = factors.fit_transform(np.float32(uses[:, is_used] + 1e-12))
     parts[:size, is_used] = factors.components_
     weights = np.pad(weights, ((0, 0), (0, width - size)))

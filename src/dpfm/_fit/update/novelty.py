@@ -52,10 +52,8 @@ def _explained(window: Window, old: State, threads: int) -> Array:
         means = counts + old.eta[layer]
         scale_within(means, [] if layer else structure.parts)
         loadings[layer][:, : counts.shape[1]] = means
-    sweep, found = (
-        Sweep(old.parameters, loadings, 0, *_SWEEPS, Start.LIKELIEST),
-        Statistics(structure),
-    )
+    sweep = Sweep(old.parameters, loadings, 0, *_SWEEPS, Start.LIKELIEST)
+    found = Statistics(structure)
     Rows(structure, window.matrix).collect(sweep, found, threads)
     return found.counts[0]
 

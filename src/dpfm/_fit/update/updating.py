@@ -27,10 +27,10 @@ _SAMPLING = 10  # sweeps, each of which may serve several draws
 
 
 def _free(posterior: Posterior, chain: int, layer: int) -> Array:
-    """The retired factors. One that has a name is kept for it."""
-    is_taken = posterior.chains[chain][-1].alive[layer]
+    """The retired factors, but for those that a user has named or edited."""
     names = posterior.given_names[layer] if posterior.given_names else [None]
-    return np.flatnonzero(~is_taken & np.array([own is None for own in names]))
+    is_free = ~posterior.chains[chain][-1].alive[layer] & np.array([own is None for own in names])
+    return np.flatnonzero(is_free if layer else is_free & posterior.curation.is_shown)
 
 
 def _plant(state: State, seeds: novelty.Seeds, places: list[Array]) -> None:
@@ -57,10 +57,8 @@ def _climb(chain: UpdatingChain, threads: int) -> None:
     alive, lengths = state.alive[0], rows.sum(axis=1)
     passes = int(deepness(np.median(lengths[lengths > 0]), alive.sum()) * PASSES / 5)
     if passes:
-        climb, old = (
-            Climb(rows, chain.structure.parts, threads, passes),
-            chain.old_counts[0][:, alive],
-        )
+        climb = Climb(rows, chain.structure.parts, threads, passes)
+        old = chain.old_counts[0][:, alive]
         climb.begin(state.counts[0][:, alive] + state.eta[0])
         climb.run(old + state.eta[0])
         state.counts[0][:, alive] = old + climb.by_column
