@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from scipy.special import kl_div
 
 from dpfm._data.distinct_rows import distinct_rows
@@ -118,10 +118,17 @@ def seeds(window: Window, surplus: Surplus, n_topics: int, key: int, threads: in
     climb = Climb(window.matrix[surplus.rows][:, surplus.columns], [], threads, PASSES // 10)
     climb.scatter(np.zeros((len(surplus.columns), n_topics)), key)
     climb.run(0.1, row_prior=1e-3)
-    uses = np.zeros((window.matrix.shape[0], n_topics))
-    uses[surplus.rows] = as_shares(climb.by_row)
-    counts, parents = window.matrix.T @ uses, []
-    for _ in window.structure.widths[1:]:  # factors that rows use together get one parent
-        parents.append(connected_components(np.atleast_2d(np.cov(np.sqrt(uses).T)) > 0)[1])
-        uses = uses @ np.eye(parents[-1].max() + 1)[parents[-1]]
+    counts = below = window.matrix[surplus.rows].T @ as_shares(climb.by_row)
+    frequencies, parents = as_shares(window.matrix.sum(axis=0) + 1), []
+    for _ in window.structure.widths[1:]:
+        parents.append(_groups(below, frequencies))
+        below = below @ np.eye(parents[-1].max() + 1)[parents[-1]]
     return Seeds(counts, parents)
+
+
+def _groups(counts: Array, frequencies: Array) -> Array:
+    """A number for each factor. A group's factors depart from the rows in a like direction."""
+    if counts.shape[1] == 1:
+        return np.zeros(1, int)
+    departures = (as_shares(counts.T) - frequencies) / np.sqrt(frequencies)
+    return fcluster(linkage(departures, "average", "cosine"), 1, "distance") - 1
