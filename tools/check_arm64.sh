@@ -27,7 +27,7 @@ END
 "${PYTHON:-python3}" -m pip install --quiet --target "$work/site" --only-binary :all: \
   --python-version "$(python -c 'import platform; print(platform.python_version())')" \
   --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-  --requirement "$work/requirements.txt" pytest
+  --requirement "$work/requirements.txt" hypothesis pytest
 
 CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ CPPFLAGS="-idirafter $system/usr/include" \
   python setup.py --quiet build_ext --inplace
