@@ -186,12 +186,8 @@ def planted(arguments: argparse.Namespace) -> None:
     table = Table(
         "500 words and 5 codes a row", "Active", "Recovered, of 8", "Least cosine of codes"
     )
-    for name, kinds, weights in (
-        ("dpfm with kinds", groups, None),
-        ("With kinds, all weights 1", groups, {"code": 1}),
-        ("dpfm without", None, None),
-    ):
-        layer = new_model(arguments, group_weights=weights).fit(X, feature_groups=kinds).layers_[0]
+    for name, kinds in ("dpfm with kinds", groups), ("dpfm without", None):
+        layer = new_model(arguments).fit(X, feature_groups=kinds).layers_[0]
         found = layer.components[layer.active, 300:]
         cosines = (
             codes @ found.T / np.outer(*(np.linalg.norm(own, axis=1) for own in (codes, found)))

@@ -1,6 +1,6 @@
 """Which factors are one. Gibbs sampling alone would keep every surplus factor in use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
@@ -27,12 +27,13 @@ def joining(pairs: Pairs, width: int, most: float = np.inf) -> Array:
     return targets
 
 
-def copies(counts: Array, n_rows: Array, eta: float) -> Pairs:
+def copies(counts: Array, n_rows: Array, eta: float, kinds: Sequence[Array] = ()) -> Pairs:
     """Pairs whose inputs give too little evidence that they are two, the weakest first.
 
     The evidence is the log Bayes factor of two Dirichlet-multinomials against one. The sampler has
     chosen the two sides, so it has to reach a part of the cost of naming a side for each row,
     or else a smaller part of that for each count, which is the limit where rows are short.
+    Enough evidence in one of the ``kinds`` of inputs will do, however short that kind is.
     """
     cells = np.flatnonzero(counts >= 0.5)
     places = np.divmod(cells, counts.shape[1])
@@ -47,7 +48,13 @@ def copies(counts: Array, n_rows: Array, eta: float) -> Pairs:
     pairs = np.unique(np.sort(pairs[overlap[*pairs.T] > _LEAST_OVERLAP]), axis=0)
     if not len(pairs):
         return []
+    tables = [held[own] for own in kinds] or [held]
+    ratios = np.max([_evidence_over_price(own, pairs, n_rows, eta) for own in tables], axis=0)
+    order = np.argsort(ratios, kind="stable")
+    return pairs[order[ratios[order] < 1]].tolist()
 
+
+def _evidence_over_price(held: csc_array, pairs: Array, n_rows: Array, eta: float) -> Array:
     def evidence(parts: csc_array) -> Array:
         logs, mass = parts.copy(), eta * parts.shape[0]
         logs.data = gammaln(eta + parts.data) - gammaln(eta)
@@ -58,9 +65,7 @@ def copies(counts: Array, n_rows: Array, eta: float) -> Pairs:
         entr(own).sum(axis=1) - entr(own.sum(axis=1))
         for own in (n_rows[pairs].astype(float), held.sum(axis=0)[pairs])
     )
-    ratios = gain / np.minimum(_PRICE_BY_ROW * by_row, _PRICE_BY_COUNT * by_count).clip(0.1)
-    order = np.argsort(ratios, kind="stable")
-    return pairs[order[ratios[order] < 1]].tolist()
+    return gain / np.minimum(_PRICE_BY_ROW * by_row, _PRICE_BY_COUNT * by_count).clip(0.1)
 
 
 def nearest(counts: Array, in_use: Array, signal: Signal, n_kept: int = 0) -> Pairs:

@@ -50,7 +50,8 @@ def _topic_edits(
             targets = np.arange(width)
             targets[[topic, holder]] = holder, topic
             yield Edit(0, targets)
-    pairs = copies(counts, state.sums[0][Sum.OPEN], state.eta[0])
+    kinds = [block.inputs for block in structure.kinds]
+    pairs = copies(counts, state.sums[0][Sum.OPEN], state.eta[0], kinds)
     takes_over = may_merge | (np.arange(width) < structure.n_fixed)
     allowed = ((a, b) for a, b in pairs if b >= n_named and (a >= n_named or takes_over[a]))
     yield Edit(0, joining(allowed, width))

@@ -10,7 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
 from dpfm._data.sources import RowBatch, first_rows
 from dpfm._fit.burn_in import climb, start
@@ -20,7 +23,7 @@ from dpfm._fit.phases import Phase, Place
 from dpfm._model import Structure, Sum
 from dpfm._native import unmarked
 from dpfm._state import State
-from dpfm._utils.native import stream_key
+from dpfm._utils.native import Array, stream_key
 
 _PASSES_WITH_SPARE = 25
 _ROWS_PER_TOPIC, _ENTRIES_PER_COLUMN, _FEWEST_ENTRIES = 20, 10, 200_000  # of the first sample
@@ -95,6 +98,20 @@ def climbed_from(
     return moved
 
 
+def _clusters(own: climb.Climb, findings: Findings, size: int, key: int) -> Array:
+    """Inputs by clusters: the sums of rows that lie together along the survey's directions."""
+    assert findings.sample is not None and findings.signal is not None
+    n_topics, columns, directions = findings.signal
+    rows = findings.sample.matrix[: own.shape[0], columns]
+    places = rows @ directions[:, : n_topics - 1] / rows.sum(axis=1).clip(1)[:, None]
+    if not (places.size and 0 < size <= len(places)):
+        return np.zeros((own.shape[1], size))
+    # One thread keeps the result the same on any machine size.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        numbers = KMeans(size, random_state=key % 2**32).fit_predict(scale(places))
+    return own.rows.T @ np.eye(size)[numbers]
+
+
 def _climbed(
     structure: Structure, findings: Findings, seeds: list[int], threads: int
 ) -> list[State]:
@@ -113,7 +130,11 @@ def _climbed(
     for at, seed in enumerate(seeds if own.passes else ()):
         alive = states[at].alive[0]
         first = np.pad(states[at].counts[0][:, alive], ((0, 0), (0, merged)))
-        own.scatter(first, stream_key(seed, "climb"))
+        key = stream_key(seed, "climb")
+        if structure.kinds and findings.signal:  # a short kind is lost on topics that start alike
+            is_blank = ~first.any(axis=0)
+            first[:, is_blank] = _clusters(own, findings, int(is_blank.sum()), key)
+        own.scatter(first, key)
         if findings.signal and merged:
             own.run(structure.eta[0], _PASSES_WITH_SPARE)
             own.merge_to(alive.sum(), alive[: len(structure.named)].sum())
