@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import pkgutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -120,6 +121,8 @@ class Partitions:
         """``function(part, *arguments)`` for each part in order, with a few under way at once."""
         if not (workers := wait_for_workers(self.client, _SILENT_WAIT)):
             note("The cluster has no worker yet. Waiting for one.")
+        # Else a new worker imports the package for a task and its data at once, and can deadlock.
+        self.client.run(pkgutil.resolve_name, "dpfm:__version__", on_error="ignore")
         ahead = 2 * max(1, sum(workers.values()))
         running: list[Any] = []
         for index in range(len(self.parts)):
