@@ -7,7 +7,9 @@ NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
 .PHONY: test pytest quick lint format docs demo picture packages portability sanitize clean
 
-PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# Many tests start a process, which would compile its imports anew if bytecode were not kept.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive \
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test: lint docs pytest
 
