@@ -17,6 +17,7 @@ COMMANDS = [
     "shares",
     "topic_counts",
     "stability",
+    "starts",
     "quality",
     "hierarchy",
     "race",

@@ -142,11 +142,59 @@ inline std::int64_t draw_positive_poisson(Stream& stream, double mean) {
   return events;
 }
 
+namespace detail {
+
+// log Poisson(count | mean), less a constant, for a count in the hundreds or more. Stirling's
+// series is taken about the mean, since the logarithms of huge factorials would cancel badly.
+inline double log_poisson_mass(double count, double mean) {
+  const double excess = count - mean, inverse = 1 / count;
+  return excess - (count + 0.5) * std::log1p(excess / mean) -
+         inverse * (1.0 / 12 - inverse * inverse / 360);
+}
+
+// CRT(customers, r) for many customers, but no more than r, at a cost of about log(customers).
+//
+// For any x, the numbers of tables of each size j are independent Poisson(r x^j / j), given that
+// they seat all customers. So the sizes from 2 up are drawn freely, the other customers sit alone,
+// and the result is accepted by the chance of so many (Arratia and DeSalvo 2016). With
+// x = customers / (customers + r), about 1 - x of the tries are accepted, which is at least half.
+inline std::int64_t draw_small_tables(Stream& stream, std::int64_t customers, double r) {
+  const double x = customers / (customers + r), mean_alone = r * x;
+  const double log_peak = log_poisson_mass(std::floor(mean_alone), mean_alone);
+  for (;;) {
+    std::int64_t shared = 0, alone = customers;
+    // There are Poisson(r x^j / 2) candidates of size j, of which a part 2 / j are tables.
+    std::int64_t candidates = draw_poisson(stream, r * x * x / (2 * (1 - x)));
+    for (std::int64_t size = 2; candidates > 0; ++size) {
+      const std::int64_t larger = draw_binomial(stream, candidates, x);
+      const std::int64_t tables = draw_binomial(stream, candidates - larger, 2.0 / size);
+      shared += tables;
+      alone -= size * tables;
+      candidates = larger;
+    }
+    if (alone > 0 && std::log(stream.uniform()) < log_poisson_mass(alone, mean_alone) - log_peak)
+      return shared + alone;
+  }
+}
+
+}  // namespace detail
+
 // Chinese restaurant tables: the sum of Bernoulli(r / (r + i)) over i = 0 .. customers - 1.
 // Where many chances are nearly equal, their common part is one binomial. What is left of them is
 // small, so the loop jumps to the next success at the current chance and thins it.
 inline std::int64_t draw_tables(Stream& stream, std::int64_t customers, double r) {
   if (customers <= 1) return customers;
+  constexpr int kManyTables = 400;  // beyond, the loop below costs the root of their number
+  if (customers >= kManyTables && r >= kManyTables) {
+    if (customers <= r) return detail::draw_small_tables(stream, customers, r);
+    // Those of the later half who join no table of the first half are a restaurant of their own.
+    // By Polya's urn, they are a part Beta(r, first half) of the later half.
+    const std::int64_t half = customers / 2;
+    const double apart = draw_large_gamma(stream, r), joining = draw_large_gamma(stream, half);
+    const std::int64_t others = draw_binomial(stream, customers - half, apart / (apart + joining));
+    const std::int64_t of_first_half = draw_tables(stream, half, r);
+    return of_first_half + draw_tables(stream, others, r);
+  }
   std::int64_t tables = 1;
   std::int64_t i = 1;
   for (; i < std::min<std::int64_t>(customers, 64); ++i) tables += stream.uniform() * (r + i) < r;

@@ -7,6 +7,7 @@
 
 #include "products.hpp"
 #include "random.hpp"
+#include "sparse_pattern.hpp"
 #include "sweep.hpp"
 #include "threads.hpp"
 
@@ -26,12 +27,16 @@ struct Kernels {
   void (*add_products)(const float* weights, Matrix<const float> loadings,
                        const std::int32_t* columns, std::int64_t size, double* out);
 
-  // The parts of SparseMatrix's methods, for one row.
+  // One row of multiply_dense.
   void (*multiply_row)(SparseRow row, Matrix<const float> table, float* out);
-  double (*expect_row)(SparseRow row, Matrix<const float> table, int width, const float* weights,
+
+  // One tile of each of SparsePattern's methods, and one row of push_counts.
+  void (*multiply_entries)(Entries entries, Matrix<const float> table, Matrix<float> out);
+  void (*rate_entries)(Entries entries, Matrix<const float> left, Matrix<const float> right,
                        float* out);
-  void (*push_row)(const float* counts, float* before, int width, float prior, float momentum,
-                   float* weights);
+  double (*divide_entries)(Entries entries, const Pass& pass);
+  void (*push_row)(const float* counts, float shift, float least, float momentum, int width,
+                   float* before, float* weights);
 };
 
 const Kernels& kernels();

@@ -98,20 +98,6 @@ void draw_loadings(Matrix<const std::int64_t> counts, double prior, std::uint64_
   normalise(out, totals, threads);
 }
 
-void smooth_loadings(Matrix<const std::int64_t> counts, double prior, double discount,
-                     Matrix<float> out, int threads) {
-  require_table(counts.rows, counts.columns, prior, out);
-  require(discount >= 0 && discount <= 1, "the discount is out of range");
-  const int width = static_cast<int>(counts.columns);
-  const float least = prior, shift = prior - discount;
-  const auto totals = fill_table(out, width, threads, [=](std::int64_t begin, std::int64_t end) {
-    for (auto input = begin; input < end; ++input)
-      for (int unit = 0; unit < width; ++unit)
-        out[input][unit] = std::max(as_float(counts[input][unit]) + shift, least);
-  });
-  normalise(out, totals, threads);
-}
-
 std::int64_t sum_tables(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
                         std::span<std::int64_t> totals, int threads) {
   require(std::ssize(totals) == counts.columns && counts.columns > 0, "each factor needs a total");

@@ -12,10 +12,6 @@ namespace dpfm {
 void draw_loadings(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
                    Matrix<float> out, int threads);
 
-// The mean of that Dirichlet, with each count less `discount`, as the warm-up uses it.
-void smooth_loadings(Matrix<const std::int64_t> counts, double prior, double discount,
-                     Matrix<float> out, int threads);
-
 // The sum of CRT(count, prior) over all cells. Overwrites `totals` with each factor's count.
 std::int64_t sum_tables(Matrix<const std::int64_t> counts, double prior, std::uint64_t key,
                         std::span<std::int64_t> totals, int threads);

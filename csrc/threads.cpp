@@ -9,6 +9,10 @@
 #include <string>
 #include <vector>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #ifdef _OPENMP
 #include <omp.h>
 #include <pthread.h>
@@ -43,6 +47,12 @@ int thread_limit() { return forked ? 1 : omp_get_max_threads(); }
 bool has_openmp() { return false; }
 int thread_limit() { return 1; }
 #endif
+
+void release_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 void run_workers(std::int64_t tasks, [[maybe_unused]] int threads,
                  const std::function<void(TaskQueue&)>& worker) {

@@ -12,6 +12,9 @@ bool has_openmp();
 // What OMP_NUM_THREADS and threadpoolctl allow at this moment.
 int thread_limit();
 
+// Gives back the memory that threads have freed, which glibc would keep for each one's own use.
+void release_free_memory();
+
 // Deals out the numbers 0 .. size - 1, each to one thread.
 class TaskQueue {
  public:

@@ -32,11 +32,10 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get"),
 ]
 
-# Short, but with a warm-up, merges and draws.
+# Short, but with merges and draws.
 SETTINGS = {"layers": (12, 3), "max_iter": 16, "burn_in": 12, "n_draws": 2}
 SELF_STOPPING = (
-    Phase("start", 15, heat=(1, 0)),
-    Phase("settle", 25, edits="all", every=5, longest=55),
+    Phase("settle", 25, follows_start=True, edit_every=5, merged_layers=(0, 1), longest=55),
     Phase("sample", 2, n_draws=2),
 )
 LOCAL = {
@@ -162,7 +161,7 @@ def test_checkpoints_move_between_a_cluster_and_one_machine(client, X, tmp_path)
 
 
 def test_a_fit_stops_by_itself_where_it_does_on_one_machine(client, X, monkeypatch):
-    monkeypatch.setattr(run, "plan", lambda *_: Plan(2, [], list(SELF_STOPPING)))
+    monkeypatch.setattr(run, "plan", lambda *_: Plan(2, list(SELF_STOPPING)))
     monkeypatch.setattr("dpfm._fit.gibbs._SETTLED", -0.05)
     settings = SETTINGS | {"max_iter": None, "burn_in": None}
     assert_same_model(

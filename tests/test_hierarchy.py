@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from dpfm import DPFM, Counts, load
 from dpfm._cli import main
-from dpfm._fit.burn_in.merging import copies
+from dpfm._fit.copies import copies
 from tests.corpora import (
     SHORT_FITS,
     assert_same_model,

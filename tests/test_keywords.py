@@ -7,8 +7,6 @@ from scipy import sparse
 
 from dpfm import DPFM, Counts, load, read
 from dpfm._cli import main
-from dpfm._fit.burn_in import pruning
-from dpfm._fit.burn_in.start import blank_state
 from dpfm._model import Block, Cells, Structure, Sum
 from dpfm._read.keywords import read_keywords
 from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at, planted
@@ -190,16 +188,3 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert not main(["topics", "m", "-n", "4"])
     line = next(own for own in capsys.readouterr().out.splitlines() if 'topic 0 "money"' in own)
     assert "funds" in line
-
-
-def test_a_name_moves_to_the_topic_that_holds_its_keywords():
-    cells = Cells(np.array([0, 1]), np.array([0, 0]), np.ones(2))
-    block = Block(np.arange(3), pulls=cells, start=cells)
-    structure = Structure((block,), (3,), (0.05,), (0.0,), named=("a",))
-    state = blank_state(structure, 1)
-    state.counts[0][:], state.sums[0][:] = [[1, 0, 9], [0, 2, 8], [30, 5, 1]], [1, 2, 3]
-    edit = next(pruning._topic_edits(state, structure, None, None))
-    edit.apply(state)
-    assert state.counts[0][:, 0].tolist() == [9, 8, 1]
-    assert edit.targets.tolist() == [2, 1, 0]
-    assert state.sums[0][Sum.ASSIGNED].tolist() == [3, 2, 1]

@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from sklearn.exceptions import ConvergenceWarning
 
 from dpfm import DPFM
-from dpfm._fit.burn_in import climb
+from dpfm._fit.start import expected_counts
 from tests.core.laws import Z_LIMIT
 from tests.corpora import SHORT_FITS, assert_same_model, cosines, mixtures
 
@@ -102,6 +102,6 @@ def test_a_fit_from_a_model_climbs_to_other_long_rows(fitted):
 
 
 def test_a_start_that_is_still_climbing_warns(monkeypatch):
-    monkeypatch.setattr(climb, "_LEAST_GAIN", -np.inf)
+    monkeypatch.setattr(expected_counts, "_LEAST_GAIN", -np.inf)
     with pytest.warns(ConvergenceWarning, match="still climbing"):
         DPFM(8, max_iter=5, merge_duplicates=False).fit(CORPUS.matrix[:50])

@@ -24,22 +24,19 @@ CORPUS = planted(n_rows=300, n_columns=60, length=30)
     st.integers(1, 200),
     st.integers(1, 50),
     st.booleans(),
-    st.booleans(),
 )
-def test_a_plan_keeps_the_lengths_it_was_given(method, burn, rest, n_draws, merges, is_started):
+def test_a_plan_keeps_the_lengths_it_was_given(method, burn, rest, n_draws, merges):
     settings = DPFM(max_iter=burn + rest, burn_in=burn, n_draws=n_draws, merge_duplicates=merges)
-    phases = plan(settings._check(), Workload(method, 1000), is_started=is_started).phases
+    phases = plan(settings._check(), Workload(method, 1000)).phases
     assert (burn_in(phases), sum(own.length for own in phases)) == (burn, burn + rest)
     kinds = [own.kind for own in phases]
-    assert kinds == sorted(kinds, key=["start", "settle", "sample"].index)
+    assert kinds == sorted(kinds, key=["settle", "sample"].index)
     places = [locate(phases, at) for at in range(1, burn + rest + 1)]
     kept = [own.iteration for own in places if own.is_kept]
     assert (len(kept), kept[-1]) == (min(n_draws, rest), burn + rest)
     assert np.ptp(np.diff([burn, *kept])) <= 1
     assert not any(own.is_edited for own in places[burn:])
-    regroups = [own for own in places if own.phase.edits == "topics" and not own.left]
-    assert len(regroups) == (merges and burn > 0 and not is_started)
-    assert all(own.is_edited and places[own.iteration].restarts for own in regroups)
+    assert [own.iteration for own in places if own.follows_start] == [1]
 
 
 def test_a_given_burn_in_is_the_burn_in():
@@ -48,7 +45,7 @@ def test_a_given_burn_in_is_the_burn_in():
 
 @pytest.mark.parametrize("settings", [{}, {"inference": "svi"}])
 @pytest.mark.parametrize("max_iter", [3, 12, 30])
-def test_even_a_very_short_fit_regroups(settings, max_iter):
+def test_even_a_very_short_fit_retires_surplus_meta_topics(settings, max_iter):
     model = DPFM((16, 16), max_iter=max_iter, **settings).fit(CORPUS.matrix)
     assert (model.layers_[1].dispersion == 0).any()
 

@@ -2,12 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
-from dpfm import DPFM, _core
+from dpfm import DPFM
 from dpfm._fit import gibbs
 from dpfm._history import History
-from dpfm._native import factor_table
 from tests.corpora import assert_same_model, interrupt_at, planted
 
 pytestmark = pytest.mark.slow
@@ -57,10 +55,3 @@ def test_threads_and_resuming_do_not_move_the_end(X, unsettled_until_300, stop, 
         DPFM(**SETTINGS, n_jobs=2).fit(X, checkpoint=path, callback=interrupt_at(stop))
     resumed = DPFM(**SETTINGS, n_jobs=1).fit(X, checkpoint=path, resume=True)
     assert_same_model(DPFM(**SETTINGS, n_jobs=1).fit(X), resumed, X)
-
-
-def test_the_warm_up_discounts_counts_and_adds_the_prior():
-    counts, out = np.random.default_rng(0).poisson(0.7, (50, 3)), factor_table(50, 3)
-    _core.smooth_loadings(counts, 0.2, 0.3, out, 2)
-    expected = np.maximum(counts - 0.3, 0) + 0.2
-    assert_allclose(out[:, :3], expected / expected.sum(axis=0), rtol=1e-5)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dpfm import DPFM, _core, load
-from dpfm._fit.burn_in.pruning import close_hollow
+from dpfm._fit.pruning import close_hollow
 from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum
 from dpfm._native import factor_table

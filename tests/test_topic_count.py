@@ -11,8 +11,9 @@ from scipy.sparse import csr_array
 from dpfm import DPFM, Counts
 from dpfm._data.distinct_rows import distinct_rows
 from dpfm._data.sources import InMemory
-from dpfm._fit.burn_in import survey
-from dpfm._fit.burn_in.signal import find_signal
+from dpfm._fit.signal import find_signal
+from dpfm._fit.survey.samples import Survey
+from dpfm._fit.survey.structure import structure_for
 from tests.corpora import SHORT_FITS, cosines, mixtures, planted, shuffled
 
 
@@ -68,8 +69,8 @@ def test_the_likelihood_does_not_depend_on_the_order_of_the_rows():
     tags = mixtures(4500, 8, 600, 25, eta=0.3).matrix  # more than the pilot's sample
     texts = mixtures(2000, 8, 600, 150, mass=100, eta=0.3).matrix
     for parts in ([texts, tags], [tags, texts]):
-        own = survey.Survey(InMemory(Counts(sparse.vstack(parts))), 1)
-        assert survey.structure_for(DPFM()._check(), own, False).has_repeats
+        own = Survey(InMemory(Counts(sparse.vstack(parts))), 1)
+        assert structure_for(DPFM()._check(), own, False).has_repeats
 
 
 def test_a_rare_topic_is_kept_and_shown():

@@ -10,8 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import ConvergenceWarning
 
 from dpfm import DPFM
-from dpfm._agreement import most_typical
-from dpfm._archive import read_archive
+from dpfm._cli import main
 from dpfm._results.convergence import effective_size, r_hat
 from dpfm._results.prediction import Predictor
 from dpfm._results.stability import STABLE
@@ -138,19 +137,23 @@ def test_the_tree_and_the_exports_lead_with_the_stable_topics():
     assert is_doubtful == sorted(is_doubtful) and 0 < sum(is_doubtful) < len(frame)
     assert [line.endswith("(doubtful)") for line in model.to_text().splitlines()] == is_doubtful
     assert model.to_dot().count("dashed") == sum(is_doubtful)
-    assert most_typical(model._posterior.chains) == 0
 
 
-def test_a_finished_fit_goes_on_alike_whichever_chain_it_shows(X, tmp_path):
-    settings, shown = {"layers": 6, "n_chains": 3, "burn_in": 10, "n_draws": 2}, set()
-    for seed in range(4):
-        options = {"checkpoint": tmp_path / f"{seed}.ckpt", "resume": True}
-        first = DPFM(**settings, max_iter=14, random_state=seed).fit(X, **options)
-        shown.add(read_archive(options["checkpoint"])["run"]["shown"])
-        assert_same_model(
-            DPFM(**settings, max_iter=14, random_state=seed).fit(X, **options), first, X
-        )
-    assert len(shown) > 1
+def test_a_finished_fit_of_several_chains_resumes_as_it_was(X, tmp_path):
+    settings = {"layers": 6, "n_chains": 3, "burn_in": 10, "n_draws": 2, "max_iter": 14}
+    options = {"checkpoint": tmp_path / "run.ckpt", "resume": True}
+    first = DPFM(**settings).fit(X, **options)
+    assert_same_model(DPFM(**settings).fit(X, **options), first, X)
+
+
+def test_a_model_of_one_chain_says_that_it_cannot_tell(X, tmp_path, capsys):
+    for n_chains in 1, 2:
+        model = DPFM(6, max_iter=20, n_chains=n_chains).fit(X)
+        model.save(tmp_path / "model.dpfm")
+        model.report(tmp_path / "report.html")
+        assert not main(["topics", str(tmp_path / "model.dpfm")])
+        shown = model.to_text(), capsys.readouterr().out, (tmp_path / "report.html").read_text()
+        assert ["cannot tell which topics" in text for text in shown] == [n_chains == 1] * 3
 
 
 def test_effects_say_which_topics_are_stable(X):

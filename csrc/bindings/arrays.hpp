@@ -50,6 +50,14 @@ py::array as_array(const std::vector<T>& values) {
   return py::array_t<T>(values.size(), values.data());
 }
 
+// The array keeps `owner`, which holds the values, alive.
+template <class T>
+py::array read_only_view(const std::vector<T>& values, const py::object& owner) {
+  py::array_t<T> view(values.size(), values.data(), owner);
+  view.attr("setflags")(py::arg("write") = false);
+  return view;
+}
+
 // Calls `function` without the GIL. Its arguments are converted before, with it.
 template <class Function, class... Arguments>
 auto without_gil(Function function, Arguments&&... arguments) {

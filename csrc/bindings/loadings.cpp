@@ -14,11 +14,6 @@ void bind_loadings(py::module_& module) {
                without_gil(draw_loadings, as_matrix<const int64_t>(counts), prior, key,
                            as_matrix<float>(out), threads);
              });
-  module.def("smooth_loadings",
-             [](Array counts, double prior, double discount, Array out, int threads) {
-               without_gil(smooth_loadings, as_matrix<const int64_t>(counts), prior, discount,
-                           as_matrix<float>(out), threads);
-             });
   module.def("sum_tables",
              [](Array counts, double prior, std::uint64_t key, Array totals, int threads) {
                return without_gil(sum_tables, as_matrix<const int64_t>(counts), prior, key,

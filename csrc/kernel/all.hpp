@@ -7,6 +7,7 @@
 #include "vector_random.hpp"
 #include "gamma_table.hpp"
 #include "products.hpp"
+#include "expected_counts.hpp"
 #include "layer_state.hpp"
 #include "categorical.hpp"
 #include "collapsed.hpp"
@@ -26,5 +27,6 @@
 // clang-format on
 
 extern const Kernels kKernels;
-constinit const Kernels kKernels{kName,        advance_rows, draw_gamma_table, add_products,
-                                 multiply_row, expect_row,   push_row};
+constinit const Kernels kKernels{kName,        advance_rows,   draw_gamma_table,
+                                 add_products, multiply_row,   multiply_entries,
+                                 rate_entries, divide_entries, push_row};

@@ -20,6 +20,8 @@ class RowClimb {
       expect(state, pass > 1 && pass < kPasses - 1 ? kMomentum : 0);
       if (state.has_repeats) scale.guess(state, 0, sum(counts_, state.layer.stride));
     }
+    if (state.has_repeats && state.inputs.total > kDeepEntry * state.inputs.size)
+      find_tables(state, scale);
     choose_units(width);
     for (int round = 1; units_.size() > 1; ++round) {
       weigh(state);
@@ -65,6 +67,8 @@ class RowClimb {
   // About what EM takes from each count. Without it, a few tokens keep a topic on by themselves.
   static constexpr float kDiscount = 3;
   static constexpr int kMostUnits = 256;
+  static constexpr int kDeepEntry = 16;  // tokens; EM soon finds the tables of smaller counts
+  static constexpr int kBisections = 8;
 
   void load_entries(const LayerState& state, const RowEntries& rows) {
     const Inputs& inputs = state.inputs;
@@ -112,6 +116,30 @@ class RowClimb {
       store(weights_ + at,
             ahead * (ahead / (ahead + kDiscount)) + load(&state.layer.start_weight[at]));
     }
+  }
+
+  // Large negative binomial counts may sit at few tables, and EM and sweeps lower their number by
+  // only a small part in each step. So T = sum(theta) is found by bisection, as the point at which
+  // the entries open T E tables, with E the exposure that goes with T.
+  void find_tables(LayerState& state, RowScale& scale) {
+    const int stride = state.layer.stride;
+    const auto set_total = [&](double total) {
+      scale.guess(state, 0, total * state.exposure);
+      const auto ratio = static_cast<float>(total * state.exposure / sum(weights_, stride));
+      for (int at = 0; at < stride; at += kLanes) store(weights_ + at, load(weights_ + at) * ratio);
+    };
+    double low = 1, high = std::max(low, sum(counts_, stride) / state.exposure);
+    for (int round = 0; round < kBisections; ++round) {
+      const double middle = std::sqrt(low * high);
+      set_total(middle);
+      weigh<false>(state);
+      if (dot(slopes_, weights_, stride) < sum(weights_, stride))
+        high = middle;
+      else
+        low = middle;
+    }
+    set_total(high);
+    expect(state, 0);
   }
 
   void choose_units(int width) {

@@ -1,4 +1,4 @@
-// Products of one sparse row with a table. Unlike BLAS, a result does not depend on its batch.
+// Products of sparse entries with a table. Unlike BLAS, a result does not depend on its batch.
 
 inline void add_products(const float* weights, Matrix<const float> loadings,
                          const std::int32_t* columns, std::int64_t size, double* out) {
@@ -43,10 +43,12 @@ struct EntryGroup {
   Ints real;
 };
 
-[[gnu::always_inline]] inline Floats load_values(const SparseRow& row, std::int64_t first) {
-  if (first + kLanes <= row.size) return load(row.values + first);
+// kLanes values from `first` on, with zeros past the end.
+[[gnu::always_inline]] inline Floats load_values(const float* from, std::int64_t first,
+                                                 std::int64_t size) {
+  if (first + kLanes <= size) return load(from + first);
   Floats values{};
-  std::memcpy(&values, row.values + first, (row.size - first) * sizeof(float));
+  std::memcpy(&values, from + first, (size - first) * sizeof(float));
   return values;
 }
 
@@ -54,49 +56,24 @@ inline void multiply_row(SparseRow row, Matrix<const float> table, float* out) {
   const auto width = static_cast<int>(table.columns);
   std::fill_n(out, width, 0);
   for (std::int64_t first = 0; first < row.size; first += kLanes)
-    EntryGroup(table, row.columns, first, row.size).add(load_values(row, first), out, width);
+    EntryGroup(table, row.columns, first, row.size)
+        .add(load_values(row.values, first, row.size), out, width);
 }
 
-// Momentum: `now` times (now / before)^power, with that ratio held between 1/2 and 2.
-inline Floats pushed(Floats now, Floats before, float power) {
-  const Floats ratio = now / larger(before, broadcast(1e-30f));
-  return now *
-         exponential(power * logarithm(smaller(larger(ratio, broadcast(0.5f)), broadcast(2))));
-}
-
-// `kWidth` is the width if it is known, so that a narrow layer's sums stay in registers.
-template <int kWidth>
-double expect_row_of(SparseRow row, Matrix<const float> table, int width, const float* weights,
-                     float* out) {
-  float narrow[std::max(kWidth, 1)] = {};
-  float* sums = kWidth ? narrow : out;
-  if (kWidth) width = kWidth;
-  std::fill_n(out, table.columns, 0);
-  Floats logs{};
-  for (std::int64_t first = 0; first < row.size; first += kLanes) {
-    const EntryGroup group(table, row.columns, first, row.size);
-    const Floats rates = group.rates(weights, width), values = load_values(row, first);
-    group.add(values / rates, sums, width);
-    logs += values * logarithm(rates);
+// Adds to each entry's row of `out` its value times its column's row of `table`.
+inline void multiply_entries(Entries entries, Matrix<const float> table, Matrix<float> out) {
+  for (std::int64_t entry = 0; entry < entries.size; ++entry) {
+    const float* from = table[entries.columns[entry]];
+    const float value = entries.values[entry];
+    float* to = out[entries.rows[entry]];
+    for (std::int64_t line = 0; line < table.columns; line += kPadding)
+      for (std::int64_t at = line; at < line + kPadding; at += kLanes)
+        store(to + at, load(to + at) + value * load(from + at));
   }
-  for (int at = 0; at < width; at += kLanes) store(out + at, load(sums + at) * load(weights + at));
-  return sum_lanes(logs);
 }
 
-inline double expect_row(SparseRow row, Matrix<const float> table, int width, const float* weights,
+inline void rate_entries(Entries entries, Matrix<const float> left, Matrix<const float> right,
                          float* out) {
-  if (width <= 8) return expect_row_of<8>(row, table, width, weights, out);
-  if (width <= 16) return expect_row_of<16>(row, table, width, weights, out);
-  return expect_row_of<0>(row, table, width, weights, out);
-}
-
-inline void push_row(const float* counts, float* before, int width, float prior, float momentum,
-                     float* weights) {
-  for (int at = 0; at < width; at += kLanes) {
-    const Floats now =
-                     larger(load(counts + at) + prior, broadcast(std::min(std::abs(prior), 0.01f))),
-                 old = load(before + at);
-    store(weights + at, at + lane_numbers() < width ? pushed(now, old, momentum) : Floats{});
-    store(before + at, now);
-  }
+  for (std::int64_t entry = 0; entry < entries.size; ++entry)
+    out[entry] = dot(left[entries.rows[entry]], right[entries.columns[entry]], left.columns);
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import pairwise
 from operator import add, matmul
 from typing import NamedTuple
 
@@ -9,12 +10,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._draws import CERTAIN, Draw
-from dpfm._model import Sum, as_shares, is_active
+from dpfm._model import Sum, as_shares
 from dpfm._utils.native import Array
 
 _LEAST_DEPARTURE = 1e-3  # a lone factor has none
 _SAME = 0.9  # a cosine
 _TOP = 20  # columns, by which a reader knows a factor
+_LEAST_TOP_WEIGHT = 0.02  # of the largest; a narrow factor has fewer top columns
+_NEAR_TIE = 0.9  # of the last top weight; the order of such columns is chance
 
 
 class Profiles(NamedTuple):
@@ -43,24 +46,31 @@ def profiles(draws: Sequence[Draw], layer: int, mixing: csr_array | None = None)
     return Profiles(weights, csr_array(roots / lengths[:, None]))
 
 
-def agreement(own: Profiles, others: Sequence[Profiles]) -> Array:
-    """From 0 to 1 for each factor, as a mean over the other chains.
+def _top_columns(weights: csr_array, tolerance: float, least: float) -> csr_array:
+    """Factors by columns: 1 where a weight reaches both that part of the factor's 20th largest, and
+    the ``least`` part of its largest."""
+    marks = weights.copy()
+    for begin, end in pairwise(weights.indptr):
+        values = weights.data[begin:end]
+        if largest := np.sort(values)[-_TOP:].tolist():
+            marks.data[begin:end] = values >= max(tolerance * largest[0], least * largest[-1])
+    marks.eliminate_zeros()
+    return marks
 
-    It is the squared cosine with the best match, times the mean part of its weight that
-    each of the factor's top columns keeps there.
+
+def agreement(own: Profiles, others: Sequence[Profiles]) -> Array:
+    """From 0 to 1 for each factor: its likeness to its best match, as a mean over the other chains.
+
+    A likeness is the part of the factor's top columns that are at the top of the match too. Common
+    columns are at the top of any factor, so it is at most the cosine of the two departures.
     """
-    weights, rows = own.weights, np.arange(own.weights.shape[0])
-    owners = np.repeat(rows, np.diff(weights.indptr))
-    order = np.lexsort((-weights.data, owners))
-    top = order[np.arange(len(order)) - weights.indptr[owners] < _TOP]
-    owners, columns, values = owners[top], weights.indices[top], weights.data[top]
-    result = np.zeros(len(rows))
-    for other in others if len(top) else ():
+    top = _top_columns(own.weights, 1, _LEAST_TOP_WEIGHT)
+    sizes, scores = top.sum(axis=1).clip(1), []
+    for other in others:
+        shared = (top @ _top_columns(other.weights, _NEAR_TIE, 0).T).toarray() / sizes[:, None]
         cosines = (own.departures @ other.departures.T).toarray()
-        kept = np.minimum(other.weights[cosines.argmax(axis=1)[owners], columns] / values, 1)
-        sizes = np.bincount(owners, minlength=len(rows)).clip(1)
-        result += cosines.max(axis=1) ** 2 * np.bincount(owners, kept, len(rows)) / sizes
-    return (result / len(others)).clip(0, 1)
+        scores.append(np.minimum(shared, cosines).max(axis=1))
+    return np.mean(scores, axis=0).clip(0, 1)
 
 
 def twins(chains: Sequence[Sequence[Draw]]) -> list[Array]:
@@ -68,13 +78,3 @@ def twins(chains: Sequence[Sequence[Draw]]) -> list[Array]:
     own, *others = (profiles(draws, 0).departures for draws in chains)
     cosines = ((own @ other.T).toarray() for other in others)
     return [np.where(table.max(axis=1) > _SAME, table.argmax(axis=1), -1) for table in cosines]
-
-
-def most_typical(chains: Sequence[Sequence[Draw]]) -> int:
-    """The chain whose topics the others find best."""
-    each = [profiles(draws, 0) for draws in chains]
-    scores = [
-        agreement(own, each[:at] + each[at + 1 :])[is_active(chains[at][-1].row_means[0])].mean()
-        for at, own in enumerate(each)
-    ]
-    return int(np.argmax(scores))

@@ -11,7 +11,7 @@ import numpy as np
 from dpfm._utils.files import PathLike, UnreadableError, replacing, reporting_damage
 from dpfm._version import __version__
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 _DOCUMENT = "dpfm.json"

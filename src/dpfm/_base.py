@@ -441,7 +441,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return convergence.diagnose(self._posterior)
 
     def stability(self, layer: int = 0) -> pd.Series:
-        """How well the other chains found each factor. A default Gibbs fit has three chains.
+        """How well each factor was found by the other chains, which start from half of the rows.
+
+        A default Gibbs fit has three chains. A model of one chain cannot tell, and raises an error.
 
         Parameters
         ----------
@@ -451,7 +453,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         Returns
         -------
         Series
-            From 0 to 1. Most factors of 0.5 or more come back under another seed, and most of the
+            From 0 to 1. Most factors of 0.5 or more come back from other rows, and most of the
             others do not. Idle factors get 0.
         """
         return stability.as_series(self._posterior, layer)
@@ -816,6 +818,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     def to_text(self, n_features: int = 8, min_weight: float = 0.05) -> str:
         """The `hierarchy` as an indented tree.
 
+        Doubtful factors are marked. A model of one chain ends by saying that it cannot tell them.
+
         Parameters
         ----------
         n_features, min_weight
@@ -825,7 +829,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         str
         """
-        return exports.as_text(roots(build_hierarchy(self._posterior, n_features, min_weight)))
+        tree = exports.as_text(roots(build_hierarchy(self._posterior, n_features, min_weight)))
+        return exports.with_closing_note(tree, self._posterior)
 
     def to_dot(self, n_features: int = 8, min_weight: float = 0.05) -> str:
         """The `hierarchy` in Graphviz's DOT language.

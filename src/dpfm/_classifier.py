@@ -303,8 +303,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
 
     def _new_block(self, classes: Array, source: Source) -> Block:
         settings = self._check()
-        shape = source.columns.size, settings.layers[0]
-        return class_block(classes, settings.label_form, settings.label_weight, shape)
+        return class_block(classes, settings.label_form, settings.label_weight, source.columns.size)
 
     def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
         _refuse_embeddings(X)

@@ -22,6 +22,7 @@ LIKELIHOOD_POINT: float
 
 def has_openmp() -> bool: ...
 def thread_limit() -> int: ...
+def release_free_memory() -> None: ...
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...
 def use_instruction_set(name: str, /) -> None: ...
@@ -36,9 +37,6 @@ def draw_loadings(
     counts: _Longs, prior: float, key: int, out: _Floats, threads: int, /
 ) -> None: ...
 def sum_tables(counts: _Longs, prior: float, key: int, totals: _Longs, threads: int, /) -> int: ...
-def smooth_loadings(
-    counts: _Longs, prior: float, discount: float, out: _Floats, threads: int, /
-) -> None: ...
 def blend_loadings(
     average: _Floats,
     counts: _Longs,
@@ -71,27 +69,46 @@ def add_sparse_rates(
     threads: int,
     /,
 ) -> None: ...
+def push_counts(
+    counts: _Floats,
+    shifts: _Floats,
+    least: float,
+    momentum: float,
+    width: int,
+    before: _Floats,
+    weights: _Floats,
+    threads: int,
+    /,
+) -> None: ...
 
 @final
-class SparseMatrix:
-    """A copy of a matrix. csrc/products.hpp describes the methods."""
+class SparsePattern:
+    """Where a matrix has its entries. csrc/sparse_pattern.hpp describes the methods."""
 
     def __init__(
-        self, offsets: _Longs, columns: _Ints, values: _Floats, n_columns: int, /
+        self, offsets: _Longs, columns: _Ints, n_columns: int, sources: _Longs, /
     ) -> None: ...
-    def multiply(self, table: _Floats, out: _Floats, threads: int, /) -> None: ...
-    def climb(
+    def rows(self) -> _Ints: ...
+    def columns(self) -> _Ints: ...
+    def multiply(
+        self, values: _Floats, transposed: bool, table: _Floats, out: _Floats, threads: int, /
+    ) -> None: ...
+    def rates(self, left: _Floats, right: _Floats, out: _Floats, threads: int, /) -> None: ...
+    def divide(
         self,
-        table: _Floats,
+        values: _Floats,
         width: int,
-        prior: float,
-        momentum: float,
-        weights: _Floats,
-        counts: _Floats,
-        logs: _Doubles,
+        row_weights: _Floats,
+        column_weights: _Floats,
+        blocks: NDArray[np.uint8],
+        inverse_totals: _Floats,
+        least_row_weight: float,
+        least_column_weight: float,
+        by_row: _Floats,
+        by_column: _Floats,
         threads: int,
         /,
-    ) -> None: ...
+    ) -> float: ...
 
 @final
 class Globals:

@@ -44,6 +44,7 @@ class DPFM(BaseDPFM):
     n_draws : int, default=30
         Posterior draws to store, at most one from each iteration after the burn-in. Every
         prediction is averaged over them. With a given ``n_chains``, each chain stores this many.
+        A fit that chooses its own length stores up to a fifth fewer on a large corpus.
     eta : float, sequence of float, "auto", "1/K" or "learn", default="auto"
         The Dirichlet prior of each layer's components. "auto" is 0.05, and less beyond 20,000
         columns. "1/K" is the paper's; "learn" samples it with the rest, under Gibbs.

@@ -1,13 +1,10 @@
 """The default decision rule: a softmax on a row's evidence for each topic, and on its columns."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import boxcox, softmax
-from threadpoolctl import ThreadpoolController
 
 from dpfm._posterior import Posterior
 from dpfm._utils.native import Array
@@ -15,16 +12,6 @@ from dpfm._utils.native import Array
 KNOTS = np.arange(16)  # log(1 + length) of the rows at which a rule has a sharpness
 
 _TOPIC_ODDS = 0.1
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """It keeps a rule the same on every size of machine."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def log_factors(psi: Array, prevalence: Array) -> Array:

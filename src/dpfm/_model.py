@@ -12,6 +12,7 @@ import numpy as np
 from dpfm._utils.native import Array
 
 LOADING_FLOOR = 1e-15
+_LONGEST_COLLAPSED = 64  # tokens for each topic; beyond, moving them one by one mixes no better
 
 
 class Cells(NamedTuple):
@@ -58,7 +59,7 @@ class Block:
     share: float = 1.0  # of the observations in the data's columns
     labels: Array | None = None  # of its inputs, unless they are the data's columns
     pulls: Cells = Cells()  # further prior weight, for each row of the corpus, as on keywords
-    start: Cells = Cells()  # the counts that a fit starts with
+    start: Cells = Cells()  # the columns that a keyword topic starts from
     centres: Array | None = None  # of its inputs, if they are places among the rows' embeddings
     origin: Array | None = None  # the mean embedding, from which those are seen
 
@@ -160,6 +161,10 @@ class Structure:
     def likelihood(self) -> str:
         """The data's, by the name that the setting gives it."""
         return "negative_binomial" if self.has_repeats else "poisson"
+
+    def with_kernel_for(self, n_topics: int) -> Self:
+        """The structure whose "auto" kernel suits so many topics."""
+        return replace(self, longest_collapsed=_LONGEST_COLLAPSED * n_topics)
 
     def start(self) -> Cells:
         return Cells.joined([block.start for block in self.blocks])

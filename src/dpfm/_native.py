@@ -24,10 +24,9 @@ MAX_TOTAL, MAX_WIDTH, ROW_COST = _core.MAX_TOTAL, _core.MAX_WIDTH, _core.ROW_COS
 has_openmp, instruction_set = _core.has_openmp, _core.instruction_set
 draw_gamma, draw_log_gamma = _core.draw_gamma, _core.draw_log_gamma
 draw_binomial, sum_tables = _core.draw_binomial, _core.sum_tables
-draw_loadings, smooth_loadings = _core.draw_loadings, _core.smooth_loadings
+draw_loadings, push_counts = _core.draw_loadings, _core.push_counts
 blend_loadings, expand_loadings = _core.blend_loadings, _core.expand_loadings
-add_dense_rates = _core.add_dense_rates
-SparseMatrix = _core.SparseMatrix
+add_dense_rates, release_free_memory = _core.add_dense_rates, _core.release_free_memory
 
 _SUM_UNITS = np.where(np.arange(len(Sum)) >= Sum.SHARE, 1 / _core.FIXED_POINT, 1.0)[:, None]
 _CACHE_LINE = 64
@@ -73,6 +72,13 @@ def factor_table(n_rows: int, width: int, dtype: DTypeLike = np.float32) -> Arra
     return memory[start : start + size].view(dtype).reshape(n_rows, stride)
 
 
+def padded_table(values: Array) -> Array:
+    """A `factor_table` that holds a copy of these values."""
+    table = factor_table(*values.shape)
+    table[:, : values.shape[1]] = values
+    return table
+
+
 def sparse_arrays(matrix: csr_array) -> tuple[Array, Array, Array]:
     """Offsets, columns and counts, in the core's types."""
     return (
@@ -96,17 +102,87 @@ def add_sparse_rates(
     _core.add_sparse_rates(rates, loadings, *sparse_arrays(pattern)[:2], out, threads)
 
 
-def sparse_matrix(matrix: csr_array) -> SparseMatrix:
-    values = np.require(matrix.data, np.float32, ["C", "A"])
-    offsets, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-    return SparseMatrix(offsets, columns, values, matrix.shape[1])
+class SparseMatrix:
+    """A matrix of float32 in the core, whose products have the same bits on any number of threads.
+
+    ``rows``, ``columns`` and ``values`` list its entries, in the core's own order.
+    """
+
+    def __init__(self, matrix: csr_array, threads: int) -> None:
+        offsets = np.require(matrix.indptr, np.int64, ["C", "A"])
+        columns = np.require(matrix.indices, np.int32, ["C", "A"])
+        sources = np.empty(len(columns), np.int64)
+        self._pattern = _core.SparsePattern(offsets, columns, matrix.shape[1], sources)
+        self.rows, self.columns = self._pattern.rows(), self._pattern.columns()
+        self.values: Array = matrix.data.astype(np.float32)[sources]
+        self.shape: tuple[int, int] = matrix.shape
+        self.threads = threads
+
+    def with_values(self, values: Array) -> Self:
+        """The matrix that has these values in the same entries."""
+        other = copy(self)
+        other.values = np.asarray(values, np.float32)
+        return other
+
+    def scaled(self, rows: Array | None = None, columns: Array | None = None) -> Self:
+        """The matrix with each row, or each column, multiplied by its own number."""
+        values = self.values
+        for multipliers, places in ((rows, self.rows), (columns, self.columns)):
+            if multipliers is not None and (multipliers != 1).any():
+                values = values * multipliers.astype(np.float32)[places]
+        return self.with_values(values)
+
+    def squared(self) -> Self:
+        return self.with_values(np.square(self.values))
+
+    def times(self, table: Array) -> Array:
+        return self._multiply(table, False, self.shape[0])
+
+    def transposed_times(self, table: Array) -> Array:
+        return self._multiply(table, True, self.shape[1])
+
+    def row_sums(self) -> Array:
+        return self.times(np.ones((self.shape[1], 1)))[:, 0].copy()
+
+    def column_sums(self) -> Array:
+        return self.transposed_times(np.ones((self.shape[0], 1)))[:, 0].copy()
+
+    def rates(self, by_row: Array, by_column: Array) -> Array:
+        """For each entry, its row of the one table times its column's row of the other."""
+        out = np.empty_like(self.values)
+        self._pattern.rates(padded_table(by_row), padded_table(by_column), out, self.threads)
+        return out
+
+    def divide(
+        self,
+        weights: tuple[Array, Array],
+        least_weights: tuple[float, float],
+        blocks: Array,
+        inverse_totals: Array,
+        out: tuple[Array, Array],
+    ) -> float:
+        """Make a pass of expected counts, as `Pass` in csrc/sparse_pattern.hpp describes it.
+
+        Each pair is the rows' and then the columns'. ``weights`` and ``out`` are padded tables.
+        """
+        totals = inverse_totals.shape[1], *weights, blocks, padded_table(inverse_totals)
+        return self._pattern.divide(self.values, *totals, *least_weights, *out, self.threads)
+
+    def _multiply(self, table: Array, transposed: bool, n_rows: int) -> Array:
+        width = table.shape[1]
+        out = factor_table(n_rows, width)
+        if width:
+            self._pattern.multiply(self.values, transposed, padded_table(table), out, self.threads)
+        return out[:, :width]
 
 
 def product(left: Array, right: Array, threads: int = 1) -> Array:
     """Unlike BLAS, it gives the same bits on every worker."""
     width = right.shape[1]
-    table, out = factor_table(*right.shape), factor_table(len(left), width)
-    table[:, :width] = right
+    is_padded = (
+        right.dtype == np.float32 and right.flags.c_contiguous and width % _core.PADDING == 0
+    )
+    table, out = right if is_padded else padded_table(right), factor_table(len(left), width)
     _core.multiply_dense(np.ascontiguousarray(left, np.float32), table, out, threads)
     return out[:, :width]
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from dpfm import _multipliers
 from dpfm._data.sources import RowBatch
-from dpfm._fit.burn_in.start import blank_state
+from dpfm._fit.start.states import blank_state
 from dpfm._fit.chain import Visit
 from dpfm._fit.gibbs_chain import local_chains
 from dpfm._native import Rows, Scaling, Statistics, Sweep

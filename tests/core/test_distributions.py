@@ -64,7 +64,10 @@ def table_law(customers, r, most=1500):
 
 @pytest.mark.parametrize(
     ("customers", "r"),
-    [(1, 0.5), (2, 1), (9, 1e-12), (30, 0.2), (500, 3), (1000, 1e4), (10**9, 0.05), (10**12, 2)],
+    [
+        *[(1, 0.5), (2, 1), (9, 1e-12), (30, 0.2), (500, 3), (10**9, 0.05), (10**12, 2)],
+        *[(399, 400), (400, 400), (401, 400), (1000, 1e4), (1400, 1e7), (5000, 450.5)],
+    ],
 )
 def test_tables(customers, r):
     cumulative = table_law(customers, r).cumsum()
@@ -72,12 +75,12 @@ def test_tables(customers, r):
     assert_follows(draws, lambda at: cumulative[at], np.arange(len(cumulative)))
 
 
-@pytest.mark.parametrize(("customers", "r"), [(10**5, 300), (10**9, 2e8), (10**9, 1e12)])
+@pytest.mark.parametrize(("customers", "r"), [(10**5, 300), (10**7, 5000), (10**9, 2e8), (10**9, 1e12)])
 def test_many_tables_are_normal(customers, r):
     mean = r * (special.digamma(r + customers) - special.digamma(r))
     squares = r**2 * (special.polygamma(1, r) - special.polygamma(1, r + customers))
     law = stats.norm(mean, np.sqrt(mean - squares))
-    draws = _core.draw_tables(many(customers, 300 if r > 1e6 else 5000), r, 6)
+    draws = _core.draw_tables(many(customers, 5000), r, 6)
     assert_follows(draws, lambda at: law.cdf(at + 0.5), whole_edges(mean, law.std()))
 
 

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from dpfm import _core
 from dpfm._data.sources import RowBatch
 from dpfm._fit import gibbs_chain as gibbs
-from dpfm._fit.burn_in.start import blank_state
+from dpfm._fit.start.states import blank_state
 from dpfm._fit.chain import Visit
 from dpfm._model import Cells, Structure, Sum
 from dpfm._native import Rows, Statistics, Sweep

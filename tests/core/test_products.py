@@ -1,16 +1,18 @@
-"""The products behind the survey and the start by EM, and the split of whole counts."""
+"""The products behind the survey and the start, and the split of whole counts."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.sparse import csr_array
 
 from dpfm._model import Parameters
-from dpfm._native import Rows, Start, Statistics, Sweep, factor_table, sparse_matrix
+from dpfm._native import Rows, SparseMatrix, Start, Statistics, Sweep, factor_table, push_counts
 from tests.core.joint import as_tables, structure_of
 from tests.core.laws import Z_LIMIT
 
 X = np.random.default_rng(0).poisson(0.8, (30, 21)) * (np.arange(30) > 0)[:, None]
+TILED = np.random.default_rng(1).poisson(0.8, (400, 350))  # enough entries for 4 x 4 tiles
+each_matrix = pytest.mark.parametrize("X", [X, TILED], ids=["one tile", "tiled"])
 each_width = pytest.mark.parametrize("width", [1, 7, 13, 40])
 
 
@@ -21,33 +23,68 @@ def table_of(n_rows, width, seed):
 
 
 @each_width
-def test_a_product_agrees_with_numpy(instruction_set, width):
-    table, out = table_of(21, width, 0), table_of(30, width, 1)
-    sparse_matrix(csr_array(X)).multiply(table, out, 2)
-    assert_allclose(out, X @ table, rtol=1e-5)
+@each_matrix
+def test_products_agree_with_numpy(instruction_set, width, X):
+    by_row, by_column = (table_of(size, width, size)[:, :width] for size in X.shape)
+    matrix = SparseMatrix(csr_array(X), 2)
+    assert_allclose(matrix.times(by_column), X @ by_column, rtol=1e-4)
+    assert_allclose(matrix.transposed_times(by_row), X.T @ by_row, rtol=1e-4)
+    rates = (by_row @ by_column.T)[matrix.rows, matrix.columns]
+    assert_allclose(matrix.rates(by_row, by_column), rates, rtol=1e-5)
+
+
+def divided(matrix, width):
+    """One pass under fixed weights, with the columns in two blocks."""
+    weights = [table_of(size, width, size) for size in matrix.shape]
+    out = [table_of(size, width, 0) for size in matrix.shape]
+    blocks = (np.arange(matrix.shape[1]) % 3 == 0).astype(np.uint8)
+    inverse_totals = 1 / (np.eye(2)[blocks].T @ weights[1][:, :width])
+    log_rates = matrix.divide(weights, (0.3, 0.2), blocks, inverse_totals, out)
+    return [table[:, :width] for table in weights], inverse_totals[blocks], out, log_rates
 
 
 @each_width
-def test_half_a_pass_of_em_agrees_with_numpy(instruction_set, width):
-    table, weights, counts = table_of(21, width, 0), table_of(30, width, 1), table_of(30, width, 2)
-    rates = weights @ table.T
-    expected = (weights * (X / rates @ table))[:, :width] + 0.1
-    pushed = expected * (expected / counts[:, :width]).clip(0.5, 2) ** 0.9
-    sparse_matrix(csr_array(X)).climb(
-        table, width, 0.1, 0.9, weights, counts, logs := np.ones(30), 2
-    )
-    assert_allclose(counts[:, :width], expected, rtol=1e-5)
+@each_matrix
+def test_a_pass_of_expected_counts_agrees_with_numpy(instruction_set, width, X):
+    values = 0.7 * X  # some of which are less than one token
+    (a, b), inverse_totals, out, log_rates = divided(SparseMatrix(csr_array(values), 2), width)
+    first = a[:, None] * b * inverse_totals
+    first *= (np.minimum(values, 1) / first.sum(axis=2))[..., None]
+    second = np.maximum(a[:, None] - first, 0.3) * np.maximum(b - first, 0.2) * inverse_totals
+    rates = second.sum(axis=2)
+    parts = second * (values / rates)[..., None]
+    assert_allclose(out[0][:, :width], parts.sum(axis=1), rtol=1e-4)
+    assert_allclose(out[1][:, :width], parts.sum(axis=0), rtol=1e-4)
+    assert log_rates == pytest.approx((values * np.log(rates)).sum(), rel=1e-4)
+    assert not out[0][:, width:].any() and not out[1][:, width:].any()
+
+
+def test_a_pass_has_the_same_bits_on_any_threads():
+    one, three = (divided(SparseMatrix(csr_array(TILED), threads), 13) for threads in (1, 3))
+    assert_equal(one[2:], three[2:])
+
+
+@each_width
+def test_momentum_agrees_with_numpy(instruction_set, width):
+    counts, before, weights = (table_of(30, width, seed) for seed in range(3))
+    shifts = np.linspace(-2, 1, 30, dtype=np.float32)
+    now = np.maximum(counts[:, :width] + shifts[:, None], 0.1)
+    pushed = now * (now / before[:, :width]).clip(0.5, 2) ** 0.9
+    push_counts(counts, shifts, 0.1, 0.9, width, before, weights, 2)
+    assert_allclose(before[:, :width], now, rtol=1e-6)
     assert_allclose(weights[:, :width], pushed, rtol=1e-5)
-    assert_allclose(logs, (X * np.log(rates)).sum(axis=1), rtol=1e-5, atol=1e-5)
     assert not weights[:, width:].any()
 
 
 def test_tables_of_the_wrong_shape_are_refused():
-    matrix = sparse_matrix(csr_array(X))
+    matrix = SparseMatrix(csr_array(X), 1)
     with pytest.raises(ValueError, match="wrong shape"):
-        matrix.multiply(table_of(20, 3, 0), table_of(30, 3, 0), 1)
+        matrix.times(table_of(20, 3, 0))
     with pytest.raises(ValueError, match="wrong shape"):
-        matrix.climb(table_of(21, 3, 0), 17, 0, 0, *[table_of(30, 3, 0)] * 2, np.ones(30), 1)
+        matrix.rates(table_of(30, 3, 0), table_of(21, 17, 0))
+    tables = table_of(30, 3, 0), table_of(21, 3, 0)
+    with pytest.raises(ValueError, match="wrong shape"):
+        matrix.divide(tables, (1, 1), np.zeros(21, np.uint8), np.ones((1, 3)), tables[::-1])
 
 
 @pytest.mark.parametrize("width", [5, 13, 40])

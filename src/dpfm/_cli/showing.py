@@ -29,7 +29,7 @@ from dpfm._estimator import DPFM
 from dpfm._loading import load
 from dpfm._read import read
 from dpfm._results.quotes import pieces
-from dpfm._show.exports import as_text
+from dpfm._show.exports import as_text, with_closing_note
 from dpfm._show.hierarchy import Factor, build_hierarchy, joined, kind, roots
 from dpfm._utils.checks import whole_number
 from dpfm._utils.escaping import inert_frame, printable
@@ -80,9 +80,8 @@ def topics(arguments: argparse.Namespace) -> None:
         top = len(model.layers_) - 1 if arguments.layer is None else arguments.layer
         levels = build_hierarchy(model._posterior, *sizes)
         trees = roots(levels[: model._posterior.layer_number(top, "--layer") + 1])
-        text = _first_trees(
-            trees, 0 if arguments.top is None and arguments.output else arguments.top
-        )
+        n_trees = 0 if arguments.top is None and arguments.output else arguments.top
+        text = with_closing_note(_first_trees(trees, n_trees), model._posterior)
     elif arguments.layer is not None or arguments.top is not None:
         raise ValueError(f"--layer and --top apply to the tree as text; {form} has every factor.")
     elif form == "csv":

@@ -59,10 +59,20 @@ def marked(matrix: csr_array, columns: Columns, counts: Counts) -> csr_array:
     return sparse.hstack([matrix, own], format="csr")
 
 
+def marginal_multipliers(totals: Array) -> Array:
+    """From batches' totals by column: how much commoner each column is in a batch than in all."""
+    expected = np.outer(totals.sum(axis=1), totals.sum(axis=0) / totals.sum())
+    return (PRIOR + totals) / (PRIOR + expected)
+
+
+def divided(rows: csr_array, numbers: Array, multipliers: Array) -> csr_array:
+    """Each row over the multipliers of the batch that has its number."""
+    values = rows.data / multipliers[numbers[rows.tocoo().row], rows.indices]
+    return csr_array((values, rows.indices, rows.indptr), rows.shape)
+
+
 def levelled(matrix: csr_array, n_columns: int) -> csr_array:
-    """Marked rows, divided by how much commoner each column is in their batch than in all."""
+    """Marked rows, divided by their batches' marginal multipliers."""
     rows, numbers = unmarked(matrix, n_columns)
     totals = (matrix[:, n_columns:].T @ rows).toarray()
-    expected = np.outer(totals.sum(axis=1), totals.sum(axis=0) / totals.sum())
-    ratios = ((PRIOR + expected) / (PRIOR + totals))[numbers[rows.tocoo().row], rows.indices]
-    return csr_array((rows.data * ratios, rows.indices, rows.indptr), rows.shape)
+    return divided(rows, numbers, marginal_multipliers(totals))

@@ -22,16 +22,27 @@ def distinct_rows(parts: Iterable[csr_array], n_entries: int) -> csr_array:
     copies: Array = np.zeros(0)
     hashes, n_rows = np.zeros(0, np.uint64), 0
     for part in parts:
-        part = part[np.diff(part.indptr) > 0]
-        matrix, n_rows = sparse.vstack([*kept, part], format="csr"), n_rows + part.shape[0]
-        hashes, firsts, places = np.unique(np.append(hashes, row_hashes(part)), True, True)
-        copies = np.bincount(places, np.append(copies, np.ones(part.shape[0])))
-        size = 1 + np.searchsorted(np.diff(matrix.indptr)[firsts].cumsum(), n_entries)
-        kept, hashes, copies = [matrix[firsts[:size]]], hashes[:size], copies[:size]
+        sizes = np.diff(part.indptr)
+        filled = np.flatnonzero(sizes)
+        n_rows += len(filled)
+        chosen, own_hashes, own_copies = _lowest(
+            row_hashes(part)[filled], np.ones(len(filled)), sizes[filled], n_entries
+        )
+        matrix = sparse.vstack([*kept, part[filled[chosen]]], format="csr")
+        hashes, copies = np.append(hashes, own_hashes), np.append(copies, own_copies)
+        chosen, hashes, copies = _lowest(hashes, copies, np.diff(matrix.indptr), n_entries)
+        kept = [matrix[chosen]]
     repeats = np.gcd.reduce(copies.astype(np.int64), initial=0) or 1  # if all of it is repeated
     copies = np.minimum(copies, _DOUBT * n_rows * _chances(kept[0], copies)) / repeats
     copies *= min(1, n_entries / max(1, copies @ np.diff(kept[0].indptr)))
     return kept[0][np.repeat(np.arange(len(copies)), copies.round().clip(1).astype(int))]
+
+
+def _lowest(hashes: Array, copies: Array, sizes: Array, n_entries: int) -> tuple[Array, ...]:
+    """One row for each of the lowest hashes; those hashes; and each one's sum of copies."""
+    hashes, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
+    size = 1 + np.searchsorted(sizes[firsts].cumsum(), n_entries)
+    return firsts[:size], hashes[:size], np.bincount(places, copies)[:size]
 
 
 def _chances(matrix: csr_array, copies: Array) -> Array:

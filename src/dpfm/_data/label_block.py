@@ -9,11 +9,10 @@ from scipy.sparse import csr_array
 
 from dpfm._data.passages import first_passages
 from dpfm._data.sources import SideData
-from dpfm._model import Block, Cells
+from dpfm._model import Block
 from dpfm._utils.native import Array
 from dpfm._utils.notes import listed
 
-_HEAD_START = 100
 _MOST_WITHHELD, _FEWEST_WITHHELD = 1500, 30
 _WITHHELD_EVERY = 2
 
@@ -23,16 +22,11 @@ class Labels(SideData):
     codes: Array  # each row's place among the classes, or -1
 
 
-def class_block(classes: Array, form: str, weight: int, shape: tuple[int, int]) -> Block:
-    """An input for each class, after the data's. ``shape`` has the numbers of columns and topics.
-
-    Classes and topics are paired off in turn at the start, so that each class has its own.
-    """
-    (n_columns, n_topics), size = shape, len(classes)
-    turns = np.arange(max(size, n_topics))
-    start = Cells(n_columns + turns % size, turns % n_topics, np.full(len(turns), _HEAD_START))
+def class_block(classes: Array, form: str, weight: int, n_columns: int) -> Block:
+    """An input for each class, after the data's columns."""
+    size = len(classes)
     inputs, likelihood = n_columns + np.arange(size), "multinomial" if form == "exact" else form
-    return Block(inputs, likelihood, 1 / size, weight, is_seen=False, labels=classes, start=start)
+    return Block(inputs, likelihood, 1 / size, weight, is_seen=False, labels=classes)
 
 
 def places_in_class(codes: Array) -> Array:

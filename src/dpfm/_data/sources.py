@@ -87,14 +87,12 @@ class Source(ABC):
         Multiples of the golden ratio rank them, so the first few are evenly spread too.
         """
         parts, limit = [], 1.0
-        for matrix, numbers in self.glance(n_entries):
-            own = numbers * _GOLDEN % 1
-            rows = np.flatnonzero((own <= limit) & (np.diff(matrix.indptr) > 0))
-            parts.append(RowBatch(matrix[rows], numbers[rows]))
+        for batch in self.glance(n_entries):
+            parts.append(_lowest(batch, n_entries, limit))
             if sum(part.matrix.nnz for part in parts) > 2 * n_entries:
-                parts = [_lowest(parts, n_entries)]
+                parts = [_lowest(_stacked(parts), n_entries)]
                 limit = parts[0].numbers[-1] * _GOLDEN % 1
-        return _lowest(parts, n_entries)
+        return parts[0] if len(parts) == 1 else _lowest(_stacked(parts), n_entries)
 
 
 def first_rows(matrix: csr_array, n_entries: float) -> csr_array:
@@ -102,12 +100,18 @@ def first_rows(matrix: csr_array, n_entries: float) -> csr_array:
     return matrix[: max(1, int(np.searchsorted(matrix.indptr, n_entries)))]
 
 
-def _lowest(parts: list[RowBatch], n_entries: int) -> RowBatch:
+def _stacked(parts: list[RowBatch]) -> RowBatch:
     matrix = sparse.vstack([part.matrix for part in parts], format="csr")
-    numbers = np.concatenate([part.numbers for part in parts])
-    order = np.argsort(numbers * _GOLDEN % 1, kind="stable")
-    order = order[: 1 + np.searchsorted(np.diff(matrix.indptr)[order].cumsum(), n_entries)]
-    return RowBatch(matrix[order], numbers[order])
+    return RowBatch(matrix, np.concatenate([part.numbers for part in parts]))
+
+
+def _lowest(batch: RowBatch, n_entries: int, limit: float = 1) -> RowBatch:
+    """The rows of the lowest ranks, up to that limit, that are not empty."""
+    ranks, sizes = batch.numbers * _GOLDEN % 1, np.diff(batch.matrix.indptr)
+    order = np.flatnonzero((ranks <= limit) & (sizes > 0))
+    order = order[np.argsort(ranks[order], kind="stable")]
+    order = order[: 1 + np.searchsorted(sizes[order].cumsum(), n_entries)]
+    return RowBatch(batch.matrix[order], batch.numbers[order])
 
 
 def is_dask_array(X: Any) -> bool:
@@ -145,6 +149,9 @@ class InMemory(Source):
     @cached_property
     def digest(self) -> str:  # type: ignore[override]
         return _digest(self.matrix)
+
+    def glance(self, n_entries: int) -> Iterator[RowBatch]:
+        yield RowBatch(self.matrix, np.arange(self.n_rows))
 
     def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
         order = np.arange(self.n_rows) if rng is None else rng.permutation(self.n_rows)

@@ -18,8 +18,8 @@ from scipy.sparse import csr_array
 from dpfm._counts import Counts
 from dpfm._data.shards import Shards
 from dpfm._data.sources import SideData, Source
-from dpfm._evidence import one_blas_thread
 from dpfm._model import Block, Structure
+from dpfm._utils.blas import one_blas_thread
 from dpfm._utils.native import Array
 
 _MOST_CENTRES, _ROUNDS = 2000, 3

@@ -13,7 +13,7 @@ from dpfm._draws import Draw
 from dpfm._history import summarise
 from dpfm._model import LOADING_FLOOR, Parameters, Structure, Sum, hold, scale_within
 from dpfm._multipliers import rescale
-from dpfm._native import Scaling, Start, Statistics, factor_table
+from dpfm._native import Scaling, Statistics, factor_table
 from dpfm._state import Edit, State
 from dpfm._utils.native import Array
 
@@ -22,11 +22,9 @@ class Visit(NamedTuple):
     """How the rows are swept in one iteration. The defaults make an exact step."""
 
     iteration: int
-    ungated: bool = False  # whether a sweep without gates builds the rows' upper layers anew
-    exact: bool = True  # whether an exact sweep follows
-    start: Start = Start.CONTINUED
-    parameters: Parameters | None = None  # in place of the state's
-    set_loadings: Callable[[Any, int], None] | None = None  # of a chain and threads; else a draw
+    # Whether the rows first take their likeliest state, under the means of Psi and without gates.
+    places_rows: bool = False
+    exact: bool = True  # whether an exact sweep is made
 
 
 class Chain(ABC):
@@ -37,8 +35,8 @@ class Chain(ABC):
         self.scaling: Scaling | None = None  # what goes with those, if there are batches
 
     @abstractmethod
-    def update(self, iteration: int, threads: int, background: float | None = None) -> None:
-        """The second half of a step. See `update_parameters` for ``background``."""
+    def update(self, iteration: int, threads: int) -> None:
+        """The second half of a step."""
 
     @abstractmethod
     def follow(self, edits: Sequence[Edit], threads: int) -> None:
@@ -60,7 +58,7 @@ class Chain(ABC):
         return summarise(self.statistics.mean_log_likelihood(), self.state.sums, self.state.n_rows)
 
     def update_parameters(
-        self, gamma: Callable[[Array, str], Array], background: float | None
+        self, gamma: Callable[[Array, str], Array], background: float | None = None
     ) -> None:
         """Each has a gamma posterior; ``gamma(shape, name)`` is a draw or the mean at a rate of 1.
 

@@ -18,7 +18,8 @@ from dpfm._state import State
 # Between these numbers of tokens, a fit's phases have their usual lengths.
 _SMALL, _LARGE, _LARGE_PER_COLUMN = 500_000, 1_000_000, 100
 _WINDOW = 5  # sweeps between checks, which compare the last such mean with the one before
-_SETTLED = 0.01  # a change in log likelihood per token; where sweeps are dear, a larger one
+_SHORTEST_TRACE = 3
+_SETTLED = 0.03  # a change in log likelihood per token; where sweeps are dear, a larger one
 
 
 def checked_chains(
@@ -49,20 +50,21 @@ class Gibbs(Run):
         most = int(np.clip(round(1e10 / tokens, -2), 300, 1000))
         large = max(_LARGE, _LARGE_PER_COLUMN * summary.n_columns)
         pace = np.sqrt(np.clip(tokens, _SMALL, large) / tokens)
-        self.work = Workload("gibbs", most, float(np.clip(pace, 0.25, 2)))
+        self.work = Workload("gibbs", most, float(min(pace, 2)))
 
     def fingerprints(self) -> dict[str, str]:
         """Unlike the source's own, this one is the same on a cluster and off it."""
         return {"rows": self.summary.fingerprint}
 
-    def visit(self, visits: list[Visit], threads: int) -> None:
-        for chain, visit in zip(self.chains, visits, strict=True):
+    def visit(self, visit: Visit, threads: int) -> None:
+        for chain in self.chains:
             chain.visit(visit, threads)
 
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
         """A phase that lasts until the fit has settled is prolonged at its end, if it has not."""
         record, place = super().step(threads, waited), locate(self.phases, self.iteration)
-        if place.left == 0 and (phase := place.phase).length + _WINDOW <= phase.longest:
+        phase = place.phase
+        if place.left == 0 and _SHORTEST_TRACE <= phase.length <= phase.longest - _WINDOW:
             trace = self.history.mean_of("log_likelihood")[-2 * _WINDOW :]
             change = abs(trace[-len(trace) // 2 :].mean() - trace[: len(trace) // 2].mean())
             # A small corpus's trace is noisy, which the second differences show apart from a trend.

@@ -11,8 +11,8 @@ from dpfm import _native
 from dpfm._data.sources import RowBatch
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain, Visit
-from dpfm._model import Dirichlet, Structure
-from dpfm._native import Rows, Sweep, factor_table
+from dpfm._model import Dirichlet, Structure, scale_within
+from dpfm._native import Rows, Start, Sweep, factor_table
 from dpfm._settings import ETA_RANGE
 from dpfm._state import Edit, State
 from dpfm._utils.native import Array, stream_key
@@ -59,14 +59,14 @@ class GibbsChain(Chain):
         self.state.counts, self.state.sums = self.statistics.counts, self.statistics.sums()
         self.state.batches = self.statistics.batches()
 
-    def update(self, iteration: int, threads: int, background: float | None = None) -> None:
+    def update(self, iteration: int, threads: int) -> None:
         state, key = self.state, stream_key(self.seed, "parameters", iteration)
-        if self.structure.learns_eta and background is None:  # and not from a sweep without gates
+        if self.structure.learns_eta:
             for layer, inputs, eta, _ in self.structure.dirichlets(state.eta)[: len(state.sums)]:
                 counts = state.counts[layer][state.alive[layer - 1] if layer else inputs]
                 eta_key = stream_key(self.seed, "eta", iteration, layer)
                 state.eta[layer] = draw_eta(counts, eta, eta_key, threads)
-        self.update_parameters(partial(draw_gamma, key), background)
+        self.update_parameters(partial(draw_gamma, key))
 
     def draw(self) -> Draw:
         return Draw.of(self.state, self.structure)
@@ -80,27 +80,35 @@ class LocalChain(GibbsChain):
         self.rows = rows
 
     def collect(self, visit: Visit, threads: int) -> None:
-        if visit.set_loadings:
-            visit.set_loadings(self, threads)
-            self.adjust_topics(threads)
+        key, start = stream_key(self.seed, "rows", visit.iteration), Start.CONTINUED
+        if visit.places_rows:
+            start = Start.LIKELIEST
+            self._set_mean_loadings(threads)
         else:
             self.draw_loadings(visit.iteration - 1, threads)
-        parameters = visit.parameters or self.state.parameters
-        key = stream_key(self.seed, "rows", visit.iteration)
-        sweeps = int(visit.ungated), int(visit.exact), 1
-        sweep = Sweep(parameters, self.loadings, key, *sweeps, visit.start, self.scaling)
+        sweeps = int(visit.places_rows), int(visit.exact), 1
+        sweep = Sweep(self.state.parameters, self.loadings, key, *sweeps, start, self.scaling)
         self.rows.collect(sweep, self.statistics, threads)
 
-    def draw_loadings(self, iteration: int, threads: int, first: int = 0) -> None:
-        """Draw Psi from the counts that this iteration left, from the ``first`` Dirichlet on."""
+    def _set_mean_loadings(self, threads: int) -> None:
+        state, structure = self.state, self.structure
+        with structure.pulls(state.n_rows).added_to(state.counts[0]):
+            for layer, inputs, prior, parts in structure.dirichlets(state.eta):
+                means = state.counts[layer][inputs] + np.float32(prior)
+                scale_within(means, parts)
+                self.loadings[layer][inputs, : means.shape[1]] = means
+        self.adjust_topics(threads)
+        self.cut_links()
+
+    def draw_loadings(self, iteration: int, threads: int) -> None:
+        """Draw Psi from the counts that this iteration left."""
         state, structure = self.state, self.structure
         counts = [own if own.dtype == "i8" else own.round().astype("i8") for own in state.counts]
         with structure.pulls(state.n_rows).added_to(counts[0]):
-            for at, own in [*enumerate(structure.dirichlets(state.eta))][first:]:
+            for at, own in enumerate(structure.dirichlets(state.eta)):
                 key = stream_key(self.seed, "loadings", iteration, at)
                 draw_dirichlet(own, counts[own.layer], key, self.loadings[own.layer], threads)
-        if not first:
-            self.adjust_topics(threads, stream_key(self.seed, "batches", iteration))
+        self.adjust_topics(threads, stream_key(self.seed, "batches", iteration))
         self.cut_links()
 
     def follow(self, edits: Sequence[Edit], threads: int) -> None:

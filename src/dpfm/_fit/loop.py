@@ -100,8 +100,6 @@ def drive(model: Model, run: Run, options: FitOptions) -> bool:
         try:
             with tqdm(total=total, initial=run.iteration, unit=run.unit, disable=hidden) as bar:
                 is_shown, finished = not bar.disable, _iterate(model, run, options, bar, threads)
-                if finished and not isinstance(run, Stream):
-                    run.choose_shown()
                 model._finish(run)
             if finished and is_shown and not isinstance(run, Stream):
                 bar.write(run.posterior().describe_size(), sys.stderr)

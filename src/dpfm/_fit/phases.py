@@ -1,7 +1,6 @@
-"""A fit as a list of phases. It comes after the survey, which takes no iterations.
+"""A fit as a list of phases. It comes after the survey and the start, which take no iterations.
 
-start    finds a state to begin from, by sweeps that need not be exact
-settle   makes exact steps, with edits of the factors between them
+settle   makes exact steps, and may edit the factors between them
 sample   makes exact steps, and stores draws
 """
 
@@ -14,9 +13,9 @@ from typing import NamedTuple
 class Phase:
     kind: str
     length: int  # in iterations
-    heat: tuple[float, float] = (0, 0)  # how much a start blurs the topics, at its two ends
-    edits: str = ""  # "topics", which ends by regrouping them; or "all", for every layer
-    every: int = 1  # iterations between edits, counted back from the phase's end
+    follows_start: bool = False  # whether its first iteration gives the rows their first state
+    edit_every: int = 0  # iterations between edits, counted back from the phase's end; 0 for none
+    merged_layers: tuple[int, ...] = ()  # those in which an edit merges copies
     longest: int = 0  # if it goes on until the fit has settled
     n_draws: int = 0  # evenly spaced, with the last at the phase's end
 
@@ -27,20 +26,18 @@ class Place(NamedTuple):
     iteration: int
     phase: Phase
     done: int
-    previous: Phase | None
 
     @property
     def left(self) -> int:
         return self.phase.length - self.done
 
     @property
-    def restarts(self) -> bool:
-        """Whether the rows have no upper layers yet, or those that a regrouping has replaced."""
-        return self.done == 1 and (self.previous is None or self.previous.edits == "topics")
+    def follows_start(self) -> bool:
+        return self.phase.follows_start and self.done == 1
 
     @property
     def is_edited(self) -> bool:
-        return bool(self.phase.edits) and self.left % self.phase.every == 0
+        return self.phase.edit_every > 0 and self.left % self.phase.edit_every == 0
 
     @property
     def is_kept(self) -> bool:
@@ -50,12 +47,12 @@ class Place(NamedTuple):
 
 def locate(phases: Sequence[Phase], iteration: int) -> Place:
     """The last phase goes on at the same pace past its end, so a fit can always be extended."""
-    done, previous = iteration, None
+    done = iteration
     for phase in phases[:-1]:
         if done <= phase.length:
-            return Place(iteration, phase, done, previous)
-        done, previous = done - phase.length, phase
-    return Place(iteration, phases[-1], done, previous)
+            return Place(iteration, phase, done)
+        done -= phase.length
+    return Place(iteration, phases[-1], done)
 
 
 def burn_in(phases: Sequence[Phase]) -> int:

@@ -8,20 +8,22 @@ from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any
 
-from dpfm._agreement import most_typical
 from dpfm._curation import Curation
 from dpfm._data.sources import Source
 from dpfm._draws import Draw
 from dpfm._fit import phases
-from dpfm._fit.burn_in import samples, steps
-from dpfm._fit.burn_in.findings import Findings
-from dpfm._fit.burn_in.start import blank_state, states_of
-from dpfm._fit.burn_in.survey import Survey, findings_for, structure_for, with_kernel
 from dpfm._fit.chain import Chain, Visit
 from dpfm._fit.phases import Phase
 from dpfm._fit.plan import Workload, n_chains, plan
+from dpfm._fit.pruning import prune
+from dpfm._fit.start.chains import ChainStarter
+from dpfm._fit.start.states import for_rows, states_of
+from dpfm._fit.survey.counting import Count, count_topics
+from dpfm._fit.survey.samples import Survey
+from dpfm._fit.survey.structure import structure_for
 from dpfm._history import History
 from dpfm._model import with_tuples
+from dpfm._native import release_free_memory
 from dpfm._posterior import Posterior
 from dpfm._settings import Settings, resolve_seed
 from dpfm._state import State
@@ -46,10 +48,8 @@ class Run(ABC):
     work: Workload
     row_lengths: Array
     chains: Sequence[Chain]
-    findings = Findings()
     given_names: Sequence[Sequence[str | None]] = ()
     curated: Curation | None = None
-    shown: int | None = None  # the chain that comes first in the posterior, once that is settled
 
     def __init__(self, settings: Settings, source: Source) -> None:
         require_room((source.columns.size, *settings.layers), n_chains(settings))
@@ -70,7 +70,7 @@ class Run(ABC):
     def new_chains(self, states: list[State], seeds: list[int]) -> Sequence[Chain]: ...
 
     @abstractmethod
-    def visit(self, visits: list[Visit], threads: int) -> None:
+    def visit(self, visit: Visit, threads: int) -> None:
         """Make the first half of each chain's step."""
 
     def prepare(self) -> None:
@@ -88,30 +88,48 @@ class Run(ABC):
         return planned if stops_by_itself else max(self.work.most, 2 * (self.settings.burn_in or 0))
 
     def begin(self, threads: int, is_rolling: bool = False, start: Posterior | None = None) -> None:
-        """Survey the rows, plan the phases, and make the chains, blank or from a model's draws."""
-        settings, source, method = self.settings, self.source, self.work.method
-        plan(settings, self.work, is_rolling)  # a mistake in the lengths is refused at once
+        """Survey the rows, plan the phases, and start the chains, afresh or from a model's."""
+        settings, source = self.settings, self.source
+        size = plan(settings, self.work, is_rolling).n_chains  # a bad length is refused at once
         self.seed, survey = resolve_seed(settings.random_state), Survey(source, threads)
-        self.structure = structure_for(settings, survey, method != "gibbs")
-        if method != "stream":
-            self.findings = findings_for(survey, self.structure, settings.merge_duplicates)
-            self.structure = with_kernel(self.structure, self.findings)
-            sizes = samples.sizes(self.findings, self.structure, source.n_rows, method == "gibbs")
-            self.work = self.work._replace(deepness=self.findings.deepness, sizes=sizes)
-        self.n_supported = self.findings.signal.n_topics if self.findings.signal else None
-        size, stages, self.phases = plan(settings, self.work, is_rolling, start is not None)
-        seeds = self._seeds(size)
-        if start is not None:
-            self.given_names, self.n_supported = start.given_names, start.n_supported
-            self.curated, self.shown = start.curated, 0  # whose factors keep their numbers
-            states = states_of(start, self.structure, source, size)
-            states = samples.climbed_from(self.structure, self.findings, states, threads)
-        elif method == "stream":
-            states = [blank_state(self.structure, source.n_rows) for _ in seeds]
-        else:
-            states = samples.start_on(self.structure, self.findings, stages, seeds, threads)
-            states = [samples.for_rows(own, source.n_rows) for own in states]
+        self.structure = structure_for(settings, survey, self.work.method != "gibbs")
+        earlier = [] if start is None else states_of(start, self.structure, source)[:size]
+        count = self._count(survey) if len(earlier) < size else Count()
+        merged_layers: list[int] = []
+        if start is None:
+            self.n_supported = count.n_supported
+            if count.n_kept is None:
+                merged_layers.append(0)
+            if not self._chooses_sizes():
+                merged_layers.extend(range(1, self.structure.depth))
+        else:  # whose factors keep their numbers, so none is merged
+            self.given_names, self.curated = start.given_names, start.curated
+            self.n_supported = start.n_supported
+        self.phases = plan(settings, self.work, is_rolling, tuple(merged_layers)).phases
+        states = self._first_states(survey, count, earlier, size)
+        self.structure = self.structure.with_kernel_for(int(states[0].alive[0].sum()))
+        del survey
         self._start(states)
+
+    def _chooses_sizes(self) -> bool:
+        """Whether the rows decide how many factors are kept. A stream never sees them all."""
+        is_allowed = self.settings.merge_duplicates and self.structure.adapts
+        return is_allowed and self.work.method != "stream"
+
+    def _count(self, survey: Survey) -> Count:
+        return count_topics(survey, self.structure) if self._chooses_sizes() else Count()
+
+    def _first_states(
+        self, survey: Survey, count: Count, earlier: list[State], n_chains: int
+    ) -> list[State]:
+        """The first chains go on from the ``earlier`` states, and the others start afresh."""
+        source, threads = self.source, survey.threads
+        sample, sizes = source.side.join(survey.sample), (count.n_kept, self._chooses_sizes())
+        starter = ChainStarter(self.structure, sample, source.texts, *sizes, self.seed)
+        states = [starter.continued(chain, state, threads) for chain, state in enumerate(earlier)]
+        if others := range(len(earlier), n_chains):
+            states.extend(starter.fresh(others, count.directions, threads))
+        return [for_rows(state, source.n_rows) for state in states]
 
     def restore(self, tree: dict[str, Any], posterior: Posterior, threads: int) -> None:
         """Go on from what `tree` and `posterior` gave."""
@@ -120,12 +138,15 @@ class Run(ABC):
         self.structure, self.given_names = posterior.structure, posterior.given_names
         self.iteration, self.history = posterior.n_iter, replace(posterior.history)
         self.n_supported, self.curated = posterior.n_supported, posterior.curated
-        if self.work.method != "stream" and self.iteration < phases.burn_in(self.phases):
+        if phases.locate(self.phases, self.iteration + 1).follows_start:
             survey = Survey(self.source, threads)
-            self.findings = findings_for(survey, self.structure, self.settings.merge_duplicates)
-        self._start([State.from_tree(own["state"], self.structure) for own in tree["chains"]])
-        self.shown = tree.get("shown")
-        for at, draws in enumerate(self._swapped(posterior.chains)):
+            count = self._count(survey)
+            self.n_supported = count.n_supported
+            states = self._first_states(survey, count, [], len(tree["chains"]))
+        else:
+            states = [State.from_tree(own["state"], self.structure) for own in tree["chains"]]
+        self._start(states)
+        for at, draws in enumerate(posterior.chains):
             self.chains[at].restore(tree["chains"][at], threads)
             self.draws[at].extend(draws[: tree["n_kept"]])
 
@@ -133,14 +154,18 @@ class Run(ABC):
         return [stream_key(self.seed, "chain", index) for index in range(size)]
 
     def _start(self, states: list[State]) -> None:
+        release_free_memory()
         self.chains = self.new_chains(states, self._seeds(len(states)))
         self.draws: list[deque[Draw]] = [deque(maxlen=self.phases[-1].n_draws) for _ in states]
 
     def advance(self, iteration: int, threads: int) -> None:
         """Make every chain's step, as the iteration's phase has it."""
         place = phases.locate(self.phases, iteration)
-        self.visit([steps.visit_at(place, chain) for chain in self.chains], threads)
-        steps.conclude(place, self.chains, self.findings, threads)
+        self.visit(Visit(iteration, place.follows_start), threads)
+        for chain in self.chains:
+            if place.is_edited:
+                chain.follow(prune(chain, place.phase.merged_layers), threads)
+            chain.update(iteration, threads)
 
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
         """Make one iteration, and return the first chain's line of the history."""
@@ -152,18 +177,6 @@ class Run(ABC):
                 draws.append(chain.draw())
         lines = [chain.summary() for chain in self.chains]
         return self.history.add(self.iteration, time.perf_counter() - started, lines)
-
-    def choose_shown(self) -> None:
-        """Factors that a user has named on the way keep their numbers, and so their chain."""
-        chains = self.posterior().chains
-        n_names = sum(name is not None for names in self.given_names for name in names)
-        if self.shown is None and len(chains) > 1 and n_names == len(self.structure.named):
-            self.shown, self._posterior = most_typical(chains), None
-
-    def _swapped(self, chains: list[list[Draw]]) -> list[list[Draw]]:
-        chains, shown = list(chains), self.shown or 0
-        chains[0], chains[shown] = chains[shown], chains[0]
-        return chains
 
     def posterior(self) -> Posterior:
         if self._posterior is None or self._posterior.given_names is not self.given_names:
@@ -178,7 +191,7 @@ class Run(ABC):
             structure=self.structure,
             columns=self.columns,
             seed=self.seed,
-            chains=self._swapped([list(kept) or [chain.draw()] for kept, chain in pairs]),
+            chains=[list(kept) or [chain.draw()] for kept, chain in pairs],
             history=self.history,
             n_iter=self.iteration,
             n_steps=self.n_steps,
@@ -194,7 +207,7 @@ class Run(ABC):
     def _saved_multipliers(self) -> Array | None:
         if self.columns.batches is None:
             return None
-        return self.chains[self.shown or 0].mean_multipliers()[: len(self.columns.batches)].copy()
+        return self.chains[0].mean_multipliers()[: len(self.columns.batches)].copy()
 
     def tree(self) -> dict[str, Any]:
         """What a checkpoint holds beside the posterior."""
@@ -203,5 +216,4 @@ class Run(ABC):
             "phases": listed,
             "n_kept": len(self.draws[0]),
             "chains": chains,
-            "shown": self.shown,
         }

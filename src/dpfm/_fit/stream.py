@@ -12,6 +12,7 @@ from dpfm._data.inputs import all_rows, named
 from dpfm._data.sources import InMemory, RowBatch
 from dpfm._fit.phases import Phase, locate
 from dpfm._fit.plan import Workload, plan
+from dpfm._fit.start.states import for_rows
 from dpfm._fit.svi import Svi
 from dpfm._fit.svi_chain import SviChain
 from dpfm._posterior import Posterior
@@ -88,6 +89,9 @@ class Stream(Svi):
     def advance(self, iteration: int, threads: int) -> None:
         self.n_rows, self.columns = self.coming_rows, self.source.columns
         for chain in self.chains:
+            if iteration == 1:  # the start's counts stand for the whole corpus, as a minibatch's do
+                chain.state = for_rows(chain.state, self.n_rows)
+                chain.follow([], threads)
             chain.state.n_rows = self.n_rows
         if self.watch:
             self.watch(self.chains, self.waiting[0])

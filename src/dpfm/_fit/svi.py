@@ -56,17 +56,14 @@ class Svi(Run):
         for chain, sweep in zip(self.chains, sweeps, strict=True):
             Rows(self.structure, self.batch).collect(sweep, chain.statistics, threads)
 
-    def visit(self, visits: list[Visit], threads: int) -> None:
+    def visit(self, visit: Visit, threads: int) -> None:
         """No chain moves until all have their statistics, so that a failure leaves them in step."""
         settings, step, (size, mean_length) = self.settings, self.n_steps + 1, self.minibatch_size()
         full = min(settings.batch_size, self.chains[0].state.n_rows)
         # A few left-over rows should not move the globals as far as a full minibatch does.
         rate = settings.step_size(step) * min(1, 2 * size / full)
         usual = np.clip(_SWEEPS_OF_ONE_TOKEN / np.sqrt(1 + mean_length), *_LOCAL_SWEEPS).round()
-        sweeps = [
-            chain.sweep(visit, step, settings.local_sweeps or int(usual))
-            for chain, visit in zip(self.chains, visits, strict=True)
-        ]
+        sweeps = [chain.sweep(step, settings.local_sweeps or int(usual)) for chain in self.chains]
         self.collect(sweeps, threads)
         for chain, sweep in zip(self.chains, sweeps, strict=True):
             chain.absorb(rate, size * sweep.recorded, full, threads)
@@ -84,8 +81,8 @@ class LocalSvi(Svi):
         self.batch = self.batches.peek()
         self.row_lengths = self.batches.row_lengths
 
-    def visit(self, visits: list[Visit], threads: int) -> None:
-        super().visit(visits, threads)
+    def visit(self, visit: Visit, threads: int) -> None:
+        super().visit(visit, threads)
         self.batches.advance()
 
     def tree(self) -> dict[str, Any]:

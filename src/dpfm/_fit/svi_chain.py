@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from dpfm._draws import Draw
-from dpfm._fit.chain import Chain, Visit
+from dpfm._fit.chain import Chain
 from dpfm._model import Structure, Sum, first_weight, is_active, scale_within
 from dpfm._native import Start, Sweep, blend_loadings
 from dpfm._state import BatchCounts, Edit, State
 from dpfm._utils.native import stream_key
 
-_WARM_SWEEPS = 5, 0, 2  # ungated, exact and recorded, at the start of a stream
 _RECORDED_SHARE = 0.4  # of the exact sweeps; the earlier ones still depend on how the row began
 _SMOOTHING_PER_TOKEN = 0.03  # enough for an emptied cell to be drawn again within some steps
 _SMOOTHING_PER_CELL = 0.04  # the limit, beyond which it would blur the topics
@@ -28,11 +27,9 @@ class SviChain(Chain):
         self.token_weight = 0.0  # what one sampled token added to its cell in the last step
         self._blend()
 
-    def sweep(self, visit: Visit, step: int, n_sweeps: int) -> Sweep:
+    def sweep(self, step: int, n_sweeps: int) -> Sweep:
         """What the rows of a minibatch are to do."""
         globals_ = self.state.parameters, self.loadings, stream_key(self.seed, "rows", step)
-        if not visit.exact:
-            return Sweep(*globals_, *_WARM_SWEEPS, scaling=self.scaling)
         recorded = int(np.ceil(round(_RECORDED_SHARE * n_sweeps, 6)))
         return Sweep(*globals_, 1, n_sweeps, recorded, Start.LIKELIEST, self.scaling)
 
@@ -47,13 +44,13 @@ class SviChain(Chain):
             state.batches = BatchCounts._make([*sums, new.multipliers])
         self._blend(threads, 1 - rate, gain)
 
-    def update(self, iteration: int, threads: int, background: float | None = None) -> None:
+    def update(self, iteration: int, threads: int) -> None:
         """The parameters become their means, but the topics in use keep equal start weights.
 
         A row's few sweeps partly remember their start, so learnt weights would favour common
         topics at every step, until the rare ones died out.
         """
-        self.update_parameters(lambda shape, _: shape, background)
+        self.update_parameters(lambda shape, _: shape)
         weights = self.state.parameters.start_weights[0]
         weights[is_active(self.state.sums[0], _IN_USE)] = first_weight(len(weights))
 
@@ -78,8 +75,7 @@ class SviChain(Chain):
             average, added = state.counts[layer][inputs], self.statistics.counts[layer][inputs]
             out = self.loadings[layer][inputs]
             blend_loadings(average, added, keep, gain, prior, out, threads)
-            # Before the first step, the pulls would outweigh the counts that a fit starts with.
-            if at == 0 and pulls.amounts.size and self.token_weight:
+            if at == 0 and pulls.amounts.size:
                 with pulls.added_to(average):
                     blend_loadings(average, added, 1, 0, prior, out, threads)
             if parts:

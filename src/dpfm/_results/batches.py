@@ -1,15 +1,38 @@
 """What a model says of batches, its own and new ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm._fit.burn_in.climb import PASSES, Climb
-from dpfm._native import unmarked
+from dpfm._draws import CERTAIN
+from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.weights import Levels
+from dpfm._native import SparseMatrix, unmarked
 from dpfm._posterior import Posterior
 from dpfm._results.factors import top
 from dpfm._utils.checks import whole_number
 from dpfm._utils.native import Array
+
+_MOST_ROUNDS, _PASSES = 20, 50
+_SETTLED = 0.005  # a token's mean change of its log multiplier
+
+
+def _fitted_multipliers(counts: SparseMatrix, levels: Levels, topics: Array) -> Array:
+    """The rows' shares and the multipliers are fitted in turn.
+
+    The shares come first, since multipliers would else explain what the topics can.
+    """
+    n_columns = len(topics)
+    expected = ExpectedCounts(counts, np.zeros(n_columns, np.uint8), 1, CERTAIN * topics)
+    for _ in range(_MOST_ROUNDS):
+        expected.relax(_PASSES, holds_topics=True, discounts=False)
+        earlier, levels = levels, levels.refitted(topics, expected.by_row)
+        if levels.change_from(earlier) < _SETTLED:
+            break
+        expected.replace_matrix(levels.levelled(counts), np.ones(n_columns, np.float32))
+    return levels.multipliers
 
 
 def multipliers_for(posterior: Posterior, matrix: csr_array, threads: int) -> Array:
@@ -19,14 +42,9 @@ def multipliers_for(posterior: Posterior, matrix: csr_array, threads: int) -> Ar
     rows, numbers = unmarked(matrix, known.shape[1])
     new = np.ones((matrix.shape[1] - sum(known.shape), known.shape[1]), np.float32)
     if (is_new := (numbers >= len(known)) & (np.diff(rows.indptr) > 0)).any():
-        fixed = topics.components[topics.active].T
-        climb = Climb(rows[is_new], [], threads, PASSES // 5, fixed)
-        climb.begin(fixed)
-        climb.run(0)  # first without multipliers, which would else explain what topics can
-        climb.take_batches(numbers[is_new] - len(known), len(new), None)
-        climb.run(0)
-        assert climb.batches is not None
-        new = climb.batches.multipliers.T
+        counts, fixed = SparseMatrix(rows[is_new], threads), topics.components[topics.active].T
+        levels = Levels.of_margins(counts, numbers[is_new] - len(known), len(new))
+        new = _fitted_multipliers(counts, replace(levels, multipliers=new), fixed)
     return np.vstack([known, new])
 
 

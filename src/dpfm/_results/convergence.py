@@ -9,8 +9,8 @@ from dpfm._utils.native import Array
 
 FEWEST_ITERATIONS = 8
 
-# A change in log likelihood per token that would matter to a user.
-_PLAIN_DRIFT = 0.05
+# Differences in log likelihood per token that would matter to a user: over time, and between chains.
+_PLAIN_DRIFT, _PLAIN_GAP = 0.1, 0.2
 
 
 def _split(traces: Array) -> Array:
@@ -84,6 +84,6 @@ def unsettled_reason(posterior: Posterior) -> str | None:
     if gain > _PLAIN_DRIFT and gain > 4 * noise and r_hat(traces) > 1.3:
         return f"the log likelihood per token rose by {gain:.2f} while draws were being stored"
     gap = np.ptp(traces.mean(axis=1))
-    if gap > 4 * max(_PLAIN_DRIFT, noise):
+    if gap > max(_PLAIN_GAP, 4 * noise):
         return f"the chains' log likelihoods per token differ by {gap:.2f}"
     return None

@@ -9,6 +9,7 @@ from string import Template
 from typing import Any
 
 from dpfm._posterior import Posterior
+from dpfm._results import stability
 from dpfm._show.hierarchy import Factor, build_hierarchy, kind
 from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
@@ -40,6 +41,12 @@ def as_text(roots: list[Factor]) -> str:
         lines += [f"{own.title} ({percent(own.prevalence)}): {own.words()}{own.mark}"]
         lines += [*below(own, 1), *[""] * bool(own.layer)]
     return "\n".join(lines).rstrip("\n")
+
+
+def with_closing_note(tree: str, posterior: Posterior) -> str:
+    """The tree, and why it has no marks if stability is unknown."""
+    reason = stability.why_unknown(posterior)
+    return tree if reason is None else f"{tree}\n\n{reason}"
 
 
 def _dot_label(lines: list[str]) -> str:

@@ -163,6 +163,7 @@ def _fit(posterior: Posterior) -> dict[str, Any]:
         if table is None
         else [[name, *map(_short, line)] for name, line in table.iterrows()],
         "size": posterior.describe_size(),
+        "whyStabilityIsUnknown": stability.why_unknown(posterior),
         "hasStructure": posterior.has_structure,
         "unsettled": convergence.unsettled_reason(posterior),
     }
@@ -186,14 +187,10 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
     levels = build_hierarchy(posterior, _SEARCHED, min_weight=0.01)
     layers, features = _factors(posterior, levels)
     for level, factors in enumerate(layers):
-        lasts = stability.within_chain(posterior, level) if len(posterior.chains) == 1 else None
         for entry, own in zip(factors, levels[level], strict=True):
             if own.stability is not None:
                 entry["stability"] = _short(own.stability)
-            is_fleeting = lasts is not None and lasts[own.number] < stability.STABLE
-            entry["doubtful"] = bool(
-                own.is_doubtful or is_fleeting or posterior.has_structure is False
-            )
+            entry["doubtful"] = bool(own.is_doubtful or posterior.has_structure is False)
     if rows:
         _add_rows(predictor, layers, rows)
     dropped = posterior.layers[0].prevalence[list(posterior.dropped)]

@@ -92,3 +92,35 @@ def stream_to_format_4(chains: list[Tree], posterior: Tree, settings: Tree) -> T
         "n_kept": len(posterior["chains"][0]) - (steps <= 300 or steps % 20 > 0),
         "chains": [_chain(own, posterior, own["batch_size"]) for own in chains],
     }
+
+
+def _phase_of_format_5(old: Tree, merged_layers: list[int]) -> Tree:
+    phase = {name: old[name] for name in ("length", "longest", "n_draws") if name in old}
+    if old.get("edits"):
+        phase |= {"edit_every": old["every"], "merged_layers": merged_layers}
+    return phase | {"kind": "sample" if old["kind"] == "sample" else "settle"}
+
+
+def run_to_format_5(run: Tree, posterior: Tree, is_stream: bool) -> Tree:
+    """The start no longer takes iterations, and the chain that is shown is always the first.
+
+    A fit that was still starting, or had yet to group its topics, keeps its history and is started
+    again. A stream goes on from where it was.
+    """
+    chains, shown = list(run["chains"]), run.get("shown") or 0
+    chains[0], chains[shown] = chains[shown], chains[0]
+    merged_layers = [] if posterior.get("n_supported") else [0]
+    if not chains[0]["state"]["links"]:
+        merged_layers += range(1, len(posterior["structure"]["widths"]))
+    old, done = run["phases"], posterior["n_iter"]
+    phases = [_phase_of_format_5(phase, merged_layers) for phase in old]
+    is_early = [phase["kind"] == "start" or phase.get("edits") == "topics" for phase in old]
+    n_early = sum(phase["length"] for phase, early in zip(old, is_early, strict=True) if early)
+    if done <= n_early and not is_stream:
+        later = phases[sum(is_early) :]
+        if done < n_early:
+            later.insert(0, {"kind": "settle", "length": n_early - done})
+        later[0]["follows_start"] = True
+        phases = [{"kind": "settle", "length": done}, *later]
+    kept = {name: value for name, value in run.items() if name != "shown"}
+    return kept | {"chains": chains, "phases": phases}

@@ -3,7 +3,13 @@
 import numpy as np
 
 from dpfm._archive import FORMAT_VERSION, as_tree
-from dpfm._upgrade.checkpoints import Tree, alive_by, run_to_format_4, stream_to_format_4
+from dpfm._upgrade.checkpoints import (
+    Tree,
+    alive_by,
+    run_to_format_4,
+    run_to_format_5,
+    stream_to_format_4,
+)
 from dpfm._upgrade.reading import upgraded_recipe
 from dpfm._utils.native import Array
 
@@ -150,12 +156,26 @@ def _to_format_4(tree: Tree, version: int) -> None:
     tree["rules"] = [_rule(own, n_columns, posterior["n_rows"]) for own in tree.get("rules") or []]
 
 
+def _to_format_5(tree: Tree) -> None:
+    """Runs have other phases, and only keyword topics have cells to start from."""
+    posterior = tree["posterior"]
+    for block in posterior["structure"]["blocks"]:
+        if not block["is_seen"]:
+            block["start"] = [cells[:0] for cells in block["start"]]
+    if posterior.get("stream"):
+        posterior["stream"] = run_to_format_5(posterior["stream"], posterior, is_stream=True)
+    if "run" in tree:
+        tree["run"] = run_to_format_5(tree["run"], posterior, is_stream=False)
+
+
 def upgraded(tree: Tree) -> Tree:
     """It needs the estimator's ``settings`` in the tree, and may change them."""
     if (version := tree["format_version"]) < 3:
         _to_format_3(tree)
     if version < 4:
         _to_format_4(tree, version)
+    if version < 5:
+        _to_format_5(tree)
     return tree | {"format_version": FORMAT_VERSION}
 
 

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpfm._data.sources import RowBatch
-from dpfm._fit.burn_in.start import blank_state
 from dpfm._fit.chain import Visit
 from dpfm._fit.dask.pool import ClusterRun, Result, WorkerPool
 from dpfm._fit.dask.row_states import Pieces, RowState, cut, join, only
 from dpfm._fit.dask.worker import Assignment, WorkerLostError
 from dpfm._fit.gibbs import Gibbs, checked_chains
 from dpfm._fit.gibbs_chain import GibbsChain, LocalChain
+from dpfm._fit.start.states import blank_state
 from dpfm._posterior import Posterior
 from dpfm._state import Edit, State
 
@@ -123,7 +123,9 @@ class ClusterGibbs(Gibbs, ClusterRun):
 
     def restore(self, tree: dict[str, Any], posterior: Posterior, threads: int) -> None:
         super().restore(tree, posterior, threads)
-        self.first = self.latest = Snapshot(self.iteration, tree["chains"])
+        pairs = zip(tree["chains"], self.chains, strict=True)
+        chains = [saved | {"state": chain.state.tree()} for saved, chain in pairs]
+        self.first = self.latest = Snapshot(self.iteration, chains)
 
     def advance(self, iteration: int, threads: int) -> None:
         def sweep(pool: WorkerPool) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._evidence import EvidenceRule, evidence_table, one_blas_thread, row_lengths, token_weights
+from dpfm._evidence import EvidenceRule, evidence_table, row_lengths, token_weights
 from dpfm._fit.decision.calibration import Calibration, Scores, calibrate, shortened
 from dpfm._fit.decision.copies import note_rows
 from dpfm._fit.decision.rehearsal import lacking, rehearsed, updated_mix
@@ -24,6 +24,7 @@ from dpfm._fit.decision.softmax import (
 from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum, as_shares, is_active
 from dpfm._native import used_columns
+from dpfm._utils.blas import one_blas_thread
 from dpfm._utils.native import Array, stream_key
 
 _MOST_DIRECT_WEIGHTS = 1 << 24  # columns by classes; beyond, the rule has the topics alone

@@ -10,13 +10,14 @@ from scipy.sparse import csr_array
 
 from dpfm._data.label_block import Labels, places_in_class
 from dpfm._data.sources import RowBatch, Source
-from dpfm._evidence import one_blas_thread, row_lengths, token_weights, topic_evidence
+from dpfm._evidence import row_lengths, token_weights, topic_evidence
 from dpfm._fit.decision.calibration import Scores, calibrate, shortened
 from dpfm._fit.decision.copies import copy_groups, with_texts
 from dpfm._fit.decision.learner import Learner, Penalties, fit_afresh, with_ones
 from dpfm._fit.decision.left_out import left_out_evidence
 from dpfm._fit.decision.softmax import Examples, Weights
 from dpfm._posterior import Posterior
+from dpfm._utils.blas import one_blas_thread
 from dpfm._utils.native import Array, stream_key
 
 _MOST_ROWS, _MOST_ENTRIES = 200_000, 20_000_000  # that a rule is fitted to

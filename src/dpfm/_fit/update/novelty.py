@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from scipy.special import kl_div
 
 from dpfm._data.distinct_rows import distinct_rows
-from dpfm._fit.burn_in.climb import PASSES, Climb
-from dpfm._fit.burn_in.signal import find_signal
+from dpfm._fit.signal import find_signal
+from dpfm._fit.start import topics
 from dpfm._fit.update.window import Window
 from dpfm._model import as_shares, scale_within
 from dpfm._native import Rows, Start, Statistics, Sweep, factor_table
@@ -25,6 +25,7 @@ from dpfm._utils.native import Array
 _FALSE_ALARMS = 0.01  # the chance that any column seems to have risen, if none has
 _MOST_TOPICS = 64  # that one update adds
 _MOST_ENTRIES = 1_000_000  # of the sample by which they are counted
+_ETA = 0.1
 _SWEEPS = 2, 3, 1  # ungated, exact and recorded
 
 
@@ -114,11 +115,11 @@ def count_topics(window: Window, surplus: Surplus, fewest_rows: float, threads: 
 
 
 def seeds(window: Window, surplus: Surplus, n_topics: int, key: int, threads: int) -> Seeds:
-    """EM sorts the risen columns into topics. Each then begins as the sum of its rows."""
-    climb = Climb(window.matrix[surplus.rows][:, surplus.columns], [], threads, PASSES // 10)
-    climb.scatter(np.zeros((len(surplus.columns), n_topics)), key)
-    climb.run(0.1, row_prior=1e-3)
-    counts = below = window.matrix[surplus.rows].T @ as_shares(climb.by_row)
+    """The start sorts the risen columns into topics. Each then begins as the sum of its rows."""
+    rows = window.matrix[surplus.rows]
+    sample = topics.Sample.plain(rows[:, surplus.columns], _ETA)
+    sorted_rows = topics.Start(sample, n_topics, key, threads).rough_topics(n_topics)
+    counts = below = rows.T @ as_shares(sorted_rows.by_row)
     frequencies, parents = as_shares(window.matrix.sum(axis=0) + 1), []
     for _ in window.structure.widths[1:]:
         parents.append(_groups(below, frequencies))

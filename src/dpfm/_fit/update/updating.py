@@ -9,11 +9,10 @@ from tqdm.auto import tqdm
 
 from dpfm._counts import Columns
 from dpfm._draws import Draw
-from dpfm._fit.burn_in import steps
-from dpfm._fit.burn_in.climb import PASSES, Climb, deepness
-from dpfm._fit.burn_in.findings import Findings
-from dpfm._fit.phases import Phase, locate
+from dpfm._fit.chain import Visit
 from dpfm._fit.run import require_room
+from dpfm._fit.start.inputs import sample_of
+from dpfm._fit.start.topics import Seeds, Start
 from dpfm._fit.update import novelty
 from dpfm._fit.update.growth import grown
 from dpfm._fit.update.window import UpdatingChain, Window
@@ -22,8 +21,7 @@ from dpfm._posterior import Posterior
 from dpfm._state import State
 from dpfm._utils.native import Array, stream_key
 
-_START, _SETTLING = Phase("start", 10, heat=(0.25, 0)), Phase("settle", 5)
-_SAMPLING = 10  # sweeps, each of which may serve several draws
+_SETTLING, _SAMPLING = 5, 10  # sweeps; each of the latter may serve several draws
 
 
 def _free(posterior: Posterior, chain: int, layer: int) -> Array:
@@ -51,27 +49,21 @@ def _plant(state: State, seeds: novelty.Seeds, places: list[Array]) -> None:
                 links[cells] = True
 
 
-def _climb(chain: UpdatingChain, threads: int) -> None:
-    """EM brings new topics to their place in long rows, which sweeps hardly move."""
-    state, rows = chain.state, chain.window.matrix
-    alive, lengths = state.alive[0], rows.sum(axis=1)
-    passes = int(deepness(np.median(lengths[lengths > 0]), alive.sum()) * PASSES / 5)
-    if passes:
-        climb = Climb(rows, chain.structure.parts, threads, passes)
-        old = chain.old_counts[0][:, alive]
-        climb.begin(state.counts[0][:, alive] + state.eta[0])
-        climb.run(old + state.eta[0])
-        state.counts[0][:, alive] = old + climb.by_column
+def _relax(chain: UpdatingChain, start: Start) -> None:
+    """Move the topics to suit the new rows, with the old rows' counts as their prior."""
+    state = chain.state
+    alive = state.alive[0]
+    old = chain.old_counts[0][:, alive]
+    rough = start.rough_topics(alive.sum(), Seeds(state.counts[0][:, alive], old))
+    state.counts[0][:, alive] = old + start.finished(rough).by_column
 
 
 def _steps(chain: UpdatingChain, old: list[Draw], new: list[Draw], threads: int) -> Iterator[None]:
     """Each old draw gets the new rows of one sweep."""
-    phases = [_START, _SETTLING, Phase("sample", _SAMPLING)]
-    for iteration in range(1, sum(phase.length for phase in phases) + 1):
-        place = locate(phases, iteration)
-        chain.visit(steps.visit_at(place, chain), threads)
-        steps.conclude(place, [chain], Findings(), threads)
-        while place.phase is phases[-1] and len(new) < len(old) * place.done // _SAMPLING:
+    for iteration in range(1, _SETTLING + _SAMPLING + 1):
+        chain.visit(Visit(iteration, places_rows=iteration == 1), threads)
+        chain.update(iteration, threads)
+        while len(new) < len(old) * (iteration - _SETTLING) // _SAMPLING:
             new.append(chain.added_to(old[len(new)]))
         yield
 
@@ -115,7 +107,8 @@ def updated(
         lacking = np.maximum(lacking, np.subtract(own.sizes, n_free))
     posterior = grown(old, columns, (lacking + widths).tolist())
     window, chains = Window(posterior.structure, matrix), [list[Draw]() for _ in keys]
-    total = n_chains * (_START.length + _SETTLING.length + _SAMPLING)
+    start = Start(sample_of(window.structure, window.matrix), 0, 0, threads)
+    total = n_chains * (_SETTLING + _SAMPLING)
     with tqdm(total=total, unit="sweep", disable=is_hidden) as bar:
         for at, draws in enumerate(posterior.chains):
             state = window.state(Draw.average(draws), old.n_rows)
@@ -123,7 +116,7 @@ def updated(
             if seeds:
                 sizes = enumerate(seeds[at].sizes)
                 _plant(chain.state, seeds[at], [_free(posterior, at, own)[:n] for own, n in sizes])
-                _climb(chain, threads)
+                _relax(chain, start)
             for _ in _steps(chain, draws, chains[at], threads):
                 bar.update()
     topics = np.flatnonzero(chains[0][-1].alive[0] & ~posterior.chains[0][-1].alive[0]).tolist()

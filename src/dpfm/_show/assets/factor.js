@@ -83,9 +83,7 @@ function rowPanel(factor) {
 
 function doubt(factor) {
   if (model.fit.hasStructure === false) return NO_STRUCTURE;
-  return "stability" in factor
-    ? "The other chains did not find it, so it may be chance, or one of several ways to divide a theme."
-    : "It changed into something else while the draws were stored. Several chains would give a stricter test.";
+  return "The chains that started from half of the rows did not find it, so it may be chance, or one of several ways to divide a theme.";
 }
 
 function factorPage(factor) {

@@ -92,9 +92,9 @@ function overview(layer) {
     : "Each topic is a group of features that occur together. Larger circles are more prevalent.";
   const draw = layer ? metaTopicCard : (factor) => entryCard(factor);
   const alone = layer ? model.layers[layer - 1].filter((factor) => !factor.parents.length) : [];
-  const doubts = factors.concat(model.layers[0]).some((factor) => factor.doubtful && "stability" in factor)
-    ? " The stable ones lead; those marked doubtful seldom come back under another seed."
-    : "";
+  const hasDoubts = factors.concat(model.layers[0]).some((factor) => factor.doubtful && "stability" in factor);
+  const marks = hasDoubts ? "The stable ones lead; those marked doubtful seldom come back from other rows." : "";
+  const doubts = ` ${model.fit.whyStabilityIsUnknown ?? marks}`.trimEnd();
   return [
     html("div", {}, heading(counted(factors.length, noun(layer))), quiet(guide + doubts), quiet(model.fit.size, droppedNote())),
     model.fit.hasStructure === false && html("p", { class: "warning" }, NO_STRUCTURE),

@@ -1,19 +1,16 @@
-"""Known topics in a fit: their weights on the data's columns, and how many topics they lack."""
+"""Known topics in a fit: their weights on the data's columns."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._counts import Columns, as_names, split_tokens
+from dpfm._counts import Columns, as_names
 from dpfm._data.matching import match_columns
-from dpfm._fit.burn_in.climb import PASSES, Climb
 from dpfm._known_topics import KnownTopics, require_names
 from dpfm._model import Structure, scale_within
 from dpfm._utils.notes import counted, listed, note
 
-_STANDARD_ERRORS = 3
-_MISSES = 2  # further topics in a row that gain nothing, after which the search ends
 _NOTABLE = 0.01  # of a topic's weight or of the counts
 
 
@@ -61,21 +58,3 @@ def with_known(
         )
     scale_within(table, [block.inputs for block in structure.kinds])
     return replace(structure, named=known.names, fixed=table)
-
-
-def count_new(rows: csr_array, structure: Structure, fewest: int, most: int, threads: int) -> int:
-    """Topics are added to the known ones while they help to predict each row's other half."""
-    if fewest >= most:
-        return most
-    seen, hidden = split_tokens(rows, 0.5, 0)
-    parts = [block.inputs for block in structure.kinds]
-    climb = Climb(seen, parts, threads, PASSES // 5, structure.fixed)
-    best, best_scores, size, misses = fewest, None, fewest, 0
-    while size <= most and misses < _MISSES:
-        climb.scatter(np.zeros((rows.shape[1], structure.n_fixed + size)), size)
-        scores = np.bincount(hidden.tocoo().row, climb.predict(hidden), rows.shape[0])
-        gains, misses = scores - (scores if best_scores is None else best_scores), misses + 1
-        if size == fewest or gains.mean() * len(gains) ** 0.5 > _STANDARD_ERRORS * gains.std():
-            best, best_scores, misses = size, scores, 0
-        size += 1 + (size - fewest) // 4
-    return best

@@ -5,13 +5,16 @@ eigenvectors are found on three folds of the rows, and scored on the fourth. A m
 has K - 1 that score above chance. docs/model.md gives the formulas.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
-from dpfm._native import SparseMatrix, factor_table, sparse_matrix
+from dpfm._fit.start.rotation import Guess
+from dpfm._utils.tasks import side_by_side
+from dpfm._native import SparseMatrix
+from dpfm._utils.blas import one_blas_thread, orthonormal
 from dpfm._utils.native import Array
 
 FEWEST_ROWS = 25  # a mean over n rows cannot be much more than sqrt(n) standard errors
@@ -24,8 +27,7 @@ _EACH, _TOGETHER = 3, 4  # standard errors that a direction needs, and that all 
 
 class Signal(NamedTuple):
     n_topics: int
-    columns: Array  # those that were looked at
-    directions: Array  # those columns by directions, the strongest first
+    directions: Guess | None = None  # of some of the rows
 
 
 def find_signal(
@@ -35,36 +37,37 @@ def find_signal(
     threads: int,
     texts: Array | None = None,
 ) -> Signal:
-    """The count is good up to ``most``. ``blocks`` has each column's number of its kind.
+    """The number of topics, which is good up to ``most``. ``blocks`` has each column's number of its kind.
 
     The passages of one of ``texts`` are one piece of evidence, unless the texts are too few.
     """
     n_rows = np.bincount(rows.indices, minlength=rows.shape[1])
     columns = np.sort(np.argsort(-n_rows, kind="stable")[: min(_MOST_COLUMNS, (n_rows > 1).sum())])
-    rows = rows[:, columns].astype(float)
+    rows = rows[:, columns]
     rows = rows[has_pairs := np.diff(rows.indptr) > 1]
     units = np.arange(rows.shape[0])
     if texts is not None and len(np.unique(texts[has_pairs])) >= FEWEST_ROWS:
         units = np.unique(texts[has_pairs], return_inverse=True)[1]
     if rows.shape[0] < _FOLDS:
-        return Signal(1, columns, np.zeros((len(columns), 0)))
+        return Signal(1)
     # Some of the iteration's vectors go to large negative eigenvalues, so it has some to spare.
-    pairs, size = _Pairs(rows, blocks[columns], threads), min(8 + 17 * most // 16, len(columns) - 1)
+    pairs, size = _Pairs(rows, blocks[columns]), min(8 + 17 * most // 16, len(columns) - 1)
     rng, n_units = np.random.default_rng(0), units.max() + 1
     members, found = csr_array((np.ones(len(units)), (units, np.arange(len(units))))), []
-    with threadpool_limits(1):  # so that the result is the same on any machine size
+    with one_blas_thread():
         # Where the count is in doubt, a small sample is dealt into folds several times.
         for _ in range(np.clip(_REPEATED_ENTRIES // rows.nnz, 1, _MOST_DEALS)):
             folds, scores = rng.permutation(n_units)[units] % _FOLDS, np.zeros((len(units), size))
-            for fold in range(_FOLDS):
-                directions = pairs.directions(folds != fold, size)
-                scores[folds == fold] = pairs.scores(folds == fold, directions)
+            are_held_out = [folds == fold for fold in range(_FOLDS)]
+            tested = side_by_side(partial(pairs.test, size), are_held_out, threads)
+            for is_held_out, (directions, of_fold) in zip(are_held_out, tested, strict=True):
+                scores[is_held_out] = of_fold
             scores = members @ scores
             found.append(scores.mean(axis=0) / (scores.std(axis=0) + 1e-12) * np.sqrt(n_units))
             z = np.mean(found, axis=0)
             if _count(z, _EACH - 1) == _count(z, _EACH + 1):
                 break
-    return Signal(1 + _count(z, _EACH), columns, directions)
+    return Signal(1 + _count(z, _EACH), Guess(columns, directions))
 
 
 def _count(z: Array, mark: float) -> int:
@@ -77,12 +80,13 @@ def _count(z: Array, mark: float) -> int:
 class _Pairs:
     """The rows' pairs of tokens in different columns, beside those that chance would give."""
 
-    def __init__(self, rows: csr_array, blocks: Array, threads: int) -> None:
-        lengths, self.threads = rows.sum(axis=1), threads
+    def __init__(self, rows: csr_array, blocks: Array) -> None:
+        lengths = rows.sum(axis=1)
         # No row counts for more than one of the median length.
         weights = 1 / (lengths * np.maximum(1, lengths / np.median(lengths)))
-        self.rows = csr_array(rows * np.sqrt(weights)[:, None])
-        self.squares = self.rows**2
+        self.rows = rows.astype(np.float32)
+        self.rows.data *= np.repeat(np.sqrt(weights), np.diff(rows.indptr))
+        squares = self.rows**2
         self.members = np.equal.outer(blocks, np.unique(blocks)).astype(np.float32)
         totals = (weights * lengths) @ rows + 1e-12
         # Columns by kinds: each one's frequency within its kind.
@@ -92,25 +96,29 @@ class _Pairs:
         expected = self.frequencies * (
             2 * self.rows.T @ sizes - self.frequencies * (sizes**2).sum(axis=0)
         )
-        variances = (self.squares.sum(axis=0) - expected.sum(axis=1)).clip(0)
+        variances = (squares.sum(axis=0) - expected.sum(axis=1)).clip(0)
         noise = self.members @ (np.sqrt(weights) @ sizes / self.members.sum(axis=0))
         self.scales = ((variances + _REGULARISER * noise) ** -0.5).astype("f4")[:, None]
         # Rows by kinds: all the pairs that chance would give, from those in different columns.
-        different = sizes**2 - self.squares @ self.members
+        different = sizes**2 - squares @ self.members
         self.n_pairs = different / (1 - (self.frequencies**2).sum(axis=0)).clip(1e-6)
 
-    def directions(self, chosen: Array, size: int) -> Array:
+    def test(self, size: int, is_held_out: Array, threads: int) -> tuple[Array, Array]:
+        """The other rows' directions, and the held-out rows' scores along them."""
+        directions = self._directions(~is_held_out, size, threads)
+        return directions, self._scores(is_held_out, directions, threads)
+
+    def _directions(self, chosen: Array, size: int, threads: int) -> Array:
         """By subspace iteration. The diagonal is chance's, and what the directions imply for it."""
-        rows = self.rows[chosen]
-        forward, back = sparse_matrix(rows), sparse_matrix(csr_array(rows.T))
+        rows = SparseMatrix(self.rows[chosen], threads)
         by_chance = self.frequencies**2 @ self.n_pairs[chosen].sum(axis=0)
-        change = (by_chance - self.squares[chosen].sum(axis=0)).astype("f4")[:, None]
+        change = (by_chance - rows.squared().column_sums()).astype("f4")[:, None]
         images = np.random.default_rng(0).standard_normal((rows.shape[1], size), np.float32)
         implied = np.zeros_like(change)
         for _ in range(_ROUNDS):
-            vectors = _orthonormal(images)
+            vectors = orthonormal(images)
             centred = self._centred(vectors)
-            images = self._times(back, self._times(forward, centred, rows.shape[0]), len(change))
+            images = rows.transposed_times(rows.times(centred))
             images += change * centred
             images -= self.frequencies @ (self.members.T @ images)
             images = images * self.scales + implied * vectors
@@ -119,28 +127,13 @@ class _Pairs:
             implied = vectors**2 @ values.clip(0)[:, None]
         return self._centred(vectors[:, ::-1])
 
-    def scores(self, chosen: Array, directions: Array) -> Array:
+    def _scores(self, chosen: Array, directions: Array, threads: int) -> Array:
         """Rows by directions. Without structure, each has a mean of 0."""
-        size, squared = int(chosen.sum()), directions**2
-        products = self._times(sparse_matrix(self.rows[chosen]), directions, size) ** 2
-        products -= self._times(sparse_matrix(self.squares[chosen]), squared, size)
+        rows, squared = SparseMatrix(self.rows[chosen], threads), directions**2
+        products = rows.times(directions) ** 2 - rows.squared().times(squared)
         return products + self.n_pairs[chosen] @ ((self.frequencies**2).T @ squared)
 
     def _centred(self, vectors: Array) -> Array:
         """On the scale of counts, and with a mean of 0 in each kind."""
         scaled = vectors * self.scales
         return scaled - self.members @ (self.frequencies.T @ scaled)
-
-    def _times(self, matrix: SparseMatrix, values: Array, n_rows: int) -> Array:
-        size = values.shape[1]
-        table, out = factor_table(*values.shape), factor_table(n_rows, size)
-        table[:, :size] = values
-        matrix.multiply(table, out, self.threads)
-        return out[:, :size]
-
-
-def _orthonormal(vectors: Array) -> Array:
-    """Much faster than a QR decomposition. What the vectors do not span comes out as 0."""
-    vectors = vectors / (np.linalg.norm(vectors, axis=0) + 1e-20).astype(float)
-    values, turn = np.linalg.eigh(vectors.T @ vectors)
-    return (vectors @ (turn / np.sqrt(np.where(values > 1e-10, values, np.inf)))).astype("f4")

@@ -9,20 +9,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._counts import split_tokens
-from dpfm._data.sources import RowBatch, first_rows
-from dpfm._fit.burn_in import steps
-from dpfm._fit.burn_in.findings import Findings
-from dpfm._fit.burn_in.start import blank_state
-from dpfm._fit.gibbs_chain import local_chains
-from dpfm._fit.phases import Phase, locate
-from dpfm._model import Block, Structure
-from dpfm._native import Sweep, add_sparse_rates, used_columns
+from dpfm._data.sources import first_rows
+from dpfm._fit.start.topics import Sample, Start
+from dpfm._native import used_columns
 from dpfm._utils.native import Array
 
 # Non-zeros and topics. Topics that a pilot misses look like repeats, so a doubt gets a larger one.
 _PILOTS = (100_000, 64), (400_000, 128)
 _LONGEST = 1000  # tokens; longer rows are thinned, or they would show the pilot's own errors
-_PHASES = Phase("start", 30), Phase("settle", 25), Phase("sample", 5, n_draws=5)
+_ETA = 0.05
 # In log probability per token. Poisson data mostly gain under 0.01, and texts over 0.1.
 _LEAST_GAIN, _PLAIN_GAIN = 0.02, 0.08
 _STANDARD_ERRORS = 3
@@ -63,18 +58,6 @@ def gain_from_repeats(matrix: csr_array, n_topics: int, threads: int) -> tuple[f
 
 def _pilot_probabilities(seen: csr_array, hidden: csr_array, n_topics: int, threads: int) -> Array:
     """For each entry of ``hidden``."""
-    n_rows, n_columns = seen.shape
-    structure = Structure((Block(np.arange(n_columns)),), (n_topics,), (0.05,), (0.0,), "gamma")
-    batch, result = RowBatch(seen, np.arange(n_rows)), np.zeros(hidden.nnz)
-    [chain] = local_chains(structure, [blank_state(structure, n_rows)], [0], batch)
-    for iteration in range(1, 1 + sum(phase.length for phase in _PHASES)):
-        place = locate(_PHASES, iteration)
-        chain.visit(steps.visit_at(place, chain), threads)
-        steps.conclude(place, [chain], Findings(), threads)
-        if place.is_kept:
-            topics = chain.draw().loadings[0].mean(threads=threads)
-            sweep = Sweep(chain.state.parameters, [topics], iteration)
-            rates = chain.rows.average(sweep, 0, False, threads).rates
-            rates /= rates.sum(axis=1, keepdims=True)
-            add_sparse_rates(rates, topics, hidden, result, threads)
-    return result / _PHASES[-1].n_draws
+    pilot = Start(Sample.plain(seen, _ETA), n_topics, 0, threads).rough_topics(n_topics)
+    pilot.relax(discounts=False)
+    return pilot.probabilities(hidden)

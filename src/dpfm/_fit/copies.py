@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
-from scipy.spatial.distance import cdist
 from scipy.special import entr, gammaln
 
-from dpfm._fit.burn_in.signal import Signal
 from dpfm._utils.native import Array
 
 _PRICE_BY_ROW, _PRICE_BY_COUNT = 0.4, 0.1
@@ -17,11 +15,11 @@ _LEAST_OVERLAP = 0.2
 Pairs = Iterable[tuple[int, int]]
 
 
-def joining(pairs: Pairs, width: int, most: float = np.inf) -> Array:
+def joining(pairs: Pairs, width: int) -> Array:
     """An edit's targets: the second of a pair joins the first, if no earlier pair has either."""
     targets, touched = np.arange(width), set[int]()
     for kept, copy in pairs:
-        if len(touched) < 2 * most and touched.isdisjoint((kept, copy)):
+        if touched.isdisjoint((kept, copy)):
             touched.update((kept, copy))
             targets[copy] = kept
     return targets
@@ -66,19 +64,3 @@ def _evidence_over_price(held: csc_array, pairs: Array, n_rows: Array, eta: floa
         for own in (n_rows[pairs].astype(float), held.sum(axis=0)[pairs])
     )
     return gain / np.minimum(_PRICE_BY_ROW * by_row, _PRICE_BY_COUNT * by_count).clip(0.1)
-
-
-def nearest(counts: Array, in_use: Array, signal: Signal, n_kept: int = 0) -> Pairs:
-    """Pairs of topics by Ward's distance, in only those directions that are not chance.
-
-    No pair has one of the first ``n_kept`` topics for its second.
-    """
-    units = np.flatnonzero(in_use)
-    own = csr_array(counts[signal.columns][:, units].T.astype(float))
-    sizes, directions = own.sum(axis=1) + 1e-9, signal.directions[:, : signal.n_topics - 1]
-    places = np.column_stack([own @ directions / sizes[:, None], np.zeros(len(units))])
-    first, second = np.triu_indices(len(units), 1)
-    first, second = (own[units[second] >= n_kept] for own in (first, second))
-    distances = cdist(places, places, "sqeuclidean")[first, second]
-    order = np.argsort(distances / (1 / sizes[first] + 1 / sizes[second]), kind="stable")
-    return zip(units[first[order[: len(units)]]], units[second[order[: len(units)]]], strict=True)

@@ -1,0 +1,158 @@
+"""The start itself. It knows rows, weights and seed topics, and none of the model's features."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+
+from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.recutting import departures, recut
+from dpfm._fit.start.rotation import Directions, Guess
+from dpfm._fit.start.weights import Levels, row_weights, spreads, without_repeats
+from dpfm._native import SparseMatrix
+from dpfm._utils.blas import one_blas_thread
+from dpfm._utils.native import Array
+
+_FOLD_IN_PASSES, _EARLY_PASSES = 3, 12
+_USUAL_SPREAD = 2  # a variance over a mean, up to which a column keeps its whole weight
+_MOST_REWEIGHINGS = 12
+_SETTLED_WEIGHTS = 0.03  # a token's mean change of its log weight
+
+
+class Sample(NamedTuple):
+    """The rows that a start is made on, and how their columns count."""
+
+    rows: csr_array
+    blocks: Array  # each column's number of its block
+    column_weights: Array  # the tokens that one observation counts for
+    has_repeats: Array  # for each column: whether the model expects rows to repeat it
+    eta: float
+    batches: Array | None = None  # each row's number of its batch
+    n_batches: int = 0
+
+    @classmethod
+    def plain(cls, rows: csr_array, eta: float, blocks: Array | None = None) -> "Sample":
+        """Poisson counts, all of the same weight."""
+        n_columns = rows.shape[1]
+        blocks = np.zeros(n_columns, np.uint8) if blocks is None else blocks
+        return cls(rows, blocks, np.ones(n_columns), np.zeros(n_columns, bool), eta)
+
+    def of_rows(self, is_used: Array) -> "Sample":
+        batches = None if self.batches is None else self.batches[is_used]
+        return self._replace(rows=self.rows[is_used], batches=batches)
+
+
+class Seeds(NamedTuple):
+    """The first topics. Both tables are columns by those topics."""
+
+    profiles: Array  # where each begins, on any scale; all zeros if it stands for no theme
+    prior_counts: Array  # what stays added to its counts; the last seeds may be left out
+
+    @classmethod
+    def none(cls, n_columns: int) -> "Seeds":
+        return cls(np.zeros((n_columns, 0)), np.zeros((n_columns, 0)))
+
+    @property
+    def size(self) -> int:
+        return self.profiles.shape[1]
+
+
+class Topics(NamedTuple):
+    """What a start has found, in the sample's own counts."""
+
+    by_column: Array  # columns by topics, as if all batches' multipliers were 1
+    by_row: Array  # rows by topics
+    levels: Levels | None  # if the rows have batches
+    has_settled: bool
+
+
+class Start:
+    """One sample, in which any number of topics up to ``most_topics`` can be found."""
+
+    def __init__(
+        self, sample: Sample, most_topics: int, key: int, threads: int, guess: Guess | None = None
+    ) -> None:
+        self.sample, self.most_topics, self.key, self.guess = sample, most_topics, key, guess
+        counts = without_repeats(SparseMatrix(sample.rows, threads), sample.has_repeats)
+        counts = counts.scaled(columns=sample.column_weights)
+        self.row_weights = row_weights(counts.row_sums())
+        self.counts = counts.scaled(rows=self.row_weights)
+        self.levels = None
+        if sample.batches is not None:
+            self.levels = Levels.of_margins(self.counts, sample.batches, sample.n_batches)
+        self._directions: Directions | None = None
+
+    def found_directions(self) -> Guess | None:
+        """For a start on similar rows. Seeds alone need no directions, so there may be none."""
+        return self._directions.as_guess() if self._directions else self.guess
+
+    def _leading_directions(self) -> Directions:
+        if self._directions is None:
+            sample, rows = self.sample, self.sample.rows
+            if self.levels:
+                rows = self.levels.levelled_rows(rows)
+            columns = sample.blocks, sample.column_weights
+            search = self.most_topics, self.guess, self.key, self.counts.threads
+            self._directions = Directions(rows, *columns, *search)
+        return self._directions
+
+    def rough_topics(self, n_topics: int, seeds: Seeds | None = None) -> ExpectedCounts:
+        """Rotate, relax and recut. It may find fewer topics than are asked for."""
+        sample = self.sample
+        seeds = seeds or Seeds.none(len(sample.blocks))
+        matrix = self.levels.levelled(self.counts) if self.levels else self.counts
+        profiles = seeds.profiles * sample.column_weights[:, None]
+        if n_topics > seeds.size:
+            profiles = np.hstack([profiles, self._free_topics(matrix, n_topics, profiles)])
+        even_size = matrix.values.sum(dtype=float) / profiles.shape[1]
+        by_column = profiles * (even_size / profiles.sum(axis=0).clip(1e-30))
+        prior_counts = seeds.prior_counts * sample.column_weights[:, None]
+        expected = ExpectedCounts(matrix, sample.blocks, sample.eta, by_column, prior_counts)
+        expected.relax(_FOLD_IN_PASSES, holds_topics=True)
+        expected.relax(_EARLY_PASSES)
+        recut(expected, seeds.size, np.random.default_rng(self.key))
+        return expected
+
+    def _free_topics(self, matrix: SparseMatrix, n_topics: int, seeded: Array) -> Array:
+        """Columns by the rotation's topics, less the one that each seed takes the place of."""
+        has_theme = seeded.any(axis=0)
+        memberships = self._leading_directions().memberships(n_topics - int((~has_theme).sum()), matrix.threads)
+        memberships /= np.sqrt(matrix.row_sums().clip(1))[:, None]
+        rotated, corpus = matrix.transposed_times(memberships), matrix.column_sums()
+        with one_blas_thread():
+            likenesses = departures(seeded[:, has_theme], corpus) @ departures(rotated, corpus).T
+        return np.delete(rotated, linear_sum_assignment(likenesses, maximize=True)[1], axis=1)
+
+    def finished(self, expected: ExpectedCounts) -> Topics:
+        """Relax rough topics in turn with the weights that their fit implies.
+
+        A few common columns vary far more than Poisson counts do, and would take the topics from
+        the many that tell rows apart. So each column is divided by its variance over its mean.
+        """
+        levels, least_spreads = self.levels, self.sample.column_weights
+        totals, divisors = self.counts.column_sums(), np.ones(len(least_spreads), np.float32)
+        for done in range(_MOST_REWEIGHINGS):
+            new_divisors = (divisors * spreads(expected) / (_USUAL_SPREAD * least_spreads)).clip(1).astype(np.float32)
+            change = np.average(abs(np.log(new_divisors / divisors)), weights=totals)
+            if levels and done:
+                earlier, levels = levels, levels.refitted(*_undivided(expected, divisors))
+                change += levels.change_from(earlier)
+            if done and change < _SETTLED_WEIGHTS:
+                break
+            matrix = levels.levelled(self.counts) if levels else self.counts
+            expected.replace_matrix(
+                matrix.scaled(columns=1 / new_divisors), divisors / new_divisors
+            )
+            divisors, has_settled = new_divisors, expected.relax()
+        topics, by_row = _undivided(expected, divisors)
+        by_row /= self.row_weights[:, None]
+        by_column = topics * by_row.sum(axis=0) / least_spreads[:, None].astype(np.float32)
+        return Topics(by_column, by_row, levels, has_settled)
+
+
+def _undivided(expected: ExpectedCounts, divisors: Array) -> tuple[Array, Array]:
+    """The topics as distributions over all columns, and the rows' counts, without the divisors."""
+    by_column = expected.by_column * divisors[:, None]
+    sizes = by_column.sum(axis=0) + np.float32(1e-20)
+    return by_column / sizes, expected.by_row * (sizes / expected.by_column.sum(axis=0).clip(1e-20))
