@@ -129,7 +129,7 @@ def npmi(topics: np.ndarray, task: Task) -> float:
 
 
 def measure(method: str, folder: Path, n_topics: int, arguments: argparse.Namespace) -> pd.Series:
-    """Means over two fits, which leave out different tenths of the rows and have different seeds."""
+    """Means over two fits, with different seeds, that leave out different tenths of the rows."""
     matrix, classes = read_labelled(folder)
     tenths = np.random.default_rng(arguments.seed).permutation(len(classes)) % 10
     tasks = [
@@ -182,7 +182,9 @@ def run(arguments: argparse.Namespace) -> None:
     table = Table("Topics", "Method", "Corpus", *(title for title, _ in COLUMNS.values()))
 
     def add_line(scores: pd.Series, *titles: object) -> None:
-        cells = (format(scores[key], form) if key in scores else "" for key, (_, form) in COLUMNS.items())
+        cells = (
+            format(scores[key], form) if key in scores else "" for key, (_, form) in COLUMNS.items()
+        )
         table.add(*titles, *cells)
 
     for n_topics in arguments.topics:

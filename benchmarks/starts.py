@@ -1,4 +1,4 @@
-"""Planted corpora that are hard to start on: topics of very unequal sizes, and huge bursty counts."""
+"""Planted corpora that are hard to start on: topics of unequal sizes, and huge bursty counts."""
 
 import argparse
 import time

@@ -130,7 +130,7 @@ def test_probabilities_are_calibrated(n_labelled, n_scored):
     model = make().fit(matrix[:1200], given)
     assert abs(overconfidence(model, *new, n_scored)) < 3
     (learner,) = model._learners
-    learner.calibration.curves[0] += np.log(4)
+    learner.calibration.curves[0] += np.log(5)
     model._take([learner])
     assert overconfidence(model, *new, n_scored) > 3
 

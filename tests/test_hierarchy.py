@@ -102,11 +102,10 @@ def test_stability_tells_topics_from_noise(model, noise):
 
 
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])
-def test_a_resume_at_the_regrouping_changes_nothing(inference, tmp_path):
+def test_a_resume_at_the_last_edit_changes_nothing(inference, tmp_path):
     X, settings = CORPUS.matrix[:200], SHORT | {"inference": inference, "max_iter": 130}
     whole = DPFM(**settings).fit(X, callback=lambda _, line: line["iteration"] == 129)
-    phases, resuming = whole._fitted.phases, {"checkpoint": tmp_path / "run", "resume": True}
-    at = sum(own.length for own in phases[: [own.edits for own in phases].index("topics") + 1])
+    at, resuming = whole._fitted.phases[0].length, {"checkpoint": tmp_path / "run", "resume": True}
     for stop in (at - 1, at):
         with pytest.raises(KeyboardInterrupt):
             DPFM(**settings).fit(X, **resuming, callback=interrupt_at(stop))
@@ -135,7 +134,7 @@ def test_no_two_labels_are_the_same(noise, n_features):
 
 
 def test_the_topics_command_prints_a_screenful(noise, tmp_path, capsys):
-    model = DPFM((100, 40), max_iter=10, merge_duplicates=False).fit(noise)
+    model = DPFM((100, 40), max_iter=10, n_chains=2, merge_duplicates=False).fit(noise)
     model.save(path := str(tmp_path / "model"))
 
     def printed(*flags):

@@ -7,7 +7,6 @@ from scipy import sparse
 
 from dpfm import DPFM, Counts, load, read
 from dpfm._cli import main
-from dpfm._model import Block, Cells, Structure, Sum
 from dpfm._read.keywords import read_keywords
 from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at, planted
 

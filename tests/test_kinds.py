@@ -98,9 +98,8 @@ def test_topics_are_shown_kind_by_kind(corpus, fitted, tmp_path):
         first + "cw".replace(first, "")
     }
     assert {name[0] for own in fitted.top_features(20, group="<code>") for name, _ in own} == {"c"}
-    assert all(
-        "[<code>] c" in line and "[word] w" in line for line in fitted.to_text().split("\n") if line
-    )
+    *lines, _ = filter(None, fitted.to_text().splitlines())  # the last is about its one chain
+    assert all("[<code>] c" in line and "[word] w" in line for line in lines)
     features = json.loads(fitted.to_json())["layers"][0]["factors"][0]["features"]
     assert {(own["group"], own["name"][0]) for own in features} == {("word", "w"), ("<code>", "c")}
     fitted.report(tmp_path / "page.html", corpus.counts[:10])

@@ -98,20 +98,43 @@ def test_each_other_kind_of_model_opens_whole_and_goes_on(name):
 
 
 @pytest.mark.filterwarnings("ignore:The (data do not|keywords of)")
-@pytest.mark.parametrize("name", ["warm_up", "settling", "knowledge", "classifier"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *["v3/warm_up", "v3/settling", "v3/knowledge", "v3/classifier"],
+        *["v4/starting", "v4/starting_svi", "v4/starting_classifier"],
+    ],
+)
 def test_each_other_kind_of_checkpoint_resumes(name, tmp_path):
-    (path := tmp_path / "run.ckpt").write_bytes((FILES / "v3" / f"{name}.ckpt").read_bytes())
-    saved, kinds = load(path), KINDS if name == "knowledge" else None
+    (path := tmp_path / "run.ckpt").write_bytes((FILES / f"{name}.ckpt").read_bytes())
+    saved, kinds = load(path), KINDS if name == "v3/knowledge" else None
     counts = Counts(X, NAMES, labels=Y, feature_groups=kinds)
     resumed = load(path).fit(counts, checkpoint=path, resume=True)
-    assert resumed.n_iter_ >= (saved.max_iter or 805)
-    assert resumed.history_[: saved.n_iter_].equals(saved.history_)
+    assert resumed.n_iter_ >= (saved.max_iter or saved.n_iter_ + 1)
+    assert resumed.history_[: len(saved.history_)].equals(saved.history_)
     assert resumed.perplexity(counts) < 1.1 * saved.perplexity(counts)
 
 
+def test_a_finished_checkpoint_that_showed_a_later_chain_resumes_as_it_was(tmp_path):
+    (path := tmp_path / "run.ckpt").write_bytes((FILES / "v4/finished.ckpt").read_bytes())
+    saved = load(path)
+    resumed = load(path).fit(Counts(X, NAMES), checkpoint=path, resume=True)
+    assert_allclose(resumed.components_, saved.components_)
+
+
+def test_a_stream_that_was_still_starting_goes_on():
+    model = load(FILES / "v4/online.dpfm")
+    for _ in range(5):
+        model.partial_fit(X)
+    assert model.n_iter_ == 6
+    assert model.predictive_distribution(X[:1])[0, :3].sum() > 0.9
+
+
+@pytest.mark.parametrize(("version", "ending"), [(4, "dpfm"), (4, "pickle"), (5, "dpfm")])
 @pytest.mark.parametrize("name", ["edited", "batches", "known", "embeddings"])
-def test_each_kind_of_model_of_format_4_opens_whole(name):
-    model, expected = load(FILES / "v4" / f"{name}.dpfm"), np.load(FILES / "v4/expected.npz")
+def test_each_kind_of_model_since_format_4_opens_whole(version, ending, name):
+    folder = FILES / f"v{version}"
+    model, expected = opened(folder / f"{name}.{ending}"), np.load(folder / "expected.npz")
     assert_allclose(model.components_, expected[name], rtol=1e-6)
     if name == "edited":
         assert [*model.shares(np.ones((1, 9), int))] == ["all"]

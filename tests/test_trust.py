@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dpfm import DPFM
 from dpfm._cli import main
+from dpfm._fit.start import chains
 from dpfm._results.convergence import effective_size, r_hat
 from dpfm._results.prediction import Predictor
 from dpfm._results.stability import STABLE
@@ -72,9 +73,10 @@ def test_topics_of_noise_are_not_stable():
 
 
 @pytest.mark.slow
-def test_only_an_unsettled_fit_warns():
+def test_only_an_unsettled_fit_warns(monkeypatch):
     X = planted(n_rows=500).matrix
-    with pytest.warns(ConvergenceWarning, match="rose by"):
+    with pytest.warns(ConvergenceWarning, match="rose by"), monkeypatch.context() as patched:
+        patched.setattr(chains, "set_topics", lambda *_: None)  # so it begins with blank topics
         DPFM((24, 5), max_iter=20, burn_in=1).fit(X)
     with warnings.catch_warnings(action="error"):
         DPFM((24, 5), max_iter=500).fit(X)

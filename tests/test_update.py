@@ -76,7 +76,7 @@ def test_new_themes_become_topics_and_the_old_ones_stay(fitted, model, old, tmp_
 
 
 @pytest.mark.parametrize(
-    ("themes", "n_rows", "length"), [(OLD, 1, 40), (OLD, 1000, 40), ("a", 100, 40), (OLD, 5, 5000)]
+    ("themes", "n_rows", "length"), [(OLD, 1, 40), (OLD, 1000, 40), ("b", 100, 40), (OLD, 5, 5000)]
 )
 def test_more_of_the_same_adds_no_topic(model, themes, n_rows, length):
     assert model.update(texts(themes, n_rows, 1, length)).added_["topics"] == []

@@ -20,22 +20,11 @@ class RowClimb {
       expect(state, pass > 1 && pass < kPasses - 1 ? kMomentum : 0);
       if (state.has_repeats) scale.guess(state, 0, sum(counts_, state.layer.stride));
     }
-    if (state.has_repeats && state.inputs.total > kDeepEntry * state.inputs.size)
+    if (state.has_repeats && state.inputs.total > kDeepEntry * state.inputs.size) {
+      refine(state, gated, nullptr);  // or the error in the shares would pass for repeats
       find_tables(state, scale);
-    choose_units(width);
-    for (int round = 1; units_.size() > 1; ++round) {
-      weigh(state);
-      const bool is_last = step(state, gated) < 4.0 * units_.size() || round == kMostRounds;
-      if (is_last && scatter) perturb(stream);
-      // Until the end no count falls to 0, from where Newton's steps would only double it.
-      for (int index = 0; index < selection_.size; ++index) {
-        const int unit = units_[index];
-        counts_[unit] = std::max<float>(selection_.counts[index], is_last ? 0 : counts_[unit] / 16);
-        weights_[unit] = counts_[unit] + prior[unit];
-      }
-      if (is_last) break;
-      expect(state, 0);
     }
+    refine(state, gated, scatter ? &stream : nullptr);
     std::copy_n(&weights_[0], state.layer.stride, &state.weight[0]);
   }
 
@@ -115,6 +104,25 @@ class RowClimb {
       store(counts_ + at, now);
       store(weights_ + at,
             ahead * (ahead / (ahead + kDiscount)) + load(&state.layer.start_weight[at]));
+    }
+  }
+
+  // Newton's method. With a stream, it ends at a draw near the peak.
+  void refine(const LayerState& state, bool gated, Stream* scatter) {
+    const float* prior = state.layer.start_weight.data();
+    choose_units(state.layer.width);
+    for (int round = 1; units_.size() > 1; ++round) {
+      weigh(state);
+      const bool is_last = step(state, gated) < 4.0 * units_.size() || round == kMostRounds;
+      if (is_last && scatter) perturb(*scatter);
+      // Until the end no count falls to 0, from where Newton's steps would only double it.
+      for (int index = 0; index < selection_.size; ++index) {
+        const int unit = units_[index];
+        counts_[unit] = std::max<float>(selection_.counts[index], is_last ? 0 : counts_[unit] / 16);
+        weights_[unit] = counts_[unit] + prior[unit];
+      }
+      if (is_last) break;
+      expect(state, 0);
     }
   }
 

@@ -201,7 +201,7 @@ class Posterior:
                 pooled[~layers[-1].active] = 0
             pooled += loadings.prior
             scale_within(pooled, [] if level else [block.inputs for block in self.structure.kinds])
-            active = is_active(means)
+            active = is_active(means) & draw.alive[level]
             if self.n_supported and not level:  # a known topic stays alive even if no row has it
                 active[self.structure.n_fixed :] = draw.alive[0][self.structure.n_fixed :]
             layer = Layer(

@@ -1,6 +1,7 @@
 """Geweke tests with batches, under a weak prior so that the batches differ much."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,9 +9,9 @@ from scipy.sparse import csr_array
 
 from dpfm import _multipliers
 from dpfm._data.sources import RowBatch
-from dpfm._fit.start.states import blank_state
 from dpfm._fit.chain import Visit
 from dpfm._fit.gibbs_chain import local_chains
+from dpfm._fit.start.states import blank_state
 from dpfm._native import Rows, Scaling, Statistics, Sweep
 from tests.core import joint
 from tests.core.laws import Z_LIMIT
@@ -104,9 +105,11 @@ def chain_drift(structure, n_chains=160, n_rows=3):
         [chain] = local_chains(structure, [first], [len(changes)], batch)
         chain.rows.restore(joint.to_native(structure, state, data))
         chain.loadings, chain.scaling = joint.as_tables(loadings), Scaling(beta, beta @ loadings[0])
-        for visit in (Visit(1, set_loadings=lambda *_: None), Visit(2)):
-            chain.visit(visit, 1)
-            chain.update(visit.iteration, 1)
+        with patch.object(chain, "draw_loadings"):  # the sweep is under those from the joint law
+            chain.visit(Visit(1), 1)
+        chain.update(1, 1)
+        chain.visit(Visit(2), 1)
+        chain.update(2, 1)
         chain.draw_loadings(2, 1)
         loadings = [t[:, :k] for t, k in zip(chain.loadings, structure.widths, strict=True)]
         state = joint.from_native(structure, chain.rows.state(), data)

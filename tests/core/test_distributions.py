@@ -75,7 +75,9 @@ def test_tables(customers, r):
     assert_follows(draws, lambda at: cumulative[at], np.arange(len(cumulative)))
 
 
-@pytest.mark.parametrize(("customers", "r"), [(10**5, 300), (10**7, 5000), (10**9, 2e8), (10**9, 1e12)])
+@pytest.mark.parametrize(
+    ("customers", "r"), [(10**5, 300), (10**7, 5000), (10**9, 2e8), (10**9, 1e12)]
+)
 def test_many_tables_are_normal(customers, r):
     mean = r * (special.digamma(r + customers) - special.digamma(r))
     squares = r**2 * (special.polygamma(1, r) - special.polygamma(1, r + customers))

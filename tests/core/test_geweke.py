@@ -5,6 +5,7 @@ zero, and their standard error needs no estimate of autocorrelation.
 """
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from scipy.sparse import csr_array
 from dpfm import _core
 from dpfm._data.sources import RowBatch
 from dpfm._fit import gibbs_chain as gibbs
-from dpfm._fit.start.states import blank_state
 from dpfm._fit.chain import Visit
+from dpfm._fit.start.states import blank_state
 from dpfm._model import Cells, Structure, Sum
 from dpfm._native import Rows, Statistics, Sweep
 from tests.core import joint
@@ -112,7 +113,8 @@ def chain_changes(structure, n_chains=300, n_rows=4, n_sweeps=2, **cuts):
         [chain] = gibbs.local_chains(structure, [state], [len(changes)], batch)
         chain.rows.restore(flat)
         chain.loadings = joint.as_tables(loadings)
-        chain.visit(Visit(number, set_loadings=lambda *_: None), 1)
+        with patch.object(chain, "draw_loadings"):  # the sweep is under those from the joint law
+            chain.visit(Visit(number), 1)
         chain.update(number, 1)
         chain.draw_loadings(number, 1)  # as the next visit would
         parameters = chain.state.parameters

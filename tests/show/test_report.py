@@ -113,10 +113,12 @@ def test_searching_by_keyboard(visit, named):
     arrives(page, "result")
 
 
-def test_one_layer_and_a_fit_too_short_to_judge(visit, X):
+def test_one_layer_and_a_fit_too_short_to_judge(visit):
+    X = np.random.default_rng(0).poisson(0.3, (200, 150))
     model = DPFM(100, max_iter=2, merge_duplicates=False).fit(X)
     page = visit(model)
     arrives(page, "topics")
+    assert "cannot tell which topics are stable" in page.inner_text("main")
     page.click("text=Show more")
     assert page.locator(".entry").count() == model.layers_[0].active.sum() > 60
     page.click("#tabs >> text=Fit")

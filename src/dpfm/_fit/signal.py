@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._fit.start.rotation import Guess
-from dpfm._utils.tasks import side_by_side
 from dpfm._native import SparseMatrix
 from dpfm._utils.blas import one_blas_thread, orthonormal
 from dpfm._utils.native import Array
+from dpfm._utils.tasks import side_by_side
 
 FEWEST_ROWS = 25  # a mean over n rows cannot be much more than sqrt(n) standard errors
 _MOST_COLUMNS = 8000
@@ -23,6 +22,13 @@ _FOLDS, _ROUNDS = 4, 5
 _MOST_DEALS, _REPEATED_ENTRIES = 4, 100_000  # non-zeros, in all deals together
 _REGULARISER = 0.3  # of a mean column's counting noise; without it, a rare column outweighs a topic
 _EACH, _TOGETHER = 3, 4  # standard errors that a direction needs, and that all need together
+
+
+class Guess(NamedTuple):
+    """Directions that were found in other rows, or by another measure. They save some rounds."""
+
+    columns: Array  # those that have a part in them
+    vectors: Array  # those columns by directions, to be multiplied by counts
 
 
 class Signal(NamedTuple):
@@ -37,9 +43,10 @@ def find_signal(
     threads: int,
     texts: Array | None = None,
 ) -> Signal:
-    """The number of topics, which is good up to ``most``. ``blocks`` has each column's number of its kind.
+    """The number of topics, which is good up to ``most``.
 
-    The passages of one of ``texts`` are one piece of evidence, unless the texts are too few.
+    ``blocks`` has each column's number of its kind. The passages of one of ``texts`` are one piece
+    of evidence, unless the texts are too few.
     """
     n_rows = np.bincount(rows.indices, minlength=rows.shape[1])
     columns = np.sort(np.argsort(-n_rows, kind="stable")[: min(_MOST_COLUMNS, (n_rows > 1).sum())])
@@ -60,14 +67,14 @@ def find_signal(
             folds, scores = rng.permutation(n_units)[units] % _FOLDS, np.zeros((len(units), size))
             are_held_out = [folds == fold for fold in range(_FOLDS)]
             tested = side_by_side(partial(pairs.test, size), are_held_out, threads)
-            for is_held_out, (directions, of_fold) in zip(are_held_out, tested, strict=True):
+            for is_held_out, (_, of_fold) in zip(are_held_out, tested, strict=True):
                 scores[is_held_out] = of_fold
             scores = members @ scores
             found.append(scores.mean(axis=0) / (scores.std(axis=0) + 1e-12) * np.sqrt(n_units))
             z = np.mean(found, axis=0)
             if _count(z, _EACH - 1) == _count(z, _EACH + 1):
                 break
-    return Signal(1 + _count(z, _EACH), Guess(columns, directions))
+    return Signal(1 + _count(z, _EACH), Guess(columns, tested[0][0]))
 
 
 def _count(z: Array, mark: float) -> int:
@@ -119,9 +126,9 @@ class _Pairs:
             vectors = orthonormal(images)
             centred = self._centred(vectors)
             images = rows.transposed_times(rows.times(centred))
-            images += change * centred
+            images += (change + implied / self.scales**2) * centred
             images -= self.frequencies @ (self.members.T @ images)
-            images = images * self.scales + implied * vectors
+            images *= self.scales
             values, turn = np.linalg.eigh(vectors.T @ images)
             vectors = vectors @ turn
             implied = vectors**2 @ values.clip(0)[:, None]

@@ -9,7 +9,7 @@ from dpfm._utils.native import Array
 
 FEWEST_ITERATIONS = 8
 
-# Differences in log likelihood per token that would matter to a user: over time, and between chains.
+# Differences in log likelihood per token that would matter: over time, and between chains.
 _PLAIN_DRIFT, _PLAIN_GAP = 0.1, 0.2
 
 

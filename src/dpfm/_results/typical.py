@@ -57,7 +57,7 @@ def top_rows(
     shares = predictor.describe(whole, layer)
     rows = np.flatnonzero((lengths > 0) & ~pd.Index(row_hashes(matrix)).duplicated())
     # A short row is weak evidence, and a very long one is little better than a long one.
-    trust = lengths[rows] / (lengths[rows] + np.median(lengths[rows]))
+    trust = np.sqrt(lengths[rows] / (lengths[rows] + np.median(lengths[rows])))
     best = {number: rows[top(shares[rows, number] * trust, n)] for number in numbers}
     shown = set[int]().union(*best.values()) if texts is not None else ()
     found = find_words(posterior.columns, {row: as_text(texts[row]) for row in shown})

@@ -107,12 +107,19 @@ class Unmixing:
             )
         between = (moves - np.mean(moves, axis=0)) / np.sqrt(max(1, len(draws) - 1))
         sizes = np.mean([draw.sizes()[:, self._numbers] for draw in draws], axis=0)
-        spread = sum(
-            (self._topics[:, at] @ matrix[at] ** 2 - (self._topics[:, at] @ matrix[at]) ** 2)
+        # Within a draw, the two terms' covariance is left out. It is small, and dear to compute.
+        within = self._variances(left_over.T, sizes).T @ (self._inverse @ self._ascent) ** 2
+        within += shares**2 @ self._variances(matrix, sizes)
+        return np.concatenate([between, np.sqrt(within)[None]])
+
+    def _variances(self, values: Array, sizes: Array) -> Array:
+        """Of ``Psi @ values``, if each kind of each topic is a Dirichlet with one of ``sizes``."""
+        variances = sum(
+            (self._topics[:, at] @ values[at] ** 2 - (self._topics[:, at] @ values[at]) ** 2)
             / (size[:, None] + 1)
             for at, size in zip(self._kinds, sizes, strict=True)
         )
-        return np.concatenate([between, np.sqrt(shares**2 @ np.abs(spread))[None]])
+        return np.abs(variances)
 
     def leaks(self, heaviest: Array, totals: Array) -> Array:
         """The most that a classifier's labels can add to weighted sums of rows' shares.

@@ -8,30 +8,28 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 
 from dpfm._data.sources import RowBatch
 from dpfm._fit.chain import Visit
-from dpfm._fit.copies import copies, joining
 from dpfm._fit.gibbs_chain import LocalChain
+from dpfm._fit.signal import Guess
 from dpfm._fit.start.expected_counts import ExpectedCounts
 from dpfm._fit.start.inputs import class_profiles, named_seeds, sample_of
 from dpfm._fit.start.meta_topics import count_groups, find_groups
-from dpfm._fit.start.rotation import Guess
-from dpfm._utils.tasks import side_by_side
+from dpfm._fit.start.resizing import with_outsize_counts, without_surplus
 from dpfm._fit.start.states import blank_state, for_rows, set_topics
 from dpfm._fit.start.topics import Seeds, Start, Topics
 from dpfm._model import Structure
 from dpfm._native import Rows
 from dpfm._state import State
 from dpfm._utils.native import Array, stream_key
+from dpfm._utils.tasks import side_by_side
 
 _FEWEST_TEXTS = 10  # from which a half takes whole texts, and not single passages
 _SWEPT_ROWS = 1000  # that give the parameters their first values
 _FIRST_BACKGROUND = 0.3  # of a factor's use; from none, a background would grow slowly
 _LEAST_LINK = 0.03  # of a factor's use; with all links open, meta-topics drift into twins
-_IDLE = 0.1  # of an even share of the counts
 
 
 class ChainStarter:
@@ -120,7 +118,8 @@ class ChainStarter:
         n_topics = min(room, (self.n_topics or room) + n_without_theme)
         topics = _finished(start, start.rough_topics(n_topics, seeds))
         if self.n_topics:
-            topics = _without_surplus(topics, structure, seeds.size)
+            topics = without_surplus(topics, structure, seeds.size)
+            topics = with_outsize_counts(topics, self.sample, room)
         n_others = topics.by_row.shape[1] - len(named_places)
         return np.append(named_places, named.size + np.arange(n_others)), topics
 
@@ -151,7 +150,7 @@ class ChainStarter:
             places, n_using_rows = np.arange(size), counts[:, :size].sum(axis=0)
 
     def _with_parameters(self, number: int, state: State, threads: int) -> State:
-        """The state with the sums and parameters that a sweep of some rows without gates gives it."""
+        """The state with the sums and parameters that an ungated sweep of some rows gives it."""
         structure = self.structure.with_kernel_for(int(state.alive[0].sum()))
         matrix, numbers = (part[:_SWEPT_ROWS] for part in self.rows)
         seed = stream_key(self.seed, "parameters", number)
@@ -168,21 +167,3 @@ def _finished(start: Start, rough: ExpectedCounts) -> Topics:
         message = "The fit has not settled: its start was still climbing. Try fewer topics."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return topics
-
-
-def _without_surplus(topics: Topics, structure: Structure, n_seeded: int) -> Topics:
-    """Join the copies, and leave out the free topics that have little but their prior."""
-    by_column, by_row, eta = topics.by_column, topics.by_row, structure.eta[0]
-    kinds = [block.inputs for block in structure.kinds]
-    while True:
-        pairs = copies(by_column, by_row.clip(max=1).sum(axis=0), eta, kinds)
-        targets = joining(((a, b) for a, b in pairs if b >= n_seeded), by_row.shape[1])
-        is_kept = targets == np.arange(len(targets))
-        if is_kept.all():
-            break
-        moves = csr_array(np.eye(len(targets), dtype=np.float32)[targets][:, is_kept])
-        by_column, by_row = by_column @ moves, by_row @ moves
-    sizes = by_column.sum(axis=0)
-    is_kept = sizes >= min(eta * structure.n_features, _IDLE * sizes.sum() / structure.widths[0])
-    is_kept[:n_seeded] = True
-    return topics._replace(by_column=by_column[:, is_kept], by_row=by_row[:, is_kept])

@@ -17,13 +17,13 @@ MOST_PASSES = 1000
 ROW_PRIOR = 0.1
 
 _MOMENTUM = 0.9
-_WINDOW = 4  # passes over which the gain is judged
+_WINDOW = 4  # passes over which the gain is judged; in a long climb, the last third of them
 _LEAST_GAIN = 0.003  # in those, of the log likelihood, for each number that is fitted
 # A long row's count of each topic is lowered by a discount. Where topics
 # overlap, many sets of them fit about as well, and this prefers the one in which rows have few
 # topics each, as the model's prior does.
 _LONG_ROW = 10  # counts for each topic, beyond which the discount grows by 1 for each further 10
-_MOST_DISCOUNT = 2
+_MOST_DISCOUNT = 1
 
 
 class _Side:
@@ -47,8 +47,8 @@ class ExpectedCounts:
     """How much of each row and of each column of a matrix each topic is expected to hold.
 
     ``blocks`` has each column's number of its block, within which a topic's weights sum to 1. Every
-    column has the prior count ``eta``. ``prior_counts`` has more for the first topics, as a table of
-    columns by those topics. Nothing here calls BLAS, so workers get the same bits as a client.
+    column has the prior count ``eta``. ``prior_counts`` has more for the first topics, as a table
+    of columns by those topics. Nothing here calls BLAS, so workers get the same bits as a client.
     """
 
     def __init__(
@@ -126,8 +126,9 @@ class ExpectedCounts:
                 columns.counts[:, :n_first] += self.prior_counts
                 columns.push(momentum)
             scores.append(self._divide(rows, columns))
-            if len(scores) > _WINDOW + 1:
-                has_settled = max(scores[-_WINDOW:]) - max(scores[1:-_WINDOW]) < least_gain
+            window = max(_WINDOW, len(scores) // 3)
+            if len(scores) > window + 1:
+                has_settled = max(scores[-window:]) - max(scores[1:-window]) < least_gain
         self.by_row = rows.counts[:, :width]
         if not holds_topics:
             self.by_column = columns.counts[:, :width]

@@ -19,7 +19,7 @@ _ROW_DAMPING, _COLUMN_DAMPING = 5, 0.3  # counts, so that no small row or rare c
 
 
 def departures(counts: Array, corpus: Array) -> Array:
-    """Topics by columns: unit vectors whose products are the topics' likenesses, whatever their size.
+    """Topics by columns: unit vectors whose products are likenesses, whatever the topics' sizes.
 
     ``counts`` is columns by topics, and ``corpus`` has each column's count.
     """
@@ -29,33 +29,45 @@ def departures(counts: Array, corpus: Array) -> Array:
 
 
 class _Likenesses:
-    """For each pair of topics (kept, given up), how much reason there is to join them."""
+    """For each pair of topics (kept, given up), how much reason there is to join them.
+
+    Two topics are only as alike as in the block of columns where they differ most.
+    """
 
     def __init__(self, expected: ExpectedCounts, n_seeded: int) -> None:
         self.expected, self.corpus = expected, expected.by_column.sum(axis=1)
-        self.vectors = departures(expected.with_prior_counts(), self.corpus)
+        used_blocks = np.unique(expected.blocks[self.corpus > 0])
+        self.blocks = [expected.blocks == block for block in used_blocks]
+        self.vectors = self._departures(expected.with_prior_counts())
         with one_blas_thread():
-            self.table = self.vectors @ self.vectors.T
+            self.likenesses = np.min([vectors @ vectors.T for vectors in self.vectors], axis=0)
         sizes = expected.by_column.sum(axis=0)
-        self.table[:, sizes < _EMPTY * np.median(sizes)] += 2  # an empty topic goes first
+        self.bonuses = np.zeros_like(self.likenesses)
+        self.bonuses[:, sizes < _EMPTY * np.median(sizes)] = 2  # an empty topic goes first
         # A later topic joins an earlier one, and a seeded topic is never given up.
-        self.table[np.tril_indices(len(sizes))] = -np.inf
-        self.table[:, :n_seeded] = -np.inf
+        self.bonuses[np.tril_indices(len(sizes))] = -np.inf
+        self.bonuses[:, :n_seeded] = -np.inf
 
-    def join_best(self) -> tuple[int, int]:
-        """Join the pair that has most reason, and return it."""
-        kept, given_up = divmod(int(self.table.argmax()), len(self.table))
-        expected, earlier = self.expected, self.vectors[kept].copy()
+    def _departures(self, counts: Array) -> list[Array]:
+        return [departures(counts[block], self.corpus[block]) for block in self.blocks]
+
+    def table(self) -> Array:
+        return self.likenesses + self.bonuses
+
+    def join_best(self) -> int:
+        """Join the pair that has most reason, and return the topic that is given up."""
+        expected = self.expected
+        kept, given_up = divmod(int(self.table().argmax()), expected.n_topics)
         expected.join(kept, given_up)
         counts = expected.by_column[:, [kept]]
         if kept < expected.prior_counts.shape[1]:
             counts = counts + expected.prior_counts[:, [kept]]
-        self.vectors[kept] = departures(counts, self.corpus)[0]
-        change = np.einsum("km,m->k", self.vectors, self.vectors[kept] - earlier)
-        self.table[kept] += change
-        self.table[:, kept] += change
-        self.table[given_up] = self.table[:, given_up] = -np.inf
-        return kept, given_up
+        for vectors, new in zip(self.vectors, self._departures(counts), strict=True):
+            vectors[kept] = new[0]
+        by_block = [np.einsum("km,m->k", vectors, vectors[kept]) for vectors in self.vectors]
+        self.likenesses[kept] = self.likenesses[:, kept] = np.min(by_block, axis=0)
+        self.bonuses[given_up] = self.bonuses[:, given_up] = -np.inf
+        return given_up
 
 
 def join_to(
@@ -68,9 +80,9 @@ def join_to(
     likenesses, is_kept = _Likenesses(expected, n_seeded), np.ones(expected.n_topics, bool)
     parents = np.zeros(0, int) if parents is None else parents
     halves = np.arange(expected.n_topics - len(parents), expected.n_topics)
-    likenesses.table[parents, halves] += _MARGIN
+    likenesses.bonuses[parents, halves] += _MARGIN
     while is_kept.sum() > n_topics:
-        is_kept[likenesses.join_best()[1]] = False
+        is_kept[likenesses.join_best()] = False
     expected.keep(is_kept)
     return int(is_kept[halves].sum())
 
@@ -119,7 +131,7 @@ def recut(expected: ExpectedCounts, n_seeded: int, rng: np.random.Generator) -> 
     """While some topics are alike, cut as many others, relax, and join the most alike."""
     n_topics = expected.n_topics
     for done in range(_MOST_ROUNDS):
-        n_alike = int((_Likenesses(expected, n_seeded).table.max(axis=0) > _ALIKE).sum())
+        n_alike = int((_Likenesses(expected, n_seeded).table().max(axis=0) > _ALIKE).sum())
         if not n_alike:
             return
         if done:

@@ -5,11 +5,11 @@ that each row lies along few of them, and each then points at one group of rows.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from dpfm._fit.signal import Guess
 from dpfm._fit.start.weights import damped
 from dpfm._native import SparseMatrix
 from dpfm._utils.blas import one_blas_thread, orthonormal
@@ -24,8 +24,10 @@ _LEAST_TURN_GAIN = 1e-4  # of varimax's criterion, relative
 _ROWS_PER_TASK = 1024
 
 
-def _scaled(rows: csr_array, blocks: Array, weights: Array, threads: int) -> tuple[SparseMatrix, Array]:
-    """The damped counts on a scale where rare columns and short rows count too, and the columns' scales."""
+def _scaled(
+    rows: csr_array, blocks: Array, weights: Array, threads: int
+) -> tuple[SparseMatrix, Array]:
+    """The damped counts, scaled so that rare columns and short rows count; and columns' scales."""
     matrix = SparseMatrix(rows, threads)
     matrix = matrix.with_values(damped(matrix.values))
     totals = matrix.column_sums()
@@ -69,13 +71,6 @@ class _Cooccurrences:
         values, turn = np.linalg.eigh(vectors.T @ images)
         values[np.linalg.norm(vectors @ turn, axis=0) < 0.5] = -np.inf  # those that span nothing
         return vectors @ turn[:, np.argsort(-values, kind="stable")]
-
-
-class Guess(NamedTuple):
-    """Directions that were found in other rows, or by another measure. They save some rounds."""
-
-    columns: Array  # those that have a part in them
-    vectors: Array  # those columns by directions, to be multiplied by counts
 
 
 class Directions:

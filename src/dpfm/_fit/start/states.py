@@ -56,7 +56,8 @@ def set_topics(state: State, places: Array, topics: Topics) -> None:
     counts[:, places] = topics.by_column
     if levels is None:
         return
-    # _multipliers.py has the formulas: n_kb, n_kb / Z_kb, and n_mk = psi_mk sum_b beta_mb n_kb / Z_kb.
+    # _multipliers.py has the formulas. The tables are n_kb, n_kb / Z_kb, and
+    # n_mk = psi_mk sum_b beta_mb n_kb / Z_kb.
     psi = as_shares(topics.by_column.T).T
     exposures = (levels.members @ topics.by_row).T
     counts[:, places] = psi * product(levels.multipliers.T, exposures.T)

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
+from dpfm._fit.signal import Guess
 from dpfm._fit.start.expected_counts import ExpectedCounts
 from dpfm._fit.start.recutting import departures, recut
-from dpfm._fit.start.rotation import Directions, Guess
+from dpfm._fit.start.rotation import Directions
 from dpfm._fit.start.weights import Levels, row_weights, spreads, without_repeats
 from dpfm._native import SparseMatrix
 from dpfm._utils.blas import one_blas_thread
@@ -117,7 +118,9 @@ class Start:
     def _free_topics(self, matrix: SparseMatrix, n_topics: int, seeded: Array) -> Array:
         """Columns by the rotation's topics, less the one that each seed takes the place of."""
         has_theme = seeded.any(axis=0)
-        memberships = self._leading_directions().memberships(n_topics - int((~has_theme).sum()), matrix.threads)
+        memberships = self._leading_directions().memberships(
+            n_topics - int((~has_theme).sum()), matrix.threads
+        )
         memberships /= np.sqrt(matrix.row_sums().clip(1))[:, None]
         rotated, corpus = matrix.transposed_times(memberships), matrix.column_sums()
         with one_blas_thread():
@@ -133,7 +136,11 @@ class Start:
         levels, least_spreads = self.levels, self.sample.column_weights
         totals, divisors = self.counts.column_sums(), np.ones(len(least_spreads), np.float32)
         for done in range(_MOST_REWEIGHINGS):
-            new_divisors = (divisors * spreads(expected) / (_USUAL_SPREAD * least_spreads)).clip(1).astype(np.float32)
+            new_divisors = (
+                (divisors * spreads(expected) / (_USUAL_SPREAD * least_spreads))
+                .clip(1)
+                .astype(np.float32)
+            )
             change = np.average(abs(np.log(new_divisors / divisors)), weights=totals)
             if levels and done:
                 earlier, levels = levels, levels.refitted(*_undivided(expected, divisors))

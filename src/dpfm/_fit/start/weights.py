@@ -62,7 +62,7 @@ def damped(values: Array, limits: Array | float = 1) -> Array:
 def without_repeats(counts: SparseMatrix, has_repeats: Array) -> SparseMatrix:
     """Roughly the negative binomial's tables, in the columns that ``has_repeats`` marks.
 
-    A count that is far above what its row's length and its column's frequency give is mostly repeats.
+    A count far above what its row's length and its column's frequency give is mostly repeats.
     """
     if not has_repeats.any():
         return counts
@@ -80,7 +80,8 @@ def row_weights(lengths: Array) -> Array:
 def spreads(expected: ExpectedCounts) -> Array:
     """Each column's variance about the fit, over its mean. Poisson counts have about 1.
 
-    With the means mu = theta psi', sum_n (x - mu)^2 = sum x^2 - 2 psi x' theta + psi theta' theta psi.
+    With the means mu = theta psi',
+    sum_n (x - mu)^2 = sum x^2 - 2 psi x' theta + psi theta' theta psi.
     """
     matrix, psi = expected.matrix, expected.topics()
     theta = expected.by_row.clip(0)

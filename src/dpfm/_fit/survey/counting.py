@@ -10,8 +10,7 @@ from scipy.sparse import csr_array
 from dpfm._counts import split_tokens
 from dpfm._data.batches import levelled
 from dpfm._data.sources import first_rows
-from dpfm._fit.signal import FEWEST_ROWS, Signal, find_signal
-from dpfm._fit.start.rotation import Guess
+from dpfm._fit.signal import FEWEST_ROWS, Guess, Signal, find_signal
 from dpfm._fit.start.expected_counts import ExpectedCounts
 from dpfm._fit.start.inputs import named_seeds
 from dpfm._fit.start.recutting import join_to
