@@ -31,7 +31,7 @@ OTHERS = {
     "eta": (0.2, {}),
     "b": (0.5, {}),
     "kernel": ("blocked", {}),
-    "merge_duplicates": (False, {"layers": (40, 3)}),
+    "merge_duplicates": (False, {"layers": (128, 3)}),
     "random_state": (1, {}),
     "keywords": ({"first": WORDS}, {}),
     "keyword_weight": (5, {"keywords": {"first": WORDS}}),

@@ -95,7 +95,7 @@ def stream_to_format_4(chains: list[Tree], posterior: Tree, settings: Tree) -> T
 
 
 def _phase_of_format_5(old: Tree, merged_layers: list[int]) -> Tree:
-    phase = {name: old[name] for name in ("length", "longest", "n_draws") if name in old}
+    phase: Tree = {name: old[name] for name in ("length", "longest", "n_draws") if name in old}
     if old.get("edits"):
         phase |= {"edit_every": old["every"], "merged_layers": merged_layers}
     return phase | {"kind": "sample" if old["kind"] == "sample" else "settle"}

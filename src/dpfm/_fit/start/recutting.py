@@ -59,7 +59,7 @@ class _Likenesses:
         expected = self.expected
         kept, given_up = divmod(int(self.table().argmax()), expected.n_topics)
         expected.join(kept, given_up)
-        counts = expected.by_column[:, [kept]]
+        counts: Array = expected.by_column[:, [kept]]
         if kept < expected.prior_counts.shape[1]:
             counts = counts + expected.prior_counts[:, [kept]]
         for vectors, new in zip(self.vectors, self._departures(counts), strict=True):

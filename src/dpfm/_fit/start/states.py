@@ -62,7 +62,8 @@ def set_topics(state: State, places: Array, topics: Topics) -> None:
     exposures = (levels.members @ topics.by_row).T
     counts[:, places] = psi * product(levels.multipliers.T, exposures.T)
     by_topic = exposures * product(levels.multipliers, psi).T
-    state.batches = BatchCounts.blank(*counts.shape, len(levels.multipliers))
+    n_columns, width = counts.shape
+    state.batches = BatchCounts.blank(n_columns, width, len(levels.multipliers))
     state.batches.by_column[:] = levels.totals.T
     state.batches.by_topic[places], state.batches.exposures[places] = by_topic, exposures
     state.batches.multipliers[:] = levels.multipliers.T

@@ -93,9 +93,15 @@ class Start:
             sample, rows = self.sample, self.sample.rows
             if self.levels:
                 rows = self.levels.levelled_rows(rows)
-            columns = sample.blocks, sample.column_weights
-            search = self.most_topics, self.guess, self.key, self.counts.threads
-            self._directions = Directions(rows, *columns, *search)
+            self._directions = Directions(
+                rows,
+                sample.blocks,
+                sample.column_weights,
+                self.most_topics,
+                self.guess,
+                self.key,
+                self.counts.threads,
+            )
         return self._directions
 
     def rough_topics(self, n_topics: int, seeds: Seeds | None = None) -> ExpectedCounts:
