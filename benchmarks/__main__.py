@@ -7,6 +7,7 @@ COMMANDS = [
     "perplexity",
     "sweep",
     "scaling",
+    "release",
     "svi",
     "stream",
     "classify",

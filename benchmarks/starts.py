@@ -8,7 +8,7 @@ import numpy as np
 import dpfm
 from benchmarks.reporting import Table
 
-N_TOPICS, N_COLUMNS, N_ROWS, LENGTH = 40, 2000, 3000, 60
+N_TOPICS, N_COLUMNS, N_ROWS, LENGTH = 40, 2000, 5000, 60
 FOUND = 0.9  # a Bhattacharyya coefficient with a fitted topic
 
 
@@ -28,7 +28,7 @@ def zipf_corpus(exponent: float, mixing: float, seed: int) -> tuple[np.ndarray, 
 
 def unequal_sizes(arguments: argparse.Namespace) -> None:
     table = Table("Zipf's exponent", "Mixing", "Layers", "Found, of 40, by seed", "Topics kept")
-    for exponent, mixing in (1, 0.1), (1, 4), (1.5, 0.1), (1.5, 4):
+    for exponent, mixing in (1, 0.1), (1, 1), (1.3, 0.1), (1.3, 1):
         for layers in N_TOPICS, (128, 64):
             found, kept = [], []
             for seed in arguments.seeds:

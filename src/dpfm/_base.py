@@ -141,8 +141,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             Fit on this Dask cluster. ``X`` may then be a folder of shards, also for Gibbs. A Dask
             array uses the current client.
         start : DPFM or DPFMClassifier, optional
-            Begin from this fitted model, which has the same layers and columns. Its topics keep
-            their numbers and names, and go on changing to suit ``X``.
+            Begin from this fitted model, which has the same layers, columns, keywords and known
+            topics. Its topics keep their numbers and names, and go on changing to suit ``X``.
 
         Returns
         -------

@@ -38,9 +38,9 @@ class DPFM(BaseDPFM):
     burn_in : int, default=None
         Iterations before the first stored draw. None is two fifths of a given ``max_iter``.
     n_chains : int, default=None
-        Independent chains. Predictions pool them; components and shares come from the one that
-        agrees best with the others. None is three short chains if Gibbs sampling chooses its own
-        length, and else one.
+        Predictions pool the chains, and components and shares come from the first. The others
+        start from half of the rows, which shows the topics' `stability`. None is three short
+        chains if Gibbs sampling chooses its own length, and else one.
     n_draws : int, default=30
         Posterior draws to store, at most one from each iteration after the burn-in. Every
         prediction is averaged over them. With a given ``n_chains``, each chain stores this many.
@@ -54,7 +54,7 @@ class DPFM(BaseDPFM):
     kernel : {"auto", "collapsed", "blocked"}, default="auto"
         How counts are given to factors. Both sample the same posterior; "auto" chooses row by row.
     merge_duplicates : bool, default=True
-        Whether burn-in merges copies, keeps only as many topics as the rows show, and
+        Whether a fit merges copies, keeps only as many topics as the rows show, and
         groups the topics under as many meta-topics as their use shows.
     batch_size : int, default=128
         Rows in one of SVI's minibatches.
