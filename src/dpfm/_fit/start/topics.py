@@ -16,7 +16,7 @@ from dpfm._utils.blas import one_blas_thread
 from dpfm._utils.native import Array
 
 _FOLD_IN_PASSES, _EARLY_PASSES = 3, 12
-_USUAL_SPREAD = 2  # a variance over a mean, up to which a column keeps its whole weight
+_USUAL_SPREAD = 1.5  # a variance over a mean, up to which a column keeps its whole weight
 _MOST_REWEIGHINGS = 12
 _SETTLED_WEIGHTS = 0.03  # a token's mean change of its log weight
 
