@@ -35,6 +35,11 @@ class RowBatch(NamedTuple):
     matrix: csr_array
     numbers: Array  # of its rows in the corpus
 
+    def head(self, n_rows: int) -> "RowBatch":
+        if n_rows >= len(self.numbers):
+            return self
+        return RowBatch(self.matrix[:n_rows], self.numbers[:n_rows])
+
 
 @dataclass(frozen=True)
 class SideData:

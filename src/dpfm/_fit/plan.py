@@ -9,7 +9,7 @@ from dpfm._settings import Settings
 
 _SHORTEST_ROLLING = 1000  # iterations over which a fit that may stop early spaces its draws
 _USUAL_CHAINS = 3
-_SETTLING, _SAMPLING = 6, 15  # sweeps of each of those chains
+_SETTLING, _SAMPLING = 5, 15  # sweeps of each of those chains
 _LEAST_STORED = 0.8  # of the draws, on a large corpus, where each costs a dear sweep
 _STREAM_BURN_IN, _STREAM_THINNING = 300, 20
 _EDITED_PART, _LONGEST_EDITED = 0.9, 600  # of a given burn-in; the rest has exact steps only

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from dpfm._data.sources import RowBatch
+from dpfm._data.sources import RowBatch, first_rows
 from dpfm._fit.chain import Visit
 from dpfm._fit.gibbs_chain import LocalChain
 from dpfm._fit.signal import Guess
@@ -27,7 +27,7 @@ from dpfm._utils.native import Array, stream_key
 from dpfm._utils.tasks import side_by_side
 
 _FEWEST_TEXTS = 10  # from which a half takes whole texts, and not single passages
-_SWEPT_ROWS = 1000  # that give the parameters their first values
+_SWEPT_ROWS, _SWEPT_ENTRIES = 1000, 150_000  # at most, that give the parameters their first values
 _FIRST_BACKGROUND = 0.3  # of a factor's use; from none, a background would grow slowly
 _LEAST_LINK = 0.03  # of a factor's use; with all links open, meta-topics drift into twins
 
@@ -152,11 +152,12 @@ class ChainStarter:
     def _with_parameters(self, number: int, state: State, threads: int) -> State:
         """The state with the sums and parameters that an ungated sweep of some rows gives it."""
         structure = self.structure.with_kernel_for(int(state.alive[0].sum()))
-        matrix, numbers = (part[:_SWEPT_ROWS] for part in self.rows)
+        n_rows = first_rows(self.rows.matrix[:_SWEPT_ROWS], _SWEPT_ENTRIES).shape[0]
+        matrix, numbers = self.rows.head(n_rows)
         seed = stream_key(self.seed, "parameters", number)
         chain = LocalChain(structure, replace(state), seed, Rows(structure, matrix, numbers))
         chain.visit(Visit(0, places_rows=True, exact=False), threads)
-        chain.state = for_rows(replace(chain.state, n_rows=len(numbers)), state.n_rows)
+        chain.state = for_rows(replace(chain.state, n_rows=n_rows), state.n_rows)
         chain.update_parameters(lambda shape, _: shape, _FIRST_BACKGROUND)
         return replace(state, sums=chain.state.sums, parameters=chain.state.parameters)
 

@@ -17,6 +17,7 @@ from dpfm._fit.start.recutting import join_to
 from dpfm._fit.start.topics import Sample, Seeds, Start
 from dpfm._fit.survey.samples import Survey
 from dpfm._model import Structure
+from dpfm._native import used_columns
 from dpfm._utils.native import Array
 
 _MOST_TOPICS = 256  # that the signal's test can count
@@ -38,8 +39,9 @@ class _Halves:
     """Half of each row's tokens are fitted, and the other half is predicted."""
 
     def __init__(self, rows: csr_array, structure: Structure, most: int, threads: int) -> None:
-        seen, self.hidden = split_tokens(first_rows(rows, _SAMPLE), 0.5, 0)
-        blocks = structure.block_numbers()[: rows.shape[1]]
+        self.columns, sample = used_columns(first_rows(rows, _SAMPLE))
+        seen, self.hidden = split_tokens(sample, 0.5, 0)
+        blocks = structure.block_numbers()[self.columns]
         self.start = Start(Sample.plain(seen, _ETA, blocks), most, 0, threads)
 
     def scores(self, expected: ExpectedCounts) -> Array:
@@ -78,7 +80,7 @@ def _count_with_known(
     if fewest >= most:
         return most
     halves = _Halves(rows, structure, most, threads)
-    seeds = Seeds(*(table[: rows.shape[1]] for table in named_seeds(structure, 1)))
+    seeds = Seeds(*(table[halves.columns] for table in named_seeds(structure, 1)))
     best, best_scores = fewest, halves.scores(halves.start.rough_topics(fewest, seeds))
     size, misses = fewest + 1, 0
     while size <= most and misses < _MISSES:

@@ -13,6 +13,7 @@ from dpfm._utils.native import Array
 
 # In non-zeros: the sample that a fit starts on, and the one that is tested.
 _START_SAMPLE, TEST_SAMPLE = 2_000_000, 1_000_000
+_MOST_START_ROWS = 100_000  # the start holds several tables of rows by topics
 
 
 class Survey:
@@ -20,7 +21,7 @@ class Survey:
 
     def __init__(self, source: Source, threads: int) -> None:
         self.source, self.threads = source, threads
-        self.sample = source.spread(_START_SAMPLE)
+        self.sample = source.spread(_START_SAMPLE).head(_MOST_START_ROWS)
 
     def _glance(self) -> Iterator[RowBatch]:
         """A row in another batch is another row, so rows come with their batches' marks."""
