@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from dpfm import DPFM, load
 from dpfm._fit.phases import burn_in, locate
@@ -57,12 +57,12 @@ def run():
 
 
 @given(st.data())
-def test_an_edit_conserves_counts_in_states_and_draws_alike(run, data):
+def test_an_edit_conserves_counts(run, data):
     before, structure = run.chains[0].state, run.structure
     layer = data.draw(st.integers(0, 2))
     living, targets = np.flatnonzero(before.alive[layer]), np.arange(structure.widths[layer])
     targets[living] = [data.draw(st.sampled_from(living)) for _ in living]
-    edit = Edit(layer, targets, retires=data.draw(st.booleans()))
+    edit = Edit(layer, targets)
     edit.apply(after := State.from_tree(before.tree(), structure))
 
     moves = np.eye(len(targets), dtype=int)[targets]
@@ -74,12 +74,6 @@ def test_an_edit_conserves_counts_in_states_and_draws_alike(run, data):
         assert not after.counts[level][:, ~after.alive[level]].any()
     for links, counts in zip(after.links, after.counts[1:], strict=True):
         assert not counts[~links].any()
-    assert after.alive[layer].sum() == len(set(targets[living]) if edit.retires else living)
-
-    stored = run.draws[0][-1].edited(edit, structure, before.n_rows).state(structure, before.n_rows)
-    for ours, theirs in zip(stored.counts + stored.sums, after.counts + after.sums, strict=True):
-        assert_allclose(ours, theirs, rtol=1e-12)
-    assert_array_equal(stored.parameters.dispersions[layer], after.parameters.dispersions[layer])
 
 
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])

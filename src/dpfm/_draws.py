@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from dpfm._model import Dirichlet, Parameters, Structure, Sum, as_shares
 from dpfm._multipliers import without_batches
 from dpfm._native import expand_loadings, factor_table
-from dpfm._state import Edit, State
+from dpfm._state import State
 from dpfm._utils.native import Array
 
 CERTAIN = 1e14  # the counts that a known topic is stored with, beside which its prior is nothing
@@ -147,10 +147,6 @@ class Draw:
             counts[0][: len(fixed), : len(sizes)] = fixed * sizes / fixed.sum(axis=0)
         alive, links = deepcopy((self.alive, self.links))
         return State(counts, sums, self.parameters.within(alive), eta, n_rows, alive, links)
-
-    def edited(self, edit: Edit, structure: Structure, n_rows: int) -> Self:
-        edit.apply(state := self.state(structure, n_rows))
-        return self.of(state, structure)
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], structure: Structure) -> Self:

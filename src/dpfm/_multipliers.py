@@ -40,22 +40,21 @@ def _gamma_table(counts: Array, key: int | None, threads: int) -> Array:
 
 
 def rescale(
-    topics: Array, counts: BatchCounts, eta: float | None, threads: int, key: int | None = None
+    topics: Array, counts: BatchCounts, eta: float, threads: int, key: int | None = None
 ) -> Scaling:
     """Make that step, by its means if there is no key.
 
     ``topics`` is columns by topics: Dirichlet(eta + n_mk), as if there were no batches. It is freed
-    of them in place. Without ``eta``, it is known and stays as it is.
+    of them in place.
     """
     width = 1 + int(np.flatnonzero(counts.by_topic.any(axis=1)).max(initial=0))
     own, by_topic = topics[:, :width], counts.by_topic[:width]
     shapes = by_topic.clip(1)
-    u, phi = counts.exposures[:width] * _gamma(shapes, key, "u") / shapes, own
-    if eta is not None:
-        mass = np.full(width, eta * len(topics))
-        rates = _gamma(mass, key, "S").clip(1e-10) + product(counts.multipliers, u.T, threads)
-        phi = own * _gamma(mass + by_topic.sum(axis=1), key, "phi").clip(1e-10) / rates
-        np.maximum(phi / phi.sum(axis=0), LOADING_FLOOR, out=own)
+    u = counts.exposures[:width] * _gamma(shapes, key, "u") / shapes
+    mass = np.full(width, eta * len(topics))
+    rates = _gamma(mass, key, "S").clip(1e-10) + product(counts.multipliers, u.T, threads)
+    phi = own * _gamma(mass + by_topic.sum(axis=1), key, "phi").clip(1e-10) / rates
+    np.maximum(phi / phi.sum(axis=0), LOADING_FLOOR, out=own)
     beta = _gamma_table(counts.by_column, key, threads) / (PRIOR + product(phi, u, threads))
     multipliers = np.ascontiguousarray(beta.T)
     return Scaling(multipliers, product(multipliers, topics, threads))

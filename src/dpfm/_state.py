@@ -84,12 +84,11 @@ class State:
 class Edit:
     """Gives all that factor k of a layer holds to factor ``targets[k]``.
 
-    A `State`, the rows behind it and a stored draw all take the same edit.
+    A `State` and the rows behind it take the same edit.
     """
 
     layer: int
     targets: Array
-    retires: bool = False  # whether the factors that are left with nothing leave the model
 
     @property
     def moved(self) -> Array:
@@ -114,6 +113,3 @@ class Edit:
         parents, children = state.links[layer : layer + 1], state.links[max(layer - 1, 0) : layer]
         for by_factor in (*parents, *(own.T for own in children)):
             np.logical_or.at(by_factor, self.targets[moved], by_factor[moved])
-        if self.retires:
-            alive = state.alive[layer]
-            alive[:] = np.isin(np.arange(len(alive)), self.targets[alive])

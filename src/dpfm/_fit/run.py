@@ -50,6 +50,7 @@ class Run(ABC):
     chains: Sequence[Chain]
     given_names: Sequence[Sequence[str | None]] = ()
     curated: Curation | None = None
+    seconds_to_start = 0.0  # which the history counts with the first iteration
 
     def __init__(self, settings: Settings, source: Source) -> None:
         require_room((source.columns.size, *settings.layers), n_chains(settings))
@@ -89,7 +90,7 @@ class Run(ABC):
 
     def begin(self, threads: int, is_rolling: bool = False, start: Posterior | None = None) -> None:
         """Survey the rows, plan the phases, and start the chains, afresh or from a model's."""
-        settings, source = self.settings, self.source
+        settings, source, began = self.settings, self.source, time.perf_counter()
         size = plan(settings, self.work, is_rolling).n_chains  # a bad length is refused at once
         self.seed, survey = resolve_seed(settings.random_state), Survey(source, threads)
         self.structure = structure_for(settings, survey, self.work.method != "gibbs")
@@ -110,6 +111,7 @@ class Run(ABC):
         self.structure = self.structure.with_kernel_for(int(states[0].alive[0].sum()))
         del survey
         self._start(states)
+        self.seconds_to_start = time.perf_counter() - began
 
     def _chooses_sizes(self) -> bool:
         """Whether the rows decide how many factors are kept. A stream never sees them all."""
@@ -169,7 +171,8 @@ class Run(ABC):
 
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
         """Make one iteration, and return the first chain's line of the history."""
-        started = time.perf_counter() - waited - self.history.seconds()
+        before = self.history.seconds() if self.iteration else self.seconds_to_start
+        started = time.perf_counter() - waited - before
         self.advance(self.iteration + 1, threads)
         self.iteration, self._posterior = self.iteration + 1, None
         if phases.locate(self.phases, self.iteration).is_kept:
