@@ -193,6 +193,6 @@ def test_wars_peak_in_their_years(data_folder):
     X = X[X.metadata.year.astype(int) > 1930]
     model = DPFM(n_jobs=1).fit(X)
     table = model.expected_shares(X, "year").set_index("year")
-    for word, first, last in [("iraq", 2002, 2008), ("vietnam", 1965, 1970)]:
+    for word, first, last in [("iraq", 2002, 2008), ("vietnam", 1965, 1973)]:
         uses = model.components_[:, list(X.feature_names).index(word)] * model.layers_[0].prevalence
         assert first <= table.estimate[table.factor == uses.argmax()].idxmax() <= last

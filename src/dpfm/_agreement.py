@@ -17,7 +17,7 @@ _LEAST_DEPARTURE = 1e-3  # a lone factor has none
 _SAME = 0.9  # a cosine
 _TOP = 20  # columns, by which a reader knows a factor
 _LEAST_TOP_WEIGHT = 0.02  # of the largest; a narrow factor has fewer top columns
-_NEAR_TIE = 0.9  # of the last top weight; the order of such columns is chance
+_NEAR_TIE = 0.95  # of the last top weight; the order of such columns is chance
 
 
 class Profiles(NamedTuple):
