@@ -13,6 +13,7 @@ from scipy.special import xlogy
 from sklearn.decomposition import NMF
 
 import dpfm
+from benchmarks.labelled import purity
 from benchmarks.reporting import Table
 from tests.corpora import cosines, mixtures
 
@@ -41,8 +42,7 @@ def deviance(X: sparse.csr_array, shares: np.ndarray, topics: np.ndarray) -> flo
 
 def against_truth(case: str, shares: np.ndarray, rows: pd.DataFrame) -> str:
     if case == "pbmc_facs":
-        right = pd.crosstab(shares.argmax(axis=1), rows.subpop).max(axis=1).sum() / len(rows)
-        return f"{right:.1%} sorted rightly"
+        return f"{purity(shares.argmax(axis=1), rows.subpop.to_numpy()):.1%} sorted rightly"
     if case != "rna_mixtures":
         return ""
     truth = rows.drop(columns="batch").to_numpy()

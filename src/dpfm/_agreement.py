@@ -46,14 +46,17 @@ def profiles(draws: Sequence[Draw], layer: int, mixing: csr_array | None = None)
     return Profiles(weights, csr_array(roots / lengths[:, None]))
 
 
-def _top_columns(weights: csr_array, tolerance: float, least: float) -> csr_array:
-    """Factors by columns: 1 where a weight reaches both that part of the factor's 20th largest, and
-    the ``least`` part of its largest."""
+def _top_columns(weights: csr_array, part_of_last: float, part_of_first: float) -> csr_array:
+    """A table of factors by columns, with a 1 for each of a factor's top columns.
+
+    Such a column's weight reaches the given parts of the 20th largest weight and of the largest.
+    """
     marks = weights.copy()
     for begin, end in pairwise(weights.indptr):
         values = weights.data[begin:end]
         if largest := np.sort(values)[-_TOP:].tolist():
-            marks.data[begin:end] = values >= max(tolerance * largest[0], least * largest[-1])
+            limit = max(part_of_last * largest[0], part_of_first * largest[-1])
+            marks.data[begin:end] = values >= limit
     marks.eliminate_zeros()
     return marks
 

@@ -18,7 +18,7 @@ from dpfm._state import State
 # Between these numbers of tokens, a fit's phases have their usual lengths.
 _SMALL, _LARGE, _LARGE_PER_COLUMN = 500_000, 1_000_000, 100
 _WINDOW = 5  # sweeps between checks, which compare the last such mean with the one before
-_SHORTEST_TRACE = 3
+_SHORTEST_TRACE = 3  # sweeps; fewer have no second difference, by which the noise is judged
 _SETTLED = 0.03  # a change in log likelihood per token; where sweeps are dear, a larger one
 
 

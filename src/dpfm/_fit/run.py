@@ -109,7 +109,7 @@ class Run(ABC):
         self.phases = plan(settings, self.work, is_rolling, tuple(merged_layers)).phases
         states = self._first_states(survey, count, earlier, size)
         self.structure = self.structure.with_kernel_for(int(states[0].alive[0].sum()))
-        del survey
+        del survey  # to make room for the chains' rows
         self._start(states)
         self.seconds_to_start = time.perf_counter() - began
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._native import SparseMatrix
-from dpfm._utils.blas import one_blas_thread, orthonormal
+from dpfm._utils.blas import orthonormal
 from dpfm._utils.native import Array
 from dpfm._utils.tasks import side_by_side
 
@@ -61,27 +61,29 @@ def find_signal(
     pairs, size = _Pairs(rows, blocks[columns]), min(8 + 17 * most // 16, len(columns) - 1)
     rng, n_units = np.random.default_rng(0), units.max() + 1
     members, found = csr_array((np.ones(len(units)), (units, np.arange(len(units))))), []
-    with one_blas_thread():
-        # Where the count is in doubt, a small sample is dealt into folds several times.
-        for _ in range(np.clip(_REPEATED_ENTRIES // rows.nnz, 1, _MOST_DEALS)):
-            folds, scores = rng.permutation(n_units)[units] % _FOLDS, np.zeros((len(units), size))
-            are_held_out = [folds == fold for fold in range(_FOLDS)]
-            tested = side_by_side(partial(pairs.test, size), are_held_out, threads)
-            for is_held_out, (_, of_fold) in zip(are_held_out, tested, strict=True):
-                scores[is_held_out] = of_fold
-            scores = members @ scores
-            found.append(scores.mean(axis=0) / (scores.std(axis=0) + 1e-12) * np.sqrt(n_units))
-            z = np.mean(found, axis=0)
-            if _count(z, _EACH - 1) == _count(z, _EACH + 1):
-                break
-    return Signal(1 + _count(z, _EACH), Guess(columns, tested[0][0]))
+    # Where the count is in doubt, a small sample is dealt into folds several times.
+    for _ in range(np.clip(_REPEATED_ENTRIES // rows.nnz, 1, _MOST_DEALS)):
+        folds, scores = rng.permutation(n_units)[units] % _FOLDS, np.zeros((len(units), size))
+        are_held_out = [folds == fold for fold in range(_FOLDS)]
+        tested = side_by_side(partial(pairs.test, size), are_held_out, threads)
+        directions_by_fold, scores_by_fold = zip(*tested, strict=True)
+        for is_held_out, fold_scores in zip(are_held_out, scores_by_fold, strict=True):
+            scores[is_held_out] = fold_scores
+        scores = members @ scores
+        found.append(scores.mean(axis=0) / (scores.std(axis=0) + 1e-12) * np.sqrt(n_units))
+        z = np.mean(found, axis=0)
+        if _count(z, _EACH - 1) == _count(z, _EACH + 1):
+            break
+    return Signal(1 + _count(z, _EACH), Guess(columns, directions_by_fold[0]))
 
 
 def _count(z: Array, mark: float) -> int:
     """The leading run of directions that is furthest above the mark, so that one weak one does
     not end it. Where even the best is weak, the mark is half of that."""
     size = int(np.append(0, np.cumsum(z - min(mark, z.max() / 2))).argmax())
-    return size * bool(z[:size].sum() > _TOGETHER * np.sqrt(size))
+    if z[:size].sum() > _TOGETHER * np.sqrt(size):
+        return size
+    return 0
 
 
 class _Pairs:

@@ -33,8 +33,9 @@ _LEAST_LINK = 0.03  # of a factor's use; with all links open, meta-topics drift 
 
 
 class ChainStarter:
-    """It finds ``n_topics`` topics; or, if that is None, as many as the first layer has room for.
+    """The maker of a fit's first states, from one sample of its rows.
 
+    A chain gets ``n_topics`` topics; or, if that is None, as many as the first layer has room for.
     If the fit ``chooses_sizes``, the upper layers get only the factors and links that the rows
     show. ``texts`` has the text that each row of the corpus is a passage of.
     """
@@ -61,7 +62,7 @@ class ChainStarter:
         first = self._start_of(chains[0], guess, threads)
         states = [self._fresh_state(first, threads)]
         guess = first.found_directions()
-        del first
+        del first  # to make room for the siblings' tables
 
         def sibling(chain: int, threads: int) -> State:
             return self._fresh_state(self._start_of(chain, guess, threads), threads)

@@ -137,21 +137,18 @@ class Start:
         """Relax rough topics in turn with the weights that their fit implies.
 
         A few common columns vary far more than Poisson counts do, and would take the topics from
-        the many that tell rows apart. So each column is divided by its variance over its mean.
+        the many that tell rows apart. So such a column is divided by its excess variance.
         """
-        levels, least_spreads = self.levels, self.sample.column_weights
-        totals, divisors = self.counts.column_sums(), np.ones(len(least_spreads), np.float32)
-        for done in range(_MOST_REWEIGHINGS):
-            new_divisors = (
-                (divisors * spreads(expected) / (_USUAL_SPREAD * least_spreads))
-                .clip(1)
-                .astype(np.float32)
-            )
+        levels, column_weights = self.levels, self.sample.column_weights
+        totals, divisors = self.counts.column_sums(), np.ones(len(column_weights), np.float32)
+        for n_reweighings in range(_MOST_REWEIGHINGS):
+            excesses = divisors * spreads(expected) / (_USUAL_SPREAD * column_weights)
+            new_divisors = excesses.clip(1).astype(np.float32)
             change = np.average(abs(np.log(new_divisors / divisors)), weights=totals)
-            if levels and done:
+            if levels and n_reweighings > 0:
                 earlier, levels = levels, levels.refitted(*_undivided(expected, divisors))
                 change += levels.change_from(earlier)
-            if done and change < _SETTLED_WEIGHTS:
+            if n_reweighings > 0 and change < _SETTLED_WEIGHTS:
                 break
             matrix = levels.levelled(self.counts) if levels else self.counts
             expected.replace_matrix(
@@ -160,7 +157,7 @@ class Start:
             divisors, has_settled = new_divisors, expected.relax()
         topics, by_row = _undivided(expected, divisors)
         by_row /= self.row_weights[:, None]
-        by_column = topics * by_row.sum(axis=0) / least_spreads[:, None].astype(np.float32)
+        by_column = topics * by_row.sum(axis=0) / column_weights[:, None].astype(np.float32)
         return Topics(by_column, by_row, levels, has_settled)
 
 

@@ -107,7 +107,8 @@ def updated(
         lacking = np.maximum(lacking, np.subtract(own.sizes, n_free))
     posterior = grown(old, columns, (lacking + widths).tolist())
     window, chains = Window(posterior.structure, matrix), [list[Draw]() for _ in keys]
-    start = Start(sample_of(window.structure, window.matrix), 0, 0, threads)
+    if seeds:  # only new topics need a start
+        start = Start(sample_of(window.structure, window.matrix), 0, 0, threads)
     total = n_chains * (_SETTLING + _SAMPLING)
     with tqdm(total=total, unit="sweep", disable=is_hidden) as bar:
         for at, draws in enumerate(posterior.chains):
