@@ -17,6 +17,7 @@ from dpfm._state import State
 
 # Between these numbers of tokens, a fit's phases have their usual lengths.
 _SMALL, _LARGE, _LARGE_PER_COLUMN = 500_000, 1_000_000, 100
+_LONGEST_PACE = 4  # times those lengths, for the smallest corpora
 _WINDOW = 5  # sweeps between checks, which compare the last such mean with the one before
 _SHORTEST_TRACE = 3  # sweeps; fewer have no second difference, by which the noise is judged
 _SETTLED = 0.03  # a change in log likelihood per token; where sweeps are dear, a larger one
@@ -50,7 +51,7 @@ class Gibbs(Run):
         most = int(np.clip(round(1e10 / tokens, -2), 300, 1000))
         large = max(_LARGE, _LARGE_PER_COLUMN * summary.n_columns)
         pace = np.sqrt(np.clip(tokens, _SMALL, large) / tokens)
-        self.work = Workload("gibbs", most, float(min(pace, 2)))
+        self.work = Workload("gibbs", most, float(min(pace, _LONGEST_PACE)))
 
     def fingerprints(self) -> dict[str, str]:
         """Unlike the source's own, this one is the same on a cluster and off it."""
