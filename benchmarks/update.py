@@ -34,9 +34,19 @@ def timed(call, X) -> tuple[dpfm.DPFM, float]:
 
 def new_classes(corpus: Corpus, labels: list[int], settings: dict) -> None:
     """The update has the class, and a tenth as many other rows as the fit had."""
-    heads = "Topics added", "Its rows to those", "Old rows that stay", "Seconds", "Of a refit's"
-    table, X = Table("Class", *heads, "Added by the other rows alone"), corpus.train
-    refit = timed(dpfm.DPFM(**settings).fit, named(X))[1]
+    X = corpus.train
+    table = Table(
+        "Class",
+        "Topics added",
+        "Its rows to those",
+        "To its own in a refit",
+        "Old rows that stay",
+        "Seconds",
+        "Of a refit's",
+        "Added by the other rows alone",
+    )
+    refitted, refit = timed(dpfm.DPFM(**settings).fit, named(X))
+    refitted_shares = refitted.transform(named(X))
     for label in labels:
         own = np.flatnonzero(corpus.train_labels == label)
         rest = np.random.default_rng(label).permutation(
@@ -47,7 +57,9 @@ def new_classes(corpus: Corpus, labels: list[int], settings: dict) -> None:
         model, seconds = timed(copy.copy(first).update, named(X[np.append(others, own)]))
         topics, largest = model.added_["topics"], model.transform(named(X[own])).argmax(axis=1)
         stays = model.transform(old).argmax(axis=1) == first.transform(old).argmax(axis=1)
-        parts = (f"{part.mean():.0%}" for part in (np.isin(largest, topics), stays))
+        is_its_own = refitted_shares[own].sum(axis=0) > refitted_shares.sum(axis=0) / 2
+        in_a_refit = is_its_own[refitted_shares[own].argmax(axis=1)]
+        parts = (f"{part.mean():.0%}" for part in (np.isin(largest, topics), in_a_refit, stays))
         spurious = len(first.update(named(X[others])).added_["topics"])
         table.add(label, len(topics), *parts, f"{seconds:.1f}", f"{seconds / refit:.2f}", spurious)
 
