@@ -11,7 +11,7 @@ import dpfm
 from benchmarks.corpora import read_corpus
 from benchmarks.reporting import Table
 from dpfm._model import as_shares
-from dpfm._native import Rows, Sweep
+from dpfm._native import CoreRows, Sweep
 from dpfm._results.simulation import _draw_used_theta
 
 LENGTHS = [20, 100, 1000, 10**4, 10**6]
@@ -57,7 +57,7 @@ def reference(model: dpfm.DPFM, parts: np.ndarray, sweeps: int, threads: int) ->
     """
     draw, (n_rows, width, _) = model._posterior.mean_draw, parts.shape
     structure = replace(model._posterior.structure, kernel="blocked")
-    rows, counts = Rows(structure, csr_array(parts.sum(axis=1))), parts.sum(axis=2)
+    rows, counts = CoreRows(structure, csr_array(parts.sum(axis=1))), parts.sum(axis=2)
     owners, units = np.nonzero(counts)
     scales = np.tile([*np.ones(structure.depth), 0.0], (n_rows, 1))
     scales[:, 0] = (counts > 0) @ draw.parameters.dispersions[0] / counts.sum(axis=1) + 1e-9

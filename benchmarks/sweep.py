@@ -47,7 +47,7 @@ def settled(
     last = arguments.settling
     settings = {"link": arguments.link, "likelihood": likelihood, "n_jobs": arguments.threads}
     model = dpfm.DPFM(layers, max_iter=last + 1, burn_in=last, **settings)
-    return model.fit(matrix, callback=lambda _, line: line["iteration"] == last)._fitted
+    return model.fit(matrix, callback=lambda _, line: line["iteration"] == last)._fitted.run
 
 
 def dpfm_sweeps(matrix: csr_array, arguments: argparse.Namespace) -> dict[tuple, Counter]:

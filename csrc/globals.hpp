@@ -46,10 +46,11 @@ struct Layer {
   double fixed_rate = 0;            // c, or 0 where each row has its own
 };
 
-// In batch b, the first layer's Psi[m][k] is multiplied by multipliers[b][m] scales[b][k].
+// In batch b, the first layer's Psi[m][k] is multiplied by multipliers[b][m], and by
+// scales[b][block of m][k].
 struct Batches {
   Matrix<const float> multipliers;  // batches x inputs
-  Matrix<const float> scales;       // batches x padded factors
+  Matrix<const float> scales;       // (batches x blocks) x padded factors
 };
 
 class Globals {

@@ -169,7 +169,7 @@ class Tally {
 struct Statistics {
   std::vector<SharedCounts> counts;        // per layer: inputs x width
   std::vector<Matrix<std::int64_t>> sums;  // per layer: kSums x width
-  Matrix<std::int64_t> by_batch;           // batches x (layer 0's inputs, and then its factors)
+  Matrix<std::int64_t> by_batch;           // batches x (inputs, then each block's factors)
   std::array<std::mutex, 64> batch_locks;
   std::int64_t log_likelihood = 0;
   std::mutex lock;  // of `sums` and `log_likelihood`

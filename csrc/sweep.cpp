@@ -18,10 +18,10 @@ void require_match(const Globals& globals, const Rows& rows, const Plan& plan) {
           "each top factor needs a rate");
   if (const auto& batches = rows.entries->batches; !batches.empty()) {
     const auto& [multipliers, scales] = globals.batches;
-    require(std::ssize(batches) == rows.size() && rows.entries->likelihoods.size() == 1,
-            "batches need a number for each row, and one block");
+    const std::int64_t n_blocks = std::ssize(rows.entries->likelihoods);
+    require(std::ssize(batches) == rows.size(), "batches need a number for each row");
     require(multipliers.columns == rows.entries->n_columns() &&
-                scales.has_shape(multipliers.rows, padded(rows.widths[0])),
+                scales.has_shape(multipliers.rows * n_blocks, padded(rows.widths[0])),
             "the batches' tables have the wrong shape");
     require_indices<std::int32_t>(batches, multipliers.rows);
     for (std::int64_t row = 0; row < rows.size(); ++row)
@@ -62,8 +62,9 @@ std::int64_t collect_statistics(const Globals& globals, Rows& rows, const Plan& 
           "each layer needs its statistics");
   Statistics statistics;
   statistics.sums = sums;
+  const std::int64_t n_blocks = std::ssize(rows.entries->likelihoods);
   require(by_batch.has_shape(globals.batches.multipliers.rows,
-                             rows.entries->n_columns() + rows.widths[0]),
+                             rows.entries->n_columns() + n_blocks * rows.widths[0]),
           "the statistics have the wrong shape");
   clear(statistics.by_batch = by_batch, threads);
   for (int level = 0; level < rows.depth(); ++level) {

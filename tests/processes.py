@@ -13,6 +13,14 @@ from dpfm._utils.files import replacing
 
 SCRIPT = Path(sys.executable).with_name("dpfm")
 
+LOCAL_CLUSTER = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": 50,
+    "threads_per_worker": 1,
+}
+
 
 def dpfm(command, status=0, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 300} | options

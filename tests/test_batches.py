@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import linregress
 from sklearn.base import clone
 
-from dpfm import DPFM, DPFMClassifier, convert, load, read
+from dpfm import DPFM, convert, load, read
 from dpfm._cli import main
-from tests.corpora import SHORT_FITS
+from dpfm._show import comparisons
+from tests.corpora import SHORT_FITS, cosines
+from tests.processes import LOCAL_CLUSTER
 
 pytestmark = SHORT_FITS
 QUICK = {"likelihood": "poisson", "n_jobs": 1, "max_iter": 12}
@@ -65,7 +68,7 @@ def test_a_new_batch_and_a_lone_row_are_placed_and_the_row_is_not_kept():
     frame, shares, _ = planted(1000, (100, 100, 1, 100))
     model = DPFM(4, likelihood="poisson", n_jobs=1).fit(counted(frame[:201]))
     assert set(model.batch_features().batch) == {"site0", "site1"}
-    assert len(model._posterior.multipliers) == 2
+    assert len(model._posterior.batches.multipliers) == 2
     with pytest.warns(UserWarning, match=NEW):
         found = model.transform(read(frame[200:], like=model))
     assert error(found, shares[200:]) < 3 * counting_noise(shares, 1000)
@@ -87,14 +90,106 @@ def test_every_result_follows_the_rows_batch(likelihood, tmp_path):
     assert model.perplexity(X, X) == pytest.approx(np.exp(-logs), rel=1e-4)
     np.testing.assert_allclose(model.shares(X, normalize=False).sum(axis=1), 200)
     np.testing.assert_array_equal(model.transform(X[[70]]), model.transform(X)[[70]])
-    lower, upper = model.share_intervals(X[-3:])
-    assert (lower <= upper).all(axis=None)
     assert len(model.fold_changes(X, 0, n=2)) == 2
     model.report(tmp_path / "report.html", X)
-    with pytest.raises(ValueError, match="model with batches"):
-        model.effects(X, "site")
-    with pytest.raises(ValueError, match="partial_fit takes no"):
-        model.partial_fit(X)
+
+
+def test_intervals_cover_the_shares_only_in_the_rows_own_batch():
+    frame, shares, _ = planted(1000, (100, 100))
+    model = DPFM(4, likelihood="poisson", n_jobs=1).fit(counted(frame))
+    partners = (shares.T @ model.transform(counted(frame))).argmax(axis=1)
+    is_present = shares > 0.1
+
+    def coverage(sites):
+        ends = model.share_intervals(read(frame[NAMES], like=model, batches=[*sites]))
+        lower, upper = (end.to_numpy()[:, partners] for end in ends)
+        return ((lower <= shares) & (shares <= upper))[is_present].mean()
+
+    error_of_coverage = np.sqrt(0.9 * 0.1 / len(frame))
+    assert coverage(frame.site) > 0.9 - 4 * error_of_coverage > coverage(frame.site[::-1])
+
+
+def donors(n_donors=40, n_cells=30, seed=0):
+    """Cells of biased donors, their covariates, the topics, and what disease does to the shares."""
+    rng = np.random.default_rng(seed)
+    topics, beta = rng.dirichlet(np.full(200, 0.1), 4), rng.lognormal(0, 0.5, (n_donors, 200))
+    is_ill, means = np.arange(n_donors) % 2, np.array([[1, 1, 1, 1], [2, 0.4, 0.8, 0.8]]) / 4
+    donors_means = np.array([rng.dirichlet(20 * means[state]) for state in is_ill])
+    donor = np.arange(n_donors).repeat(n_cells)
+    shares = np.array([rng.dirichlet(0.5 * donors_means[number] + 1e-3) for number in donor])
+    biased = topics * beta[:, None]
+    rates = np.einsum("nk,nkm->nm", shares, (biased / biased.sum(axis=2, keepdims=True))[donor])
+    covariates = pd.DataFrame(
+        {"ill": is_ill[donor], "donor": [f"d{number}" for number in donor]}
+    ).assign(depth=rng.random(len(donor)))
+    X = read(rng.multinomial(300, rates), batches=covariates.donor.tolist())
+    return X, covariates, topics, means[1] - means[0]
+
+
+@pytest.fixture(scope="module")
+def study():
+    X, covariates, topics, effects = donors()
+    model = DPFM(4, n_jobs=1).fit(X)
+    return X, covariates, model, cosines(topics, model.components_).argmax(axis=1), effects
+
+
+def test_effects_among_donors_are_right_and_count_each_donor_once(study):
+    X, covariates, model, partners, effects = study
+    found = model.effects(X, "ill", covariates).set_index("factor").loc[partners]
+    assert (abs(found.estimate - effects) < 3.5 * found.std_error).all()
+    assert found.q_value.iloc[0] < 0.01
+    by_donor = model.effects(X, "ill", covariates, cluster="donor").set_index("factor")
+    np.testing.assert_allclose(found.std_error, by_donor.std_error[partners])
+
+
+@pytest.mark.parametrize("covariate", ["depth", "donor"])
+def test_rows_are_independent_where_no_covariate_goes_by_batch(study, covariate):
+    X, covariates, model, *_ = study
+    found = model.effects(X, covariate, covariates)
+    by_row = model.effects(X, covariate, covariates, cluster=np.arange(len(X)))
+    np.testing.assert_allclose(found.std_error, by_row.std_error, rtol=0.05)
+
+
+def test_the_report_compares_donors(study, tmp_path):
+    X, covariates, model, partners, _ = study
+    (shown,) = comparisons.summarise(model._posterior, X, "ill", covariates, None)
+    expected = model.expected_shares(X, "ill", covariates, cluster="donor")
+    expected = expected[expected.factor == partners[0]][["estimate", "lower", "upper"]]
+    np.testing.assert_allclose(shown["layers"][0][partners[0]], expected, atol=1e-5)
+    model.report(tmp_path / "report.html", X, by="ill", covariates=covariates)
+
+
+def test_fold_changes_are_free_of_a_batch_that_holds_most_of_a_topic():
+    frame, shares, beta = planted(1000, is_private=True)
+    X = counted(frame)
+    model = DPFM(4, likelihood="poisson", n_jobs=1).fit(X)
+    private = int((shares[:, 3] @ model.transform(X)).argmax())
+    topics = np.random.default_rng(0).dirichlet(np.full(80, 0.3), 4)
+    is_common = (topics[3] > 0.004) & (topics[:3].mean(axis=0) > 0.004)
+    changes = model.fold_changes(X, private, columns=is_common).log2_fold_change
+    truth, bias = np.log2([topics[3] / topics[:3].mean(axis=0), beta[0] / beta[1]])[:, is_common]
+    fit = linregress(bias, changes - np.polyval(np.polyfit(truth, changes, 1), truth))
+    # Without the multipliers, the slope would be about the other batch's part of the other rows.
+    assert abs(fit.slope) < 3 * fit.stderr < 0.5
+
+
+@pytest.mark.parametrize("method", ["update", "partial_fit"])
+def test_further_rows_may_bring_a_new_batch(method):
+    frame, shares, beta = planted(300, (150, 150, 150))
+    model = DPFM(4, likelihood="poisson", n_jobs=1, verbose=False).fit(counted(frame[:300]))
+    getattr(model, method)(counted(frame[300:]))
+    found = model.transform(counted(frame))  # without a warning of an unknown batch
+    assert error(found, shares) < 3 * counting_noise(shares, 300)
+    last = model.batch_features(5).query("batch == 'site2'").feature.str[1:].astype(int)
+    assert (beta[2, last] > np.sqrt(beta[0, last] * beta[1, last])).all()
+
+
+@pytest.mark.parametrize("method", ["update", "partial_fit"])
+def test_batches_that_the_model_lacks_are_refused(method):
+    frame, *_ = planted(50, (20, 20))
+    model = DPFM(4, **QUICK).fit(frame[NAMES])
+    with pytest.raises(ValueError, match="fitted without any"):
+        getattr(model, method)(counted(frame))
 
 
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])
@@ -116,8 +211,9 @@ def test_shards_and_a_cluster_take_them(tmp_path):
     X, model = counted(frame), DPFM((5, 2), **QUICK | {"max_iter": 5})
     local, streamed = clone(model).fit(X), clone(model).set_params(inference="svi")
     changes = local.batch_features(80).set_index(["batch", "feature"]).log2_fold_change
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with distributed.Client(processes=False, **options) as client:
+    with distributed.Client(
+        processes=False, protocol="tcp://", n_workers=2, **LOCAL_CLUSTER
+    ) as client:
         model.fit(tmp_path / "shards", client=client)
         np.testing.assert_array_equal(model.transform(tmp_path / "shards"), local.transform(X))
         for where in (client, None):
@@ -138,17 +234,15 @@ def test_a_shell_takes_a_column_or_a_file(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("batches", "model", "message"),
+    ("batches", "message"),
     [
-        (["a"] * 19, DPFM(), "each of the 20 rows"),
-        (["a", "b"] * 9 + ["a", None], DPFM(), "has no batch"),
-        (["a"] * 20, DPFM(), "at least two"),
-        ([*range(20)], DPFM(), "two rows each"),
-        (["a", "b"] * 10, DPFMClassifier(), "classifier"),
-        (["a", "b"] * 10, DPFM(eta="learn"), "cannot be combined"),
+        (["a"] * 19, "each of the 20 rows"),
+        (["a", "b"] * 9 + ["a", None], "has no batch"),
+        (["a"] * 20, "at least two"),
+        ([*range(20)], "two rows each"),
     ],
 )
-def test_what_cannot_be_right_is_refused(batches, model, message):
+def test_what_cannot_be_right_is_refused(batches, message):
     frame, *_ = planted(50, (10, 10))
     with pytest.raises(ValueError, match=message):
-        model.fit(read(frame[NAMES], batches=batches), [0, 1] * 10)
+        DPFM().fit(read(frame[NAMES], batches=batches))

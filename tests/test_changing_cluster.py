@@ -18,14 +18,15 @@ from dpfm import DPFM, Counts, convert
 from dpfm._fit.dask import gibbs
 from dpfm._fit.dask.worker import Pinned
 from tests.corpora import assert_same_model, named_counts
-from tests.test_cluster import LOCAL, SETTINGS
+from tests.processes import LOCAL_CLUSTER
+from tests.test_cluster import SETTINGS
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ResourceWarning")]
 
 
 @contextmanager
 def client_of(n_workers):
-    options = LOCAL | {"processes": False, "protocol": "tcp://"}
+    options = LOCAL_CLUSTER | {"processes": False, "protocol": "tcp://"}
     with (
         distributed.LocalCluster(n_workers=n_workers, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
-from dpfm import DPFMClassifier, load
+from dpfm import Counts, DPFMClassifier, load, read
 from tests.core.laws import FALSE_ALARM
 from tests.corpora import assert_same_model, cosines, interrupt_at, planted
 from tests.test_sources import parts_of, write_shards
@@ -161,3 +161,52 @@ def test_labels_follow_their_rows_through_shards(tmp_path):
     order = np.argsort(GROUPS)
     folder = write_shards(tmp_path / "shards", parts_of(TRAIN[order], 50))
     assert make(inference="svi").fit(folder, GROUPS[order]).score(TEST, TEST_GROUPS) > 0.97
+
+
+def test_weights_are_joined_to_the_rows_as_labels_are():
+    corpus = planted(n_rows=200, n_columns=60, length=60)
+    frame = pd.DataFrame(corpus.matrix.toarray(), [f"r{row}" for row in range(200)])
+    labels = pd.Series(corpus.row_groups, frame.index)
+    weights = pd.Series(np.repeat([0, 1], 100), frame.index)
+    model = DPFMClassifier(12, max_iter=40).fit(frame, labels)
+    labels[:100] = (labels[:100] + 1) % 3
+    assert (
+        model.score(frame, labels[::-1], weights[::-1]) == model.score(frame, labels, weights) > 0.9
+    )
+    with pytest.raises(ValueError, match="3 weights for 200 rows"):
+        model.score(frame, labels, [1, 2, 3])
+
+
+def test_a_list_of_counts_keeps_its_labels():
+    corpus = planted(n_rows=200, n_columns=60, length=60)
+    counts = Counts(corpus.matrix, labels=corpus.row_groups)
+    model = DPFMClassifier(12, inference="svi", max_iter=40).fit([counts[:100], counts[100:]])
+    assert model.score(counts) > 0.95
+
+
+@pytest.mark.parametrize("decision", ["evidence", "shares"])
+def test_embeddings_decide_where_words_cannot(decision):
+    rng = np.random.default_rng(0)
+    themes = rng.integers(4, size=600)
+    rates = (0.4 * np.eye(4)[themes] + 0.15) @ rng.dirichlet(np.full(100, 0.2), 4)
+    vectors = rng.normal(size=(4, 16))[themes] + 0.5 * rng.normal(size=(600, 16))
+    counts = Counts(rng.multinomial(4, rates), embeddings=vectors)
+    model = DPFMClassifier(8, decision=decision).fit(counts[:400], themes[:400])
+    assert model.score(counts[400:], themes[400:]) > 0.9
+    assert model.direct_coef_.shape == (4, 100)
+    assert model.explain(counts[400:401]).features[0][0][0] == "(embedding)"
+    with pytest.warns(UserWarning, match="these rows have none"):
+        assert model.score(counts.matrix[400:], themes[400:]) < 0.7
+
+
+def test_an_update_teaches_the_decision_a_new_theme():
+    old = read(["cat dog pet fur", "bond fund bank cash"] * 40, labels=["home", "work"] * 40)
+    model = DPFMClassifier(2, verbose=False).fit(old)
+    model.update(
+        ["moon rocket orbit star"] * 40 + ["cat dog fur"] * 40, ["work"] * 40 + ["home"] * 40
+    )
+    assert (model.added_["columns"], len(model.added_["topics"])) == (4, 1)
+    new = read(["moon rocket", "cat pet", "bank fund"], like=model)
+    assert list(model.predict(new)) == ["work", "home", "work"]
+    with pytest.raises(ValueError, match="but the classes are"):
+        model.update(["cat dog"], ["garden"])

@@ -69,12 +69,10 @@ def test_the_commands_agree_with_python(run):
 def test_every_setting_has_a_flag():
     for name, value in DPFMClassifier().get_params().items():
         flag = f"--{name.replace('_', '-')}"
-        given = [flag] if isinstance(value, bool) or name == "verbose" else [flag, "7"]
-        assert getattr(_parser().parse_args(["fit", "x", "-o", "m", *given]), name) in (
-            True,
-            7,
-            "7",
-        )
+        text = "a=7" if name == "group_weights" else "7"
+        given = [flag] if isinstance(value, bool) or name == "verbose" else [flag, text]
+        parsed = _parser().parse_args(["fit", "x", "-o", "m", *given])
+        assert getattr(parsed, name) in (True, 7, "7", {"a": 7})
 
 
 def test_names_become_neither_formulas_nor_terminal_codes(run):

@@ -17,14 +17,14 @@ from scipy import sparse
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load
 from dpfm._cli import main
 from dpfm._data.row_summary import RowSummary
-from dpfm._fit import run
+from dpfm._data.rows import Rows
 from dpfm._fit.dask import gibbs, pool, svi, worker
 from dpfm._fit.phases import Phase
 from dpfm._fit.plan import Plan
 from tests import test_released_files as released
 from tests.core.joint import structure_of
 from tests.corpora import SHORT_FITS, assert_same_model, interrupt_at, planted
-from tests.processes import dpfm
+from tests.processes import LOCAL_CLUSTER, dpfm
 
 pytestmark = [
     pytest.mark.slow,
@@ -38,19 +38,12 @@ SELF_STOPPING = (
     Phase("settle", 25, follows_start=True, edit_every=5, merged_layers=(0, 1), longest=55),
     Phase("sample", 2, n_draws=2),
 )
-LOCAL = {
-    "host": "127.0.0.1",
-    "dashboard_address": "127.0.0.1:0",
-    "scheduler_kwargs": {"dashboard": False},
-    "silence_logs": 50,
-    "threads_per_worker": 1,
-}
 
 
 @pytest.fixture(scope="module")
 def cluster_client():
     with (
-        distributed.LocalCluster(n_workers=3, **LOCAL) as cluster,
+        distributed.LocalCluster(n_workers=3, **LOCAL_CLUSTER) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
@@ -161,7 +154,7 @@ def test_checkpoints_move_between_a_cluster_and_one_machine(client, X, tmp_path)
 
 
 def test_a_fit_stops_by_itself_where_it_does_on_one_machine(client, X, monkeypatch):
-    monkeypatch.setattr(run, "plan", lambda *_: Plan(2, list(SELF_STOPPING)))
+    monkeypatch.setattr("dpfm._fit.gibbs.gibbs_plan", lambda *_: Plan(2, list(SELF_STOPPING)))
     monkeypatch.setattr("dpfm._fit.gibbs._SETTLED", -0.05)
     settings = SETTINGS | {"max_iter": None, "burn_in": None}
     assert_same_model(
@@ -215,8 +208,13 @@ def test_svi_resumes_a_released_cluster_checkpoint(client, version, tmp_path):
 def test_an_epoch_of_minibatches_has_every_row_once():
     parts = [Counts(rows) for rows in np.split(np.eye(23, dtype=int), [9])]
     partitions = [
-        worker.Partition(at, "", 9 * at, len(part), RowSummary.of(part.matrix).digest, [])
-        for at, part in enumerate(parts)
+        worker.Partition(
+            index,
+            "",
+            RowSummary.of(part.matrix).digest,
+            Rows.numbered(part.matrix[:, :0], 9 * index),
+        )
+        for index, part in enumerate(parts)
     ]
     assignment = worker.Assignment(partitions, 1, structure_of(23, (2,), (1.0,), (0.0,)))
     own = svi.SviWorker(worker.assemble(parts, partitions), assignment, 4, 0)

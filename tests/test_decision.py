@@ -14,10 +14,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from dpfm import DPFMClassifier, load
-from dpfm._data.label_block import encode_labels
-from dpfm._data.sources import RowBatch
+from dpfm._data.label_block import encode_labels, with_some_withheld
 from dpfm._evidence import token_weights, topic_evidence
-from dpfm._fit.decision import copies, tuning
+from dpfm._fit.decision import copies, training_set
 from dpfm._fit.decision import softmax as solver
 from dpfm._fit.decision.calibration import Calibration, Scores, calibrate
 from dpfm._fit.decision.left_out import left_out_evidence
@@ -112,7 +111,7 @@ def test_a_rows_own_counts_are_taken_out(settings, kinds):
     model = make(4, **settings).fit(matrix, y, feature_groups=kinds)
     posterior, tokens = model._posterior, token_weights(matrix, np.ones(4000), 0)
     labels = encode_labels(np.ones(200, bool), y, posterior.structure.blocks[-1])
-    joined = labels.join(RowBatch(matrix, np.arange(200))).matrix
+    joined = sparse.hstack([matrix, labels.tokens], format="csr")
 
     def echo(evidence):
         leaning = evidence @ (model.class_topic_weights_[1] - model.class_topic_weights_[0])
@@ -131,7 +130,7 @@ def test_probabilities_are_calibrated(n_labelled, n_scored):
     assert abs(overconfidence(model, *new, n_scored)) < 3
     (learner,) = model._learners
     learner.calibration.curves[0] += np.log(5)
-    model._take([learner])
+    model._take_learners([learner])
     assert overconfidence(model, *new, n_scored) > 3
 
 
@@ -153,9 +152,8 @@ def test_repeated_rows_do_not_make_a_guess_look_sure(n_copies, share):
     assert overconfidence(model, matrix[400:], y[400:], 400) < 3
 
 
-def test_a_stream_knows_rows_that_come_again(monkeypatch):
-    monkeypatch.setattr(copies, "_MOST_CHECKSUMS", 500)
-    (matrix, y), model = weak_classes(2800), make(local_sweeps=2)
+def test_rows_beyond_a_streams_total_do_not_make_it_surer():
+    (matrix, y), model = weak_classes(2800), make(local_sweeps=2, total_samples=800)
     for _ in range(4):
         model.partial_fit(matrix[:800], y[:800], range(4))
     assert overconfidence(model, matrix[800:], y[800:], 500) < 3
@@ -217,9 +215,10 @@ def test_a_class_is_known_as_soon_as_its_batch_is_learnt():
 def test_labels_are_withheld_only_where_most_rows_have_none():
     block = make(max_iter=1).fit(X[:30], GROUPS[:30])._posterior.structure.blocks[-1]
     for n_labelled, share in [(900, 0), (450, 0), (300, 0.5), (40, 0)]:
-        labels = encode_labels(np.arange(900) < n_labelled, GROUPS[:n_labelled], block, True)
+        labels = encode_labels(np.arange(900) < n_labelled, GROUPS[:n_labelled], block)
+        labels = with_some_withheld(labels, None)
         assert len(labels.withheld) == pytest.approx(share * n_labelled, abs=1.5)
-        shown = np.flatnonzero(labels.shown(np.arange(900)).sum(axis=1))
+        shown = np.flatnonzero(labels.of_rows(np.arange(900)).sum(axis=1))
         assert_array_equal(shown, np.setdiff1d(range(n_labelled), labels.withheld))
 
 
@@ -233,7 +232,7 @@ def test_a_column_that_topics_cannot_hold_reaches_the_decision():
 
 
 def test_a_large_corpus_is_sampled_with_every_class(monkeypatch):
-    monkeypatch.setattr(tuning, "_MOST_ENTRIES", X.nnz // 4)
+    monkeypatch.setattr(training_set, "_MOST_ENTRIES", X.nnz // 4)
     y = np.append(GROUPS[:-1], 3)
     model = make(inference="svi", max_iter=10).fit(parts_of(X, 9), y)
     class_rows = model._learners[0].class_rows

@@ -116,7 +116,7 @@ def test_less_certain_topics_give_wider_intervals(study):
     for draw in vague._posterior.chains[0]:
         own = draw.loadings[0]
         draw.loadings[0] = SparseLoadings.from_counts(own.counts().toarray() / 100, own.prior / 100)
-    vague._fitted = replace(vague._posterior)
+    vague._take_edits(replace(vague._posterior))  # which has nothing cached
     before, after = (model.effects(study.X, "arm") for model in (study.model, vague))
     assert_allclose(after.estimate, before.estimate, atol=1e-6)
     assert (after.std_error > 1.05 * before.std_error).all()

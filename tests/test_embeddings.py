@@ -142,8 +142,6 @@ def test_bad_uses(model, counts):
         model.transform(dpfm.Counts(counts.matrix, embeddings=counts.embeddings[:, :7]))
     with pytest.raises(ValueError, match="32 or more distinct"):
         dpfm.DPFM(**QUICK).fit(counts[:20])
-    with pytest.raises(ValueError, match="classifier takes no embeddings"):
-        dpfm.DPFMClassifier(**QUICK).fit(counts, np.arange(N_ROWS) % 4)
     with pytest.raises(ValueError, match="names a model for texts"):
         dpfm.read(counts.matrix, embeddings="some/model")
     with pytest.raises(ValueError, match="Pass a list"):

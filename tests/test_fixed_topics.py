@@ -125,7 +125,8 @@ def test_a_shell_takes_a_table_or_a_model(tmp_path, monkeypatch):
         (lambda frame: frame.mul([0, 1, 1, 1, 1, 1], axis=0), {}, "S0.* no weight"),
         (lambda frame: frame.iloc[[0, 0]], {}, "another's name"),
         (lambda frame: frame, {"layers": 5}, "room for 5"),
-        (lambda frame: frame, {"keywords": {"a": ["c1"]}}, "cannot be combined"),
+        (lambda frame: frame, {"keywords": {"S0": ["c1"]}}, "another's name"),
+        (lambda frame: frame, {"keywords": {"a": ["c1"]}, "layers": 6}, "have 7 topics"),
     ],
 )
 def test_bad_references_are_refused(change, settings, message):

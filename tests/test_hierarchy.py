@@ -105,7 +105,10 @@ def test_stability_tells_topics_from_noise(model, noise):
 def test_a_resume_at_the_last_edit_changes_nothing(inference, tmp_path):
     X, settings = CORPUS.matrix[:200], SHORT | {"inference": inference, "max_iter": 130}
     whole = DPFM(**settings).fit(X, callback=lambda _, line: line["iteration"] == 129)
-    at, resuming = whole._fitted.phases[0].length, {"checkpoint": tmp_path / "run", "resume": True}
+    at, resuming = (
+        whole._fitted.run.phases[0].length,
+        {"checkpoint": tmp_path / "run", "resume": True},
+    )
     for stop in (at - 1, at):
         with pytest.raises(KeyboardInterrupt):
             DPFM(**settings).fit(X, **resuming, callback=interrupt_at(stop))

@@ -86,9 +86,9 @@ def test_partial_fit_keeps_one_pull_however_often_it_is_called(corpus):
             corpus.counts.matrix, feature_names=corpus.counts.feature_names, total_samples=400
         )
     assert_found(corpus, model)
-    draw, pulls = model._posterior.chains[0][-1], model._posterior.structure.pulls(400)
+    draw, priors = model._posterior.chains[0][-1], model._posterior.structure.priors
     extra = draw.loadings[0].totals.sum() - 400 * draw.row_means[0][0].sum()
-    assert extra == pytest.approx(pulls.amounts.sum(), rel=0.25)
+    assert extra == pytest.approx(sum(prior.counts(400).sum() for prior in priors), rel=0.25)
 
 
 @pytest.mark.filterwarnings("ignore:The (data do not|keywords of)")
@@ -117,7 +117,7 @@ def test_keywords_pass_through_the_word_rules():
     with pytest.warns(UserWarning, match="1 keyword: 'the'"):
         model.fit(counts)
     assert (
-        model._posterior.structure.pulls(1).inputs.tolist() == counts.matrix[[0]].indices.tolist()
+        model._posterior.structure.priors[0].columns.tolist() == counts.matrix[[0]].indices.tolist()
     )
 
 
@@ -130,7 +130,6 @@ def test_keywords_pass_through_the_word_rules():
         ({"keywords": {"topic1": ["w1"]}}, "cannot call a topic 'topic1'"),
         ({"keywords": {name: ["w1"] for name in "abc"}}, "3 topics, but the first layer has room"),
         ({"keywords": {"a": ["zebra"]}}, "No keyword is a column"),
-        ({"keywords": {"a": ["w1"]}, "eta": "learn"}, "does not go with keywords"),
     ],
 )
 def test_bad_keywords_are_refused(corpus, settings, message):

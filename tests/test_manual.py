@@ -15,7 +15,7 @@ import pytest
 
 import dpfm
 from tests.corpora import planted
-from tests.test_cluster import LOCAL
+from tests.processes import LOCAL_CLUSTER
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -79,7 +79,7 @@ def test_an_example_runs(example, given, tmp_path, monkeypatch):
         dpfm.convert(names["counts"], "shards")
         with (
             distributed.LocalCluster(
-                n_workers=1, **LOCAL | {"processes": False, "protocol": "tcp://"}
+                n_workers=1, **LOCAL_CLUSTER | {"processes": False, "protocol": "tcp://"}
             ) as cluster,
             distributed.Client(cluster) as client,
         ):

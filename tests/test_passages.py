@@ -6,7 +6,7 @@ import pytest
 
 import dpfm
 from dpfm._cli import main
-from dpfm._data.label_block import _to_withhold
+from dpfm._data.label_block import class_block, encode_labels, with_some_withheld
 from dpfm._fit.decision import tuning
 from dpfm._read.passages import cut_passages
 from tests.corpora import SHORT_FITS
@@ -113,7 +113,8 @@ def test_a_classifier_is_tested_on_whole_texts(counts, monkeypatch):
     assert len(seen[0].folds) == 5
     assert all(set(np.bincount(fold // 8)) == {0, 8} for fold in seen[0].folds)
     texts = np.arange(200).repeat(3)
-    withheld = _to_withhold(np.where(texts < 80, texts % 2, -1), texts)
+    labels = encode_labels(texts < 80, texts[texts < 80] % 2, class_block([0, 1], "exact", 1, 0))
+    withheld = with_some_withheld(labels, texts).withheld
     assert set(np.bincount(texts[withheld])) == {0, 3}
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from dpfm import DPFM, load
 from dpfm._fit.phases import burn_in, locate
-from dpfm._fit.plan import Workload, plan
+from dpfm._fit.plan import Workload, gibbs_plan, stream_plan, svi_plan
 from dpfm._model import Sum
 from dpfm._state import Edit, State
 from tests.corpora import SHORT_FITS, cosines, planted, shuffled
@@ -19,15 +19,15 @@ CORPUS = planted(n_rows=300, n_columns=60, length=30)
 
 
 @given(
-    st.sampled_from(["gibbs", "svi", "stream"]),
+    st.sampled_from([gibbs_plan, svi_plan, lambda settings, _: stream_plan(settings)]),
     st.integers(0, 1500),
     st.integers(1, 200),
     st.integers(1, 50),
     st.booleans(),
 )
-def test_a_plan_keeps_the_lengths_it_was_given(method, burn, rest, n_draws, merges):
+def test_a_plan_keeps_the_lengths_it_was_given(plan, burn, rest, n_draws, merges):
     settings = DPFM(max_iter=burn + rest, burn_in=burn, n_draws=n_draws, merge_duplicates=merges)
-    phases = plan(settings._check(), Workload(method, 1000)).phases
+    phases = plan(settings._check(), Workload(1000)).phases
     assert (burn_in(phases), sum(own.length for own in phases)) == (burn, burn + rest)
     kinds = [own.kind for own in phases]
     assert kinds == sorted(kinds, key=["settle", "sample"].index)
@@ -53,7 +53,7 @@ def test_even_a_very_short_fit_retires_surplus_meta_topics(settings, max_iter):
 @pytest.fixture(scope="module")
 def run():
     model = DPFM((20, 8, 3), max_iter=100, n_draws=2)
-    return model.fit(CORPUS.matrix, callback=lambda _, line: line["iteration"] == 100)._fitted
+    return model.fit(CORPUS.matrix, callback=lambda _, line: line["iteration"] == 100)._fitted.run
 
 
 @given(st.data())

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load, read
-from dpfm._archive import FORMAT_VERSION
+from dpfm._archive import FORMAT_VERSION, read_archive
 from tests.corpora import interrupt_at
 
 FILES = Path(__file__).parent / "files"
@@ -64,6 +64,7 @@ def assert_whole(model, version, name, expected):
     if name == "classifier":
         assert_allclose(model.predict_proba(X), expected["chances"], rtol=1e-6)
         assert list(model.predict(X)) == Y
+        assert list(model.partial_fit(X, Y).predict(X)) == Y
     else:
         assert model.partial_fit(X).n_iter_ == 41
 
@@ -113,6 +114,39 @@ def test_each_other_kind_of_checkpoint_resumes(name, tmp_path):
     assert resumed.n_iter_ >= (saved.max_iter or saved.n_iter_ + 1)
     assert resumed.history_[: len(saved.history_)].equals(saved.history_)
     assert resumed.perplexity(counts) < 1.1 * saved.perplexity(counts)
+
+
+def rows_with(feature):
+    """The rows of the checkpoints that have this feature."""
+    if feature == "embeddings":
+        return Counts(np.tile(X, (3, 1)), NAMES, embeddings=VECTORS)
+    if feature.startswith("batches"):
+        return read(Counts(X, NAMES), batches=["x"] * 10 + ["y"] * 10)
+    return Counts(X, NAMES, feature_groups=KINDS if feature == "keywords" else None)
+
+
+@pytest.mark.filterwarnings("ignore:The (data do not|keywords of|fit has not)")
+@pytest.mark.parametrize("feature", ["batches", "batches_svi", "embeddings", "keywords", "known"])
+def test_a_checkpoint_with_each_feature_resumes(feature, tmp_path):
+    (path := tmp_path / "run.ckpt").write_bytes((FILES / f"v4/{feature}.ckpt").read_bytes())
+    saved, counts = load(path), rows_with(feature)
+    resumed = load(path).fit(counts, checkpoint=path, resume=True)
+    assert (saved.n_iter_, resumed.n_iter_) == (30, 40)
+    assert resumed.get_feature_names_out().tolist() == saved.get_feature_names_out().tolist()
+    assert resumed.perplexity(counts) < 1.1 * saved.perplexity(counts)
+
+
+def test_a_released_model_with_batches_takes_new_rows():
+    model = load(FILES / "v4/batches.dpfm").set_params(verbose=False)
+    counts = rows_with("batches")
+    before = model.perplexity(counts)
+    assert model.update(counts).partial_fit(counts).perplexity(counts) < 1.1 * before
+
+
+def test_a_released_classifier_loses_its_checksums(tmp_path):
+    load(FILES / "v4/classifier.dpfm").save(tmp_path / "again.dpfm")
+    assert "seen" in read_archive(FILES / "v4/classifier.dpfm")["rules"][0]
+    assert "seen" not in read_archive(tmp_path / "again.dpfm")["rules"][0]
 
 
 def test_a_finished_checkpoint_that_showed_a_later_chain_resumes_as_it_was(tmp_path):

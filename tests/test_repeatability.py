@@ -48,7 +48,7 @@ def test_a_rows_result_is_its_own(model, X, method, monkeypatch):
     order = np.random.default_rng(0).permutation(X.shape[0])
     assert_array_equal(call(X[order]), whole[order])
     assert_array_equal(call(X[[7]]), whole[[7]])
-    monkeypatch.setattr(_prediction, "_BATCH_ENTRIES", 100)
+    monkeypatch.setattr(_prediction, "_CHUNK_ENTRIES", 100)
     assert_array_equal(call(X), whole)
 
 

@@ -1,4 +1,4 @@
-"""Every setting is obeyed or refused, in each way of fitting."""
+"""Every setting is obeyed, or else the user is told, in each way of fitting."""
 
 import re
 from pathlib import Path
@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
 from dpfm import DPFM, Counts, DPFMClassifier, load
-from dpfm._setting_uses import USES, WAYS
+from dpfm._settings.declaring import Uses, declarations
 from tests.corpora import SHORT_FITS, bursty
 
 pytestmark = [SHORT_FITS, pytest.mark.filterwarnings("ignore:The (data do not|keywords of|first)")]
 
+USES = {name: declared.uses for name, declared in declarations(DPFMClassifier).items()}
 CORPUS = bursty(n_rows=140, n_columns=120, length=30, mass=15)
 X = Counts(CORPUS.matrix, [f"w{at}" for at in range(120)], feature_groups=["a", "b"] * 60)
 Y, WORDS = CORPUS.row_groups, X.feature_names[np.argsort(-CORPUS.topics[0])[:3]].tolist()
@@ -64,10 +66,10 @@ def outcome(name, way, is_changed):
     model = (DPFMClassifier if is_labelled else DPFM)(**USUAL)
     change, y = {name: value} if is_changed else {}, Y if is_labelled else None
     validates = name in ("evaluate_every", "n_iter_no_change")
-    model.set_params(**{} if validates and "batch" in way else needed)
-    if way == "later batch":
+    model.set_params(**{} if validates and "part" in way else needed)
+    if way == "later_part":
         model.fit(X, y).set_params(**change).partial_fit(X, y)
-    elif way == "first batch":
+    elif way == "first_part":
         classes = {"classes": [0, 1, 2]} if is_labelled else {}
         for _ in range(5):
             model.set_params(**change).partial_fit(X, y, **classes)
@@ -81,29 +83,34 @@ def outcome(name, way, is_changed):
     return [own.tobytes() for own in (model.transform(X[:3]), predict(X[:3]), history)]
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", Uses._fields)
 @pytest.mark.parametrize("name", OTHERS)
 def test_each_cell_of_the_table(name, way, capsys):
-    if USES[name][WAYS.index(way)] != "obeyed":
-        with pytest.raises(ValueError, match=f"^{name} (has no effect|cannot change)"):
+    use = getattr(USES[name], way)
+    if use == "fixed":
+        with pytest.raises(ValueError, match=f"^{name} cannot change"):
             outcome(name, way, True)
         return
-    usual, changed = ((outcome(name, way, own), capsys.readouterr().err) for own in (False, True))
-    assert changed != usual
+    usual = outcome(name, way, False), capsys.readouterr().err
+    if use == "ignored" and name != "total_samples":  # which has to be true in any case
+        with pytest.warns(UserWarning, match=f"^{name} has no effect"):
+            assert (outcome(name, way, True), capsys.readouterr().err) == usual
+    elif use == "obeyed":
+        assert (outcome(name, way, True), capsys.readouterr().err) != usual
 
 
 def test_the_table_has_every_setting_and_is_in_the_manual():
-    settings = DPFM().get_params() | DPFMClassifier().get_params()
-    # One of these picks the column, and the other has a single value. Threads change no result.
-    assert set(USES) == set(settings) - {"inference", "decision_penalty"} == {*OTHERS, "n_jobs"}
+    assert set(USES) == DPFM().get_params().keys() | DPFMClassifier().get_params()
+    # One of these picks the column, and threads change no result.
+    assert set(USES) == {*OTHERS, "inference", "n_jobs"}
     page = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
-    lines = re.findall(r"^\| (`.*`) \|((?: (?:obeyed|refused|fixed) \|){4})$", page, re.MULTILINE)
+    lines = re.findall(r"^\| (`.*`) \|((?: (?:obeyed|ignored|fixed) \|){4})$", page, re.MULTILINE)
     shown = {
         name: tuple(re.findall(r"\w+", cells))
         for names, cells in lines
         for name in re.findall(r"\w+", names)
     }
-    assert shown == USES
+    assert shown | {"inference": USES["inference"]} == USES
 
 
 @pytest.mark.parametrize(
@@ -111,24 +118,42 @@ def test_the_table_has_every_setting_and_is_in_the_manual():
     [
         (DPFM(inference="svi", learning_rate=0.1, kappa=0.9), "kappa has no effect on a learning"),
         (DPFM(inference="svi", learning_rate=0.1, tau=9), "tau has no effect on a learning"),
-        (DPFM(inference="svi", total_samples=7), "total_samples is 7, but X has 140 rows"),
+        (DPFM(inference="svi", eta="learn"), "eta has no effect on SVI"),
+        (DPFM(total_samples=140), "total_samples has no effect on Gibbs"),
         (DPFM(keyword_weight=2), "without keywords"),
         (DPFM(evaluate_every=5), "without validation"),
         (DPFM(n_iter_no_change=None), "without validation"),
-        (DPFM(likelihood="negative_binomial", group_weights={"a": 2, "b": 2}), "weight of 1"),
         (DPFMClassifier(predict_sweeps=20), 'no effect on decision="evidence"'),
-        (DPFMClassifier(decision_penalty=20), "always cross-fitted"),
     ],
     ids=repr,
 )
-def test_a_setting_that_lacks_what_it_needs_is_refused(model, message):
+def test_a_setting_that_lacks_what_it_needs_gets_a_warning(model, message):
+    with pytest.warns(UserWarning, match=message):
+        assert model.set_params(layers=4, max_iter=3).fit(X, Y).n_iter_ == 3
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (DPFM(inference="svi", total_samples=7), "total_samples is 7, but X has 140 rows"),
+        (DPFM(likelihood="negative_binomial", group_weights={"a": 2, "b": 2}), "weight of 1"),
+    ],
+    ids=repr,
+)
+def test_a_setting_that_cannot_be_right_is_refused(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, Y)
 
 
+def test_a_grid_may_try_both_methods():
+    search = GridSearchCV(DPFM(4, batch_size=32, max_iter=9), {"inference": ["gibbs", "svi"]}, cv=2)
+    with pytest.warns(UserWarning, match="batch_size has no effect on Gibbs"):
+        assert np.isfinite(search.fit(X.matrix).cv_results_["mean_test_score"]).all()
+
+
 def test_a_weight_needs_another_kind_to_weigh_against():
-    with pytest.raises(ValueError, match="all of one kind"):
-        DPFM(group_weights={"a": 2}).fit(X.matrix, feature_groups=["a"] * 120)
+    with pytest.warns(UserWarning, match="all of one kind"):
+        DPFM(4, max_iter=2, group_weights={"a": 2}).fit(X.matrix, feature_groups=["a"] * 120)
 
 
 def test_a_fit_whose_kinds_are_all_weighted_says_that_it_is_poisson():
@@ -137,11 +162,11 @@ def test_a_fit_whose_kinds_are_all_weighted_says_that_it_is_poisson():
     assert model.set_params(group_weights={"a": 2, "b": 2}).fit(X).likelihood_ == "poisson"
 
 
-def test_sweeps_are_refused_only_by_the_rule_that_makes_none():
+def test_sweeps_are_ignored_only_by_the_rule_that_makes_none():
     model = DPFMClassifier(**USUAL).fit(X, Y)
     before = model.perplexity(X)
     assert model.set_params(predict_sweeps=2).perplexity(X) != before
-    with pytest.raises(ValueError, match="predict_sweeps has no effect"):
+    with pytest.warns(UserWarning, match="predict_sweeps has no effect"):
         model.predict(X)
     assert model.set_params(decision="shares").predict(X).shape == Y.shape
 

@@ -38,7 +38,7 @@ def folder(X, tmp_path):
 def take(source, size, n_batches):
     batches, taken = Minibatches(source, size, seed=0, shuffle=True), []
     for _ in range(n_batches):
-        taken.append(batches.peek().data - 1)
+        taken.append(batches.peek().matrix.data - 1)
         batches.advance()
     batches.close()
     return taken
@@ -124,10 +124,10 @@ def test_a_generator_serves_for_one_pass_only(X):
         yield from parts_of(X)
 
     for settings in ({}, {"total_samples": 120}):
-        with pytest.raises(ValueError, match="generator of batches is spent"):
+        with pytest.raises(ValueError, match="generator of parts is spent"):
             make(**settings).fit(generator())
     assert make(total_samples=120, max_iter=4).fit(generator()).n_iter_ == 4
-    with pytest.raises(ValueError, match="batch 1 has 50 columns"):
+    with pytest.raises(ValueError, match="part 1 has 50 columns"):
         make().fit([X, X[:, :50]])
 
 
@@ -140,13 +140,13 @@ def test_a_look_at_the_head_neither_loses_batches_nor_holds_them(X):
             made.append(weakref.ref(batch))
             yield batch
 
-    source = sources.Batches(generator(), total_samples=120)
+    source = sources.IteratedParts(generator(), total_samples=120)
     for n_rows in (20, 5, 30):
-        seen = np.vstack([own.matrix.toarray() for own in source.glance(X[:n_rows].nnz)])
+        seen = np.vstack([own.matrix.toarray() for own in source.parts_to_sample(X[:n_rows].nnz)])
         assert_array_equal(seen, X[: 3 * -(-n_rows // 3)].toarray())
     rows = []
     for window in source.windows(None):
-        for matrix, _ in window:
-            rows.append(matrix.toarray())
+        for part in window:
+            rows.append(part.matrix.toarray())
             assert all(batch() is None for batch in made[1 : len(rows)][:-2])
     assert_array_equal(np.vstack(rows), X.toarray())

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from dpfm import DPFM, Counts
-from dpfm._data.sources import RowBatch
+from dpfm._data.rows import Rows
 from dpfm._fit.start.chains import ChainStarter
 from dpfm._results.stability import STABLE
 from tests.core.joint import structure_of
@@ -81,10 +81,10 @@ def test_topics_that_could_be_cut_in_many_ways_are_not_stable():
 
 @pytest.mark.parametrize("texts", [None, np.arange(200) // 10])
 def test_a_pair_of_siblings_shares_no_row_and_no_text(texts):
-    rows = RowBatch(csr_array(np.eye(200, dtype=np.int64)), np.arange(200))
+    rows = Rows(csr_array(np.eye(200, dtype=np.int64)), np.arange(200), texts=texts)
     structure = structure_of(200, (4,), (0.1,), (0.0,))
-    starter = ChainStarter(structure, rows, texts, None, False, seed=0)
-    used = [starter._start_of(chain, None, 1).sample.rows.sum(axis=0) for chain in range(4)]
+    starter = ChainStarter(structure, rows, None, False, seed=0)
+    used = [starter._start_of(chain, None, 1).sample.rows.matrix.sum(axis=0) for chain in range(4)]
     assert used[0].all() and used[1].sum() == 100
     assert_array_equal(used[1] + used[2], 1)
     assert 0 < used[1] @ used[3] < 100

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dpfm import DPFM, _core, load
-from dpfm._fit.pruning import close_hollow
+from dpfm._fit.pruning import close_unused
 from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Sum
 from dpfm._native import factor_table
@@ -177,6 +177,6 @@ def test_empty_minibatches_and_huge_counts(X):
 def test_a_closed_factor_goes_back_to_its_prior_on_any_number_of_rows(n_rows):
     sums = np.full((len(Sum), 2), float(n_rows))
     sums[[Sum.ASSIGNED, Sum.SHARE, Sum.TABLES], 1] /= 100  # it is open, but explains nothing
-    close_hollow(SimpleNamespace(counts=[np.ones((3, 2))], sums=[sums]), 0)
+    close_unused(SimpleNamespace(counts=[np.ones((3, 2))], sums=[sums]), 0)
     assert list(sums[Sum.SENT]) == [n_rows, 0]
     assert_allclose((1 + sums[Sum.TABLES]) / (1 + sums[Sum.EXPOSURE]), 1)

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from dpfm import DPFM, Counts
 from dpfm._data.distinct_rows import distinct_rows
+from dpfm._data.rows import Rows
 from dpfm._data.sources import InMemory
 from dpfm._fit.signal import find_signal
 from dpfm._fit.survey.samples import Survey
@@ -19,7 +20,8 @@ from tests.corpora import SHORT_FITS, cosines, mixtures, planted, shuffled
 
 def count(matrix, kinds=None, n_entries=10**6):
     kinds = np.zeros(matrix.shape[1], int) if kinds is None else kinds
-    return find_signal(distinct_rows([csr_array(matrix)], n_entries), kinds, 48, 1).n_topics
+    sample = distinct_rows([Rows.numbered(csr_array(matrix))], n_entries)
+    return find_signal(sample.matrix, kinds, 48, 1).n_topics
 
 
 @pytest.mark.parametrize("mass", [None, 100])
@@ -44,8 +46,10 @@ def test_noise_has_one_topic_at_any_size_and_with_any_copies(n_entries, copies):
 def test_the_sample_depends_on_neither_order_nor_copies_nor_parts(seed, copies, n_parts, length):
     X = mixtures(200, 3, 40, length).matrix
     order = np.random.default_rng(seed).permutation(200 * copies) % 200
-    again = distinct_rows((X[rows] for rows in np.array_split(order, n_parts)), 600)
-    assert_array_equal(again.toarray(), distinct_rows([X], 600).toarray())
+    again = distinct_rows((Rows(X[rows], rows) for rows in np.array_split(order, n_parts)), 600)
+    assert_array_equal(
+        again.matrix.toarray(), distinct_rows([Rows.numbered(X)], 600).matrix.toarray()
+    )
 
 
 def test_a_kind_with_a_fixed_total_is_no_structure():
@@ -70,7 +74,7 @@ def test_the_likelihood_does_not_depend_on_the_order_of_the_rows():
     texts = mixtures(2000, 8, 600, 150, mass=100, eta=0.3).matrix
     for parts in ([texts, tags], [tags, texts]):
         own = Survey(InMemory(Counts(sparse.vstack(parts))), 1)
-        assert structure_for(DPFM()._check(), own, False).has_repeats
+        assert structure_for(DPFM()._check(), own, {}, False).has_repeats
 
 
 def test_a_rare_topic_is_kept_and_shown():

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dpfm import DPFM
 from dpfm._cli import main
 from dpfm._fit.start import chains
+from dpfm._results import rows
 from dpfm._results.convergence import effective_size, r_hat
 from dpfm._results.prediction import Predictor
 from dpfm._results.stability import STABLE
@@ -55,7 +56,7 @@ def test_chains_are_pooled_and_compared():
     assert len(three.history_) == 3 * three.n_iter_
     pooled, posterior = three.predictive_distribution(test), three._posterior
     alone = Predictor(replace(posterior, chains=posterior.chains[:1]), 8, 1)
-    assert not np.array_equal(pooled, alone.distribution(test, np.arange(300, dtype=np.int32)))
+    assert not np.array_equal(pooled, rows.distribution(alone, test, None))
     assert np.isfinite(three.diagnostics()).all(axis=None)
     real = cosines(corpus.topics, three.components_).argmax(axis=1)
     assert three.stability().iloc[real].min() > STABLE
@@ -76,7 +77,8 @@ def test_topics_of_noise_are_not_stable():
 def test_only_an_unsettled_fit_warns(monkeypatch):
     X = planted(n_rows=500).matrix
     with pytest.warns(ConvergenceWarning, match="rose by"), monkeypatch.context() as patched:
-        patched.setattr(chains, "set_topics", lambda *_: None)  # so it begins with blank topics
+        # So it begins with blank topics.
+        patched.setattr(chains.ChainStarter, "_with_topics", lambda _, state, *__: state)
         DPFM((24, 5), max_iter=20, burn_in=1).fit(X)
     with warnings.catch_warnings(action="error"):
         DPFM((24, 5), max_iter=500).fit(X)
@@ -90,8 +92,6 @@ def test_eta_is_learnt():
         X = rng.multinomial(100, rng.dirichlet(np.full(8, 0.1), 600) @ topics)
         learnt = DPFM(8, link="gamma", eta="learn", max_iter=300).fit(X).layers_[0].eta
         assert 0.6 * eta < learnt < eta / 0.6
-    with pytest.raises(ValueError, match="needs Gibbs"):
-        DPFM(8, inference="svi", eta="learn").fit(X)
 
 
 @pytest.mark.parametrize("link", ["gamma", "bernoulli"])

@@ -1,10 +1,11 @@
-// A batch's topics, Psi[m][k] beta[b][m] / Z[b][k]. They are made row by row, and only for the
-// row's entries, so neither time nor memory grows with the number of batches.
+// A batch's topics, Psi[m][k] beta[b][m] / Z[b][block of m][k]. They are made row by row, and only
+// for the row's entries, so neither time nor memory grows with the number of batches.
 
 class BatchTopics {
  public:
   // Points a loaded row's state to its own table.
-  void apply(LayerState& state, const Batches& batches, std::int32_t number) {
+  void apply(LayerState& state, const RowEntries& rows, const Batches& batches,
+             std::int32_t number) {
     const Layer& layer = state.layer;
     const Inputs inputs = state.inputs;
     if (inputs.size >= std::ssize(entries_)) {
@@ -13,21 +14,28 @@ class BatchTopics {
       table_ = Buffer(entries_.size() * layer.stride);
       input_sums_.resize(entries_.size());
     }
-    const float *multipliers = batches.multipliers[number], *scales = batches.scales[number];
+    const std::int64_t n_blocks = std::ssize(rows.likelihoods);
+    const float* multipliers = batches.multipliers[number];
+    row_.blocks.resize(inputs.size);
+    row_.tables.resize(inputs.size);
     for (std::int64_t entry = 0; entry < inputs.size; ++entry) {
-      const float* shared = layer.loadings[inputs.columns[entry]];
-      const float multiplier = multipliers[inputs.columns[entry]];
-      float* own = table_ + entry * layer.stride;
+      const std::int32_t input = inputs.columns[entry];
+      row_.blocks[entry] = rows.block_of[input];
+      row_.tables[entry] = state.has_repeats && rows.may_repeat(input) ? 1 : inputs.counts[entry];
+      const float* shared = layer.loadings[input];
+      const float* scales = batches.scales[number * n_blocks + row_.blocks[entry]];
+      const float multiplier = multipliers[input];
+      float* weights = table_ + entry * layer.stride;
       for (int at = 0; at < layer.stride; at += kLanes)
-        store(own + at, larger(load(shared + at) * load(scales + at) * multiplier,
-                               load(state.floor + at) * (kLoadingFloor / kWeightFloor)));
-      if (layer.stride > kNarrowLayer) input_sums_[entry] = sum(own, layer.stride);
+        store(weights + at, larger(load(shared + at) * load(scales + at) * multiplier,
+                                   load(state.floor + at) * (kLoadingFloor / kWeightFloor)));
+      if (layer.stride > kNarrowLayer) input_sums_[entry] = sum(weights, layer.stride);
     }
+    row_.n_factors = layer.n_factors;
+    row_.assigned.resize(n_blocks * layer.n_factors);
     row_.number = number;
     row_.inputs = inputs.columns;
     row_.token_inputs = state.token_columns;
-    row_.tables.assign(inputs.counts, inputs.counts + inputs.size);
-    if (state.has_repeats) std::ranges::fill(row_.tables, 1);
     token_entries_.resize(state.tokens ? inputs.total : 0);
     std::int32_t* next = token_entries_.data();
     for (std::int32_t entry = 0; state.tokens && entry < inputs.size; ++entry)

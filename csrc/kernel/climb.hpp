@@ -64,7 +64,7 @@ class RowClimb {
     for (auto* own : {&values_, &may_repeat_, &roots_}) own->resize(inputs.size + kLanes);
     for (std::int64_t entry = 0; entry < inputs.size; ++entry) {
       values_[entry] = static_cast<float>(inputs.counts[entry]);
-      may_repeat_[entry] = state.has_repeats && rows.may_repeat(inputs.columns[entry]);
+      may_repeat_[entry] = state.has_repeats && rows.may_repeat(state.input(inputs.columns[entry]));
     }
     std::fill_n(&values_[inputs.size], kLanes, 1);
   }

@@ -77,6 +77,14 @@ struct BatchRow {
   const std::int32_t* inputs = nullptr;        // of each entry
   const std::int32_t* token_inputs = nullptr;  // and of each token
   std::vector<std::int64_t> tables;            // each entry's tokens that are not repeats
+  std::vector<std::uint8_t> blocks;            // of each entry
+  // Blocks x factors: what a recorded sweep has assigned. The first block's is left to be inferred.
+  std::vector<std::int64_t> assigned;
+  std::int64_t n_factors = 0;
+
+  void note_assigned(std::int32_t entry, int unit, std::int64_t count) {
+    if (blocks[entry]) assigned[blocks[entry] * n_factors + unit] += count;
+  }
 };
 
 static_assert(std::endian::native == std::endian::little);

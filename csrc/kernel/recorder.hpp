@@ -62,16 +62,27 @@ class StatisticsRecorder {
  private:
   void add_batch(const LayerState& state) {
     BatchRow& batch = *state.batch;
-    if (state.tokens && state.has_repeats) {
+    if (state.tokens) {
       std::ranges::fill(batch.tables, 0);
-      for (std::int64_t token = 0; token < state.inputs.total; ++token)
-        batch.tables[state.token_columns[token]] += state.tokens[token] != kRepeat;
+      for (std::int64_t token = 0; token < state.inputs.total; ++token) {
+        if (state.tokens[token] == kRepeat) continue;
+        ++batch.tables[state.token_columns[token]];
+        batch.note_assigned(state.token_columns[token], state.tokens[token], 1);
+      }
     }
-    std::int64_t* cells = shared_.by_batch[batch.number];
+    std::int64_t* by_input = shared_.by_batch[batch.number];
+    std::int64_t* by_factor = by_input + state.layer.loadings.rows;
     const std::scoped_lock guard(shared_.batch_locks[batch.number % shared_.batch_locks.size()]);
     for (std::int64_t entry = 0; entry < state.inputs.size; ++entry)
-      cells[batch.inputs[entry]] += batch.tables[entry];
-    for (const int unit : state.units) cells[state.layer.loadings.rows + unit] += state.count[unit];
+      by_input[batch.inputs[entry]] += batch.tables[entry];
+    for (const int unit : state.units) {
+      by_factor[unit] += state.count[unit];
+      for (auto cell = batch.n_factors + unit; cell < std::ssize(batch.assigned);
+           cell += batch.n_factors) {
+        by_factor[cell] += batch.assigned[cell];
+        by_factor[unit] -= std::exchange(batch.assigned[cell], 0);
+      }
+    }
   }
 
   void add_tokens(int level, const LayerState& state) {

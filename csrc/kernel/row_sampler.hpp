@@ -260,7 +260,8 @@ class RowSampler {
       first.likelihoods.resize(n_tokens + kLanes, 1);
     scale_.load(entries_.totals[row]);
     if (entries_.has_repeats && n_tokens) list_places();
-    if (!entries_.batches.empty()) batch_.apply(first, job_.globals.batches, entries_.batches[row]);
+    if (!entries_.batches.empty())
+      batch_.apply(first, entries_, job_.globals.batches, entries_.batches[row]);
 
     prefetch_row(row + 1);
     const bool fresh = job_.plan.restarts();

@@ -80,6 +80,12 @@ class CountSplitter {
         logs += to_floats(parts[part]) *
                 logarithm(larger(load(loadings + part * kLanes), broadcast(kLoadingFloor)));
       }
+      if (state.batch && tally && state.batch->blocks[column]) [[unlikely]] {
+        std::int32_t by_unit[kVectors * kLanes];
+        std::memcpy(by_unit, parts, sizeof by_unit);
+        for (int unit = 0; unit <= last; ++unit)
+          state.batch->note_assigned(column, unit, by_unit[unit]);
+      }
     }
     for (int unit = 0; unit <= last; ++unit)
       state.count[unit] += counts[unit / kLanes][unit % kLanes];
@@ -94,7 +100,7 @@ class CountSplitter {
       const std::int32_t column = state.inputs.columns[entry];
       const float* loadings = state.loadings[column];
       if (whole) {
-        const bool repeats = state.has_repeats && rows.may_repeat(column);
+        const bool repeats = state.has_repeats && rows.may_repeat(state.input(column));
         const std::int64_t amount = repeats ? 1 : state.inputs.counts[entry];
         const float* suits = amount > 256 ? heaviest(state, loadings) : loadings;
         take(state, column, choose_by_theta(state, stream, suits), amount, tally);
@@ -112,7 +118,10 @@ class CountSplitter {
   [[gnu::always_inline]] void take(LayerState& state, std::int32_t column, int unit,
                                    std::int64_t part, Tally* tally) {
     state.count[unit] += part;
-    if (tally) tally->add(state.input(column), unit, part);
+    if (tally) {
+      tally->add(state.input(column), unit, part);
+      if (state.batch) state.batch->note_assigned(column, unit, part);
+    }
     parts_[n_parts_] = static_cast<float>(part);
     chances_[n_parts_] = state.loadings[column][unit];
     if (++n_parts_ == kHeld) add_logs();
@@ -190,7 +199,7 @@ class CountSplitter {
                                                     Stream& stream, std::int64_t entry) {
     const std::int32_t column = state.inputs.columns[entry];
     const std::int64_t count = state.inputs.counts[entry];
-    if (!state.has_repeats || count == 1 || !rows.may_repeat(column)) return count;
+    if (!state.has_repeats || count == 1 || !rows.may_repeat(state.input(column))) return count;
     const double rate = dot(state.loadings[column], state.theta, state.layer.stride);
     const auto drawn =
         dpfm::draw_tables(stream, count, rate > 1e-30 ? std::min(rate, 1e30) : 1e-30);

@@ -7,7 +7,10 @@ from dpfm._estimator import DPFM
 from dpfm._loading import load
 from dpfm._posterior import Layer
 from dpfm._read import convert, read
+from dpfm._upgrade.modules import add_former_names
 from dpfm._version import __version__
+
+add_former_names()
 
 __all__ = [
     "DPFM",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from dpfm._draws import CERTAIN, Draw
+from dpfm._draws import Draw
 from dpfm._model import Sum, as_shares
 from dpfm._utils.native import Array
 
@@ -28,17 +28,17 @@ class Profiles(NamedTuple):
 
 
 def profiles(draws: Sequence[Draw], layer: int, mixing: csr_array | None = None) -> Profiles:
-    """With ``mixing``, they are those of these mixtures of the factors."""
-    counts = [
-        csr_array(reduce(add, (draw.loadings[level].counts() for draw in draws)).T).astype(float)
-        for level in range(layer + 1)
-    ]
-    shares = (csr_array(own / own.sum(axis=1).clip(1e-9)[:, None]) for own in reversed(counts))
+    """The profiles of a layer's factors; with ``mixing``, those of these mixtures of them."""
+    shares = []
+    for below in reversed(range(layer + 1)):
+        pooled = reduce(add, (draw.loadings[below].counts() for draw in draws))
+        counts = csr_array(pooled.T).astype(float)
+        shares.append(csr_array(counts / counts.sum(axis=1).clip(1e-9)[:, None]))
     weights = csr_array(reduce(matmul, shares))
-    if (sizes := counts[-1].sum(axis=1)).max() > CERTAIN / 2:  # which is not a known topic's use
-        sizes = draws[-1].row_means[layer][Sum.ASSIGNED]
+    sizes = np.mean([draw.row_means[layer][Sum.ASSIGNED] for draw in draws], axis=0)
     corpus = as_shares(sizes) @ weights
-    weights = weights if mixing is None else csr_array(mixing @ weights)
+    if mixing is not None:
+        weights = csr_array(mixing @ weights)
     roots = weights.sqrt()
     roots.data = (roots.data - np.sqrt(corpus[roots.indices])).clip(0)
     lengths = np.sqrt((roots**2).sum(axis=1))
@@ -54,30 +54,32 @@ def _top_columns(weights: csr_array, part_of_last: float, part_of_first: float) 
     marks = weights.copy()
     for begin, end in pairwise(weights.indptr):
         values = weights.data[begin:end]
-        if largest := np.sort(values)[-_TOP:].tolist():
+        largest = np.sort(values)[-_TOP:].tolist()
+        if largest:
             limit = max(part_of_last * largest[0], part_of_first * largest[-1])
             marks.data[begin:end] = values >= limit
     marks.eliminate_zeros()
     return marks
 
 
-def agreement(own: Profiles, others: Sequence[Profiles]) -> Array:
+def agreement(first: Profiles, others: Sequence[Profiles]) -> Array:
     """From 0 to 1 for each factor: its likeness to its best match, as a mean over the other chains.
 
     A likeness is the part of the factor's top columns that are at the top of the match too. Common
     columns are at the top of any factor, so it is at most the cosine of the two departures.
     """
-    top = _top_columns(own.weights, 1, _LEAST_TOP_WEIGHT)
-    sizes, scores = top.sum(axis=1).clip(1), []
+    top = _top_columns(first.weights, 1, _LEAST_TOP_WEIGHT)
+    sizes = top.sum(axis=1).clip(1)
+    scores = []
     for other in others:
         shared = (top @ _top_columns(other.weights, _NEAR_TIE, 0).T).toarray() / sizes[:, None]
-        cosines = (own.departures @ other.departures.T).toarray()
+        cosines = (first.departures @ other.departures.T).toarray()
         scores.append(np.minimum(shared, cosines).max(axis=1))
     return np.mean(scores, axis=0).clip(0, 1)
 
 
 def twins(chains: Sequence[Sequence[Draw]]) -> list[Array]:
     """For each other chain, its number for each of the first's topics; -1 if none is the same."""
-    own, *others = (profiles(draws, 0).departures for draws in chains)
-    cosines = ((own @ other.T).toarray() for other in others)
+    first, *others = (profiles(draws, 0).departures for draws in chains)
+    cosines = ((first @ other.T).toarray() for other in others)
     return [np.where(table.max(axis=1) > _SAME, table.argmax(axis=1), -1) for table in cosines]

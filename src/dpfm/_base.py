@@ -1,8 +1,9 @@
 """What both estimators share. Each method is a short call to a function of the posterior."""
 
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -16,37 +17,39 @@ from sklearn.utils.validation import check_is_fitted
 
 from dpfm._archive import FORMAT_VERSION, as_tree, write_archive
 from dpfm._counts import Columns, as_names
-from dpfm._data.batch_marks import add_batches
+from dpfm._data.annotating import annotations_of_corpus, annotations_of_part
 from dpfm._data.inputs import all_rows, named, open_source
-from dpfm._data.passages import texts_of
+from dpfm._data.keywords import keyword_columns
 from dpfm._data.sources import InMemory, Source
-from dpfm._data.vector_block import vector_side
-from dpfm._fit.loop import Callback, FitOptions, drive, train
+from dpfm._fit.checkpoint import resume_from_file, resume_from_memory
+from dpfm._fit.fitted import Fitted
+from dpfm._fit.loop import Callback, LoopOptions, drive, new_run
 from dpfm._fit.run import Run
-from dpfm._fit.stream import Stream, Watcher, open_batch
+from dpfm._fit.stream import Stream, Watcher
+from dpfm._fit.update.updating import updated
 from dpfm._native import thread_count
 from dpfm._posterior import Layer, Posterior
-from dpfm._read import read
-from dpfm._read.keywords import keyword_columns
 from dpfm._results import (
+    batches,
     comparing,
     contrasts,
     convergence,
     editing,
-    effects,
     factors,
     intervals,
     named_topics,
     rows,
     simulation,
     stability,
-    typical,
 )
 from dpfm._results.edit_file import EditFile
 from dpfm._results.prediction import Predictor
-from dpfm._setting_uses import USES, fixed_settings, refuse_changed, refuse_unused
-from dpfm._settings import UNSAVED, LearningRate, Settings, setting
-from dpfm._show import comparisons, exports, interop, report
+from dpfm._settings.arguments import Arguments
+from dpfm._settings.checked import Settings, checked_setting
+from dpfm._settings.checks import UNSAVED
+from dpfm._settings.declaring import Occasion
+from dpfm._settings.uses import fixed_names, refuse_changed, report_unused
+from dpfm._show import exports
 from dpfm._show.hierarchy import as_frame, build_hierarchy, roots
 from dpfm._upgrade.models import upgraded_pickle
 from dpfm._utils.files import PathLike
@@ -54,47 +57,12 @@ from dpfm._utils.native import Array
 from dpfm._utils.notes import note
 
 
-def _keywords(settings: Settings, columns: Columns) -> list[Array]:
-    return keyword_columns(settings.keywords, columns) if settings.keywords else []
+class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
+    """The methods of both estimators. `Arguments` has their settings."""
 
-
-@dataclass(eq=False, repr=False)
-class BaseDPFM(TransformerMixin, BaseEstimator):
-    """The fields are the constructor's arguments, which scikit-learn wants stored untouched."""
-
-    layers: int | Sequence[int] = (128, 64)
-    _: KW_ONLY
-    inference: str = "gibbs"
-    link: str = "bernoulli"
-    likelihood: str = "auto"
-    max_iter: int | None = None
-    burn_in: int | None = None
-    n_chains: int | None = None
-    n_draws: int = 30
-    eta: float | Sequence[float] | str = "auto"
-    b: float | None = None
-    kernel: str = "auto"
-    merge_duplicates: bool = True
-    batch_size: int = 128
-    learning_rate: LearningRate = "robbins-monro"
-    kappa: float = 0.51
-    tau: float = 64
-    local_sweeps: int | None = None
-    shuffle: bool = True
-    total_samples: int | None = None
-    evaluate_every: int = 100
-    n_iter_no_change: int | None = 3
-    transform_sweeps: int = 1
-    predict_sweeps: int = 8
-    output_layer: int = 0
-    n_jobs: int | None = None
-    random_state: Any = 0
-    verbose: bool | int | str = "auto"
-
-    _saved_as = "DPFM"
-    # A run while it can be continued: during a fit, after one that was cut short, and in a stream.
-    _fitted = None  # type: Run | Posterior | None
-    _made_with = MappingProxyType({})  # type: Mapping[str, Any]  # its settings, if they are fixed
+    _saved_as: str  # the class that a model file names
+    _fitted: Fitted | None = None
+    _made_with: Mapping[str, Any] = MappingProxyType({})  # the settings that cannot change any more
 
     def fit(
         self,
@@ -116,7 +84,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : Counts, sparse matrix, array, DataFrame or AnnData of whole numbers
-            For SVI, also a folder of .npz shards or a re-iterable of batches.
+            For SVI, also a folder of .npz shards or a re-iterable of parts.
         y : array-like, optional
             For `DPFMClassifier`, a label for each row; by default those that `read` found in
             ``X``. `DPFM` ignores it.
@@ -148,49 +116,19 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        options = FitOptions(checkpoint, checkpoint_every, resume, callback)
         if start is not None and not isinstance(start, BaseDPFM):
             raise TypeError(f"start must be a fitted model, as dpfm.load gives; got {start!r}.")
-        options.start = None if start is None else start._posterior
-        return self._fit(X, y, options, feature_names, validation, client, feature_groups)
-
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        options: FitOptions,
-        feature_names: Any,
-        validation: Any,
-        client: Any,
-        feature_groups: Any = None,
-    ) -> Self:
-        settings = self._check()
-        refuse_unused(settings, self._defaults(), settings.inference, validation is not None)
-        source = open_source(X, settings.total_samples, client)
-        if settings.total_samples not in (None, source.n_rows):
-            raise ValueError(
-                f"total_samples is {settings.total_samples:,}, but X has {source.n_rows:,} rows."
-            )
-        source.columns = named(source.columns, feature_names, feature_groups)
-        source.keywords = _keywords(settings, source.columns)
-        source.texts = texts_of(X)
-        source.side = vector_side(X, source, options.start.structure if options.start else None)
-        self._add_side_data(source, X, y)
-        add_batches(source, X)
-        if validation is not None:
-            options.validate = rows.validator(source.columns, validation, self._threads())
-        if train(self, settings, source, options):
-            self._fitted = posterior = self._posterior
-            named_topics.report_unsupported(posterior)
-            if posterior.has_structure is False and not posterior.structure.n_fixed:
-                note(
-                    "The fit found no structure beyond chance: columns occur together no more than "
-                    "if dealt at random. To keep several topics anyway, set merge_duplicates=False."
-                )
-            elif reason := convergence.unsettled_reason(posterior):
-                message = f"The fit has not settled: {reason}. Raise max_iter."
-                warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return self
+        return self._fit(
+            X,
+            y,
+            LoopOptions(checkpoint, checkpoint_every, callback),
+            feature_names=feature_names,
+            feature_groups=feature_groups,
+            validation=validation,
+            resume=resume,
+            client=client,
+            start=None if start is None else start._posterior,
+        )
 
     @property
     def layers_(self) -> list[Layer]:
@@ -247,6 +185,14 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
     def group_weights_(self) -> dict[str, int]:
         """The tokens that one observation of each kind counts for; empty without kinds."""
         return {str(block.name): block.weight for block in self._posterior.structure.kinds}
+
+    @property
+    def added_(self) -> dict[str, Any] | None:
+        """What the last `update` added: how many ``rows`` and ``columns``, and which ``topics``.
+
+        The new columns are the last of ``feature_names_in_``.
+        """
+        return self._posterior.added
 
     def transform(self, X: Any, *, client: Any = None) -> Array:
         """Each row's shares of the factors of ``output_layer``.
@@ -522,6 +468,22 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         predictor = self._predictor("transform_sweeps")
         return contrasts.fold_changes(predictor, X, topic, n, against, level, columns)
 
+    def batch_features(self, n: int = 10) -> pd.DataFrame:
+        """The columns that set each batch apart, beyond what its topics explain.
+
+        Parameters
+        ----------
+        n : int, default=10
+            Columns for each batch of at least 10 rows.
+
+        Returns
+        -------
+        DataFrame
+            A line for each ``batch`` and ``feature``, with the ``log2_fold_change`` of its
+            multiplier against the other batches'. That of a rare column is shrunk toward 0.
+        """
+        return batches.batch_features(self._posterior, n)
+
     def share_intervals(
         self, X: Any, layer: int = 0, *, level: float = 0.9
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -576,7 +538,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             The confidence of the intervals, which include the uncertainty of the topics.
         cluster : str or array-like, optional
             A covariate's name, or a value for each row, such as its author. Rows that share a
-            value are not taken to be independent. By default, those are the passages of a text.
+            value are not taken to be independent. By default, those are the rows of a batch, if a
+            covariate varies mostly between the model's batches; and else the passages of a text.
 
         Returns
         -------
@@ -587,7 +550,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             the factor is ``stable``, which is missing if the model has only one chain. A
             term that one row or one cluster decides has an estimate, and NaN for the rest.
         """
-        return effects.effects(self._posterior, X, formula, covariates, layer, level, cluster)
+        from dpfm._results.effects import effects
+
+        return effects(self._posterior, X, formula, covariates, layer, level, cluster)
 
     def expected_shares(
         self,
@@ -624,7 +589,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             ``lower`` and ``upper``. Along one number or date, ``period_start``, ``period_end`` and
             ``period_mean`` give the plain mean of the rows around each point.
         """
-        return effects.expected_shares(
+        from dpfm._results.effects import expected_shares
+
+        return expected_shares(
             self._posterior, X, by, formula, covariates, layer, level, cluster, at
         )
 
@@ -671,9 +638,11 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
             and the ``words`` that carry the factor. With texts, those are the words of a ``quote``,
             and ``spans`` has each one's start and end in it. Passages have a ``passage_number``.
         """
+        from dpfm._results.typical import kept_texts, top_rows
+
         counts = all_rows(self._columns, X)
-        predictor, texts = self._predictor("transform_sweeps"), typical.kept_texts(counts)
-        return typical.top_rows(predictor, counts, topic, n, layer, texts)
+        predictor = self._predictor("transform_sweeps")
+        return top_rows(predictor, counts, topic, n, layer, kept_texts(counts))
 
     def apply_edits(self, path: PathLike) -> Self:
         """Apply all the names, merges and drops that were marked in a `report`, or else none.
@@ -687,8 +656,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        self._fitted = EditFile.read(path).apply(self._posterior)
-        return self
+        return self._take_edits(EditFile.read(path).apply(self._posterior))
 
     def name_factors(self, names: Mapping[int, str | None], layer: int = 0) -> Self:
         """Name factors. Names are saved, and head the columns of results; a new `fit` drops them.
@@ -704,8 +672,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        self._take_names(editing.renamed(self._posterior, names, layer))
-        return self
+        return self._take_edits(editing.renamed(self._posterior, names, layer))
 
     def match(
         self,
@@ -740,11 +707,11 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         models = self._posterior, other._posterior
         pairs = comparing.match(*models, layer)
         if carry_names:
-            self._take_names(comparing.with_names(*models, layer, pairs, min_similarity))
+            self._take_edits(comparing.with_names(*models, layer, pairs, min_similarity))
         return pairs.assign(name=self._posterior.factor_names(layer)[pairs.factor])
 
     def merge_topics(self, topics: Sequence[int | str], name: str | None = None) -> Self:
-        """Tell several topics as one, whose share of each row is the sum of theirs.
+        """Show several topics as one, whose share of each row is the sum of theirs.
 
         It keeps the first one's number, and no other topic's number changes.
 
@@ -759,8 +726,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        self._fitted = editing.merged(self._posterior, topics, name)
-        return self
+        return self._take_edits(editing.merged(self._posterior, topics, name))
 
     def drop_topics(self, topics: Sequence[int | str]) -> Self:
         """Leave topics out of all results. Their words are set aside, and not given to others.
@@ -776,8 +742,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        self._fitted = editing.dropped(self._posterior, topics)
-        return self
+        return self._take_edits(editing.dropped(self._posterior, topics))
 
     def restore_topics(self, topics: Sequence[int | str] | None = None) -> Self:
         """Undo the merges and drops that some topics took part in.
@@ -791,8 +756,7 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         self
         """
-        self._fitted = editing.restored(self._posterior, topics)
-        return self
+        return self._take_edits(editing.restored(self._posterior, topics))
 
     def hierarchy(self, n_features: int = 8, min_weight: float = 0.05) -> pd.DataFrame:
         """The active factors, with a line for each parent.
@@ -858,8 +822,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         -------
         str
         """
-        levels = build_hierarchy(self._posterior, n_features, min_weight)
-        return exports.as_json(levels, self._posterior.column_names())
+        layers = build_hierarchy(self._posterior, n_features, min_weight)
+        return exports.as_json(layers, self._posterior.column_names())
 
     def to_pyldavis(self, X: Any) -> dict[str, Any]:
         """Hand all topics to pyLDAvis. It counts from 1, so it shows topic k as k + 1.
@@ -874,7 +838,9 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         dict
             The arguments of ``pyLDAvis.prepare``.
         """
-        return interop.to_pyldavis(self._predictor("transform_sweeps"), X)
+        from dpfm._show.interop import to_pyldavis
+
+        return to_pyldavis(self._predictor("transform_sweeps"), X)
 
     def add_to_anndata(self, data: Any, key: str = "dpfm") -> None:
         """Put shares in ``obsm["X_dpfm"]`` and loadings in ``varm["dpfm_loadings"]``.
@@ -888,9 +854,10 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         key : str, default="dpfm"
             Stands for ``dpfm`` in those names. Higher layers add ``_layer1`` and so on to it.
         """
-        interop.add_to_anndata(
-            self._predictor("transform_sweeps"), data, read(data, like=self), key
-        )
+        from dpfm._read import read
+        from dpfm._show.interop import add_to_anndata
+
+        add_to_anndata(self._predictor("transform_sweeps"), data, read(data, like=self), key)
 
     def report(
         self,
@@ -925,6 +892,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         covariates, cluster
             As for `effects`.
         """
+        from dpfm._show import comparisons, report
+
         shown = report.ShownRows.of(self._columns, X, row_names, row_text)
         # Rows in parts have been joined, and an iterator of them is spent.
         joined = shown.counts if shown and isinstance(X, Iterator) else X
@@ -945,8 +914,8 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         ndarray of str
         """
         if input_features is not None:
-            given, own = as_names(input_features), self._columns.names
-            if own is not None and not np.array_equal(given, own):
+            given, known = as_names(input_features), self._columns.names
+            if known is not None and not np.array_equal(given, known):
                 raise ValueError("input_features is not equal to feature_names_in_.")
             if len(given) != self.n_features_in_:
                 raise ValueError(
@@ -969,6 +938,10 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
+
+    def __sklearn_clone__(self) -> Self:
+        """Share ``fixed_topics``, since a clone of a model that is given as those has no topics."""
+        return super().__sklearn_clone__().set_params(fixed_topics=self.fixed_topics)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
@@ -997,84 +970,189 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
 
     def _repr_mimebundle_(self, **arguments: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**arguments)
-        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
+        if "text/html" in bundle:
+            bundle["text/html"] = self._repr_html_inner()
+        return bundle
+
+    @property
+    def _state(self) -> Fitted:
+        """What the model has learnt. It raises scikit-learn's error if there is nothing."""
+        check_is_fitted(self)
+        assert self._fitted is not None
+        return self._fitted
 
     @property
     def _posterior(self) -> Posterior:
-        check_is_fitted(self)
-        assert self._fitted is not None
-        return self._fitted.posterior() if isinstance(self._fitted, Run) else self._fitted
+        return self._state.posterior
 
     @property
     def _columns(self) -> Columns:
-        check_is_fitted(self)
-        assert self._fitted is not None
-        return self._fitted.columns
+        return self._state.columns
 
     def _check(self) -> Settings:
         return Settings.of(self)
 
-    def _defaults(self) -> Settings:
-        return next(own for own in type(self).__mro__ if own.__name__ == self._saved_as)()._check()
-
     def _threads(self) -> int:
-        return thread_count(setting(self, "n_jobs"))
+        return thread_count(checked_setting(self, "n_jobs"))
 
-    def _predictor(self, sweeps: str) -> Predictor:
-        return Predictor(self._posterior, setting(self, sweeps), self._threads())
+    def _predictor(self, sweeps_setting: str) -> Predictor:
+        return Predictor(self._posterior, checked_setting(self, sweeps_setting), self._threads())
 
     def _output_layer(self) -> int:
         return self._posterior.layer_number(self.output_layer, "output_layer")
 
-    def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
-        """Give the source what its rows have beside their counts."""
+    def _take_edits(self, edited: Posterior) -> Self:
+        self._state.take_edits(edited)
+        return self
 
-    def _take_names(self, renamed: Posterior) -> None:
-        """A run that can be continued stays one."""
-        if isinstance(self._fitted, Run):
-            self._fitted.given_names = renamed.given_names
+    # A fit.
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        options: LoopOptions,
+        *,
+        feature_names: Any = None,
+        feature_groups: Any = None,
+        validation: Any = None,
+        resume: bool = False,
+        client: Any = None,
+        start: Posterior | None = None,
+    ) -> Self:
+        """Do what `fit` describes. The command line calls this with further ``options``."""
+        settings, threads = self._check(), self._threads()
+        report_unused(Occasion(settings, settings.inference, validation is not None))
+        source = open_source(X, settings.total_samples, client)
+        if settings.total_samples not in (None, source.n_rows):
+            raise ValueError(
+                f"total_samples is {settings.total_samples:,}, but X has {source.n_rows:,} rows."
+            )
+        source.columns = named(source.columns, feature_names, feature_groups)
+        keywords = keyword_columns(settings.keywords, source.columns)
+        source.annotations = annotations_of_corpus(X, source, start.structure if start else None)
+        self._add_labels(source, X, y)
+        if validation is not None:
+            options.validate = rows.validator(source.columns, validation, threads)
+        options.finish = self._finish
+        options.verbose = settings.verbose
+        run = new_run(settings, source)
+        if resume and self._resume(run, options.checkpoint):
+            self._follow(run)
         else:
-            self._fitted = renamed
+            may_stop_early = validation is not None and settings.n_iter_no_change is not None
+            run.begin(keywords, threads, may_stop_early, start)
+        if drive(self, run, options):
+            self._fitted = Fitted(self._posterior)
+            _report_doubts(self._posterior)
+        return self
+
+    def _resume(self, run: Run, checkpoint: PathLike | None) -> bool:
+        """Let a run go on from the checkpoint or from an interrupted fit, if there is either."""
+        fitted = self._fitted
+        if checkpoint is not None and Path(checkpoint).exists():
+            resume_from_file(run, checkpoint, fitted.posterior if fitted else None, self._threads())
+            return True
+        if fitted is not None and fitted.run is not None and fitted.run.work.sees_all_rows:
+            resume_from_memory(run, fitted.run, self._threads())
+            return True
+        if checkpoint is None:
+            raise ValueError("There is no interrupted fit to resume; pass its checkpoint.")
+        return False
+
+    def _add_labels(self, source: Source, X: Any, y: Any) -> None:
+        """Give a corpus its labels, if the estimator learns from any."""
 
     def _follow(self, run: Run) -> None:
         """Speak for the run's current state, in place of any earlier one."""
-        self._fitted, self._made_with = run, fixed_settings(run.settings)
+        self._fitted = Fitted(run=run)
+        self._made_with = {name: getattr(run.settings, name) for name in fixed_names(self)}
 
-    def _open_batch(self, X: Any, names: Any, groups: Any) -> InMemory:
-        return open_batch(self._fitted.columns if self._fitted else None, X, names, groups)
+    def _follows(self, run: Run) -> bool:
+        return self._fitted is not None and self._fitted.run is run
 
-    def _learn(self, source: InMemory, total_samples: int | None, watch: Watcher | None) -> Self:
-        """One pass of `partial_fit`. Ctrl-C leaves the steps that were made."""
-        settings, stream, is_first = self._check(), self._fitted, self._fitted is None
-        refuse_unused(
-            settings, self._defaults(), "first batch" if is_first else "later batch", False
-        )
-        if is_first:
-            source.keywords = _keywords(settings, source.columns)
-            stream = Stream.new(settings, source, self._threads())
+    def _finish(self, run: Run) -> None:
+        """Make a fit's last step, after its iterations."""
+
+    # Further rows, by partial_fit or by an update.
+
+    def _open_part(self, X: Any, feature_names: Any, feature_groups: Any) -> InMemory:
+        """The rows of one call of `partial_fit`, in the model's columns if it has any yet."""
+        columns = None if self._fitted is None else self._columns
+        source = InMemory(all_rows(columns, X))
+        source.columns = named(columns or source.columns, feature_names, feature_groups)
+        kinds = np.asarray(source.columns.groups)
+        if columns is not None and not np.array_equal(kinds, np.asarray(columns.groups)):
+            raise ValueError("feature_groups differ from the fitted model's. Start a new one.")
+        self._annotate(source)
+        return source
+
+    def _annotate(self, source: InMemory) -> None:
+        """Give further rows their embeddings' tokens and their batches, as the model has those."""
+        if self._fitted is None:
+            source.annotations = annotations_of_part(source, None, None)
+        else:
+            fitted = self._fitted
+            source.annotations = annotations_of_part(source, fitted.structure, fitted.batches)
+
+    def _learn(
+        self, source: InMemory, total_samples: int | None, watch: Watcher | None = None
+    ) -> Self:
+        """Make one pass of `partial_fit`. Ctrl-C leaves the steps that were made."""
+        settings, fitted, threads = self._check(), self._fitted, self._threads()
+        report_unused(Occasion(settings, "first_part" if fitted is None else "later_part"))
+        if fitted is None:
+            keywords = keyword_columns(settings.keywords, source.columns)
+            stream = Stream.new(settings, source, keywords, threads)
         else:
             refuse_changed(settings, self._made_with)
-        if not isinstance(stream, Stream):
-            stream = Stream.after(self._posterior, settings, source, self._threads())
+            if isinstance(fitted.run, Stream):
+                stream = fitted.run
+            else:
+                stream = Stream.after(fitted.posterior, settings, source, threads)
         stream.feed(settings, source, total_samples)
         stream.watch = watch
-        drive(self, stream, FitOptions())
-        if is_first:
+        # A bar for each of many calls would fill a terminal, so it has to be asked for.
+        drive(self, stream, LoopOptions(verbose=settings.verbose is True))
+        if fitted is None:
             named_topics.report_without_company(stream.structure)
         return self
 
-    def _finish(self, run: Run) -> None:
-        """A fit's last step, after its iterations."""
+    def _open_update(self, X: Any, may_add_columns: bool) -> InMemory:
+        """The rows of an update, in the model's columns and in those that it gains."""
+        from dpfm._read.new_columns import with_new_columns
+
+        self._check()
+        counts, columns = with_new_columns(X, self, may_add_columns)
+        if counts.matrix.nnz == 0:
+            raise ValueError("X has no counts in the model's columns, or in any that it could add.")
+        source = InMemory(counts)
+        source.columns = columns
+        self._annotate(source)
+        return source
+
+    def _updated(self, source: InMemory) -> Posterior:
+        return updated(self._posterior, source, self._threads(), checked_setting(self, "verbose"))
+
+    def _take_update(self, posterior: Posterior) -> None:
+        if posterior.structure.widths != self._posterior.structure.widths:
+            self.layers = posterior.structure.widths
+            self._made_with = {**self._made_with, "layers": self.layers}
+        self._fitted = Fitted(posterior)
+        if checked_setting(self, "verbose"):
+            print(exports.describe_update(posterior), file=sys.stderr)
+
+    # Files and pickles.
 
     def _tree(self) -> dict[str, Any]:
-        """Where a setting was changed after the fit, it has the one that the model follows."""
+        """What a model file holds. A setting that was changed after the fit is saved as it was."""
         settings = self.get_params(deep=False)
         for name, value in self._made_with.items():
-            if name in ("keywords", "group_weights") and name in settings:
-                settings[name] = value and dict(value)
-            elif name == "fixed_topics" and name in settings:
-                settings[name] = value and value.tree()
-            elif name in settings and setting(self, name) != value:
+            if name in ("keywords", "group_weights"):
+                settings[name] = None if value is None else dict(value)
+            elif name == "fixed_topics":
+                settings[name] = None if value is None else value.tree()
+            elif checked_setting(self, name) != value:
                 settings[name] = value
         if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):
             settings["random_state"] = self._posterior.seed
@@ -1083,9 +1161,29 @@ class BaseDPFM(TransformerMixin, BaseEstimator):
         return {"class": self._saved_as, "settings": settings} | self._fitted_tree()
 
     def _fitted_tree(self) -> dict[str, Any]:
+        """What a file and a pickle hold of all that the model has learnt."""
         return {"posterior": self._posterior}
 
     def _restore(self, tree: dict[str, Any]) -> None:
-        self._fitted = Posterior.from_tree(tree["posterior"])
-        fixed = (name for name in self.get_params() if "fixed" in USES.get(name, ()))
-        self._made_with = self._made_with or {name: setting(self, name) for name in fixed}
+        """Take back what `_fitted_tree` gave. A file's settings are those that it was made with."""
+        self._fitted = Fitted(Posterior.from_tree(tree["posterior"]))
+        pickled = self._made_with
+        self._made_with = {
+            name: pickled[name] if name in pickled else checked_setting(self, name)
+            for name in fixed_names(self)
+        }
+
+
+def _report_doubts(posterior: Posterior) -> None:
+    """Warn of what a finished fit has not found, or if it has not settled."""
+    named_topics.report_unsupported(posterior)
+    if posterior.has_structure is False and posterior.structure.n_frozen == 0:
+        note(
+            "The fit found no structure beyond chance: columns occur together no more than "
+            "if dealt at random. To keep several topics anyway, set merge_duplicates=False."
+        )
+        return
+    reason = convergence.unsettled_reason(posterior)
+    if reason:
+        message = f"The fit has not settled: {reason}. Raise max_iter."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)

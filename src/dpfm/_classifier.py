@@ -1,8 +1,7 @@
 """The estimator with labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,68 +11,30 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from dpfm._base import BaseDPFM
-from dpfm._data.inputs import for_rows
-from dpfm._data.label_block import class_block, encode_labels
+from dpfm._data.joining import in_row_order
+from dpfm._data.label_block import class_block, encode_labels, with_some_withheld
 from dpfm._data.labels import find_classes, given_labels, split_labels
-from dpfm._data.sources import Source
-from dpfm._data.vector_block import own_vectors
+from dpfm._data.rows import Rows
+from dpfm._data.sources import InMemory, Source
 from dpfm._evidence import EvidenceRule, topic_evidence
-from dpfm._fit.decision.learner import Learner, teach
+from dpfm._fit.decision.learner import Learner
+from dpfm._fit.decision.teaching import teach_minibatch, updated_learners
 from dpfm._fit.decision.tuning import fit_learners
 from dpfm._fit.run import Run
-from dpfm._fit.stream import Stream
 from dpfm._fit.svi_chain import SviChain
 from dpfm._model import Block
 from dpfm._results import decisions
 from dpfm._results.prediction import Predictor
-from dpfm._setting_uses import EVIDENCE_RULE
-from dpfm._settings import ClassifierSettings, setting
+from dpfm._settings.arguments import SWEEPING_RULE, ClassifierArguments
+from dpfm._settings.checked import ClassifierSettings, checked_setting
+from dpfm._settings.declaring import with_documented_settings
 from dpfm._utils.native import Array
-from dpfm._utils.notes import listed
+from dpfm._utils.notes import listed, note
 
 
-def _refuse_embeddings(X: Any) -> None:
-    if next(own_vectors(X), None) is not None:
-        raise ValueError("A classifier takes no embeddings. Read the rows without them.")
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class _LabelArguments:
-    """As the last base, it puts these first among the constructor's keywords."""
-
-    label_weight: int = 50
-    label_form: str = "exact"
-    decision: str = "evidence"
-    decision_penalty: str = "auto"
-    unlabelled: Any = None
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
+@with_documented_settings
+class DPFMClassifier(ClassifierMixin, ClassifierArguments, BaseDPFM):
     """A deep Poisson factor model whose topics bend toward the classes, and predict them.
-
-    Parameters
-    ----------
-    label_weight : int, default=50
-        How many tokens a row's label counts for while the topics are learnt.
-    label_form : {"exact", "poisson"}, default="exact"
-        Whether labels are draws from the row's shares, as in the paper, or further counts.
-    decision : {"evidence", "shares"}, default="evidence"
-        "evidence" is a softmax on the row's evidence for each topic, and on its columns.
-        "shares" is the paper's rule: the topics' classes, weighted by the row's shares.
-    decision_penalty : "auto", default="auto"
-        That softmax's L2 penalties and its temperature are chosen by cross-fitting.
-    unlabelled : label, default=None
-        A label that means "unknown", such as -1. None and NaN always do.
-    layers, inference, link, likelihood, max_iter, burn_in, n_chains, n_draws, b, kernel, batch_size
-        As for `DPFM`.
-    learning_rate, kappa, tau, local_sweeps, shuffle, total_samples, evaluate_every
-        As for `DPFM`.
-    n_iter_no_change, transform_sweeps, predict_sweeps, output_layer, n_jobs, random_state, verbose
-        As for `DPFM`, but ``predict_sweeps`` is only for ``decision="shares"``.
-    eta, merge_duplicates
-        As for `DPFM`, but ``eta`` is 0.05 for any number of columns, and merging is off: it would
-        merge each class's topics, which start out alike, and cost accuracy.
 
     Examples
     --------
@@ -82,10 +43,6 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     >>> dpfm.DPFMClassifier(layers=4, max_iter=100).fit(X, y).predict([[0, 1, 5, 5]]).tolist()
     ['money']
     """
-
-    eta: float | Sequence[float] | str = 0.05
-    merge_duplicates: bool = False
-    n_chains: int | None = 1
 
     _saved_as = "DPFMClassifier"
     _learners = ()  # type: Sequence[Learner]  # one for each chain, once a fit has returned
@@ -114,7 +71,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
             Every label that will occur. The call that starts a model needs it.
         total_samples : int, optional
             The rows in the whole corpus; it overrides the setting of that name. Without either,
-            the rows seen so far are counted.
+            every row is taken to be new, so give it if rows are to come again.
         feature_names, feature_groups : sequence of str, optional
             The columns' names and kinds, if ``X`` does not carry them.
 
@@ -122,21 +79,48 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         -------
         self
         """
-        settings, source = self._check(), self._open_batch(X, feature_names, feature_groups)
-        _refuse_embeddings(X)
-        block = self._block_for(classes, source)
-        y = given_labels(X, y)
-        found = split_labels(y, self.unlabelled, source.n_rows, may_lack=True)
-        source.side = labels = encode_labels(*found, block)
-        n_topics = self._fitted.structure.widths[0] if self._fitted else settings.layers[0]
-        sizes = n_topics, source.columns.size, block.size
-        learners = self._learners or [Learner.blank(*sizes) for _ in range(settings.n_chains or 1)]
+        source = self._open_part(X, feature_names, feature_groups)
+        block = self._label_block(self._given_classes(classes), source)
+        y = source.counts.labels if y is None else given_labels(X, y)
+        codes = self._add_further_labels(source, y, block)
 
-        def watch(chains: Sequence[SviChain], rows: Array) -> None:
-            teach(learners, chains, source.matrix[rows], labels.codes[rows])
-            self._take(learners)
+        def watch(chains: Sequence[SviChain], rows: Rows) -> None:
+            learners = self._learners or [Learner.blank(chain.structure) for chain in chains]
+            teach_minibatch(learners, chains, rows, codes[rows.numbers])
+            self._take_learners(learners)
 
         return self._learn(source, total_samples, watch)
+
+    def update(self, X: Any, y: Any = None, *, new_columns: bool = True) -> Self:
+        """Take in new rows, without the old ones, as `DPFM.update` does. The decision follows.
+
+        Parameters
+        ----------
+        X : counts, or anything that `read` takes
+            Rows that the model has not seen. They are held in memory whole.
+        y : array-like, optional
+            A label for each row, among ``classes_``; by default those that `read` found in ``X``.
+            Any may be missing.
+        new_columns : bool, default=True
+            If False, the columns that the model lacks are left out.
+
+        Returns
+        -------
+        self
+        """
+        source = self._open_update(X, new_columns)
+        y = given_labels(source.counts, y)
+        if y is None:
+            y = np.full(source.n_rows, None)
+        self._add_further_labels(source, y, self._label_block(None, source))
+        posterior = self._updated(source)
+        batch_size = checked_setting(self, "batch_size")
+        learners = updated_learners(
+            self._learners, self._posterior, posterior, source, batch_size, self._threads()
+        )
+        self._take_learners(learners)
+        self._take_update(posterior)
+        return self
 
     @property
     def classes_(self) -> Array:
@@ -156,7 +140,8 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     @property
     def direct_coef_(self) -> Array:
         """Of shape (classes, columns): what the decision rule adds for columns, beside topics."""
-        return decisions.direct_weights(self._posterior, self._rules_in_use())
+        weights = decisions.direct_weights(self._posterior, self._rules_in_use())
+        return weights[:, : self.n_features_in_]
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each class.
@@ -171,8 +156,7 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         ndarray of shape (rows, classes)
             In the order of ``classes_``.
         """
-        predictor, rules = self._deciders()
-        return for_rows(self._columns, X, partial(decisions.probabilities, predictor, rules))[0]
+        return decisions.probabilities(self._class_predictor(), self._rules_in_use(), X)
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable class.
@@ -198,17 +182,21 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
         y : array-like, optional
             A label for each row; by default those that `read` found in ``X``.
         sample_weight : array-like, optional
-            A weight for each row.
+            A weight for each row. A series is joined to the rows by its index, as ``y`` is.
 
         Returns
         -------
         float
         """
         predicted = self.predict(X)
-        y = given_labels(X, y)
-        known, labels = split_labels(y, self.unlabelled, len(predicted))
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(accuracy_score(labels, predicted[known], sample_weight=weights))
+        is_labelled, labels = split_labels(given_labels(X, y), self.unlabelled, len(predicted))
+        weights = None
+        if sample_weight is not None:
+            weights = np.ravel(in_row_order(X, sample_weight, "weights"))
+            if len(weights) != len(predicted):
+                raise ValueError(f"There are {len(weights):,} weights for {len(predicted):,} rows.")
+            weights = weights[is_labelled]
+        return float(accuracy_score(labels, predicted[is_labelled], sample_weight=weights))
 
     def explain_classes(self, n_topics: int = 5, n_features: int = 8) -> pd.DataFrame:
         """For each class, the topics that speak most for it.
@@ -252,26 +240,27 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
             (feature, contribution) pairs. ``direct`` and ``direct_features`` are the same for
             what the row's columns add beside the topics. All topics' contributions and ``direct``
             add up to the class's logit, less its intercept; with ``decision="shares"``, to about
-            its probability.
+            its probability. A row's embedding is the one feature ``(embedding)``.
         """
-        predictor, rules = self._deciders()
-        return decisions.explain(predictor, rules, X, label, (n_topics, n_features))
+        predictor, rules = self._class_predictor(), self._rules_in_use()
+        return decisions.explain(predictor, rules, X, label, n_topics, n_features)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # on Gaussian blobs, like multinomial naive Bayes
         return tags
 
-    def _deciders(self) -> tuple[Predictor, list[EvidenceRule]]:
-        if (rules := self._rules_in_use()) and self.predict_sweeps != DPFMClassifier.predict_sweeps:
-            raise ValueError(f"predict_sweeps has no effect on {EVIDENCE_RULE}. Set it back.")
-        return self._predictor("predict_sweeps"), rules
+    def _class_predictor(self) -> Predictor:
+        if self._rules_in_use() and self.predict_sweeps != DPFMClassifier.predict_sweeps:
+            note(f"predict_sweeps has no effect on {SWEEPING_RULE.lack}. Leave it out.")
+        return self._predictor("predict_sweeps")
 
     def _rules_in_use(self) -> list[EvidenceRule]:
-        """None for the paper's rule, which also stands in until a fit has returned."""
-        if setting(self, "decision") != "evidence" or not self._learners:
+        """Each chain's rule; or none for the paper's, which stands in until a fit has ended."""
+        if checked_setting(self, "decision") != "evidence" or not self._learners:
             return []
-        if (dropped := self._posterior.is_set_aside(0).tobytes()) not in self._rules:
+        dropped = self._posterior.is_set_aside(0).tobytes()
+        if dropped not in self._rules:
             self._rules.clear()  # in place, since predicting may not set an attribute
             self._rules[dropped] = [
                 learner.rule(topic_evidence(self._posterior, chain))
@@ -282,51 +271,62 @@ class DPFMClassifier(ClassifierMixin, BaseDPFM, _LabelArguments):
     def _check(self) -> ClassifierSettings:
         return ClassifierSettings.of(self)
 
-    def _block_for(self, classes: Any, source: Source) -> Block:
-        if classes is None and self._fitted is None:
-            raise ValueError("classes must be passed on the first call to partial_fit.")
-        if classes is not None:
-            if np.ndim(classes) != 1 or not len(classes):
-                raise ValueError(f"classes must be a list of labels; got {classes!r}.")
-            given = split_labels(classes, self.unlabelled, len(classes))[1]
-            classes = find_classes(given, "classes")
-        if self._fitted is None:
-            return self._new_block(classes, source)
-        block = self._fitted.structure.blocks[-1]
-        names = np.asarray(block.labels)
-        if classes is not None and classes.tolist() != names.tolist():
+    def _given_classes(self, classes: Any) -> Array | None:
+        """The ``classes`` of `partial_fit`, checked against those that the model has."""
+        if classes is None:
+            if self._fitted is None:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            return None
+        if np.ndim(classes) != 1 or len(classes) == 0:
+            raise ValueError(f"classes must be a list of labels; got {classes!r}.")
+        _, labels = split_labels(classes, self.unlabelled, len(classes))
+        classes = find_classes(labels, "classes")
+        if self._fitted is not None and classes.tolist() != self.classes_.tolist():
             raise ValueError(
                 f"classes has {listed(classes, 10)}, but the model's are "
-                f"{listed(names, 10)}. Start a new one."
+                f"{listed(self.classes_, 10)}. Start a new one."
             )
-        return block
+        return classes
 
-    def _new_block(self, classes: Array, source: Source) -> Block:
-        settings = self._check()
-        return class_block(classes, settings.label_form, settings.label_weight, source.columns.size)
+    def _label_block(self, classes: Array | None, source: Source) -> Block:
+        """The block of these classes, or else of the model's, after the source's other inputs."""
+        settings, embeddings = self._check(), source.annotations.embeddings
+        first_input = source.columns.size
+        if embeddings is not None:
+            first_input += embeddings.block.size
+        if classes is None:
+            classes = self.classes_
+        return class_block(classes, settings.label_form, settings.label_weight, first_input)
 
-    def _add_side_data(self, source: Source, X: Any, y: Any) -> None:
-        _refuse_embeddings(X)
-        y = given_labels(X, y)
-        known, labels = split_labels(y, self.unlabelled, source.n_rows)
-        block = self._new_block(find_classes(labels), source)
-        withholds = self.decision == "evidence"
-        source.side = encode_labels(known, labels, block, withholds, source.texts)
+    def _add_labels(self, source: Source, X: Any, y: Any) -> None:
+        is_labelled, given = split_labels(given_labels(X, y), self.unlabelled, source.n_rows)
+        labels = encode_labels(is_labelled, given, self._label_block(find_classes(given), source))
+        if self.decision == "evidence":
+            labels = with_some_withheld(labels, source.annotations.texts)
+        source.annotations = replace(source.annotations, labels=labels)
+
+    def _add_further_labels(self, source: InMemory, y: Any, block: Block) -> Array:
+        """Give further rows their labels, of which all may be missing. Returns their codes."""
+        is_labelled, given = split_labels(y, self.unlabelled, source.n_rows, may_lack=True)
+        labels = encode_labels(is_labelled, given, block)
+        source.annotations = replace(source.annotations, labels=labels)
+        return labels.codes
 
     def _follow(self, run: Run) -> None:
         super()._follow(run)
-        self._take(self._learners if isinstance(run, Stream) else ())
+        # A whole corpus gets its rule at the end, and a stream's learns along with its topics.
+        self._take_learners(() if run.work.sees_all_rows else self._learners)
 
     def _finish(self, run: Run) -> None:
-        if not isinstance(run, Stream):  # whose rule learns along with its topics
-            self._take(fit_learners(self._posterior, run.source, self._threads()))
+        self._take_learners(fit_learners(self._posterior, run.source, self._threads()))
 
-    def _take(self, learners: Sequence[Learner]) -> None:
-        self._learners, self._rules = learners, dict[bytes, list[EvidenceRule]]()
+    def _take_learners(self, learners: Sequence[Learner]) -> None:
+        self._learners = learners
+        self._rules: dict[bytes, list[EvidenceRule]] = {}  # by the topics that are dropped
 
     def _fitted_tree(self) -> dict[str, Any]:
         return super()._fitted_tree() | {"rules": self._learners}
 
     def _restore(self, tree: dict[str, Any]) -> None:
         super()._restore(tree)
-        self._take(list(map(Learner.from_tree, tree["rules"])))
+        self._take_learners([Learner.from_tree(saved) for saved in tree["rules"]])

@@ -29,7 +29,6 @@ class Columns:
     names: Array | None = None
     recipe: Recipe = Recipe()  # noqa: RUF009, since it is frozen
     groups: Array | None = None  # each one's kind
-    batches: Array | None = None  # of a model: the names of those whose multipliers it keeps
 
 
 class Counts:

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
@@ -11,24 +10,24 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._model import Dirichlet, Parameters, Structure, Sum, as_shares
-from dpfm._multipliers import without_batches
-from dpfm._native import expand_loadings, factor_table
-from dpfm._state import State
+from dpfm._multipliers import counts_without_batches
+from dpfm._native import expand_loadings, factor_table, padded_table
+from dpfm._prior import prior_counts_added, remove_prior_counts
+from dpfm._state import State, copied
 from dpfm._utils.native import Array
-
-CERTAIN = 1e14  # the counts that a known topic is stored with, beside which its prior is nothing
 
 
 def _mean(parts: Sequence[Any], name: str) -> Any:
-    """Of a field that is a number, an array, or a list of an array for each layer."""
-    values = [getattr(own, name) for own in parts]
+    """The mean of a field that is a number, an array, or a list of an array for each layer."""
+    values = [getattr(part, name) for part in parts]
     if isinstance(values[0], list):
         return [np.mean(layer, axis=0) for layer in zip(*values, strict=True)]
     return np.mean(values, axis=0)
 
 
 def kinds_of(structure: Structure, dirichlet: Dirichlet) -> Array | None:
-    return structure.block_numbers()[dirichlet.inputs] if dirichlet.parts else None
+    """The number of each input's kind, if the Dirichlet's inputs have kinds."""
+    return structure.block_numbers()[dirichlet.inputs] if dirichlet.kinds else None
 
 
 @dataclass
@@ -64,7 +63,7 @@ class SparseLoadings:
 
     @classmethod
     def average(cls, parts: Sequence[Self]) -> Self:
-        counts = reduce(operator.add, (own.counts() for own in parts))
+        counts = reduce(operator.add, (part.counts() for part in parts))
         total = cls.of(counts, _mean(parts, "prior"), parts[0].kinds)
         values = total.values / np.float32(len(parts))
         return replace(total, values=values, totals=_mean(parts, "totals"))
@@ -94,7 +93,8 @@ class SparseLoadings:
         """Kinds by factors: the sum of each Dirichlet's parameters."""
         if self.kinds is None:
             return self.totals[None] + self.prior * self.n_inputs
-        n_inputs, width = np.bincount(self.kinds), len(self.totals)
+        n_inputs = np.bincount(self.kinds)
+        width = len(self.totals)
         cells = np.repeat(self.kinds.astype(np.int64), np.diff(self.offsets)) * width + self.units
         totals = np.bincount(cells, self.values, len(n_inputs) * width).reshape(-1, width)
         return totals + self.prior * n_inputs[:, None]
@@ -102,7 +102,7 @@ class SparseLoadings:
 
 @dataclass
 class Draw:
-    """A `State`, packed for storage. Its counts include the blocks' pulls."""
+    """A `State`, packed for storage. Its counts include the priors', and are free of batches."""
 
     loadings: list[SparseLoadings]  # in the order of `Structure.dirichlets`
     parameters: Parameters
@@ -114,39 +114,36 @@ class Draw:
     def of(cls, state: State, structure: Structure, smallest: float = 0) -> Self:
         """Keep the counts above ``smallest`` times their prior, or times 1 if that is less."""
         counts = list(state.counts)
-        if state.batches:
-            counts[0] = without_batches(counts[0], state.batches, state.eta[0])
-        if (fixed := structure.fixed) is not None:
-            counts[0] = counts[0].astype(np.float32)
-            counts[0][: len(fixed), : structure.n_fixed] = CERTAIN * fixed
-        with structure.pulls(state.n_rows).added_to(counts[0]):
-            loadings = [
-                SparseLoadings.from_counts(
-                    counts[own.layer][own.inputs],
-                    own.prior,
-                    smallest * min(own.prior, 1),
-                    kinds_of(structure, own),
+        if state.batches is not None:
+            counts[0] = counts_without_batches(counts[0], state.batches, structure)
+        loadings = []
+        with prior_counts_added(counts[0], structure.priors, state.n_rows):
+            for dirichlet in structure.dirichlets(state.eta):
+                stored = SparseLoadings.from_counts(
+                    counts[dirichlet.layer][dirichlet.inputs],
+                    dirichlet.prior,
+                    smallest * min(dirichlet.prior, 1),
+                    kinds_of(structure, dirichlet),
                 )
-                for own in structure.dirichlets(state.eta)
-            ]
-        means = [own / state.n_rows for own in state.sums]
-        alive, links = deepcopy((state.alive, state.links))
-        return cls(loadings, state.parameters.within(alive), means, alive, links)
+                loadings.append(stored)
+        return cls(
+            loadings=loadings,
+            parameters=state.parameters.within(state.alive),
+            row_means=[sums / state.n_rows for sums in state.sums],
+            alive=copied(state.alive),
+            links=copied(state.links),
+        )
 
     def state(self, structure: Structure, n_rows: int) -> State:
         """Unpack it. ``n_rows`` is the size of the corpus that it was drawn from."""
-        eta = [own.prior for own in self.loadings[: structure.depth]]
+        eta = [stored.prior for stored in self.loadings[: structure.depth]]
         counts = [np.zeros(shape, np.float32) for shape in structure.shapes]
-        for own, stored in zip(structure.dirichlets(eta), self.loadings, strict=True):
-            counts[own.layer][own.inputs] = stored.counts().toarray()
-        inputs, topics, pulls = structure.pulls(n_rows)
-        counts[0][inputs, topics] = (counts[0][inputs, topics] - pulls).clip(0)
+        for dirichlet, stored in zip(structure.dirichlets(eta), self.loadings, strict=True):
+            counts[dirichlet.layer][dirichlet.inputs] = stored.counts().toarray()
         sums = [means * n_rows for means in self.row_means]
-        if (fixed := structure.fixed) is not None:
-            sizes = sums[0][Sum.ASSIGNED, : structure.n_fixed]
-            counts[0][: len(fixed), : len(sizes)] = fixed * sizes / fixed.sum(axis=0)
-        alive, links = deepcopy((self.alive, self.links))
-        return State(counts, sums, self.parameters.within(alive), eta, n_rows, alive, links)
+        remove_prior_counts(counts[0], structure.priors, n_rows, sums[0][Sum.ASSIGNED])
+        parameters = self.parameters.within(self.alive)
+        return State(counts, sums, parameters, eta, n_rows, copied(self.alive), copied(self.links))
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], structure: Structure) -> Self:
@@ -154,13 +151,14 @@ class Draw:
         loadings = [SparseLoadings(**layer) for layer in tree["loadings"]]
         parameters = Parameters(**tree["parameters"])
         draw = cls(loadings, parameters, tree["row_means"], tree["alive"], tree["links"])
-        for stored, own in zip(loadings, structure.dirichlets(structure.eta), strict=True):
-            counts, means = stored.counts(), draw.row_means[own.layer]
+        for stored, dirichlet in zip(loadings, structure.dirichlets(structure.eta), strict=True):
+            counts = stored.counts()
             counts.check_format(full_check=True)
-            size, width = own.inputs.stop - (own.inputs.start or 0), structure.widths[own.layer]
-            if counts.shape != (size, width) or means.shape != (len(Sum), width):
+            means = draw.row_means[dirichlet.layer]
+            width = structure.widths[dirichlet.layer]
+            if counts.shape != (dirichlet.size, width) or means.shape != (len(Sum), width):
                 raise ValueError("a draw has the wrong shape")
-            if not np.array_equal(stored.kinds, kinds_of(structure, own)):  # type: ignore[arg-type]
+            if not np.array_equal(stored.kinds, kinds_of(structure, dirichlet)):  # type: ignore[arg-type]
                 raise ValueError("a draw has other kinds of columns")
             numbers = stored.values, stored.totals, means
             if not all(np.isfinite(array).all() and (array >= 0).all() for array in numbers):
@@ -169,22 +167,52 @@ class Draw:
 
     @classmethod
     def average(cls, draws: Sequence[Self]) -> Self:
-        """Pooling the counts weighs a draw by how much it knows of a factor."""
-        loadings = zip(*(draw.loadings for draw in draws), strict=True)
-        each = [draw.parameters for draw in draws]
-        parameters = Parameters(**{name: _mean(each, name) for name in vars(each[0])})
-        pooled, means = list(map(SparseLoadings.average, loadings)), _mean(draws, "row_means")
-        return replace(draws[-1], loadings=pooled, parameters=parameters, row_means=means)
+        """The mean of some draws. Pooling the counts weighs each by what it knows of a factor."""
+        by_dirichlet = zip(*(draw.loadings for draw in draws), strict=True)
+        parameters = [draw.parameters for draw in draws]
+        mean_parameters = {name: _mean(parameters, name) for name in vars(parameters[0])}
+        return replace(
+            draws[-1],
+            loadings=[SparseLoadings.average(stored) for stored in by_dirichlet],
+            parameters=Parameters(**mean_parameters),
+            row_means=_mean(draws, "row_means"),
+        )
 
-    def topics(self, inputs: Array, threads: int) -> Array:
-        """E[Psi] of layer 0 at these sorted inputs, of the data's columns and the next block."""
-        first, further = self.loadings[0], inputs[inputs >= self.loadings[0].n_inputs]
-        if not len(further):
-            return first.mean(inputs, threads)
-        table, size = factor_table(len(inputs), len(first.totals)), len(inputs) - len(further)
-        table[:size] = first.mean(inputs[:size], threads)
-        table[size:] = self.loadings[len(self.alive)].mean(further - first.n_inputs, threads)
-        return table
+    @property
+    def topic_loadings(self) -> list[SparseLoadings]:
+        """Layer 0's loadings: those of the data's columns, and then of each further block."""
+        depth = len(self.alive)
+        return [self.loadings[0], *self.loadings[depth:]]
+
+    def topics(self, inputs: Array, threads: int = 1) -> Array:
+        """E[Psi] of layer 0 at these sorted inputs, as a padded table."""
+        parts: list[Array] = []
+        first_input = 0
+        for stored in self.topic_loadings:
+            begin, end = np.searchsorted(inputs, [first_input, first_input + stored.n_inputs])
+            if end > begin or not parts:
+                parts.append(stored.mean(inputs[begin:end] - first_input, threads))
+            first_input += stored.n_inputs
+        return parts[0] if len(parts) == 1 else padded_table(np.vstack(parts))
+
+    def all_topics(self) -> Array:
+        """E[Psi] of layer 0, as all inputs by topics."""
+        topics = np.vstack([stored.mean() for stored in self.topic_loadings])
+        return topics[:, : len(self.alive[0])]
+
+    def norms(self, multipliers: Array) -> Array:
+        """Batches by blocks by topics: the sum of E[Psi] times each batch's multipliers."""
+        norms = []
+        first_input = 0
+        for stored in self.topic_loadings:
+            weights = multipliers[:, first_input : first_input + stored.n_inputs]
+            for kind, sizes in enumerate(stored.sizes()):
+                within = weights if stored.kinds is None else weights * (stored.kinds == kind)
+                prior_part = stored.prior * within.sum(axis=1)[:, None]
+                norms.append((within @ stored.counts() + prior_part) / sizes)
+            first_input += stored.n_inputs
+        return np.stack(norms, axis=1)
 
     def mean_shares(self, layer: int) -> Array:
+        """The mean of the training rows' shares of a layer's factors."""
         return as_shares(self.row_means[layer][Sum.SHARE])

@@ -39,14 +39,15 @@ def evidence_table(psi: Array, prevalence: Array, active: Array) -> Array:
 
 
 def topic_evidence(posterior: Posterior, chain: int) -> Array:
-    topics = (posterior.summarise(chain) if chain else posterior.fitted_layers)[0]
+    """The `evidence_table` of a chain's topics, in which the dropped ones say nothing."""
+    topics = posterior.summarise(chain)[0]
     is_heard = topics.active & ~posterior.is_set_aside(chain)
-    return evidence_table(topics.components.T, topics.prevalence, is_heard)
+    return evidence_table(posterior.content_topics(chain), topics.prevalence, is_heard)
 
 
 def _damped(matrix: csr_array, power: float) -> csr_array:
-    """From 1 + log(count) at a power of 0 to the count itself at 1. Stored zeros stay zeros."""
-    damped = (matrix.data > 0) + boxcox(np.maximum(matrix.data, 1.0), power)
+    """Each count as 1 + log(count) at a power of 0, and as itself at 1. Those below 1 stay."""
+    damped = np.minimum(matrix.data, 1) + boxcox(np.maximum(matrix.data, 1.0), power)
     return csr_array((damped, matrix.indices, matrix.indptr), matrix.shape)
 
 
@@ -54,12 +55,12 @@ def token_weights(matrix: csr_array, idf: Array, power: float) -> csr_array:
     """Each row's tf-idf, as a unit vector."""
     weights = _damped(matrix, power).data * idf[matrix.indices]
     rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    weights /= np.sqrt(np.bincount(rows, weights**2).clip(1))[rows]  # a weight is 0, or 1 or more
+    weights /= np.sqrt(np.bincount(rows, weights**2).clip(1e-300))[rows]
     return csr_array((weights, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def row_lengths(matrix: csr_array, power: float) -> Array:
-    """As log(1 + length), in which a column's repeats count as much as they do in its weight."""
+    """Each row's log(1 + length), in which a column's repeats count as they do in its weight."""
     return np.log1p(_damped(matrix, power).sum(axis=1))
 
 
@@ -70,7 +71,7 @@ def knot_weights(lengths: Array) -> Array:
 
 @dataclass
 class EvidenceRule:
-    """Its weights are those for the longest rows. A shorter row's logits move toward the base."""
+    """A softmax whose weights suit the longest rows. A shorter row's logits move to the base."""
 
     evidence: Array
     weights: Array  # classes by topics; each topic's sum to 0
@@ -82,16 +83,17 @@ class EvidenceRule:
     curves: Array  # at each of the `KNOTS`: the logarithm of a row's trust, and its shift
 
     def factors(self, matrix: csr_array) -> tuple[Array, Array]:
-        """By which each row's length scales its weights, and its intercepts."""
+        """The two factors by which each row's length scales the weights and the intercepts."""
         lengths = row_lengths(matrix, self.power)
-        log_trust, shift = (np.interp(lengths, KNOTS, own)[:, None] for own in self.curves)
+        log_trust, shift = (np.interp(lengths, KNOTS, curve)[:, None] for curve in self.curves)
         return np.exp(log_trust), np.exp(log_trust) * (1 + shift)
 
     def probabilities(self, matrix: csr_array) -> Array:
+        """Each row's probability of each class."""
         tokens = token_weights(matrix, self.idf, self.power)
-        # einsum, unlike BLAS, gives a row the same bits in any batch.
+        # einsum, unlike BLAS, gives a row the same bits among any other rows.
         gains = np.einsum("nk,ck->nc", tokens @ self.evidence, self.weights)
         if self.direct is not None:
             gains += tokens @ self.direct
-        trust, kept = self.factors(matrix)
-        return softmax(self.base + trust * gains + kept * self.intercepts, axis=1)
+        trust, intercept_scales = self.factors(matrix)
+        return softmax(self.base + trust * gains + intercept_scales * self.intercepts, axis=1)

@@ -1,7 +1,6 @@
-"""The model's structure and priors, and its parameters other than Psi."""
+"""The model's structure, and its parameters other than Psi."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import pairwise
@@ -9,43 +8,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from dpfm._prior import TopicPrior
 from dpfm._utils.native import Array
 
 LOADING_FLOOR = 1e-15
 _LONGEST_COLLAPSED = 64  # tokens for each topic; beyond, moving them one by one mixes no better
 
 
-class Cells(NamedTuple):
-    """An amount for each of some cells of layer 0's table of inputs by topics."""
-
-    inputs: Array = np.zeros(0, np.int64)
-    topics: Array = np.zeros(0, np.int64)
-    amounts: Array = np.zeros(0)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def among(self, inputs: Array) -> Self:
-        kept = np.isin(self.inputs, inputs)
-        return type(self)(*(own[kept] for own in self))
-
-    @contextmanager
-    def added_to(self, table: Array) -> Iterator[None]:
-        """The table is restored afterwards. That spares a copy of it."""
-        before = table[self.inputs, self.topics]
-        np.add.at(table, (self.inputs, self.topics), self.amounts.astype(table.dtype))
-        try:
-            yield
-        finally:
-            table[self.inputs, self.topics] = before
-
-
 @dataclass(frozen=True, eq=False)
 class Block:
     """A set of layer 0's inputs, over which each topic has a distribution of its own.
 
-    The data's columns are one block, or one for each kind of column. Labels are another.
+    The data's columns are one block, or one for each kind of column. After them may come a block
+    for the rows' embeddings, and last of all one for their labels.
     """
 
     inputs: Array
@@ -54,20 +29,17 @@ class Block:
     likelihood: str = "poisson"
     prior: float | None = None  # of its Dirichlets; None is layer 0's eta
     weight: int = 1  # the tokens that one observation counts for
-    is_seen: bool = True  # whether new rows have it too
+    is_seen: bool = True  # whether its inputs are columns of the data
     name: str | None = None  # of its kind of column
     share: float = 1.0  # of the observations in the data's columns
-    labels: Array | None = None  # of its inputs, unless they are the data's columns
-    pulls: Cells = Cells()  # further prior weight, for each row of the corpus, as on keywords
-    start: Cells = Cells()  # the columns that a keyword topic starts from
+    labels: Array | None = None  # of its inputs, if they are classes
     centres: Array | None = None  # of its inputs, if they are places among the rows' embeddings
-    origin: Array | None = None  # the mean embedding, from which those are seen
+    origin: Array | None = None  # the mean embedding, from which the centres are seen
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
-        cells: dict[str, Any] = {name: Cells(*tree[name]) for name in ("pulls", "start")}
-        cells["labels"] = as_array(tree["labels"])
-        return cls(**tree | cells)
+        block = cls(**tree)
+        return replace(block, labels=as_array(block.labels))
 
     @property
     def size(self) -> int:
@@ -77,6 +49,14 @@ class Block:
     def has_repeats(self) -> bool:
         return self.likelihood in ("negative_binomial", "dirichlet_multinomial")
 
+    @property
+    def is_content(self) -> bool:
+        """Whether it is a part of what a row holds, and not a label that was given to the row.
+
+        New rows may have tokens in such a block, and a batch may bias them.
+        """
+        return self.labels is None
+
 
 class Dirichlet(NamedTuple):
     """Consecutive inputs of a layer's Psi, over which each factor's weights sum to 1."""
@@ -84,14 +64,18 @@ class Dirichlet(NamedTuple):
     layer: int
     inputs: slice
     prior: float
-    parts: Sequence[Array] = ()  # if there are several blocks in it, they do so within each
+    kinds: Sequence[Array] = ()  # if the inputs are of several kinds, they do so within each
+
+    @property
+    def size(self) -> int:
+        return self.inputs.stop - self.inputs.start
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
     """All that defines the model, with the settings' defaults resolved."""
 
-    blocks: tuple[Block, ...]  # those of the data's columns come first
+    blocks: tuple[Block, ...]
     widths: tuple[int, ...]
     eta: tuple[float, ...]
     fixed_rates: tuple[float, ...]  # c of each layer, or 0 where each row learns its own
@@ -99,23 +83,23 @@ class Structure:
     kernel: str = "auto"
     learns_eta: bool = False  # then `eta` is only where it starts
     adapts: bool = False  # it has backgrounds, learns c's prior, and may lose factors in burn-in
-    named: tuple[str, ...] = ()  # the first topics, which keep their places
     longest_collapsed: int = 2**22  # tokens; the "auto" kernel splits a longer row's counts whole
-    fixed: Array | None = None  # the data's columns by the first topics, if those are known
-    n_batches: int = 0  # a row's is marked by a 1 in one of so many columns after all the inputs
+    priors: tuple[TopicPrior, ...] = ()  # of the first topics, which keep their places
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         blocks = [Block.from_tree(block) for block in tree["blocks"]]
-        return cls(**with_tuples(tree | {"blocks": blocks}))
+        priors = [TopicPrior(**prior) for prior in tree["priors"]]
+        return cls(**with_tuples(tree | {"blocks": blocks, "priors": priors}))
 
     @property
     def depth(self) -> int:
         return len(self.widths)
 
     @property
-    def n_fixed(self) -> int:
-        return 0 if self.fixed is None else self.fixed.shape[1]
+    def n_frozen(self) -> int:
+        """The number of known topics. They come before the keywords' topics."""
+        return sum(prior.is_frozen for prior in self.priors)
 
     @property
     def seen(self) -> list[Block]:
@@ -124,70 +108,79 @@ class Structure:
 
     @property
     def kinds(self) -> list[Block]:
-        """The same, but none if the columns have no kinds."""
+        """The blocks of the kinds of columns; none if the columns have no kinds."""
         return [block for block in self.blocks if block.name is not None]
 
     @property
-    def parts(self) -> list[Array]:
-        """Each block's inputs; none if there is only one block."""
-        return [block.inputs for block in self.blocks] if len(self.blocks) > 1 else []
+    def embedding_block(self) -> Block | None:
+        return next((block for block in self.blocks if block.centres is not None), None)
+
+    @property
+    def label_block(self) -> Block | None:
+        return next((block for block in self.blocks if block.labels is not None), None)
 
     @property
     def n_features(self) -> int:
+        """The number of the data's columns."""
         return sum(block.size for block in self.seen)
+
+    @property
+    def n_content_inputs(self) -> int:
+        """The number of inputs that new rows may have, which is all but the labels."""
+        return sum(block.size for block in self.blocks if block.is_content)
+
+    @property
+    def n_inputs(self) -> int:
+        """The number of layer 0's inputs, in all blocks."""
+        return sum(block.size for block in self.blocks)
 
     @property
     def has_repeats(self) -> bool:
         return any(block.has_repeats for block in self.blocks)
 
     @property
+    def likelihood(self) -> str:
+        """The data's likelihood, by the name that the setting gives it."""
+        return "negative_binomial" if self.has_repeats else "poisson"
+
+    @property
     def shapes(self) -> list[tuple[int, int]]:
-        """Inputs and factors of each layer, with all blocks."""
-        return list(pairwise((sum(block.size for block in self.blocks), *self.widths)))
+        """The numbers of inputs and of factors, for each layer."""
+        return list(pairwise((self.n_inputs, *self.widths)))
 
     def block_numbers(self) -> Array:
-        """Of each input of layer 0."""
-        numbers = np.zeros(self.shapes[0][0], np.uint8)
+        """The number of the block that each input of layer 0 is in."""
+        numbers = np.zeros(self.n_inputs, np.uint8)
         for number, block in enumerate(self.blocks[1:], start=1):
             numbers[block.inputs] = number
         return numbers
-
-    def pulls(self, n_rows: int) -> Cells:
-        """As whole numbers, so that they can be added to the counts from which Psi is drawn."""
-        cells = Cells.joined([block.pulls for block in self.blocks])
-        return cells._replace(amounts=np.ceil(cells.amounts * n_rows))
-
-    @property
-    def likelihood(self) -> str:
-        """The data's, by the name that the setting gives it."""
-        return "negative_binomial" if self.has_repeats else "poisson"
 
     def with_kernel_for(self, n_topics: int) -> Self:
         """The structure whose "auto" kernel suits so many topics."""
         return replace(self, longest_collapsed=_LONGEST_COLLAPSED * n_topics)
 
-    def start(self) -> Cells:
-        return Cells.joined([block.start for block in self.blocks])
-
     def dirichlets(self, eta: Sequence[float]) -> list[Dirichlet]:
-        """One for the data's columns, one for each upper layer, and one for each other block."""
-        parts = [block.inputs for block in self.kinds]
-        upper = (Dirichlet(at, slice(self.widths[at - 1]), eta[at]) for at in range(1, self.depth))
-        others = (
-            Dirichlet(0, slice(block.inputs[0], block.inputs[-1] + 1), block.prior or eta[0])
-            for block in self.blocks
-            if not block.is_seen
-        )
-        return [Dirichlet(0, slice(self.n_features), eta[0], parts), *upper, *others]
+        """The parts of Psi: the data's columns, each upper layer, and each further block."""
+        kinds = [block.inputs for block in self.kinds]
+        dirichlets = [Dirichlet(0, slice(0, self.n_features), eta[0], kinds)]
+        for layer in range(1, self.depth):
+            dirichlets.append(Dirichlet(layer, slice(0, self.widths[layer - 1]), eta[layer]))
+        for block in self.blocks:
+            if not block.is_seen:
+                inputs = slice(block.inputs[0], block.inputs[-1] + 1)
+                dirichlets.append(Dirichlet(0, inputs, block.prior or eta[0]))
+        return dirichlets
 
 
 def with_tuples(tree: dict[str, Any]) -> dict[str, Any]:
-    """JSON gives tuples back as lists."""
-    return {name: tuple(own) if isinstance(own, list) else own for name, own in tree.items()}
+    """Turn a tree's lists into the tuples that they were before JSON held them."""
+    return {
+        name: tuple(value) if isinstance(value, list) else value for name, value in tree.items()
+    }
 
 
 def as_array(names: Any) -> Array | None:
-    """JSON gives arrays of text back as lists too."""
+    """Turn a list into the array of text that it was before JSON held it."""
     return np.array(names, object) if isinstance(names, list) else names
 
 
@@ -220,7 +213,8 @@ class Parameters:
         """A copy in which the retired factors have no weight anywhere."""
 
         def masked(layers: list[Array]) -> list[Array]:
-            return [np.where(kept, own, 0) for own, kept in zip(layers, alive, strict=False)]
+            pairs = zip(layers, alive, strict=False)
+            return [np.where(is_alive, values, 0) for values, is_alive in pairs]
 
         return replace(
             self,
@@ -243,15 +237,14 @@ def as_shares(amounts: Array) -> Array:
 
 
 def scale_within(table: Array, parts: Sequence[Array]) -> None:
-    """In place, make each factor of a table of inputs by factors sum to 1, within each part."""
-    for own in parts or (slice(None),):
-        table[own] /= table[own].sum(axis=0)
+    """In place, make each factor of a table of inputs by factors sum to 1, within each part.
 
-
-def hold(table: Array, fixed: Array | None) -> None:
-    """In place, give the known topics their weights."""
-    if fixed is not None:
-        table[: fixed.shape[0], : fixed.shape[1]] = np.maximum(fixed, LOADING_FLOOR)
+    Without any parts, it does so over all inputs.
+    """
+    if not parts:
+        table /= table.sum(axis=0)
+    for inputs in parts:
+        table[inputs] /= table[inputs].sum(axis=0)
 
 
 def is_active(sums: Array, least: float = 0.1) -> Array:

@@ -1,4 +1,4 @@
-"""The one module that calls the core, whose main operation is `Rows.collect`.
+"""The one module that calls the core, whose main operation is `CoreRows.collect`.
 
 That is: given the globals, advance these rows and return their summed statistics.
 """
@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from dpfm import _core
 from dpfm._model import Parameters, Structure, Sum
-from dpfm._state import BatchCounts, Edit, add_packed, packed
+from dpfm._state import BatchCounts, Edit, add_packed, copied, packed
 from dpfm._utils.native import Array
 
 # These need no wrapping; _core.pyi describes them.
@@ -177,32 +177,25 @@ class SparseMatrix:
 
 
 def product(left: Array, right: Array, threads: int = 1) -> Array:
-    """Unlike BLAS, it gives the same bits on every worker."""
+    """Multiply two dense matrices. Unlike BLAS, this gives the same bits on every worker."""
     width = right.shape[1]
     is_padded = (
         right.dtype == np.float32 and right.flags.c_contiguous and width % _core.PADDING == 0
     )
-    table, out = right if is_padded else padded_table(right), factor_table(len(left), width)
+    table = right if is_padded else padded_table(right)
+    out = factor_table(len(left), width)
     _core.multiply_dense(np.ascontiguousarray(left, np.float32), table, out, threads)
     return out[:, :width]
 
 
-def unmarked(matrix: csr_array, n_columns: int) -> tuple[csr_array, Array]:
-    """The first columns, and each row's batch as the others mark it; none if there are none."""
-    if matrix.shape[1] <= n_columns:
-        return matrix, np.zeros(0, np.int32)
-    numbers = matrix[:, n_columns:] @ np.arange(matrix.shape[1] - n_columns)
-    return matrix[:, :n_columns], numbers.astype(np.int32)
-
-
 class Scaling(NamedTuple):
-    """In batch b, topic k has the weights Psi_mk multipliers_bm / norms_bk."""
+    """In batch b, topic k has the weights Psi_mk multipliers_bm / norms_bgk in block g."""
 
     multipliers: Array
     norms: Array
 
 
-class Start(IntEnum):
+class RowStart(IntEnum):
     """How rows begin a `Sweep`; csrc/sweep.hpp defines them."""
 
     CONTINUED = 0
@@ -220,7 +213,7 @@ class Sweep(NamedTuple):
     ungated: int = 0
     exact: int = 1
     recorded: int = 1
-    start: Start = Start.CONTINUED
+    start: RowStart = RowStart.CONTINUED
     scaling: Scaling | None = None
 
 
@@ -231,28 +224,41 @@ class Statistics:
         self.counts = [np.zeros(shape, np.int64) for shape in structure.shapes]
         self.raw_sums = [np.zeros((len(Sum), width), np.int64) for width in structure.widths]
         self.log_likelihood = 0  # in fixed point
-        self.by_batch = np.zeros((structure.n_batches, sum(structure.shapes[0])), np.int64)
-        self.scaling: Scaling | None = None  # that of the sweep
+        self._n_blocks = len(structure.blocks)
+        self.follow(None)
 
-    def batches(self) -> BatchCounts | None:
+    def follow(self, scaling: Scaling | None) -> None:
+        """Note the scaling of a sweep, and make room for the counts of its batches."""
+        self.scaling = scaling
+        n_batches = 0 if scaling is None else len(scaling.multipliers)
+        n_inputs, width = self.counts[0].shape
+        self.by_batch = np.zeros((n_batches, n_inputs + self._n_blocks * width), np.int64)
+
+    def batches(self, eta: float) -> BatchCounts | None:
+        """The counts by batch, if the rows had batches. ``eta`` is layer 0's in their sweep."""
         if self.scaling is None:
             return None
-        by_column, by_topic = np.split(self.by_batch.T.astype(np.float32), [len(self.counts[0])])
         multipliers, norms = self.scaling
-        return BatchCounts(by_column, by_topic, by_topic / norms.T, multipliers.T)
+        by_input, by_topic = np.hsplit(self.by_batch.astype(np.float32), [len(self.counts[0])])
+        by_topic = by_topic.reshape(norms.shape).T
+        return BatchCounts(by_input.T, by_topic, by_topic / norms.T, multipliers.T, eta)
 
     def tree(self) -> dict[str, Any]:
-        sums, counts = [own.copy() for own in self.raw_sums], list(map(packed, self.counts))
-        batches = {"by_batch": packed(self.by_batch), "scaling": self.scaling}
-        return {"counts": counts, "sums": sums, "log_likelihood": self.log_likelihood} | batches
+        """A copy, for a message."""
+        return {
+            "counts": [packed(counts) for counts in self.counts],
+            "sums": copied(self.raw_sums),
+            "log_likelihood": self.log_likelihood,
+            "by_batch": packed(self.by_batch),
+            "scaling": self.scaling,
+        }
 
     def replace(self, *parts: dict[str, Any]) -> None:
         """Become the sum of some trees. In integers, the order does not matter."""
         self.log_likelihood = sum(part["log_likelihood"] for part in parts)
-        self.by_batch.fill(0)
+        self.follow(parts[0]["scaling"])
         for part in parts:
             add_packed(self.by_batch, **part["by_batch"])
-            self.scaling = part["scaling"]
         for layer, counts in enumerate(self.counts):
             self.raw_sums[layer][:] = sum(part["sums"][layer] for part in parts)
             counts.fill(0)
@@ -269,19 +275,19 @@ class Statistics:
 
 
 class RowSums(NamedTuple):
-    """With a line for each row; csrc/sweep.hpp defines them. The first two are padded."""
+    """Each row's sums over sweeps, as csrc/sweep.hpp defines them. The first two are padded."""
 
     rates: Array
     presence: Array
     totals: Array
 
 
-class Rows:
+class CoreRows:
     """Rows in the core, with the state that they keep between sweeps.
 
-    ``keys`` name their random streams, and are by default their places. ``inputs`` are those of
-    layer 0 that the matrix's columns stand for, if it has only some. Any further columns mark
-    the rows' batches.
+    ``keys`` name their random streams, and are by default their places. ``batches`` has each one's
+    number of its batch. ``inputs`` are those of layer 0 that the matrix's columns stand for, if it
+    has only some.
     """
 
     def __init__(
@@ -289,18 +295,29 @@ class Rows:
         structure: Structure,
         matrix: csr_array,
         keys: Array | None = None,
+        batches: Array | None = None,
         inputs: Array | None = None,
     ) -> None:
-        keys = (np.arange(matrix.shape[0]) if keys is None else keys).astype(np.uint64)
-        numbers = structure.block_numbers()[slice(None) if inputs is None else inputs]
-        matrix, batches = unmarked(matrix, len(numbers))
+        self.structure = structure
+        self.size = matrix.shape[0]
+        block_numbers = structure.block_numbers()
+        if inputs is not None:
+            block_numbers = block_numbers[inputs]
         offsets, columns, counts = sparse_arrays(matrix)
-        if (weights := np.array([block.weight for block in structure.blocks])).max() > 1:
-            counts = counts * weights[numbers][columns]
-        blocks = numbers, [block.likelihood for block in structure.blocks]
-        self.structure, self.size = structure, matrix.shape[0]
-        kernel = structure.kernel, structure.longest_collapsed, batches
-        self._native = _core.Rows(offsets, columns, counts, blocks, keys, structure.widths, *kernel)
+        weights = np.array([block.weight for block in structure.blocks])
+        if weights.max() > 1:
+            counts = counts * weights[block_numbers][columns]
+        self._native = _core.Rows(
+            offsets,
+            columns,
+            counts,
+            (block_numbers, [block.likelihood for block in structure.blocks]),
+            (np.arange(self.size) if keys is None else keys).astype(np.uint64),
+            structure.widths,
+            structure.kernel,
+            structure.longest_collapsed,
+            np.array([] if batches is None else batches, np.int32),
+        )
 
     def sibling(self) -> Self:
         """The same rows for another chain. Only their state takes further memory."""
@@ -310,9 +327,10 @@ class Rows:
 
     def collect(self, sweep: Sweep, statistics: Statistics, threads: int) -> None:
         """Advance the rows, and replace ``statistics`` by theirs."""
-        statistics.scaling, out = sweep.scaling, (statistics.counts, statistics.raw_sums)
+        statistics.follow(sweep.scaling)
+        native, plan = self._arguments(sweep, threads)
         statistics.log_likelihood = self._native.collect_statistics(
-            *self._arguments(sweep, threads), *out, statistics.by_batch, threads
+            native, plan, statistics.counts, statistics.raw_sums, statistics.by_batch, threads
         )
 
     def average(self, sweep: Sweep, layer: int, scaled: bool, threads: int) -> RowSums:
@@ -339,11 +357,12 @@ class Rows:
         return self._native.token_offsets()
 
     def _arguments(self, sweep: Sweep, threads: int) -> tuple[_core.Globals, _core.Plan]:
-        parameters, batches = sweep.parameters, []
-        if sweep.scaling:
+        parameters = sweep.parameters
+        batches = []
+        if sweep.scaling is not None:
             multipliers, norms = sweep.scaling
-            batches = [np.ascontiguousarray(multipliers, np.float32), factor_table(*norms.shape)]
-            batches[1][:, : norms.shape[1]] = 1 / norms
+            scales = padded_table(1 / norms.reshape(-1, norms.shape[2]))
+            batches = [np.ascontiguousarray(multipliers, np.float32), scales]
         native = _core.Globals(
             self.structure.link,
             sweep.loadings,
@@ -357,13 +376,15 @@ class Rows:
             batches,
             threads,
         )
-        return native, _core.Plan(*sweep[2:-1])
+        plan = _core.Plan(sweep.key, sweep.ungated, sweep.exact, sweep.recorded, sweep.start)
+        return native, plan
 
 
 def used_columns(matrix: csr_array) -> tuple[Array, csr_array]:
     """The columns that hold a count, and the matrix with those alone."""
     present = np.zeros(matrix.shape[1], bool)
     present[matrix.indices] = True
-    used, places = np.flatnonzero(present).astype(np.int32), present.cumsum(dtype=np.int32) - 1
+    used = np.flatnonzero(present).astype(np.int32)
+    places = present.cumsum(dtype=np.int32) - 1
     entries = matrix.data, places[matrix.indices], matrix.indptr
     return used, csr_array(entries, shape=(matrix.shape[0], len(used)))

@@ -9,13 +9,15 @@ import numpy as np
 
 from dpfm._agreement import twins
 from dpfm._counts import Columns, as_names
-from dpfm._curation import Curation
-from dpfm._draws import Draw
+from dpfm._curation import Curation, UserEdits
+from dpfm._draws import Draw, SparseLoadings
 from dpfm._history import History
 from dpfm._model import Structure, Sum, as_array, as_shares, is_active, scale_within
+from dpfm._multipliers import Batches
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import whole_number
 from dpfm._utils.native import Array
+from dpfm._utils.notes import counted
 
 _LEAST_KEPT = 0.1  # of a meta-topic's weight; if the rest is dropped, it goes too
 
@@ -53,6 +55,8 @@ class Layer:
 
 @dataclass(eq=False)
 class Posterior:
+    """All that a model has learnt, and what a user has said of it. A model file holds this."""
+
     structure: Structure
     columns: Columns
     seed: int
@@ -66,14 +70,15 @@ class Posterior:
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
     n_supported: int | None = None  # the topics that the survey found, if it counted them
     stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
-    multipliers: Array | None = None  # the batches of `columns` by columns, in the first chain
+    batches: Batches | None = None  # if the rows had any
     curated: Curation | None = None  # once a topic of the first chain has been merged or dropped
     added: dict[str, Any] | None = None  # by the last update: rows, columns and topics
 
     def __post_init__(self) -> None:
-        if (named := self.structure.named) and not self.given_names:
+        if self.structure.priors and not self.given_names:
             names: list[list[str | None]] = [[None] * width for width in self.structure.widths]
-            names[0][: len(named)] = named
+            for topic, prior in enumerate(self.structure.priors):
+                names[0][topic] = prior.name
             self.given_names = names
 
     def __getstate__(self) -> dict[str, Any]:
@@ -88,25 +93,28 @@ class Posterior:
             raise ValueError("it holds no draws")
         if tuple(map(len, tree["given_names"])) not in ((), structure.widths):
             raise ValueError("the factors' names do not fit the layers")
-        names, recipe = as_array(tree["columns"]["names"]), tree["columns"]["recipe"]
-        groups = as_array(tree["columns"].get("groups"))
-        batches = as_array(tree["columns"].get("batches"))
-        if batches is not None and tree["multipliers"].shape != (
-            len(batches),
-            structure.n_features,
-        ):
-            raise ValueError("the multipliers do not fit the batches")
+        saved_columns = tree["columns"]
+        columns = Columns(
+            size=structure.n_features,
+            names=as_array(saved_columns["names"]),
+            recipe=Recipe.from_tree(saved_columns["recipe"]),
+            groups=as_array(saved_columns.get("groups")),
+        )
         parts: dict[str, Any] = {
             "structure": structure,
-            "columns": Columns(
-                structure.n_features, names, Recipe.from_tree(recipe), groups, batches
-            ),
+            "columns": columns,
             "chains": chains,
             "history": History(**tree["history"]),
         }
         if tree.get("curated"):
             parts["curated"] = Curation.from_tree(tree["curated"], structure.widths[0])
+        if tree.get("batches"):
+            parts["batches"] = Batches.from_tree(tree["batches"], structure)
         return cls(**tree | parts)
+
+    @property
+    def edits(self) -> UserEdits:
+        return UserEdits(self.given_names, self.curated)
 
     @property
     def curation(self) -> Curation:
@@ -123,32 +131,40 @@ class Posterior:
 
     def describe_size(self) -> str:
         """A sentence or two on how many factors the fit kept."""
-        topics, *upper = (int(layer.active.sum()) for layer in self.layers)
-        text = f"Kept {topics} topic{'s' * (topics != 1)}"
-        text += f" under {upper[0]} meta-topic{'s' * (upper[0] != 1)}." if upper else "."
+        n_active = [int(layer.active.sum()) for layer in self.layers]
+        text = f"Kept {counted(n_active[0], 'topic')}"
+        if len(n_active) > 1:
+            text += f" under {counted(n_active[1], 'meta-topic')}"
+        text += "."
         if (self.n_supported or 0) > self.structure.widths[0]:
             text += " The rows hold more, so a wider first layer would find more."
         return text
 
     def layer_number(self, layer: Any, name: str = "layer") -> int:
+        """Check that an argument of this name is the number of a layer."""
         return whole_number(name, layer, 0, self.structure.depth - 1)
 
     def given_name(self, layer: int, number: int) -> str | None:
+        """The name that a user has given to a factor, if any."""
         return self.given_names[layer][number] if self.given_names else None
 
     def factor_names(self, layer: int) -> Array:
-        stem, width = f"layer{layer}_topic" if layer else "topic", self.structure.widths[layer]
-        return as_names(self.given_name(layer, at) or f"{stem}{at}" for at in range(width))
+        """Each factor's given name, or else the one that is made from its number."""
+        stem = "topic" if layer == 0 else f"layer{layer}_topic"
+        numbers = range(self.structure.widths[layer])
+        return as_names(self.given_name(layer, number) or f"{stem}{number}" for number in numbers)
 
     def living(self, layer: int) -> Array:
-        """A mask of the factors that frames show: those not retired, and those with a name."""
-        names = self.given_names[layer] if self.given_names else [None]
-        kept = self.chains[0][-1].alive[layer] | np.array([own is not None for own in names])
-        return kept if layer else kept & self.curation.is_shown
+        """Whether frames list each factor: it is alive or has a name, and no edit has hidden it."""
+        is_alive = self.chains[0][-1].alive[layer]
+        has_name = [self.given_name(layer, number) is not None for number in range(len(is_alive))]
+        return (is_alive | has_name) & self.edits.is_shown(layer, len(is_alive))
 
     def column_names(self) -> Array:
-        names = self.columns.names
-        return as_names(f"x{at}" for at in range(self.columns.size)) if names is None else names
+        """The columns' names; x0, x1 and so on if they have none."""
+        if self.columns.names is not None:
+            return self.columns.names
+        return as_names(f"x{column}" for column in range(self.columns.size))
 
     def kind_columns(self) -> dict[str | None, Array]:
         """Each kind's columns; or all, under None."""
@@ -156,67 +172,91 @@ class Posterior:
 
     @cached_property
     def mean_draw(self) -> Draw:
-        """Of the chain that is shown, the first. Each numbers its factors in its own way."""
+        """The mean of the chain that is shown, the first. Each numbers its factors differently."""
         return Draw.average(self.chains[0])
 
     @cached_property
     def twins(self) -> list[Array]:
+        """For each other chain, its number for each of the first's topics, or -1."""
         return twins(self.chains)
 
     @cached_property
     def fitted_layers(self) -> list[Layer]:
-        return self.summarise(0)
+        """The first chain's layers, without the user's merges and drops."""
+        return self._layers_of(self.mean_draw)
 
     @cached_property
     def layers(self) -> list[Layer]:
-        """As they are told: with the user's merges and drops."""
-        if (curation := self.curated) is None:
+        """The layers as results show them, with the user's merges and drops."""
+        curation = self.curated
+        if curation is None:
             return self.fitted_layers
         topics, *upper = self.fitted_layers
-        layers = [
-            replace(
-                topics,
-                components=curation.mixing(topics.prevalence) @ topics.components,
-                prevalence=curation.merged(topics.prevalence),
-                dispersion=curation.merged(topics.dispersion),
-                active=curation.told(topics.active) > 0,
-            )
-        ]
+        shown_topics = replace(
+            topics,
+            components=curation.mixing(topics.prevalence) @ topics.components,
+            prevalence=curation.merged(topics.prevalence),
+            dispersion=curation.merged(topics.dispersion),
+            active=curation.told(topics.active) > 0,
+        )
+        layers = [shown_topics]
         for below, layer in zip(self.fitted_layers, upper, strict=False):
             is_lost = below.active & ~layers[-1].active
             weights = curation.merged(layer.components) if below is topics else layer.components
             weights = weights * ~is_lost + 1e-12
-            kept = weights.sum(axis=1)
-            changes = {"components": as_shares(weights), "prevalence": layer.prevalence * kept}
-            layers.append(replace(layer, **changes, active=layer.active & (kept > _LEAST_KEPT)))
+            kept_weights = weights.sum(axis=1)
+            shown = replace(
+                layer,
+                components=as_shares(weights),
+                prevalence=layer.prevalence * kept_weights,
+                active=layer.active & (kept_weights > _LEAST_KEPT),
+            )
+            layers.append(shown)
         return layers
 
     def summarise(self, chain: int) -> list[Layer]:
-        draw = Draw.average(self.chains[chain]) if chain else self.mean_draw
+        """The layers of any chain, as they were fitted."""
+        return self._layers_of(Draw.average(self.chains[chain])) if chain else self.fitted_layers
+
+    def _layers_of(self, draw: Draw) -> list[Layer]:
         layers: list[Layer] = []
-        for level, means in enumerate(draw.row_means):
-            loadings = draw.loadings[level]
+        for layer, means in enumerate(draw.row_means):
+            loadings = draw.loadings[layer]
             pooled = loadings.counts().astype(float).toarray()
-            if layers:  # switching on a factor that explains nothing means nothing
+            kinds = []
+            if layer == 0:
+                kinds = [block.inputs for block in self.structure.kinds]
+            else:  # switching on a factor that explains nothing means nothing
                 pooled[~layers[-1].active] = 0
             pooled += loadings.prior
-            scale_within(pooled, [] if level else [block.inputs for block in self.structure.kinds])
-            active = is_active(means) & draw.alive[level]
-            if self.n_supported and not level:  # a known topic stays alive even if no row has it
-                active[self.structure.n_fixed :] = draw.alive[0][self.structure.n_fixed :]
-            layer = Layer(
+            scale_within(pooled, kinds)
+            active = is_active(means) & draw.alive[layer]
+            if layer == 0 and self.n_supported:
+                # The rows showed every topic that is alive, but for the known ones.
+                n_frozen = self.structure.n_frozen
+                active[n_frozen:] = draw.alive[0][n_frozen:]
+            summary = Layer(
                 components=np.ascontiguousarray(pooled.T),
                 prevalence=as_shares(means[Sum.ASSIGNED]),
-                dispersion=draw.parameters.dispersions[level].copy(),
+                dispersion=draw.parameters.dispersions[layer].copy(),
                 active=active,
                 eta=loadings.prior,
             )
-            layers.append(layer)
+            layers.append(summary)
         return layers
 
-    def projected(self, level: int) -> Array:
+    def content_topics(self, chain: int) -> Array:
+        """A chain's fitted topics over all that new rows may hold, as inputs by topics."""
+        topics = self.summarise(chain)[0].components.T
+        if self.structure.embedding_block is None:
+            return topics
+        draws = self.chains[chain]
+        centres = SparseLoadings.average([draw.topic_loadings[1] for draw in draws]).mean()
+        return np.vstack([topics, centres[:, : topics.shape[1]]])
+
+    def projected(self, layer: int) -> Array:
         """Each factor of a layer as a distribution over the data's columns."""
-        return reduce(np.matmul, (layer.components for layer in self.layers[level::-1]))
+        return reduce(np.matmul, (below.components for below in self.layers[layer::-1]))
 
     def is_set_aside(self, chain: int) -> Array:
         """For each fitted topic of a chain: whether it was dropped, or is the twin of one."""

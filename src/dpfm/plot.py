@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows
 from dpfm._results import covariates
 from dpfm._results.factors import ranking, top
+from dpfm._results.new_rows import model_rows
 from dpfm._show import canvas, effect_figures, structure_figure
 from dpfm._show.canvas import BLUE, GREY, PALE
 from dpfm._show.exports import percent
@@ -315,8 +315,8 @@ def structure(
     groups = structure_figure.as_groups([""] * len(counts) if by is None else by, len(counts))
     chosen = structure_figure.choose_rows(groups, n_rows)
     predictor = model._predictor("transform_sweeps")
-    matrix = marked(counts.matrix, posterior.columns, counts)
-    shares = predictor.describe(matrix[np.concatenate(chosen)], layer)
+    all_model_rows = model_rows(posterior, counts, predictor.threads)
+    shares = predictor.describe(all_model_rows[np.concatenate(chosen)], layer)
     parts = np.split(shares, np.cumsum([len(rows) for rows in chosen])[:-1])
     shown = structure_figure.leading(parts, posterior.layers[layer].active, n_topics)
     captions = {number: _caption(_find(level, number), n_features) for number in shown}

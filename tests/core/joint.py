@@ -3,15 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
-from dpfm._model import Block, Cells, Parameters, Structure, as_shares, hold, scale_within
-from dpfm._native import factor_table
+from dpfm._model import Block, Parameters, Structure, as_shares, scale_within
+from dpfm._native import Scaling, factor_table
+from dpfm._prior import TopicPrior
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400
 LABEL_WEIGHT = 2  # tokens in a row
 MOST_OF_A_KIND = 6  # tokens in a row
 REPEAT = 0xFFFF
+MULTIPLIER_PRIOR = 1.0  # a weak one, so that batches differ much
 
 
 def structure_of(n_columns, *arguments, **keywords):
@@ -20,7 +23,7 @@ def structure_of(n_columns, *arguments, **keywords):
 
 def with_labels(structure, n_classes):
     inputs = structure.n_features + np.arange(n_classes)
-    labels = Block(inputs, "multinomial", 1 / n_classes, is_seen=False)
+    labels = Block(inputs, "multinomial", 1 / n_classes, is_seen=False, labels=inputs)
     return replace(structure, blocks=(*structure.blocks, labels))
 
 
@@ -41,9 +44,16 @@ def with_kinds(structure):
 
 
 def with_keywords(structure):
-    pulls = Cells(np.array([0, 3, 3]), np.array([0, 0, 1]), np.array([1, 0.5, 1.5]))
-    blocks = (replace(block, pulls=pulls.among(block.inputs)) for block in structure.blocks)
-    return replace(structure, blocks=tuple(blocks))
+    first = TopicPrior("first", np.array([0, 3]), np.array([1, 0.5]))
+    second = TopicPrior("second", np.array([3]), np.array([1.5]))
+    return replace(structure, priors=(*structure.priors, first, second))
+
+
+def with_known_topic(structure):
+    weights = np.array([[0.7], [0.2], [0.1], [0], [0.3], [0.4]])[: structure.n_features]
+    scale_within(weights, [block.inputs for block in structure.kinds])
+    known = TopicPrior("known", np.arange(len(weights)), weights[:, 0], is_frozen=True)
+    return replace(structure, priors=(known,))
 
 
 def has_labels(structure):
@@ -69,24 +79,58 @@ class Locals:
             None if self.seats is None else self.seats[rows],
         )
 
+    def followed_by(self, other):
+        """The rows of both, without their seats."""
+        return Locals(
+            [np.vstack(pair) for pair in zip(self.counts, other.counts, strict=True)],
+            [np.vstack(pair) for pair in zip(self.is_on, other.is_on, strict=True)],
+            np.vstack([self.scales, other.scales]),
+            np.vstack([self.label_counts, other.label_counts]),
+            np.append(self.exposure, other.exposure),
+        )
+
     def is_possible(self):
         """A row with no factor on could have no label; its u is infinite."""
         return (self.counts[0].sum(axis=1) <= LONGEST) & np.isfinite(self.scales[:, -1])
 
 
+def draw_loadings(structure, rng, n_rows):
+    """Each layer's Psi. Its gammas are drawn as logarithms, since a small eta gives tiny ones."""
+    shapes = [np.zeros(shape) for shape in structure.shapes]
+    for layer, inputs, prior, _ in structure.dirichlets(structure.eta):
+        shapes[layer][inputs] = prior
+    for topic, prior in enumerate(structure.priors):
+        shapes[0][prior.columns, topic] += prior.counts(n_rows)
+    logs = [np.log(rng.gamma(a + 1)) - rng.exponential(size=a.shape) / a for a in shapes]
+    loadings = [softmax(table, axis=0) for table in logs]
+    for block in structure.blocks:
+        loadings[0][block.inputs] = softmax(logs[0][block.inputs], axis=0)
+    return loadings
+
+
+def draw_multipliers(structure, n_batches, rng):
+    """Batches by inputs. The labels' are 1."""
+    shape = n_batches, structure.n_inputs
+    multipliers = rng.gamma(MULTIPLIER_PRIOR, 1 / MULTIPLIER_PRIOR, shape)
+    multipliers[:, structure.n_content_inputs :] = 1
+    return multipliers
+
+
+def scaling_of(structure, loadings, multipliers):
+    norms = [multipliers[:, block.inputs] @ loadings[0][block.inputs] for block in structure.blocks]
+    return Scaling(multipliers, np.stack(norms, axis=1))
+
+
+def batches_loadings(structure, loadings, multipliers):
+    """All layers' Psi, as each batch has them."""
+    for of_batch in multipliers:
+        topics = loadings[0] * of_batch[:, None]
+        scale_within(topics, [block.inputs for block in structure.blocks])
+        yield [topics, *loadings[1:]]
+
+
 def draw_globals(structure, rng, n_rows=1):
-    loadings = [np.zeros(shape) for shape in structure.shapes]
-    for layer, inputs, prior, kinds in structure.dirichlets(structure.eta):
-        size, width = loadings[layer][inputs].shape
-        loadings[layer][inputs] = rng.dirichlet(np.full(size, prior), width).T
-        if layer == 0 and not inputs.start and (pulls := structure.pulls(n_rows)).amounts.size:
-            priors = np.full((size, width), prior)
-            priors[pulls.inputs, pulls.topics] += pulls.amounts
-            loadings[0][inputs] = rng.gamma(priors)
-            scale_within(loadings[0][inputs], [])
-        if kinds:  # the parts of a Dirichlet, each scaled to sum to 1, are independent Dirichlets
-            scale_within(loadings[0][inputs], kinds)
-    hold(loadings[0], structure.fixed)
+    loadings = draw_loadings(structure, rng, n_rows)
     dispersions = [rng.gamma(1.0, size=width) for width in structure.widths]
     top_rates = rng.gamma(1.0, size=structure.widths[-1])
     concentration = rng.gamma(1.0) if structure.blocks[0].likelihood == "negative_binomial" else 1.0
@@ -269,6 +313,10 @@ def as_tables(loadings):
     for table, values in zip(tables, loadings, strict=True):
         table[:, : values.shape[1]] = np.maximum(values, 1e-15)
     return tables
+
+
+def from_tables(structure, tables):
+    return [table[:, :width] for table, width in zip(tables, structure.widths, strict=True)]
 
 
 def to_native(structure, state, data):

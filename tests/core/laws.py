@@ -1,6 +1,7 @@
 """Comparisons of draws with exact laws."""
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 # The chance that one comparison fails a correct sampler, under a new seed or compiler.
@@ -35,3 +36,11 @@ QUANTILES = np.concatenate([[3e-4, 2e-3], np.linspace(0.01, 0.99, 50), [0.998, 0
 def whole_edges(mean, deviation):
     around = np.floor(mean + deviation * stats.norm.ppf(QUANTILES))
     return np.concatenate([np.arange(12), around[around >= 0]])
+
+
+def largest_drift(changes):
+    """The largest mean change of any summary, in standard errors, and that summary's name."""
+    changes = pd.DataFrame(changes)
+    changes = changes.loc[:, changes.std() > 0]
+    scores = (changes.mean() / changes.sem()).abs()
+    return scores.max(), scores.idxmax()

@@ -8,110 +8,115 @@ import pytest
 from scipy.sparse import csr_array
 
 from dpfm import _multipliers
-from dpfm._data.sources import RowBatch
+from dpfm._data.rows import Rows
 from dpfm._fit.chain import Visit
 from dpfm._fit.gibbs_chain import local_chains
 from dpfm._fit.start.states import blank_state
-from dpfm._native import Rows, Scaling, Statistics, Sweep
+from dpfm._native import CoreRows, Statistics, Sweep
 from tests.core import joint
-from tests.core.laws import Z_LIMIT
-from tests.core.test_geweke import all_summaries, largest_drift, make_structure
+from tests.core.laws import Z_LIMIT, largest_drift
+from tests.core.test_geweke import all_summaries, make_structure
 
-PRIOR = 1.0
+pytestmark = pytest.mark.slow
+
+FEATURES = {
+    "kinds": joint.with_kinds,
+    "labels": lambda structure: joint.with_labels(structure, 3),
+    "repeats": joint.with_repeats,
+    "known": joint.with_known_topic,
+    "keywords": joint.with_keywords,
+}
 
 
 @pytest.fixture(autouse=True)
 def weak_prior(monkeypatch):
-    monkeypatch.setattr(_multipliers, "PRIOR", PRIOR)
+    monkeypatch.setattr(_multipliers, "PRIOR", joint.MULTIPLIER_PRIOR)
 
 
-def with_batches(widths, kernel, repeats):
-    structure = replace(make_structure(widths, kernel), n_batches=2)
-    return joint.with_repeats(structure) if repeats else structure
-
-
-def tables_of(loadings, beta):
-    own = [loadings[0] * each[:, None] for each in beta]
-    return [[table / table.sum(axis=0), *loadings[1:]] for table in own]
+def structure_with(features, widths, kernel):
+    structure = make_structure(widths, kernel)
+    for name in features.split():
+        structure = FEATURES[name](structure)
+    return structure
 
 
 def draw_all(structure, n_rows, rng):
     """``n_rows`` are tried in each batch. The last result has the batches of those that stay."""
-    loadings, parameters = joint.draw_globals(structure, rng)
-    beta = rng.gamma(PRIOR, 1 / PRIOR, (2, 4))
-    (a, x), (b, y) = (
-        joint.draw_rows(structure, own, parameters, n_rows, rng)
-        for own in tables_of(loadings, beta)
+    loadings, parameters = joint.draw_globals(structure, rng, 2 * n_rows)
+    multipliers = joint.draw_multipliers(structure, 2, rng)
+    (first_state, first_data), (second_state, second_data) = (
+        joint.draw_rows(structure, of_batch, parameters, n_rows, rng)
+        for of_batch in joint.batches_loadings(structure, loadings, multipliers)
     )
-    layers = (
-        [*map(np.vstack, zip(*own, strict=True))]
-        for own in [(a.counts, b.counts), (a.is_on, b.is_on)]
+    data = joint.Data(
+        np.vstack([first_data.counts, second_data.counts]),
+        np.append(first_data.tokens, second_data.tokens),
     )
-    rest = (
-        np.concatenate([vars(a)[own], vars(b)[own]])
-        for own in ("scales", "label_counts", "exposure")
-    )
-    data = joint.Data(np.vstack([x.counts, y.counts]), np.append(x.tokens, y.tokens))
-    numbers = np.repeat([0, 1], [len(x.counts), len(y.counts)])
-    return loadings, parameters, beta, joint.Locals(*layers, *rest), data, numbers
+    batches = np.repeat([0, 1], [len(first_data.counts), len(second_data.counts)])
+    return loadings, parameters, multipliers, first_state.followed_by(second_state), data, batches
 
 
-def marked(data, numbers):
-    return csr_array(np.hstack([data.counts, np.eye(2, dtype=int)[numbers]]))
-
-
-def row_drift(structure, norms=lambda own: own, n_rows=6000):
+def row_drift(structure, change_norms=lambda norms: norms, n_rows=6000):
     rng = np.random.default_rng(0)
-    loadings, parameters, beta, state, data, numbers = draw_all(structure, n_rows, rng)
+    loadings, parameters, multipliers, state, data, batches = draw_all(structure, n_rows, rng)
+    scaling = joint.scaling_of(structure, loadings, multipliers)
 
     def summaries(state):
         result = joint.row_summaries(structure, loadings, parameters, state, data)
-        tilt = np.log1p(state.counts[0]) * np.log(beta @ loadings[0])[numbers]
-        return result | {"tilt": tilt.sum(axis=1)}
+        for number, block in enumerate(structure.blocks):
+            tilts = np.log1p(state.counts[0]) * np.log(scaling.norms[batches, number])
+            result[f"tilt {number}"] = tilts.sum(axis=1) * data.counts[:, block.inputs].any(axis=1)
+        return result
 
-    rows, statistics = Rows(structure, marked(data, numbers)), Statistics(structure)
+    rows = CoreRows(structure, csr_array(data.counts), batches=batches)
     rows.restore(joint.to_native(structure, state, data))
-    scaling = Scaling(beta, norms(beta @ loadings[0]))
-    sweep = Sweep(parameters, joint.as_tables(loadings), 1, exact=3, scaling=scaling)
-    rows.collect(sweep, statistics, 2)
-    new, counts = joint.from_native(structure, rows.state(), data), statistics.batches()
-    assert (counts.by_topic == new.counts[0].T @ np.eye(2)[numbers]).all()
-    assert (counts.by_column.sum(axis=1) == statistics.counts[0].sum(axis=1)).all()
-    assert (counts.by_column.sum(axis=0) == counts.by_topic.sum(axis=0)).all()
-    before, after = summaries(state), summaries(new)
+    used = scaling._replace(norms=change_norms(scaling.norms))
+    statistics = Statistics(structure)
+    rows.collect(
+        Sweep(parameters, joint.as_tables(loadings), 1, exact=3, scaling=used), statistics, 2
+    )
+    new_state, counts = joint.from_native(structure, rows.state(), data), statistics.batches(0.4)
+    assert (counts.by_topic.sum(axis=1) == new_state.counts[0].T @ np.eye(2)[batches]).all()
+    assert (counts.by_input.sum(axis=1) == statistics.counts[0].sum(axis=1)).all()
+    for number, block in enumerate(structure.blocks):
+        of_block = counts.by_input[block.inputs].sum(axis=0)
+        assert (of_block == counts.by_topic[:, number].sum(axis=0)).all()
+    before, after = summaries(state), summaries(new_state)
     return largest_drift({name: after[name] - before[name] for name in before})
 
 
 def chain_drift(structure, n_chains=160, n_rows=3):
-    rng, changes = np.random.default_rng(1), []
+    rng = np.random.default_rng(1)
+    changes = []
 
-    def summaries(loadings, parameters, beta, state):
-        by_batch, logs = np.eye(2)[numbers].T @ data.counts, np.log(beta)
+    def summaries(loadings, parameters, multipliers, state):
+        by_batch, logs = np.eye(2)[batches].T @ data.counts, np.log(multipliers)
         shares = by_batch / (1 + by_batch.sum(axis=1, keepdims=True))
         return all_summaries(structure, loadings, parameters, state, data) | {
             "multipliers": logs.sum(),
             "their spread": np.abs(logs).sum(),
             "multipliers by counts": (shares * logs).sum(),
-            "norms": np.log(beta @ loadings[0]).sum(),
+            "norms": np.log(joint.scaling_of(structure, loadings, multipliers).norms).sum(),
         }
 
     while len(changes) < n_chains:
-        loadings, parameters, beta, state, data, numbers = draw_all(structure, n_rows, rng)
-        if len(numbers) < 2 * n_rows:
+        loadings, parameters, multipliers, state, data, batches = draw_all(structure, n_rows, rng)
+        if len(batches) < 2 * n_rows:
             continue
-        before = summaries(loadings, parameters, beta, state)
-        first = replace(blank_state(structure, len(numbers)), parameters=parameters, batches=None)
-        batch = RowBatch(marked(data, numbers), np.arange(len(numbers)))
-        [chain] = local_chains(structure, [first], [len(changes)], batch)
+        before = summaries(loadings, parameters, multipliers, state)
+        first = replace(blank_state(structure, len(batches)), parameters=parameters)
+        rows = Rows(csr_array(data.counts), np.arange(len(batches)), batches, 2)
+        [chain] = local_chains(structure, [first], [len(changes)], rows)
         chain.rows.restore(joint.to_native(structure, state, data))
-        chain.loadings, chain.scaling = joint.as_tables(loadings), Scaling(beta, beta @ loadings[0])
+        chain.loadings = joint.as_tables(loadings)
+        chain.scaling = joint.scaling_of(structure, loadings, multipliers)
         with patch.object(chain, "draw_loadings"):  # the sweep is under those from the joint law
             chain.visit(Visit(1), 1)
         chain.update(1, 1)
         chain.visit(Visit(2), 1)
         chain.update(2, 1)
         chain.draw_loadings(2, 1)
-        loadings = [t[:, :k] for t, k in zip(chain.loadings, structure.widths, strict=True)]
+        loadings = joint.from_tables(structure, chain.loadings)
         state = joint.from_native(structure, chain.rows.state(), data)
         after = summaries(loadings, chain.state.parameters, chain.scaling.multipliers, state)
         changes.append({name: after[name] - before[name] for name in before})
@@ -119,22 +124,46 @@ def chain_drift(structure, n_chains=160, n_rows=3):
 
 
 @pytest.mark.parametrize("kernel", ["collapsed", "blocked"])
-@pytest.mark.parametrize(("widths", "repeats"), [((5, 3), False), ((5, 3), True), ((140,), True)])
-def test_rows_keep_their_law(instruction_set, widths, kernel, repeats):
-    score, name = row_drift(with_batches(widths, kernel, repeats), n_rows=30_000 // (widths[0] + 5))
+@pytest.mark.parametrize(
+    ("features", "widths"),
+    [
+        ("", (5, 3)),
+        ("repeats", (5, 3)),
+        ("repeats", (140,)),
+        ("kinds repeats", (5, 3)),
+        ("labels repeats", (5, 3)),
+    ],
+)
+def test_rows_keep_their_law(instruction_set, features, widths, kernel):
+    structure = structure_with(features, widths, kernel)
+    score, name = row_drift(structure, n_rows=30_000 // (widths[0] + 5))
     assert score < Z_LIMIT, name
 
 
-@pytest.mark.parametrize(("kernel", "repeats"), [("collapsed", False), ("blocked", True)])
-def test_the_whole_sweep_keeps_the_joint_law(kernel, repeats):
-    score, name = chain_drift(with_batches((3, 2), kernel, repeats))
+@pytest.mark.parametrize(
+    ("features", "kernel"),
+    [
+        ("", "collapsed"),
+        ("repeats", "blocked"),
+        ("labels keywords", "collapsed"),
+        ("kinds repeats known keywords", "blocked"),
+    ],
+)
+def test_the_whole_sweep_keeps_the_joint_law(features, kernel):
+    score, name = chain_drift(structure_with(features, (3, 2), kernel))
     assert score < Z_LIMIT, name
 
 
 def test_forgotten_norms_are_caught():
-    assert row_drift(with_batches((5, 3), "collapsed", False), np.ones_like)[0] > Z_LIMIT
+    assert row_drift(structure_with("", (5, 3), "collapsed"), np.ones_like)[0] > Z_LIMIT
+
+
+def test_the_norms_of_another_kind_are_caught():
+    structure = structure_with("kinds", (5, 3), "collapsed")
+    assert row_drift(structure, lambda norms: np.roll(norms, 1, axis=1))[0] > Z_LIMIT
 
 
 def test_multipliers_that_are_not_drawn_are_caught(monkeypatch):
-    monkeypatch.setattr(_multipliers, "_gamma_table", lambda counts, *_: counts + PRIOR)
-    assert chain_drift(with_batches((3,), "collapsed", False), 80)[0] > Z_LIMIT
+    prior = joint.MULTIPLIER_PRIOR
+    monkeypatch.setattr(_multipliers, "_gamma_table", lambda counts, *_: counts + prior)
+    assert chain_drift(structure_with("", (3,), "collapsed"), 80)[0] > Z_LIMIT

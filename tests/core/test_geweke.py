@@ -4,23 +4,23 @@ Every chain starts from its own exact draw, so the changes in a summary are inde
 zero, and their standard error needs no estimate of autocorrelation.
 """
 
+from contextlib import nullcontext
 from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._data.sources import RowBatch
+from dpfm._data.rows import Rows
 from dpfm._fit import gibbs_chain as gibbs
 from dpfm._fit.chain import Visit
 from dpfm._fit.start.states import blank_state
-from dpfm._model import Cells, Structure, Sum
-from dpfm._native import Rows, Statistics, Sweep
+from dpfm._model import Sum
+from dpfm._native import CoreRows, Statistics, Sweep
 from tests.core import joint
-from tests.core.laws import Z_LIMIT
+from tests.core.laws import Z_LIMIT, largest_drift
 
 pytestmark = pytest.mark.slow
 each_link = pytest.mark.parametrize("link", ["bernoulli", "gamma"])
@@ -54,13 +54,6 @@ def alternate(structure, loadings, state, data, sweep, n_sweeps, rng):
     return loadings, state, data
 
 
-def largest_drift(changes):
-    changes = pd.DataFrame(changes)
-    changes = changes.loc[:, changes.std() > 0]
-    scores = (changes.mean() / changes.sem()).abs()
-    return scores.max(), scores.idxmax()
-
-
 def row_changes(structure, n_rows=20_000, n_sweeps=3, boost=1):
     """Many rows under one set of globals: a sharp test of the row kernel."""
     rng = np.random.default_rng(0)
@@ -72,7 +65,7 @@ def row_changes(structure, n_rows=20_000, n_sweeps=3, boost=1):
     tables = joint.as_tables(loadings)
 
     def sweep(number, matrix, flat):
-        rows = Rows(structure, matrix)
+        rows = CoreRows(structure, matrix)
         rows.restore(flat)
         rows.collect(Sweep(parameters, tables, number, exact=2), Statistics(structure), 2)
         return rows.state(), loadings
@@ -91,7 +84,9 @@ def all_summaries(structure, loadings, parameters, state, data):
             result[f"r {level}"] = np.log1p(r).sum()
             result[f"spread of r {level}"] = (np.log1p(r) ** 2).sum()
         result[f"Psi {level}"] = (loadings[level] ** 2).sum()
-    result["keywords"] = loadings[0][structure.pulls(1)[:2]].sum()
+    for topic, prior in enumerate(structure.priors):
+        if not prior.is_frozen:
+            result[f"keywords {topic}"] = loadings[0][prior.columns, topic].sum()
     if structure.link == "bernoulli":  # the gamma link has none
         result["top rates"] = np.log1p(parameters.top_rates).sum()
     for level, own in enumerate(parameters.backgrounds):
@@ -109,8 +104,7 @@ def chain_changes(structure, n_chains=300, n_rows=4, n_sweeps=2, **cuts):
     def sweep(number, matrix, flat):
         nonlocal loadings, parameters
         state = replace(blank_state(structure, n_rows), parameters=parameters, **cuts)
-        batch = RowBatch(matrix, np.arange(n_rows))
-        [chain] = gibbs.local_chains(structure, [state], [len(changes)], batch)
+        [chain] = gibbs.local_chains(structure, [state], [len(changes)], Rows.numbered(matrix))
         chain.rows.restore(flat)
         chain.loadings = joint.as_tables(loadings)
         with patch.object(chain, "draw_loadings"):  # the sweep is under those from the joint law
@@ -118,7 +112,7 @@ def chain_changes(structure, n_chains=300, n_rows=4, n_sweeps=2, **cuts):
         chain.update(number, 1)
         chain.draw_loadings(number, 1)  # as the next visit would
         parameters = chain.state.parameters
-        loadings = [t[:, :k] for t, k in zip(chain.loadings, structure.widths, strict=True)]
+        loadings = joint.from_tables(structure, chain.loadings)
         return chain.rows.state(), loadings
 
     while len(changes) < n_chains:
@@ -223,22 +217,14 @@ def test_keywords_and_kinds_keep_the_joint_law(kernel, link, has_kinds):
     assert score < Z_LIMIT, name
 
 
-def test_known_topics_keep_the_joint_law():
-    known = np.array([[0.7], [0.2], [0.1], [0]])
-    structure = replace(make_structure((3, 2), "collapsed"), fixed=known)
-    score, name = largest_drift(chain_changes(structure, n_chains=150))
+def test_known_topics_beside_keywords_and_labels_keep_the_joint_law():
+    structure = joint.with_keywords(joint.with_known_topic(make_structure((4, 2), "collapsed")))
+    score, name = largest_drift(chain_changes(joint.with_labels(structure, 3), n_chains=150))
     assert score < Z_LIMIT, name
 
 
 def test_forgotten_keywords_are_caught(monkeypatch):
-    correct = gibbs.LocalChain.draw_loadings
-
-    def planted(chain, *arguments):
-        with monkeypatch.context() as patch:
-            patch.setattr(Structure, "pulls", lambda *_: Cells())
-            correct(chain, *arguments)
-
-    monkeypatch.setattr(gibbs.LocalChain, "draw_loadings", planted)
+    monkeypatch.setattr(gibbs, "prior_counts_added", lambda *_: nullcontext())
     structure = joint.with_keywords(make_structure((3,), "collapsed"))
     assert largest_drift(chain_changes(structure, n_chains=100, n_sweeps=1))[0] > Z_LIMIT
 
@@ -274,7 +260,7 @@ def test_statistics_match_the_new_state(instruction_set, kernel):
     structure, rng = make_structure((7, 3), kernel), np.random.default_rng(2)
     loadings, parameters = joint.draw_globals(structure, rng)
     state, data = joint.draw_rows(structure, loadings, parameters, 20_000, rng)
-    rows = Rows(structure, csr_array(data.counts))
+    rows = CoreRows(structure, csr_array(data.counts))
     rows.restore(joint.to_native(structure, state, data))
     statistics = Statistics(structure)
     tables = joint.as_tables(loadings)
@@ -295,19 +281,6 @@ def test_statistics_match_the_new_state(instruction_set, kernel):
         chances, reached = r / (r + seated), (counts > seated[:, None]).sum(axis=1)
         error = np.sqrt((reached * chances * (1 - chances)).sum(axis=0))
         assert (abs(sums[Sum.TABLES] - (reached * chances).sum(axis=0)) <= Z_LIMIT * error).all()
-
-
-def test_the_step_for_eta_keeps_its_law():
-    rng, changes = np.random.default_rng(3), []
-    for key in range(4000):
-        before = after = rng.gamma(1.0)
-        counts = rng.multinomial([0, 3, 40, 200], rng.dirichlet(np.full(6, before), 4)).T.copy()
-        for step in range(3):
-            after = gibbs.draw_eta(counts, after, 3 * key + step, 1)
-        change = np.log(after / before)
-        changes.append({"eta": change, "eta by zeros": change * (counts == 0).sum()})
-    score, name = largest_drift(changes)
-    assert score < Z_LIMIT, name
 
 
 def test_a_reciprocal_dispersion_is_caught(monkeypatch):
@@ -338,7 +311,7 @@ def test_a_wrong_law_of_repeats_is_caught(monkeypatch, kernel):
     correct = joint.draw_customers
     monkeypatch.setattr(joint, "draw_customers", lambda exposure, rng: correct(1.1 * exposure, rng))
     structure = joint.with_repeats(make_structure((5, 3), kernel))
-    assert largest_drift(row_changes(structure, n_sweeps=1))[0] > Z_LIMIT
+    assert largest_drift(row_changes(structure, n_rows=80_000, n_sweeps=1))[0] > Z_LIMIT
 
 
 @pytest.mark.parametrize("step", ["scale", "rate"])

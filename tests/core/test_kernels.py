@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from dpfm import _core
 from dpfm._draws import SparseLoadings
 from dpfm._model import Parameters
-from dpfm._native import Rows, Statistics, Sweep, factor_table
+from dpfm._native import CoreRows, Statistics, Sweep, factor_table
 from tests.core.joint import as_tables, structure_of
 from tests.core.laws import FALSE_ALARM, assert_follows, whole_edges
 
@@ -38,7 +38,7 @@ def one_layer(width, kernel, r, top_rates, column, n_rows, count):
     structure = structure_of(2, (width,), (1.0,), (0.5,), kernel=kernel)
     tables = as_tables([np.array([column, 1 - column])])
     sweep = Sweep(Parameters([r], [r], top_rates), tables, 0)
-    rows = Rows(structure, csr_array(np.tile([count, 0], (n_rows, 1))))
+    rows = CoreRows(structure, csr_array(np.tile([count, 0], (n_rows, 1))))
     return structure, sweep, rows
 
 
@@ -165,7 +165,7 @@ def test_mismatched_arrays_are_refused():
         structure_of(3, (4, 2), (0.1, 0.1), (0, 1)),
         csr_array([[1, 0, 0], [0, 0, 5]]),
     )
-    rows, statistics = Rows(structure, matrix), Statistics(structure)
+    rows, statistics = CoreRows(structure, matrix), Statistics(structure)
     tables = as_tables([np.ones(shape) for shape in structure.shapes])
     start = Sweep(flat_parameters(structure), tables, 0, ungated=1)
     with pytest.raises(ValueError, match="ungated"):
@@ -173,7 +173,7 @@ def test_mismatched_arrays_are_refused():
     with pytest.raises(ValueError, match="wrong shape"):
         rows.collect(start, Statistics(structure_of(2, (4, 2), (), ())), 1)
     with pytest.raises(ValueError, match="other widths"):
-        Rows(structure_of(3, (5, 2), (), (0, 1)), matrix).collect(start, statistics, 1)
+        CoreRows(structure_of(3, (5, 2), (), (0, 1)), matrix).collect(start, statistics, 1)
     rows.collect(start, statistics, 1)
     for name, value in [("tokens", 4), ("holdings", 9), ("scales", np.nan), ("holding_offsets", 1)]:
         state = rows.state()
@@ -190,7 +190,7 @@ def test_nonsense_loadings_lose_no_token(instruction_set, kernel, value):
     for table in tables:
         table[:] = value
     sweep = Sweep(flat_parameters(structure), tables, 0)
-    rows = Rows(structure, csr_array([[1, 0, 0], [0, 0, 500]]))
+    rows = CoreRows(structure, csr_array([[1, 0, 0], [0, 0, 500]]))
     statistics = Statistics(structure)
     rows.collect(sweep._replace(ungated=2, exact=3), statistics, 1)
     assert statistics.counts[0].sum() == 501

@@ -6,7 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.sparse import csr_array
 
 from dpfm._model import Parameters
-from dpfm._native import Rows, SparseMatrix, Start, Statistics, Sweep, factor_table, push_counts
+from dpfm._native import (
+    CoreRows,
+    RowStart,
+    SparseMatrix,
+    Statistics,
+    Sweep,
+    factor_table,
+    push_counts,
+)
 from tests.core.joint import as_tables, structure_of
 from tests.core.laws import Z_LIMIT
 
@@ -97,7 +105,7 @@ def test_a_count_is_split_in_proportion(instruction_set, width, count):
         1e14 * np.linspace(1, 4, width),
     )
     rows, statistics = (
-        Rows(structure, csr_array(np.tile([count, 0], (3000, 1)))),
+        CoreRows(structure, csr_array(np.tile([count, 0], (3000, 1)))),
         Statistics(structure),
     )
     rows.collect(
@@ -113,11 +121,11 @@ def test_a_count_is_split_in_proportion(instruction_set, width, count):
 
 @pytest.mark.parametrize("kernel", ["collapsed", "blocked"])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1, 0, 1e30])
-@pytest.mark.parametrize("start", [Start.LIKELIEST, Start.DRAWN])
+@pytest.mark.parametrize("start", [RowStart.LIKELIEST, RowStart.DRAWN])
 def test_a_climb_under_nonsense_loadings_loses_no_token(instruction_set, kernel, value, start):
     structure, ones = structure_of(3, (4,), (0.1,), (0.0,), kernel=kernel), np.ones(4)
     rows, statistics = (
-        Rows(structure, csr_array([[1, 0, 0], [0, 0, 0], [9, 0, 500]])),
+        CoreRows(structure, csr_array([[1, 0, 0], [0, 0, 0], [9, 0, 500]])),
         Statistics(structure),
     )
     tables = as_tables([np.full((3, 4), value)])
@@ -128,7 +136,7 @@ def test_a_climb_under_nonsense_loadings_loses_no_token(instruction_set, kernel,
 def test_retired_topics_are_left_out_unless_a_token_has_one():
     structure, ones = structure_of(21, (40,), (0.1,), (0.0,)), np.ones(40)
     few, tables = ones * (np.arange(40) < 3), as_tables([np.full((21, 40), 1 / 21)])
-    rows, statistics = Rows(structure, csr_array(X)), Statistics(structure)
+    rows, statistics = CoreRows(structure, csr_array(X)), Statistics(structure)
     sibling, narrow = rows.sibling(), Sweep(Parameters([few], [few], few), tables, 0)
     rows.collect(Sweep(Parameters([ones], [ones], ones), tables, 0, 1), statistics, 1)
     with pytest.raises(ValueError, match="retired"):

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from dpfm import read
-from dpfm._read.keywords import keyword_columns, read_keywords
+from dpfm._data.keywords import keyword_columns
+from dpfm._read.keywords import read_keywords
 from tests.read.helpers import read_noting, saved
 
 TEXTS = pd.Series(["owls", "wrens", "larks", "owls"], pd.Index(list("wxyz"), name="id"))
@@ -96,9 +97,8 @@ def test_wildcards():
     counts = read([["tax", "Taxes", "syntax", "tax cut", "women", "woman", "a*1", "a*12"]])
     codebook = [("a", ["TAX*"]), ("b", ["*tax", "wom?n"]), ("c", ["a*1", "owl*"])]
     with pytest.warns(UserWarning, match=r"1 keyword: 'owl\*'"):
-        found = [
-            set(counts.feature_names[own]) for own in keyword_columns(codebook, counts._columns)
-        ]
+        columns = keyword_columns(codebook, counts._columns)
+    found = [set(counts.feature_names[places]) for places in columns.values()]
     assert found == [{"tax", "Taxes"}, {"tax", "syntax", "women", "woman"}, {"a*1"}]
 
 

@@ -81,7 +81,7 @@ def test_a_structure_plot_stacks_each_groups_shares(named, corpus):
 def test_a_structure_plot_infers_only_a_sample_and_keeps_rare_groups(named, corpus, monkeypatch):
     sizes, describe = [], Predictor.describe
     monkeypatch.setattr(
-        Predictor, "describe", lambda *given: sizes.append(given[1].shape[0]) or describe(*given)
+        Predictor, "describe", lambda *given: sizes.append(given[1].size) or describe(*given)
     )
     by = pd.Categorical(["rare"] + ["common"] * 99_999, ["rare", "absent", "common"])
     ax = plot.structure(named, corpus.matrix[np.arange(100_000) % 400], by, n_rows=100)

@@ -9,7 +9,6 @@ from dpfm._cli.command import LAYER, MODEL, TOPICS, argument, command, output, s
 from dpfm._cli.flags import add_input, add_settings, given_options, given_settings
 from dpfm._cli.inputs import input_files
 from dpfm._cli.output import print_summary, require_free_output, write_rows
-from dpfm._estimator import DPFM
 from dpfm._loading import load
 from dpfm._posterior import Posterior
 from dpfm._read.new_columns import read_for_update
@@ -19,6 +18,7 @@ _OUT = output("the model to write (default: MODEL itself)", "OUT")
 
 
 def _finished(path: str) -> Any:
+    """The model in a file that is not a checkpoint, whose run would be lost if it were saved."""
     if "run" in read_archive(path):
         raise ValueError(f"{path} is a checkpoint. Use the finished model.")
     return load(path)
@@ -38,17 +38,19 @@ def name(arguments: argparse.Namespace) -> None:
 
 
 def _changes(old: Posterior, new: Posterior) -> dict[str, Any]:
+    """What some edits have changed, for the summary."""
     moves = enumerate(zip(old.curation.targets, new.curation.targets, strict=True))
+    n_named = 0
+    for layer in range(new.structure.depth):
+        is_renamed = old.factor_names(layer) != new.factor_names(layer)
+        n_named += int((is_renamed & new.living(layer)).sum())
     changes = {
-        "merged": [f"{at} into {now}" for at, (was, now) in moves if now not in (was, at)],
+        "merged": [f"{topic} into {now}" for topic, (was, now) in moves if now not in (was, topic)],
         "dropped": sorted({*new.dropped} - {*old.dropped}),
         "restored": (new.living(0) & ~old.living(0)).nonzero()[0].tolist(),
-        "named": sum(
-            int(((old.factor_names(layer) != new.factor_names(layer)) & new.living(layer)).sum())
-            for layer in range(new.structure.depth)
-        ),
+        "named": n_named,
     }
-    return {what: own for what, own in changes.items() if own}
+    return {name: change for name, change in changes.items() if change}
 
 
 @command(
@@ -63,7 +65,8 @@ def edit(arguments: argparse.Namespace) -> None:
     """Merge and drop topics, by number or name, or apply the marks made in a report."""
     if not (arguments.file or arguments.merge or arguments.drop or arguments.restore):
         raise ValueError("There is nothing to do. Give a FILE, --merge, --drop or --restore.")
-    require_free_output(target := arguments.output or arguments.model, arguments.file)
+    target = arguments.output or arguments.model
+    require_free_output(target, arguments.file)
     model = _finished(arguments.model)
     before = model._posterior
     if arguments.file:
@@ -86,14 +89,15 @@ def edit(arguments: argparse.Namespace) -> None:
 def update(arguments: argparse.Namespace) -> None:
     """Take new rows into a model, with their new words and themes."""
     target = arguments.output or arguments.model
-    require_free_output(target, *(own for own in input_files(arguments) if own != arguments.model))
-    if not isinstance(model := _finished(arguments.model), DPFM):
-        raise ValueError(f"{arguments.model} is a classifier. Fit it again, or use partial_fit.")
-    saved = {"n_jobs": model.n_jobs}
+    inputs = [path for path in input_files(arguments) if path != arguments.model]
+    require_free_output(target, *inputs)
+    model = _finished(arguments.model)
+    saved_n_jobs = model.n_jobs
     model.set_params(**{"n_jobs": None} | given_settings(arguments))
     counts = read_for_update(arguments.input, model, **given_options(arguments))
-    model.update(counts, new_columns=not arguments.keep_columns).set_params(**saved).save(target)
-    added = {f"new_{what}": own for what, own in (model.added_ or {}).items()}
+    model.update(counts, new_columns=not arguments.keep_columns)
+    model.set_params(n_jobs=saved_n_jobs).save(target)
+    added = {f"new_{name}": value for name, value in model.added_.items()}
     print_summary(arguments, {"model": target} | added)
 
 
@@ -111,10 +115,10 @@ def match(arguments: argparse.Namespace) -> None:
     model, other = _finished(arguments.model), load(arguments.other)
     options = {name: getattr(arguments, name) for name in ("carry_names", "min_similarity")}
     pairs = model.match(other, arguments.layer, **options)
-    for side, own in (("", model), ("other_", other)):
-        level = build_hierarchy(own._posterior, 5)[arguments.layer]
-        words = {factor.number: joined(factor.features) for factor in level}
-        pairs[f"{side}features"] = pairs[f"{side}factor"].map(words)
+    for prefix, compared in (("", model), ("other_", other)):
+        factors = build_hierarchy(compared._posterior, 5)[arguments.layer]
+        words = {factor.number: joined(factor.features) for factor in factors}
+        pairs[f"{prefix}features"] = pairs[f"{prefix}factor"].map(words)
     if arguments.carry_names:
         model.save(arguments.model)
     write_rows(arguments, [pairs])

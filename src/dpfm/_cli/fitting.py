@@ -18,26 +18,26 @@ from dpfm._counts import Counts
 from dpfm._data.labels import own_labels
 from dpfm._data.shards import Shards
 from dpfm._estimator import DPFM
-from dpfm._fit.loop import FitOptions
+from dpfm._fit.loop import LoopOptions
 from dpfm._loading import load
 from dpfm._read.keywords import read_keywords
+from dpfm._settings.declaring import declarations
 from dpfm._utils.interrupts import Terminated
 
+# With any of these, labels that merely came with the input do not make the model a classifier.
+_FOR_TOPICS = ("embeddings", "keywords", "keyword_weight", "group_weights", "fixed_topics")
 
-def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
-    is_asked = arguments.classify or arguments.label_column or arguments.labels
-    if arguments.classify is False or (labels is None and not is_asked):
+
+def _fits_classifier(labels: Any, arguments: argparse.Namespace) -> bool:
+    """Whether a classifier is asked for, or else the input's labels look like classes."""
+    if arguments.classify is False:
         return False
-    if arguments.embeddings and not is_asked:
-        return False
-    if own := given_settings(arguments).keys() - DPFMClassifier().get_params().keys():
-        if is_asked:
-            raise ValueError(f"{flag(min(own))} does not apply to a classifier. Add --no-classify.")
-        return False
-    if labels is None:
-        raise ValueError(f"{arguments.input} has no labels. Set label_column= or labels=.")
-    if is_asked:
+    if arguments.classify or arguments.label_column or arguments.labels:
+        if labels is None:
+            raise ValueError(f"{arguments.input} has no labels. Set label_column= or labels=.")
         return True
+    if labels is None or any(getattr(arguments, name, None) for name in _FOR_TOPICS):
+        return False
     classes = pd.Series(labels).dropna().unique()
     if not 2 <= len(classes) <= len(labels) / 2 or classes.dtype.kind == "f":
         return False
@@ -49,14 +49,13 @@ def _has_classes(labels: Any, arguments: argparse.Namespace) -> bool:
 
 
 def _checked_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that flags give, with the files that they name read."""
     settings = given_settings(arguments)
     if "keywords" in settings:
         settings["keywords"] = read_keywords(Path(settings["keywords"]).expanduser())
     if "fixed_topics" in settings:
         settings["fixed_topics"] = read_topics(Path(settings["fixed_topics"]).expanduser())
-    for model in (DPFM(), DPFMClassifier()):
-        model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
-        model._check()
+    DPFMClassifier(**settings)._check()  # which has all of DPFM's settings too
     return settings
 
 
@@ -66,13 +65,16 @@ def _estimator(
     labels = own_labels(X)
     if isinstance(X, Path) and arguments.scheduler is None:
         settings.setdefault("inference", "svi")
-    if _has_classes(labels, arguments):
+    if _fits_classifier(labels, arguments):
         if "unlabelled" in settings:  # a flag is text, but labels may be numbers
-            spelt = {str(label): label for label in pd.unique(labels).tolist()}
-            settings["unlabelled"] = spelt.get(settings["unlabelled"], settings["unlabelled"])
+            by_spelling = {str(label): label for label in pd.unique(labels).tolist()}
+            settings["unlabelled"] = by_spelling.get(settings["unlabelled"], settings["unlabelled"])
         return DPFMClassifier(**settings)
-    if surplus := settings.keys() - DPFM().get_params().keys():
-        raise ValueError(f"{flag(min(surplus))} needs labels. Set label_column= or labels=.")
+    for_classifiers = settings.keys() - declarations(DPFM)
+    if for_classifiers:
+        raise ValueError(
+            f"{flag(min(for_classifiers))} needs labels. Set label_column= or labels=."
+        )
     return DPFM(**settings)
 
 
@@ -80,8 +82,8 @@ def _summary(model: DPFM | DPFMClassifier, X: Any) -> dict[str, Any]:
     summary: dict[str, Any] = {"rows": model._posterior.n_rows, "columns": model.n_features_in_}
     if isinstance(X, Counts):
         summary["tokens"] = int(X.matrix.sum())
-    if weights := model.group_weights_:
-        summary["group_weights"] = weights
+    if model.group_weights_:
+        summary["group_weights"] = model.group_weights_
     if isinstance(model, DPFMClassifier):
         summary["classes"] = len(model.classes_)
     return summary | {
@@ -90,6 +92,20 @@ def _summary(model: DPFM | DPFMClassifier, X: Any) -> dict[str, Any]:
         "iterations": model.n_iter_,
         "seconds": round(model._posterior.history.seconds(), 1),
     }
+
+
+def _checked_checkpoint(arguments: argparse.Namespace) -> Path:
+    """The checkpoint's path, once it is clear that the fit will overwrite nothing by mistake."""
+    checkpoint = Path(arguments.checkpoint or f"{arguments.output}.ckpt")
+    require_free_output(arguments.output, *input_files(arguments))
+    require_free_output(str(checkpoint), *input_files(arguments))
+    if checkpoint.resolve() == Path(arguments.output).resolve():
+        raise ValueError(f"{checkpoint} is the model's file too. Choose another checkpoint.")
+    if checkpoint.exists() and not arguments.resume:
+        raise ValueError(f"{checkpoint} holds an earlier fit. Add --resume, or delete it.")
+    if arguments.resume and not checkpoint.exists():
+        say(f"note: There is no {checkpoint} yet, so the fit starts afresh.")
+    return checkpoint
 
 
 @command(
@@ -111,37 +127,30 @@ def _summary(model: DPFM | DPFMClassifier, X: Any) -> dict[str, Any]:
 )
 def fit(arguments: argparse.Namespace) -> None:
     """Fit a model to a file or folder, and save it."""
-    checkpoint = Path(arguments.checkpoint or f"{arguments.output}.ckpt")
-    require_free_output(arguments.output, *input_files(arguments))
-    require_free_output(str(checkpoint), *input_files(arguments))
-    if checkpoint.resolve() == Path(arguments.output).resolve():
-        raise ValueError(f"{checkpoint} is the model's file too. Choose another checkpoint.")
-    if checkpoint.exists() and not arguments.resume:
-        raise ValueError(f"{checkpoint} holds an earlier fit. Add --resume, or delete it.")
-    if arguments.resume and not checkpoint.exists():
-        say(f"note: There is no {checkpoint} yet, so the fit starts afresh.")
+    checkpoint = _checked_checkpoint(arguments)
     settings = _checked_settings(arguments)  # before a long read
-
     is_local = arguments.scheduler is None
-    X = open_input(arguments, whole=is_local and getattr(arguments, "inference", None) == "gibbs")
+    X = open_input(arguments, whole=is_local and settings.get("inference") == "gibbs")
     model = _estimator(arguments, settings, X)
-    first = X if isinstance(X, Counts) else Shards.open(X).read(0)
     if isinstance(X, Counts):
         say(f"Read {X.shape[0]:,} rows, {X.shape[1]:,} columns and {X.matrix.sum():,} tokens.")
     # On a cluster a checkpoint brings every row's state to this process, so it has to be asked for.
     has_checkpoint = is_local or arguments.checkpoint or arguments.resume
-    options = FitOptions(
-        checkpoint if has_checkpoint else None,
-        arguments.checkpoint_every,
-        arguments.resume,
-        callback=None,
+    options = LoopOptions(
+        checkpoint=checkpoint if has_checkpoint else None,
+        checkpoint_every=arguments.checkpoint_every,
         output=arguments.output,
         keeps_checkpoint=arguments.checkpoint is not None,
     )
-    validation = arguments.validation and _read.read(arguments.validation, like=first)
+    validation = None
+    if arguments.validation:
+        first_part = X if isinstance(X, Counts) else Shards.open(X).read(0)
+        validation = _read.read(arguments.validation, like=first_part)
     try:
         with open_client(arguments) as client:
-            model._fit(X, None, options, None, validation, client)
+            model._fit(
+                X, None, options, validation=validation, resume=arguments.resume, client=client
+            )
     except (KeyboardInterrupt, Terminated, OSError) as error:
         if checkpoint.exists():
             error.add_note("Repeat the command with --resume to go on.")
@@ -159,7 +168,9 @@ def fit(arguments: argparse.Namespace) -> None:
 )
 def convert(arguments: argparse.Namespace) -> None:
     """Turn a file, even one larger than memory, into a folder of shards for SVI."""
-    like = arguments.like and load(arguments.like)
-    options = given_options(arguments) | {"like": like, "shard_size": arguments.shard_size}
-    sizes = _read.convert(arguments.input, arguments.output, **options)
+    like = load(arguments.like) if arguments.like else None
+    options = given_options(arguments) | {"like": like}
+    sizes = _read.convert(
+        arguments.input, arguments.output, shard_size=arguments.shard_size, **options
+    )
     print_summary(arguments, {"output": arguments.output, **sizes})

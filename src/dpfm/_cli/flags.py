@@ -1,18 +1,18 @@
 """Flags made from the estimators' settings and `read`'s options, so that none can be missed."""
 
 import argparse
-import inspect
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
-from functools import cache
 from typing import Any
 
-from dpfm._classifier import DPFMClassifier
-from dpfm._estimator import DPFM
 from dpfm._read.options import Options
+from dpfm._settings.arguments import Arguments, ClassifierArguments
+from dpfm._settings.declaring import Declaration, declarations
 
+# Where the two estimators declare a setting differently, a flag's help is that of `DPFM`.
+_SETTINGS = declarations(ClassifierArguments) | declarations(Arguments)
 _ALIASES = {"random_state": ["--seed"], "n_jobs": ["--threads"], "embeddings": ["--embed"]}
 _CHARACTERS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 _FOR_TRAINING_ONLY = ("min_df", "max_df", "max_features")
@@ -20,6 +20,7 @@ _OTHER_NAMES = ("resume", "by_text")  # arguments of methods that are flags too
 
 
 def flag(name: str) -> str:
+    """The flag of a setting or an option."""
     return f"--{name.replace('_', '-')}"
 
 
@@ -28,8 +29,10 @@ def _value(text: str) -> Any:
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)
-    if "," in text or re.fullmatch(r"\d+(-\d+)+", text):
-        return tuple(_value(part) for part in re.split("," if "," in text else "-", text) if part)
+    if "," in text:
+        return tuple(_value(part) for part in text.split(",") if part)
+    if re.fullmatch(r"\d+(-\d+)+", text):
+        return tuple(map(int, text.split("-")))
     return None if text.lower() == "none" else text
 
 
@@ -44,6 +47,7 @@ def _weights(text: str) -> dict[str, Any]:
     return {kind.strip(): _value(weight) for kind, _, weight in pairs}
 
 
+# The settings whose flags are not read by `_value`.
 _SPECIAL: dict[str, dict[str, Any]] = {
     "unlabelled": {"type": str},
     "keywords": {"type": str, "metavar": "FILE"},
@@ -52,44 +56,45 @@ _SPECIAL: dict[str, dict[str, Any]] = {
 }
 
 
-@cache
-def _settings() -> dict[str, tuple[Any, str]]:
-    """Each setting's default and description."""
-    documented: dict[str, str] = {}
-    for estimator in (DPFM, DPFMClassifier):
-        entries = re.findall(
-            r"^(\w*[a-z]) : (\{.*\})?.*\n((?: +.*\n)*)", f"{inspect.getdoc(estimator)}\n", re.M
-        )
-        documented |= {
-            name: " ".join(f"{choices} {text}".replace("`", "").split())
-            for name, choices, text in entries
-        }
-    defaults = DPFMClassifier().get_params() | DPFM().get_params()
-    return {name: (defaults[name], documented.get(name, "")) for name in [*documented, *defaults]}
+def _help(declared: Declaration, shows_default: bool) -> str:
+    text = declared.help.replace("`", "")
+    if declared.check.description.startswith("{"):  # its choices
+        text = f"{declared.check.description} {text}"
+    if not shows_default:
+        return text
+    default = declared.default
+    if isinstance(default, tuple):
+        default = ",".join(map(str, default))
+    return f"{text} (default: {default})"
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Sequence[str] = ()) -> None:
-    """A flag that is not given leaves no attribute, so the estimator's default holds."""
+    """Add the flags of these settings of a saved model, or else those of all, for a new one.
+
+    A flag that is not given leaves no attribute, so the estimator's value holds.
+    """
     group = parser.add_argument_group("model settings")
-    for name in names or _settings():
-        default, text = _settings()[name]
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        is_switch = isinstance(default, bool) or name == "verbose"
-        kind: dict[str, Any] = {"type": _value, "metavar": "X"} | _SPECIAL.get(name, {})
+    for name in names or _SETTINGS:
+        declared = _SETTINGS[name]
+        parsing: dict[str, Any] = {"type": _value, "metavar": "X"} | _SPECIAL.get(name, {})
+        if isinstance(declared.default, bool) or name == "verbose":
+            parsing = {"action": argparse.BooleanOptionalAction}
         group.add_argument(
             flag(name),
             *_ALIASES.get(name, []),
-            **({"action": argparse.BooleanOptionalAction} if is_switch else kind),
+            **parsing,
             default=argparse.SUPPRESS,
-            help=f"{text} (default: {shown})" if names == () else text,
+            help=_help(declared, shows_default=not names),
         )
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(arguments).items() if name in _settings()}
+    """The settings whose flags were given."""
+    return {name: value for name, value in vars(arguments).items() if name in _SETTINGS}
 
 
 def add_input(parser: argparse.ArgumentParser, for_training: bool, required: bool = True) -> None:
+    """Add the argument INPUT, and the flags of `read`'s options."""
     text = "a file or folder, in any format that dpfm reads"
     parser.add_argument("input", metavar="INPUT", nargs=None if required else "?", help=text)
     group = parser.add_argument_group("reading the input")
@@ -117,21 +122,26 @@ def add_input(parser: argparse.ArgumentParser, for_training: bool, required: boo
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options of `read` whose flags were given."""
     values = {option.name: getattr(arguments, option.name, None) for option in fields(Options)}
     return {name: value for name, value in values.items() if value is not None}
 
 
 def with_flag_names(message: str) -> str:
-    """The library names its options as ``name=value``; here they are flags."""
-    names = "|".join([*(option.name for option in fields(Options)), *_settings(), *_OTHER_NAMES])
+    """The message with flags where the library names its options as ``name=value``."""
+    names = "|".join([*(option.name for option in fields(Options)), *_SETTINGS, *_OTHER_NAMES])
 
-    def rewrite(found: re.Match[str]) -> str:
+    def as_flag(found: re.Match[str]) -> str:
         name, value = found[1], found[2]
-        if value in ("True", "False"):
-            return flag(name if value == "True" else f"no_{name}")
-        return flag(name) + " " * bool(re.match(r"""[\w'"(]""", message[found.end() :]))
+        if value == "True":
+            return flag(name)
+        if value == "False":
+            return flag(f"no_{name}")
+        has_value = re.match(r"""[\w'"(]""", message[found.end() :])
+        return f"{flag(name)} " if has_value else flag(name)
 
     # An option stands alone, with no value or a literal. Anything else is part of a path or a cell.
     ending = r"""(?=['"(]|[-+\d.e]*[.,;:)`]*(?:\s|$))"""
-    message = re.sub(rf"(?<![^\s(`])({names})=(True|False)?(?=None\b|{ending})", rewrite, message)
-    return re.sub(rf"^({names})(?=,? (must|if|as|cannot|has|\()\b)", lambda m: flag(m[1]), message)
+    message = re.sub(rf"(?<![^\s(`])({names})=(True|False)?(?=None\b|{ending})", as_flag, message)
+    as_subject = rf"^({names})(?=,? (must|if|as|cannot|has|\()\b)"
+    return re.sub(as_subject, lambda found: flag(found[1]), message)

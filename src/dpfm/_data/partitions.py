@@ -17,8 +17,9 @@ from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, Counts, as_counts, as_table
 from dpfm._data.row_summary import RowSummary
+from dpfm._data.rows import Rows
 from dpfm._data.shards import Shards, require_width
-from dpfm._data.sources import RowBatch, Source, is_dask_array, is_streamed
+from dpfm._data.sources import Source, is_dask_array, is_streamed
 from dpfm._utils.extras import require
 from dpfm._utils.notes import note
 
@@ -47,11 +48,14 @@ def find_client(client: Any) -> Any:
 
 def wait_for_workers(client: Any, seconds: float) -> dict[str, int]:
     """Each worker's address and threads; nothing if there is still none after ``seconds``."""
-    deadline, demand = time.monotonic() + seconds, None
-    while not (workers := client.nthreads()) and time.monotonic() < deadline:
-        # An adaptive cluster starts a worker only for a task.
-        demand = demand or client.submit(int, pure=False)
+    deadline = time.monotonic() + seconds
+    workers = client.nthreads()
+    demand = None
+    while not workers and time.monotonic() < deadline:
+        if demand is None:  # an adaptive cluster starts a worker only for a task
+            demand = client.submit(int, pure=False)
         time.sleep(0.2)
+        workers = client.nthreads()
     return dict(sorted(workers.items()))
 
 
@@ -62,17 +66,21 @@ def share(client: Any, value: Any, **placement: Any) -> Any:
 
 
 def _join_blocks(blocks: Sequence[Any], name: str) -> Counts:
-    """One row of a Dask array's blocks: SciPy's, NumPy's or the sparse package's."""
+    """Join one row of a Dask array's blocks: SciPy's, NumPy's or the sparse package's."""
     if not blocks[0].shape[0]:
         return Counts(csr_array((0, sum(block.shape[1] for block in blocks)), dtype=np.int64))
-    plain = (b.to_scipy_sparse() if hasattr(b, "to_scipy_sparse") else b for b in blocks)
-    return Counts(sparse.hstack([as_counts(block, name) for block in plain], format="csr"))
+    matrices = [
+        as_counts(block.to_scipy_sparse() if hasattr(block, "to_scipy_sparse") else block, name)
+        for block in blocks
+    ]
+    return Counts(sparse.hstack(matrices, format="csr"))
 
 
 def delayed_blocks(X: Any) -> dict[str, Any]:
+    """A delayed `Counts` for each row of a Dask array's blocks, under its name for messages."""
     if X.ndim != 2:
         raise ValueError(f"X must be rows by columns, but has {X.ndim} dimensions.")
-    rows = {f"block {at} of X": list(row) for at, row in enumerate(X.to_delayed())}
+    rows = {f"block {index} of X": list(row) for index, row in enumerate(X.to_delayed())}
     return {name: dask.delayed(_join_blocks)(row, name) for name, row in rows.items()}
 
 
@@ -82,7 +90,7 @@ def _read_shard(path: Path) -> Counts:
 
 @dataclass
 class Partitions:
-    """Each part is a delayed `Counts`, or one in memory."""
+    """A corpus in consecutive parts, each of which is a delayed `Counts` or one in memory."""
 
     client: Any
     parts: list[Any]
@@ -109,7 +117,7 @@ class Partitions:
 
     def load(self, indices: Iterable[int], worker: str | None = None) -> list[Any]:
         """Futures of these parts. Those in memory are sent to ``worker``, if they are to stay."""
-        parts = [self.parts[at] for at in indices]
+        parts = [self.parts[index] for index in indices]
         if not isinstance(self.parts[0], Counts):
             # Even a loose tie to a worker can strand a task, once the cluster has been without any.
             return self.client.compute(parts)
@@ -119,7 +127,8 @@ class Partitions:
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         """``function(part, *arguments)`` for each part in order, with a few under way at once."""
-        if not (workers := wait_for_workers(self.client, _SILENT_WAIT)):
+        workers = wait_for_workers(self.client, _SILENT_WAIT)
+        if not workers:
             note("The cluster has no worker yet. Waiting for one.")
         # Else a new worker imports the package for a task and its data at once, and can deadlock.
         self.client.run(pkgutil.resolve_name, "dpfm:__version__", on_error="ignore")
@@ -136,7 +145,7 @@ class Partitions:
 
 
 class ClusterSource(Source):
-    """The client knows a few numbers for each partition, and no rows."""
+    """A corpus on a cluster. The client knows a few numbers for each partition, and no rows."""
 
     summary: RowSummary
     is_distributed = True
@@ -144,20 +153,26 @@ class ClusterSource(Source):
     def __init__(self, partitions: Partitions) -> None:
         self.partitions = partitions
         self.sizes: list[tuple[int, int, int]] = []  # rows, tokens and digest
-        total, summaries = None, partitions.map(lambda part: RowSummary.of(part.matrix))
-        for name, own in zip(partitions.names, summaries, strict=True):
-            require_width(name, own.n_columns, partitions.names[0], (total or own).n_columns)
-            total = own if total is None else total.followed_by(own)
-            self.sizes.append((own.n_rows, own.n_tokens, own.digest))
+        total = None
+        summaries = partitions.map(lambda part: RowSummary.of(part.matrix))
+        for name, summary in zip(partitions.names, summaries, strict=True):
+            if total is not None:
+                require_width(name, summary.n_columns, partitions.names[0], total.n_columns)
+            total = summary if total is None else total.followed_by(summary)
+            self.sizes.append((summary.n_rows, summary.n_tokens, summary.digest))
         assert total is not None
         total.require_tokens()
-        self.summary, self.n_rows, self.digest = total, total.n_rows, total.fingerprint
-        self.n_entries = total.n_entries
+        self.summary = total
+        self.n_rows = total.n_rows
+        self.digest = total.fingerprint
         self.columns = replace(partitions.columns, size=total.n_columns)
-        self.starts = np.cumsum([0] + [size[0] for size in self.sizes])
+        self.first_rows = np.cumsum([0] + [n_rows for n_rows, _, _ in self.sizes])
 
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
-        """In order, through the client. Only a classifier's last step needs this."""
-        matrices = self.partitions.map(attrgetter("matrix"))
-        for start, matrix in zip(self.starts, matrices, strict=False):
-            yield [RowBatch(matrix, start + np.arange(matrix.shape[0]))]
+    def map_parts(self, function: Callable[[Counts], Any]) -> Iterable[Any]:
+        return self.partitions.map(function)
+
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Rows]]:
+        """Bring each partition to the client in turn, as samples and a classifier's rule need."""
+        matrices = self.map_parts(attrgetter("matrix"))
+        for first_row, matrix in zip(self.first_rows, matrices, strict=False):
+            yield [Rows.numbered(matrix, first_row)]

@@ -107,11 +107,17 @@ def read_parts(folder: str | os.PathLike[str]) -> Iterator[tuple[str, Counts]]:
 
 
 def own_details(X: Any) -> Iterable[RowDetails]:
-    """Those that came with counts, or with each shard of a folder. No matrix is read."""
+    """The details that came with counts, with each of a list of them, or with each shard.
+
+    No matrix is read.
+    """
     if isinstance(X, str | os.PathLike):
         shards = Shards.open(Path(X))
         return map(shards.row_details, range(len(shards.paths)))
-    return [(X.row_names, X.labels, X.metadata) if isinstance(X, Counts) else (None, None, None)]
+    parts = X if isinstance(X, list | tuple) and X else [X]
+    if not all(isinstance(part, Counts) for part in parts):
+        return [(None, None, None)]
+    return [(part.row_names, part.labels, part.metadata) for part in parts]
 
 
 def require_width(name: str, width: int, first: str, expected: int) -> None:

@@ -1,4 +1,4 @@
-"""Corpora that are read in parts: a matrix, a folder of shards, or an iterable of batches."""
+"""Corpora that are read in parts: a matrix, a folder of shards, or an iterable of parts."""
 
 import hashlib
 import itertools
@@ -6,23 +6,22 @@ import os
 import zipfile
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, Counts, as_table
+from dpfm._data.annotations import Annotations
 from dpfm._data.row_summary import RowSummary
+from dpfm._data.rows import Rows
 from dpfm._data.shards import Shards, require_width
-from dpfm._model import Block
 from dpfm._native import sparse_arrays
 from dpfm._utils.files import reporting_damage
-from dpfm._utils.native import Array
 
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
 WINDOW = 1 << 22
@@ -31,92 +30,59 @@ _GOLDEN = (5**0.5 - 1) / 2
 _MOST_READS = 8  # of one shard in one epoch
 
 
-class RowBatch(NamedTuple):
-    matrix: csr_array
-    numbers: Array  # of its rows in the corpus
-
-    def head(self, n_rows: int) -> "RowBatch":
-        if n_rows >= len(self.numbers):
-            return self
-        return RowBatch(self.matrix[:n_rows], self.numbers[:n_rows])
-
-
-@dataclass(frozen=True)
-class SideData:
-    """What rows have beside their counts: tokens in further blocks of layer 0's inputs."""
-
-    blocks: tuple[Block, ...] = ()
-    tokens: csr_array = field(default_factory=lambda: csr_array((0, 0), dtype=np.int64))
-    digest: str = ""  # tells it from other side data, in a checkpoint
-    # The rows whose tokens the topics are not shown.
-    withheld: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-    # One token of each row, for counting topics. Its tokens go together even without any topics.
-    tested: csr_array | None = None
-
-    def shown(self, rows: Array) -> csr_array:
-        tokens = csr_array(self.tokens[rows] * ~np.isin(rows, self.withheld)[:, None])
-        tokens.eliminate_zeros()
-        return tokens
-
-    def join(self, batch: RowBatch) -> RowBatch:
-        if not self.tokens.shape[1]:
-            return batch
-        if batch.numbers.max(initial=0) >= self.tokens.shape[0]:
-            raise ValueError(f"y has {self.tokens.shape[0]:,} labels, but X has more rows.")
-        parts = [batch.matrix, self.shown(batch.numbers)]
-        return RowBatch(sparse.hstack(parts, format="csr"), batch.numbers)
-
-
 class Source(ABC):
+    """A corpus to fit. Its rows come with their counts alone; `annotations` has the rest."""
+
     n_rows: int
-    n_entries: int  # non-zeros; an iterable of batches does not know them
     columns: Columns
     digest: str  # tells this corpus from another, in a checkpoint
-    side = SideData()
-    keywords: Sequence[Array] = ()  # the columns of each topic that the user has named
-    texts: Array | None = None  # the number of the text that each row is a passage of
+    annotations = Annotations()
     summary: RowSummary | None = None  # known if the rows are at hand, here or on a cluster
     is_distributed = False
 
     @abstractmethod
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
-        """One epoch, as groups of batches to shuffle together; in order if there is no ``rng``."""
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Rows]]:
+        """One epoch, as groups of parts to shuffle together; in order if there is no ``rng``."""
 
-    def glance(self, n_entries: int) -> Iterator[RowBatch]:
-        """The rows to take a sample of this size from: all, if they can be read again."""
+    @abstractmethod
+    def map_parts(self, function: Callable[[Counts], Any]) -> Iterable[Any]:
+        """The function's result for each part in order, with the part's metadata."""
+
+    def parts(self) -> Iterator[Rows]:
+        """All rows, in order."""
         return itertools.chain.from_iterable(self.windows(None))
 
-    def spread(self, n_entries: int) -> RowBatch:
+    def parts_to_sample(self, n_entries: int) -> Iterator[Rows]:
+        """The rows to take a sample of this size from: all, if they can be read again."""
+        return self.parts()
+
+    def spread(self, n_entries: int) -> Rows:
         """Rows from all over the corpus, with about so many non-zeros.
 
         Multiples of the golden ratio rank them, so the first few are evenly spread too.
         """
-        parts, limit = [], 1.0
-        for batch in self.glance(n_entries):
-            parts.append(_lowest(batch, n_entries, limit))
-            if sum(part.matrix.nnz for part in parts) > 2 * n_entries:
-                parts = [_lowest(_stacked(parts), n_entries)]
-                limit = parts[0].numbers[-1] * _GOLDEN % 1
-        return parts[0] if len(parts) == 1 else _lowest(_stacked(parts), n_entries)
+        kept = []
+        highest_rank = 1.0
+        for part in self.parts_to_sample(n_entries):
+            kept.append(_lowest_ranks(part, n_entries, highest_rank))
+            if sum(rows.matrix.nnz for rows in kept) > 2 * n_entries:
+                kept = [_lowest_ranks(Rows.stacked(kept), n_entries)]
+                highest_rank = kept[0].numbers[-1] * _GOLDEN % 1
+        return kept[0] if len(kept) == 1 else _lowest_ranks(Rows.stacked(kept), n_entries)
 
 
 def first_rows(matrix: csr_array, n_entries: float) -> csr_array:
-    """As many as it takes to hold this many non-zeros."""
-    return matrix[: max(1, int(np.searchsorted(matrix.indptr, n_entries)))]
+    """As many of the first rows as it takes to hold this many non-zeros."""
+    return Rows.numbered(matrix).head_of_entries(n_entries).matrix
 
 
-def _stacked(parts: list[RowBatch]) -> RowBatch:
-    matrix = sparse.vstack([part.matrix for part in parts], format="csr")
-    return RowBatch(matrix, np.concatenate([part.numbers for part in parts]))
-
-
-def _lowest(batch: RowBatch, n_entries: int, limit: float = 1) -> RowBatch:
+def _lowest_ranks(rows: Rows, n_entries: int, highest_rank: float = 1) -> Rows:
     """The rows of the lowest ranks, up to that limit, that are not empty."""
-    ranks, sizes = batch.numbers * _GOLDEN % 1, np.diff(batch.matrix.indptr)
-    order = np.flatnonzero((ranks <= limit) & (sizes > 0))
+    ranks = rows.numbers * _GOLDEN % 1
+    sizes = np.diff(rows.matrix.indptr)
+    order = np.flatnonzero((ranks <= highest_rank) & (sizes > 0))
     order = order[np.argsort(ranks[order], kind="stable")]
-    order = order[: 1 + np.searchsorted(sizes[order].cumsum(), n_entries)]
-    return RowBatch(batch.matrix[order], batch.numbers[order])
+    return rows[order[: 1 + np.searchsorted(sizes[order].cumsum(), n_entries)]]
 
 
 def is_dask_array(X: Any) -> bool:
@@ -124,6 +90,7 @@ def is_dask_array(X: Any) -> bool:
 
 
 def is_streamed(X: Any) -> bool:
+    """Whether ``X`` comes in parts, and not as one matrix."""
     if isinstance(X, str | os.PathLike) or is_dask_array(X):
         return True
     if isinstance(X, list | tuple):
@@ -131,8 +98,13 @@ def is_streamed(X: Any) -> bool:
     return isinstance(X, Iterable) and not hasattr(X, "shape") and not isinstance(X, dict)
 
 
-def numbered_batches(batches: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    return ((f"batch {index}", batch) for index, batch in enumerate(batches))
+def numbered_parts(parts: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    """Each part with its name for messages."""
+    return ((f"part {index}", part) for index, part in enumerate(parts))
+
+
+def has_rows(part: Any) -> bool:
+    return getattr(part, "shape", (1,))[0] > 0
 
 
 def _digest(matrix: csr_array) -> str:
@@ -143,29 +115,40 @@ def _digest(matrix: csr_array) -> str:
 
 
 class InMemory(Source):
-    summary: RowSummary
+    """One matrix. Its summary is worked out only if it is asked for."""
 
     def __init__(self, counts: Counts) -> None:
-        self.summary = RowSummary.of(counts.matrix)
-        self.summary.require_tokens()
-        self.matrix, self.n_rows, self.columns = counts.matrix, len(counts), counts._columns
-        self.n_entries = counts.matrix.nnz
+        self.counts = counts
+        self.matrix = counts.matrix
+        self.n_rows = len(counts)
+        self.columns = counts._columns
+
+    @cached_property
+    def summary(self) -> RowSummary:  # type: ignore[override]
+        return RowSummary.of(self.matrix)
 
     @cached_property
     def digest(self) -> str:  # type: ignore[override]
         return _digest(self.matrix)
 
-    def glance(self, n_entries: int) -> Iterator[RowBatch]:
-        yield RowBatch(self.matrix, np.arange(self.n_rows))
+    def annotated(self) -> Rows:
+        """All rows, with all that is known of them."""
+        return self.annotations.attach(Rows.numbered(self.matrix))
 
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
+    def map_parts(self, function: Callable[[Counts], Any]) -> Iterable[Any]:
+        return [function(self.counts)]
+
+    def parts_to_sample(self, n_entries: int) -> Iterator[Rows]:
+        yield Rows.numbered(self.matrix)
+
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Rows]]:
         order = np.arange(self.n_rows) if rng is None else rng.permutation(self.n_rows)
-        for rows in np.array_split(order, min(self.n_rows, 1 + self.matrix.nnz // WINDOW)):
-            yield [RowBatch(self.matrix[rows], rows)]
+        for numbers in np.array_split(order, min(self.n_rows, 1 + self.matrix.nnz // WINDOW)):
+            yield [Rows(self.matrix[numbers], numbers)]
 
 
 class ShardFolder(Source):
-    """Every window takes rows from shards all over the folder, which may be sorted by subject."""
+    """A folder of shards. They may be sorted by subject, so every window takes from all over it."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.shards = Shards.open(Path(folder))
@@ -175,14 +158,14 @@ class ShardFolder(Source):
         for path, (_, width) in zip(paths, self.shapes, strict=True):
             require_width(str(path), width, paths[0].name, self.columns.size)
         self.digest = hashlib.sha256("".join(map(str, checksums)).encode()).hexdigest()
-        self.starts = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
-        self.n_rows, self.n_entries = int(self.starts[-1]), sum(self.sizes)
-        if not self.n_entries:
+        self.first_rows = np.cumsum([0] + [n_rows for n_rows, _ in self.shapes])
+        self.n_rows = int(self.first_rows[-1])
+        if not any(self.sizes):
             raise ValueError(f"The shards in {folder} are all zeros, so there is nothing to fit.")
 
     @staticmethod
     def _inspect(path: Path) -> tuple[tuple[int, int], int, list[int]]:
-        """Shape, non-zeros and checksums, from the headers alone."""
+        """A shard's shape, number of non-zeros and checksums, from its headers alone."""
         with reporting_damage(path), zipfile.ZipFile(path) as archive:
             if {"shape.npy", "data.npy"} <= set(archive.namelist()):
                 with archive.open("shape.npy") as member:
@@ -193,68 +176,77 @@ class ShardFolder(Source):
                 return (n_rows, n_columns), size, sorted(info.CRC for info in archive.infolist())
         raise ValueError(f"{path} is not a sparse matrix saved by scipy.sparse.save_npz.")
 
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
-        shards = [index for index, (n_rows, _) in enumerate(self.shapes) if n_rows]
+    def _filled_shards(self) -> list[int]:
+        return [index for index, (n_rows, _) in enumerate(self.shapes) if n_rows]
+
+    def map_parts(self, function: Callable[[Counts], Any]) -> Iterable[Any]:
+        return (function(self.shards.read(index)) for index in self._filled_shards())
+
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Rows]]:
+        shards = self._filled_shards()
         if rng is None:
-            yield from ([self._piece(index, 0, 1)] for index in shards)
+            yield from ([self._slice(index, 0, 1)] for index in shards)
             return
         # Large shards are cut into interleaved slices, and read once for each.
-        n_windows = -(-self.n_entries // max(WINDOW, max(self.sizes)))
+        n_windows = -(-sum(self.sizes) // max(WINDOW, max(self.sizes)))
         wanted = -(-_SHARDS_PER_WINDOW * n_windows // len(shards))
         n_slices = min(wanted, _MOST_READS, n_windows)
-        slices = [(index, int(part)) for index in shards for part in rng.permutation(n_slices)]
+        slices = [(index, int(offset)) for index in shards for offset in rng.permutation(n_slices)]
         # Dealt like cards: a window gets one slice from each run of n_windows neighbours.
         dealt: list[list[tuple[int, int]]] = [[] for _ in range(n_windows)]
         for start in range(0, len(slices), n_windows):
             for window, card in zip(rng.permutation(n_windows), slices[start:], strict=False):
                 dealt[window].append(card)
         for cards in dealt:
-            yield (self._piece(index, part, n_slices) for index, part in cards)
+            yield (self._slice(index, offset, n_slices) for index, offset in cards)
 
-    def _piece(self, index: int, part: int, n_slices: int) -> RowBatch:
+    def _slice(self, index: int, offset: int, n_slices: int) -> Rows:
+        """Every so many rows of a shard, from this one on."""
         matrix = self.shards.read(index).matrix
         if matrix.shape != self.shapes[index]:
             raise ValueError(f"{self.shards.paths[index]} has changed since the fit began.")
-        rows = np.arange(part, matrix.shape[0], n_slices)
-        return RowBatch(matrix[rows], self.starts[index] + rows)
+        rows = np.arange(offset, matrix.shape[0], n_slices)
+        return Rows(matrix[rows], self.first_rows[index] + rows)
 
 
-class Batches(Source):
-    """An iterable can only be read in its own order, so rows mix only within a window."""
+class IteratedParts(Source):
+    """An iterable of parts. It can be read only in its own order, so rows mix within a window."""
 
-    def __init__(self, batches: Iterable[Any], total_samples: int | None) -> None:
-        self.batches = batches
-        self.name = f"The {type(batches).__name__} of batches"
-        if total_samples is None and isinstance(batches, Iterator):
+    def __init__(self, parts: Iterable[Any], total_samples: int | None) -> None:
+        self.iterable = parts
+        self.name = f"The {type(parts).__name__} of parts"
+        if total_samples is None and isinstance(parts, Iterator):
             raise ValueError(self._spent())
-        self.first_pass: Iterator[Any] | None = iter(batches)
-        head = next(self.first_pass, None)
+        iterator = iter(parts)
+        head = next(iterator, None)
         if head is None:
             raise ValueError(f"{self.name} is empty, or was spent before the fit.")
-        first = as_table(head, "batch 0")
-        if first.embeddings is not None and not isinstance(batches, list | tuple):
+        first = as_table(head, "part 0")
+        if first.embeddings is not None and not isinstance(parts, list | tuple):
             raise ValueError(f"{self.name} has embeddings. Pass a list, or a folder of shards.")
-        self.first_pass = itertools.chain([head], self.first_pass)
+        self.begun_pass: Iterator[Any] | None = itertools.chain([head], iterator)
         self.columns = first._columns
         self.rows_per_pass: int | None = None
-        self.n_rows = total_samples or sum(len(rows) for _, rows in self._pieces())
+        self.n_rows = total_samples or sum(self.map_parts(len))
         self.digest = f"{_digest(first.matrix)} of {self.n_rows}"
 
-    def glance(self, n_entries: int) -> Iterator[RowBatch]:
-        """The first batches, which stay for the fit, also if they can be read only once."""
-        # Not itertools.tee, which goes on holding dozens of batches that both sides have passed.
-        rest, kept = iter(self.first_pass or self.batches), deque[Any]()
+    def parts_to_sample(self, n_entries: int) -> Iterator[Rows]:
+        """The first parts, which stay for the fit, also if they can be read only once."""
+        # Not itertools.tee, which goes on holding dozens of parts that both sides have passed.
+        rest = iter(self.begun_pass or self.iterable)
+        kept = deque[Any]()
 
-        def keep(batch: Any) -> Any:
-            kept.append(batch)
-            return batch
+        def keep(part: Any) -> Any:
+            kept.append(part)
+            return part
 
-        self.first_pass = map(keep, rest)
-        for piece in self._pieces():
-            yield piece
-            if (n_entries := n_entries - piece.matrix.nnz) <= 0:
+        self.begun_pass = map(keep, rest)
+        for rows in self._numbered():
+            yield rows
+            n_entries -= rows.matrix.nnz
+            if n_entries <= 0:
                 break
-        self.first_pass = itertools.chain((kept.popleft() for _ in range(len(kept))), rest)
+        self.begun_pass = itertools.chain((kept.popleft() for _ in range(len(kept))), rest)
 
     def _spent(self) -> str:
         return (
@@ -263,33 +255,44 @@ class Batches(Source):
             "pass covers."
         )
 
-    def _pieces(self) -> Iterator[RowBatch]:
-        batches, self.first_pass = self.first_pass or self.batches, None
-        start = 0
-        for name, batch in numbered_batches(batches):
-            if getattr(batch, "shape", (1,))[0] == 0:
+    def _checked_parts(self) -> Iterator[Counts]:
+        """One pass, which goes on with any that has been begun."""
+        parts = self.begun_pass or self.iterable
+        self.begun_pass = None
+        n_rows = 0
+        for name, part in numbered_parts(parts):
+            if not has_rows(part):
                 continue
-            counts = as_table(batch, name)
-            require_width(name, counts.matrix.shape[1], "batch 0", self.columns.size)
+            counts = as_table(part, name)
+            require_width(name, counts.matrix.shape[1], "part 0", self.columns.size)
             if not np.array_equal(counts.feature_names, self.columns.names):  # type: ignore[arg-type]
-                raise ValueError(f"{name} names its columns differently from batch 0.")
-            yield RowBatch(counts.matrix, np.arange(start, start + counts.matrix.shape[0]))
-            start += counts.matrix.shape[0]
-        if not start:
+                raise ValueError(f"{name} names its columns differently from part 0.")
+            yield counts
+            n_rows += len(counts)
+        if not n_rows:
             raise ValueError(self._spent())
-        if self.rows_per_pass not in (None, start):
-            raise ValueError(f"{self.name} gave {self.rows_per_pass:,} rows, and then {start:,}.")
-        self.rows_per_pass = start
+        if self.rows_per_pass not in (None, n_rows):
+            raise ValueError(f"{self.name} gave {self.rows_per_pass:,} rows, and then {n_rows:,}.")
+        self.rows_per_pass = n_rows
 
-    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[RowBatch]]:
-        pieces = self._pieces()
+    def _numbered(self) -> Iterator[Rows]:
+        first_row = 0
+        for counts in self._checked_parts():
+            yield Rows.numbered(counts.matrix, first_row)
+            first_row += len(counts)
 
-        def fill(piece: RowBatch | None) -> Iterator[RowBatch]:
+    def map_parts(self, function: Callable[[Counts], Any]) -> Iterable[Any]:
+        return map(function, self._checked_parts())
+
+    def windows(self, rng: np.random.Generator | None) -> Iterator[Iterable[Rows]]:
+        parts = self._numbered()
+
+        def window_from(part: Rows | None) -> Iterator[Rows]:
             size = 0
-            while piece is not None:
-                yield piece
-                size += piece.matrix.nnz + len(piece.numbers)
-                piece = next(pieces, None) if size < WINDOW else None
+            while part is not None:
+                yield part
+                size += part.matrix.nnz + part.size
+                part = next(parts, None) if size < WINDOW else None
 
-        for piece in pieces:
-            yield fill(piece)
+        for part in parts:
+            yield window_from(part)

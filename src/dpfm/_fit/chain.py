@@ -11,7 +11,7 @@ import numpy as np
 
 from dpfm._draws import Draw
 from dpfm._history import summarise
-from dpfm._model import LOADING_FLOOR, Parameters, Structure, Sum, hold, scale_within
+from dpfm._model import LOADING_FLOOR, Parameters, Structure, Sum
 from dpfm._multipliers import rescale
 from dpfm._native import Scaling, Statistics, factor_table
 from dpfm._state import Edit, State
@@ -28,15 +28,19 @@ class Visit(NamedTuple):
 
 
 class Chain(ABC):
+    """A state of the globals, with the Psi that follows from it and the rows' last statistics."""
+
     def __init__(self, structure: Structure, state: State, seed: int) -> None:
-        self.structure, self.state, self.seed = structure, state, seed
+        self.structure = structure
+        self.state = state
+        self.seed = seed
         self.statistics = Statistics(structure)
         self.loadings = [factor_table(*shape) for shape in structure.shapes]
         self.scaling: Scaling | None = None  # what goes with those, if there are batches
 
     @abstractmethod
     def update(self, iteration: int, threads: int) -> None:
-        """The second half of a step."""
+        """Make the second half of a step."""
 
     @abstractmethod
     def follow(self, edits: Sequence[Edit], threads: int) -> None:
@@ -47,20 +51,22 @@ class Chain(ABC):
 
     @abstractmethod
     def tree(self) -> dict[str, Any]:
-        """What a checkpoint holds of it."""
+        """What a checkpoint holds of the chain."""
 
     @abstractmethod
     def restore(self, tree: dict[str, Any], threads: int) -> None:
         """Take from that tree all but the state, which the chain was made with."""
 
     def summary(self) -> list[float]:
-        """Its part of a line of the history."""
+        """The chain's part of a line of the history."""
         return summarise(self.statistics.mean_log_likelihood(), self.state.sums, self.state.n_rows)
 
     def update_parameters(
         self, gamma: Callable[[Array, str], Array], background: float | None = None
     ) -> None:
-        """Each has a gamma posterior; ``gamma(shape, name)`` is a draw or the mean at a rate of 1.
+        """Replace the parameters, each of which has a gamma posterior.
+
+        ``gamma(shape, name)`` is a draw or the mean at a rate of 1.
 
         r              Gamma(1 + tables, 1 + exposure)
         lambda on top  Gamma(1 + sum z, 1 + N)
@@ -71,37 +77,42 @@ class Chain(ABC):
         An ungated sweep gives the backgrounds no part, so one can be given as ``background``.
         """
         structure, state, sums = self.structure, self.state, self.state.sums
-        dispersions = [
-            gamma(1 + own[Sum.TABLES], str(at)) / (1 + own[Sum.EXPOSURE])
-            for at, own in enumerate(sums)
-        ]
-        top_rates = gamma(1 + sums[-1][Sum.SENT], "top") / (1 + state.n_rows)
-        new = Parameters(dispersions, [_start_weights(own) for own in sums], top_rates)
-        shape, totals = np.array([1.0 + state.n_rows]), 1 + sums[0][:, 0]
+        new = Parameters(
+            dispersions=[
+                gamma(1 + layer_sums[Sum.TABLES], str(layer)) / (1 + layer_sums[Sum.EXPOSURE])
+                for layer, layer_sums in enumerate(sums)
+            ],
+            start_weights=[_start_weights(layer_sums) for layer_sums in sums],
+            top_rates=gamma(1 + sums[-1][Sum.SENT], "top") / (1 + state.n_rows),
+        )
+        shape = np.array([1.0 + state.n_rows])
+        rates = 1 + sums[0][:, 0]
         if structure.blocks[0].likelihood == "negative_binomial":
-            new.concentration = float(gamma(shape, "scale")[0] / totals[Sum.SCALE])
+            new.concentration = float(gamma(shape, "scale")[0] / rates[Sum.SCALE])
         if structure.adapts:
-            new.rate_prior = float(gamma(shape, "rate")[0] / totals[Sum.RATE])
-        for at, own in enumerate(sums[:-1] if structure.adapts else []):
-            part = np.maximum(own[Sum.SENT] - state.counts[at + 1].sum(axis=1), 0)
-            part = part if background is None else background * own[Sum.SENT]
-            exposure = own[Sum.UNGATED_EXPOSURE] if structure.link == "gamma" else state.n_rows
-            new.backgrounds.append(gamma(1 + part, f"background {at}") / (1 + exposure))
+            new.rate_prior = float(gamma(shape, "rate")[0] / rates[Sum.RATE])
+            new.backgrounds = [
+                self._background(layer, gamma, background) for layer in range(structure.depth - 1)
+            ]
         state.parameters = new.within(state.alive)
 
-    def adjust_topics(self, threads: int, key: int | None = None) -> None:
-        """Finish a Psi that follows the counts alone, for known topics and for batches."""
-        hold(self.loadings[0], self.structure.fixed)
-        if batches := self.state.batches:
-            topics = self.loadings[0][:, : self.structure.widths[0]]
-            self.scaling = rescale(topics, batches, self.state.eta[0], threads, key)
+    def _background(
+        self, layer: int, gamma: Callable[[Array, str], Array], given_part: float | None
+    ) -> Array:
+        sums = self.state.sums[layer]
+        if given_part is None:
+            sent = np.maximum(sums[Sum.SENT] - self.state.counts[layer + 1].sum(axis=1), 0)
+        else:
+            sent = given_part * sums[Sum.SENT]
+        is_gated = self.structure.link == "bernoulli"
+        exposure = self.state.n_rows if is_gated else sums[Sum.UNGATED_EXPOSURE]
+        return gamma(1 + sent, f"background {layer}") / (1 + exposure)
 
-    def mean_multipliers(self) -> Array:
-        """Batches by columns."""
-        batches = self.state.batches
-        assert batches is not None
-        scale_within(topics := self.state.counts[0].astype(np.float32) + self.state.eta[0], [])
-        return rescale(topics, batches, self.state.eta[0], 1).multipliers
+    def free_of_batches(self, threads: int, key: int | None = None) -> None:
+        """Take the batches' biases out of a Psi that follows the counts, if there are batches."""
+        if self.state.batches is not None:
+            topics = self.loadings[0][:, : self.structure.widths[0]]
+            self.scaling = rescale(topics, self.state, self.structure, threads, key)
 
     def cut_links(self) -> None:
         """Take retired factors and cut links out of the upper layers' Psi.
@@ -110,12 +121,14 @@ class Chain(ABC):
         """
         links, alive = self.state.links, self.state.alive
         for below, width in enumerate(self.structure.widths[1:]):
-            if links or not alive[below].all():
-                loadings = self.loadings[below + 1][:, :width]
-                loadings[~alive[below]] = 0
-                loadings *= links[below] if links else 1
-                loadings /= np.maximum(loadings.sum(axis=0), LOADING_FLOOR)
-                np.maximum(loadings, LOADING_FLOOR, out=loadings)
+            if not links and alive[below].all():
+                continue
+            loadings = self.loadings[below + 1][:, :width]
+            loadings[~alive[below]] = 0
+            if links:
+                loadings *= links[below]
+            loadings /= np.maximum(loadings.sum(axis=0), LOADING_FLOOR)
+            np.maximum(loadings, LOADING_FLOOR, out=loadings)
 
 
 def _start_weights(sums: Array) -> Array:

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpfm._data.sources import InMemory, RowBatch, Source
+from dpfm._data.rows import Rows
+from dpfm._data.sources import InMemory, Source
 from dpfm._fit.chain import Visit
 from dpfm._fit.gibbs_chain import GibbsChain, LocalChain, local_chains
 from dpfm._fit.phases import locate
-from dpfm._fit.plan import Workload
+from dpfm._fit.plan import Plan, Workload, gibbs_plan
 from dpfm._fit.run import Run, require_room
 from dpfm._model import Structure
-from dpfm._settings import Settings
+from dpfm._settings.checked import Settings
 from dpfm._state import State
 
 # Between these numbers of tokens, a fit's phases have their usual lengths.
@@ -24,37 +25,51 @@ _SETTLED = 0.03  # a change in log likelihood per token; where sweeps are dear, 
 
 
 def checked_chains(
-    structure: Structure, states: list[State], seeds: list[int], batch: RowBatch
+    structure: Structure, states: list[State], seeds: list[int], rows: Rows
 ) -> list[LocalChain]:
-    shape = structure.n_features, *structure.widths
-    require_room(shape, len(seeds), len(batch.numbers), batch.matrix.nnz)
-    return local_chains(structure, states, seeds, batch)
+    """Make `local_chains`, if there is room for them."""
+    require_room((structure.n_features, *structure.widths), len(seeds), rows.size, rows.matrix.nnz)
+    return local_chains(structure, states, seeds, rows)
 
 
 class Gibbs(Run):
+    """A run of Gibbs sampling. A subclass knows where the rows are."""
+
     unit = "sweep"
     chains: Sequence[GibbsChain]
     n_steps = 1000  # so that SVI goes on from it with small steps
 
     def __init__(self, settings: Settings, source: Source) -> None:
-        if (summary := source.summary) is None:
+        if source.summary is None:
             raise ValueError(
                 "Gibbs sampling needs one matrix in memory. For a folder of shards or an iterable "
-                'of batches, set inference="svi"; or pass a cluster\'s client.'
+                'of parts, set inference="svi"; or pass a cluster\'s client.'
             )
         super().__init__(settings, source)
-        self.summary, self.row_lengths = summary, summary.length_quantiles()
-        n_side = source.side.tokens.nnz - len(source.side.withheld)
-        side_tokens = n_side * sum(block.weight for block in source.side.blocks)
-        tokens = min(summary.n_tokens + side_tokens, 4 * (summary.n_entries + n_side))
-        # A small corpus has cheap sweeps. One of a large corpus teaches more, so fewer are needed.
-        most = int(np.clip(round(1e10 / tokens, -2), 300, 1000))
-        large = max(_LARGE, _LARGE_PER_COLUMN * summary.n_columns)
-        pace = np.sqrt(np.clip(tokens, _SMALL, large) / tokens)
-        self.work = Workload("gibbs", most, float(min(pace, _LONGEST_PACE)))
+        self.summary = source.summary
+        self.row_lengths = self.summary.length_quantiles()
+        self.work = self._workload()
+
+    def _workload(self) -> Workload:
+        """A small corpus has cheap sweeps. One of a large corpus teaches more, so fewer will do."""
+        n_tokens, n_entries = self.summary.n_tokens, self.summary.n_entries
+        for further in self.source.annotations.further_tokens:
+            n_tokens += further.n_shown * further.block.weight
+            n_entries += further.n_shown
+        cost = min(n_tokens, 4 * n_entries)  # large counts are split whole
+        large = max(_LARGE, _LARGE_PER_COLUMN * self.summary.n_columns)
+        pace = np.sqrt(np.clip(cost, _SMALL, large) / cost)
+        return Workload(
+            most_iterations=int(np.clip(round(1e10 / cost, -2), 300, 1000)),
+            pace=float(min(pace, _LONGEST_PACE)),
+            draws_counts=True,
+        )
+
+    def plan(self, may_stop_early: bool) -> Plan:
+        return gibbs_plan(self.settings, self.work, may_stop_early)
 
     def fingerprints(self) -> dict[str, str]:
-        """Unlike the source's own, this one is the same on a cluster and off it."""
+        """The rows' fingerprint, which unlike the source's is the same on a cluster and off it."""
         return {"rows": self.summary.fingerprint}
 
     def visit(self, visit: Visit, threads: int) -> None:
@@ -62,22 +77,26 @@ class Gibbs(Run):
             chain.visit(visit, threads)
 
     def step(self, threads: int, waited: float = 0) -> dict[str, float]:
-        """A phase that lasts until the fit has settled is prolonged at its end, if it has not."""
-        record, place = super().step(threads, waited), locate(self.phases, self.iteration)
+        """Make an iteration. At its end, a phase that lasts until the fit has settled may grow."""
+        record = super().step(threads, waited)
+        place = locate(self.phases, self.iteration)
         phase = place.phase
-        if place.left == 0 and _SHORTEST_TRACE <= phase.length <= phase.longest - _WINDOW:
-            trace = self.history.mean_of("log_likelihood")[-2 * _WINDOW :]
-            change = abs(trace[-len(trace) // 2 :].mean() - trace[: len(trace) // 2].mean())
-            # A small corpus's trace is noisy, which the second differences show apart from a trend.
-            if change > _SETTLED / min(self.work.pace, 1) ** 2 + np.diff(trace, 2).std():
-                longer = replace(phase, length=phase.length + _WINDOW)
-                self.phases[self.phases.index(phase)] = longer
+        may_grow = _SHORTEST_TRACE <= phase.length <= phase.longest - _WINDOW
+        if place.left == 0 and may_grow and not self._has_settled():
+            self.phases[self.phases.index(phase)] = replace(phase, length=phase.length + _WINDOW)
         return record
+
+    def _has_settled(self) -> bool:
+        trace = self.history.mean_of("log_likelihood")[-2 * _WINDOW :]
+        change = abs(trace[-len(trace) // 2 :].mean() - trace[: len(trace) // 2].mean())
+        # A small corpus's trace is noisy, which the second differences show apart from a trend.
+        return change <= _SETTLED / min(self.work.pace, 1) ** 2 + np.diff(trace, 2).std()
 
 
 class LocalGibbs(Gibbs):
+    """Gibbs sampling of one matrix in this process."""
+
     source: InMemory
 
     def new_chains(self, states: list[State], seeds: list[int]) -> list[LocalChain]:
-        batch = RowBatch(self.source.matrix, np.arange(self.source.n_rows))
-        return checked_chains(self.structure, states, seeds, self.source.side.join(batch))
+        return checked_chains(self.structure, states, seeds, self.source.annotated())

@@ -1,4 +1,4 @@
-"""The loop of a fit: progress, validation, callbacks, checkpoints and interruption."""
+"""The loop around a run's iterations: progress, validation, callbacks, checkpoints and signals."""
 
 import sys
 import time
@@ -14,15 +14,14 @@ from tqdm.auto import tqdm
 
 from dpfm._archive import write_archive
 from dpfm._data.sources import Source
-from dpfm._fit.checkpoint import resume, run_tree
+from dpfm._fit.checkpoint import run_tree
 from dpfm._fit.gibbs import LocalGibbs
 from dpfm._fit.phases import burn_in
 from dpfm._fit.run import Run
-from dpfm._fit.stream import Stream
 from dpfm._fit.svi import LocalSvi
 from dpfm._native import thread_count
 from dpfm._posterior import Posterior
-from dpfm._settings import Settings
+from dpfm._settings.checked import Settings
 from dpfm._utils.checks import real_number
 from dpfm._utils.files import PathLike, remove_leftovers, require_writable
 from dpfm._utils.interrupts import on_termination, uninterrupted
@@ -34,26 +33,28 @@ Callback = Callable[[Any, dict[str, float]], object]
 
 
 class Model(Protocol):
-    _fitted: Run | Posterior | None
+    """What the loop asks of an estimator."""
 
+    @property
+    def _posterior(self) -> Posterior: ...
     def save(self, path: PathLike) -> None: ...
     def _follow(self, run: Run) -> None: ...
-    def _finish(self, run: Run) -> None: ...
+    def _follows(self, run: Run) -> bool: ...
     def _tree(self) -> dict[str, Any]: ...
 
 
 @dataclass
-class FitOptions:
-    """The arguments of ``fit`` that concern the loop."""
+class LoopOptions:
+    """What is to happen around the iterations."""
 
     checkpoint: PathLike | None = None
     checkpoint_every: float = 300
-    resume: bool = False
     callback: Callback | None = None
-    start: Posterior | None = None
-    validate: Callable[[Posterior], float] | None = None
     output: PathLike | None = None  # for the finished model
     keeps_checkpoint: bool = True  # once that is saved
+    validate: Callable[[Posterior], float] | None = None
+    finish: Callable[[Run], None] | None = None  # the last step, after the iterations
+    verbose: bool | str = False
 
     def __post_init__(self) -> None:
         real_number("checkpoint_every", self.checkpoint_every, 0, float("inf"))
@@ -63,7 +64,8 @@ class FitOptions:
             raise ValueError(f"callback must be callable; got {self.callback!r}.")
 
 
-def _new_run(settings: Settings, source: Source) -> Run:
+def new_run(settings: Settings, source: Source) -> Run:
+    """The run of the chosen method, here or on the cluster that has the rows."""
     if not source.is_distributed:
         return (LocalGibbs if settings.inference == "gibbs" else LocalSvi)(settings, source)
     from dpfm._fit.dask.gibbs import ClusterGibbs
@@ -72,37 +74,20 @@ def _new_run(settings: Settings, source: Source) -> Run:
     return (ClusterGibbs if settings.inference == "gibbs" else ClusterSvi)(settings, source)
 
 
-def train(model: Model, settings: Settings, source: Source, options: FitOptions) -> bool:
-    """Return whether the fit came to its end. Its first iteration replaces the earlier fit."""
-    run, path = _new_run(settings, source), options.checkpoint
-    earlier = path if path is not None and Path(path).exists() else model._fitted
-    if isinstance(earlier, Posterior | Stream):
-        earlier = None
-    if options.resume and earlier is not None:
-        resume(run, earlier, thread_count(settings.n_jobs))
-        model._follow(run)
-    elif options.resume and path is None:
-        raise ValueError("There is no interrupted fit to resume; pass its checkpoint.")
-    else:
-        is_rolling = bool(options.validate and settings.n_iter_no_change)
-        run.begin(thread_count(settings.n_jobs), is_rolling, options.start)
-    return drive(model, run, options)
+def progress_bar(verbose: bool | str, **arguments: Any) -> Any:
+    """A bar that is shown if ``verbose`` is True, or if it is "auto" and there is a terminal."""
+    return tqdm(disable=None if verbose == "auto" else not verbose, **arguments)
 
 
-def drive(model: Model, run: Run, options: FitOptions) -> bool:
-    """Make the run's iterations, and return whether it came to its end."""
-    settings, path = run.settings, options.checkpoint
-    # tqdm takes None to mean "in terminals only". A bar for each batch of a stream is too many.
-    hidden = isinstance(run, Stream) or None if settings.verbose == "auto" else not settings.verbose
-    total, threads = max(run.max_iter, run.iteration), thread_count(settings.n_jobs)
+def drive(model: Model, run: Run, options: LoopOptions) -> bool:
+    """Make the run's iterations, and return whether it came to its end.
+
+    The first of them replaces what the model had learnt before.
+    """
     write_checkpoint = partial(_write_checkpoint, model, run, options)
-    with on_termination(write_checkpoint) if path is not None else nullcontext():
+    with nullcontext() if options.checkpoint is None else on_termination(write_checkpoint):
         try:
-            with tqdm(total=total, initial=run.iteration, unit=run.unit, disable=hidden) as bar:
-                is_shown, finished = not bar.disable, _iterate(model, run, options, bar, threads)
-                model._finish(run)
-            if finished and is_shown and not isinstance(run, Stream):
-                bar.write(run.posterior().describe_size(), sys.stderr)
+            has_ended = _iterate_with_bar(model, run, options)
         except KeyboardInterrupt:
             write_checkpoint()
             raise
@@ -113,10 +98,23 @@ def drive(model: Model, run: Run, options: FitOptions) -> bool:
                 _save(model, options)
             finally:
                 write_checkpoint()
-    return finished
+    return has_ended
 
 
-def _iterate(model: Model, run: Run, options: FitOptions, bar: Any, threads: int) -> bool:
+def _iterate_with_bar(model: Model, run: Run, options: LoopOptions) -> bool:
+    total = max(run.max_iter, run.iteration)
+    with progress_bar(options.verbose, total=total, initial=run.iteration, unit=run.unit) as bar:
+        is_shown = not bar.disable
+        has_ended = _iterate(model, run, options, bar)
+        if options.finish is not None:
+            options.finish(run)
+    if has_ended and is_shown and run.work.sees_all_rows:
+        bar.write(model._posterior.describe_size(), sys.stderr)
+    return has_ended
+
+
+def _iterate(model: Model, run: Run, options: LoopOptions, bar: Any) -> bool:
+    threads = thread_count(run.settings.n_jobs)
     last_saved = time.monotonic()
     while run.iteration < run.max_iter and not (options.validate and _has_stalled(run)):
         started = time.perf_counter()
@@ -125,13 +123,12 @@ def _iterate(model: Model, run: Run, options: FitOptions, bar: Any, threads: int
             record = run.step(threads, waited=time.perf_counter() - started)
             model._follow(run)
             if options.validate and run.iteration % run.settings.evaluate_every == 0:
-                record["validation_perplexity"] = score = options.validate(run.posterior())
-                run.history.validation.append([run.iteration, score])
+                record["validation_perplexity"] = options.validate(model._posterior)
+                run.history.validation.append([run.iteration, record["validation_perplexity"]])
         bar.set_postfix_str(f"log likelihood {record['log_likelihood']:.3f}", refresh=False)
         bar.total = run.max_iter  # it grows while the fit has not settled
         bar.update()
-        answer = options.callback(model, record) if options.callback is not None else None
-        if answer is True or answer is np.True_:
+        if options.callback is not None and _is_stopped_by(options.callback, model, run, record):
             return False
         if time.monotonic() - last_saved >= options.checkpoint_every:
             _write_checkpoint(model, run, options)
@@ -139,29 +136,44 @@ def _iterate(model: Model, run: Run, options: FitOptions, bar: Any, threads: int
     return True
 
 
+def _is_stopped_by(callback: Callback, model: Model, run: Run, record: dict[str, float]) -> bool:
+    answer = callback(model, record)
+    if not model._follows(run):  # the next iteration would undo that
+        raise RuntimeError(
+            "The callback has fitted or updated the model that is being fitted. It may name, merge "
+            "and drop topics; for anything else, let it work on copy.deepcopy(model)."
+        )
+    return answer is True or answer is np.True_
+
+
 def _has_stalled(run: Run) -> bool:
-    """Only scores after the burn-in count, since averaging over draws improves them again."""
-    scores = [score for at, score in run.history.validation if at > burn_in(run.phases)]
+    """Whether the validation scores have stopped gaining.
+
+    Only those after the burn-in count, since averaging over draws improves them again.
+    """
+    first_counted = burn_in(run.phases) + 1
+    scores = [score for iteration, score in run.history.validation if iteration >= first_counted]
     patience = run.settings.n_iter_no_change
     if patience is None or len(scores) <= patience:
         return False
     return min(scores[-patience:]) > (1 - _LEAST_GAIN) * min(scores[:-patience])
 
 
-def _save(model: Model, options: FitOptions) -> None:
-    """The model goes first: the closing checkpoint is larger, and could take the last room."""
+def _save(model: Model, options: LoopOptions) -> None:
+    """Save the finished model. The closing checkpoint is larger, and could take the last room."""
     if options.output is None:
         return
     model.save(options.output)
     if options.checkpoint is not None and not options.keeps_checkpoint:
-        path, options.checkpoint = Path(options.checkpoint), None
+        path = Path(options.checkpoint)
+        options.checkpoint = None
         path.unlink(missing_ok=True)
         remove_leftovers(path)
 
 
-def _write_checkpoint(model: Model, run: Run, options: FitOptions) -> None:
-    """A checkpoint is there to protect the fit, so its failure does not end it."""
-    if options.checkpoint is None or model._fitted is not run:
+def _write_checkpoint(model: Model, run: Run, options: LoopOptions) -> None:
+    """Write a checkpoint, if one is wanted. It is there to protect the fit, so it never ends it."""
+    if options.checkpoint is None or not model._follows(run):
         return
     with uninterrupted():
         try:

@@ -8,8 +8,9 @@ import numpy as np
 from dpfm._draws import Draw
 from dpfm._fit.chain import Chain
 from dpfm._model import Structure, Sum, first_weight, is_active, scale_within
-from dpfm._native import Start, Sweep, blend_loadings
-from dpfm._state import BatchCounts, Edit, State
+from dpfm._native import RowStart, Sweep, blend_loadings
+from dpfm._prior import prior_counts_added
+from dpfm._state import Edit, State
 from dpfm._utils.native import stream_key
 
 _RECORDED_SHARE = 0.4  # of the exact sweeps; the earlier ones still depend on how the row began
@@ -20,7 +21,7 @@ _SMALLEST_STORED = 0.04  # of the prior; smaller cells hardly matter, and would 
 
 
 class SviChain(Chain):
-    """Its state holds running averages of the minibatches' statistics, scaled up to the corpus."""
+    """A chain whose state has running averages of minibatches, scaled up to the corpus."""
 
     def __init__(self, structure: Structure, state: State, seed: int) -> None:
         super().__init__(structure, state, seed)
@@ -29,23 +30,31 @@ class SviChain(Chain):
 
     def sweep(self, step: int, n_sweeps: int) -> Sweep:
         """What the rows of a minibatch are to do."""
-        globals_ = self.state.parameters, self.loadings, stream_key(self.seed, "rows", step)
-        recorded = int(np.ceil(round(_RECORDED_SHARE * n_sweeps, 6)))
-        return Sweep(*globals_, 1, n_sweeps, recorded, Start.LIKELIEST, self.scaling)
+        return Sweep(
+            self.state.parameters,
+            self.loadings,
+            stream_key(self.seed, "rows", step),
+            ungated=1,
+            exact=n_sweeps,
+            recorded=int(np.ceil(round(_RECORDED_SHARE * n_sweeps, 6))),
+            start=RowStart.LIKELIEST,
+            scaling=self.scaling,
+        )
 
-    def absorb(self, rate: float, n_visits: int, batch_size: int, threads: int) -> None:
+    def absorb(self, rate: float, n_visits: int, minibatch_size: int, threads: int) -> None:
         """Move the state toward the statistics, which are of ``n_visits`` sweeps of single rows."""
         state = self.state
-        gain, self.token_weight = rate * state.n_rows / n_visits, rate * state.n_rows / batch_size
+        gain = rate * state.n_rows / n_visits
+        self.token_weight = rate * state.n_rows / minibatch_size
         pairs = zip(state.sums, self.statistics.sums(), strict=True)
         state.sums = [(1 - rate) * old + gain * new for old, new in pairs]
-        if state.batches and (new := self.statistics.batches()):
-            sums = map(np.add, state.batches.scaled(1 - rate)[:-1], new.scaled(gain)[:-1])
-            state.batches = BatchCounts._make([*sums, new.multipliers])
+        new_batches = self.statistics.batches(state.eta[0])
+        if state.batches is not None and new_batches is not None:
+            state.batches = new_batches.scaled(gain).plus(state.batches.scaled(1 - rate))
         self._blend(threads, 1 - rate, gain)
 
     def update(self, iteration: int, threads: int) -> None:
-        """The parameters become their means, but the topics in use keep equal start weights.
+        """Set the parameters to their means, but give the topics in use equal start weights.
 
         A row's few sweeps partly remember their start, so learnt weights would favour common
         topics at every step, until the rare ones died out.
@@ -69,18 +78,19 @@ class SviChain(Chain):
 
     def _blend(self, threads: int = 1, keep: float = 1, gain: float = 0) -> None:
         """Set the counts to ``keep`` times theirs plus ``gain`` times the last, and Psi by them."""
-        state, pulls = self.state, self.structure.pulls(self.state.n_rows)
-        priors = [state.eta[0] + self._smoothing(), *state.eta[1:]]
-        for at, (layer, inputs, prior, parts) in enumerate(self.structure.dirichlets(priors)):
-            average, added = state.counts[layer][inputs], self.statistics.counts[layer][inputs]
+        state, structure = self.state, self.structure
+        eta = [state.eta[0] + self._smoothing(), *state.eta[1:]]
+        for number, (layer, inputs, prior, kinds) in enumerate(structure.dirichlets(eta)):
+            average = state.counts[layer][inputs]
+            added = self.statistics.counts[layer][inputs]
             out = self.loadings[layer][inputs]
             blend_loadings(average, added, keep, gain, prior, out, threads)
-            if at == 0 and pulls.amounts.size:
-                with pulls.added_to(average):
+            if number == 0 and structure.priors:  # which are all on the data's columns
+                with prior_counts_added(average, structure.priors, state.n_rows):
                     blend_loadings(average, added, 1, 0, prior, out, threads)
-            if parts:
-                scale_within(out[:, : average.shape[1]], parts)
-        self.adjust_topics(threads)
+            if kinds:
+                scale_within(out[:, : average.shape[1]], kinds)
+        self.free_of_batches(threads)
         self.cut_links()
 
     def _smoothing(self) -> float:

@@ -12,42 +12,50 @@ from dpfm._data.matching import are_alike
 from dpfm._data.sources import is_streamed
 from dpfm._read import read
 from dpfm._read.words import as_columns
+from dpfm._utils.native import Array
 
 
 def read_for_update(source: Any, model: Any, **options: Any) -> Counts:
-    """As ``like=`` does, but without saying that unknown columns are left out."""
+    """Read as ``like=`` does, but without saying that unknown columns are left out."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r".* has [\d,]+ unknown ")
         return read(source, like=model, **options)
 
 
-def _matched(X: Any, model: Any) -> Counts:
-    if isinstance(X, list | tuple) and is_streamed(X):  # rows in parts
+def with_new_columns(X: Any, model: Any, may_add: bool) -> tuple[Counts, Columns]:
+    """The rows, and the columns that the model has after the update."""
+    counts, old = _in_model_columns(X, model), model._columns
+    if counts._unknown is None or old.recipe.is_closed or not may_add:
+        return as_table(counts), old
+    gained = _gained_columns(counts._unknown, old)
+    if len(gained) == 0:
+        return as_table(counts), old
+    counts = as_table(counts._with_unknown()[:, np.append(np.arange(old.size), old.size + gained)])
+    groups = None if old.groups is None else counts.feature_groups
+    return counts, replace(old, size=counts.shape[1], names=counts.feature_names, groups=groups)
+
+
+def _in_model_columns(X: Any, model: Any) -> Counts:
+    """The rows in the model's columns. They keep the counts of the others as their unknown ones."""
+    if isinstance(X, list | tuple) and is_streamed(X):
         X = all_rows(None, X)
     elif isinstance(X, list | tuple) and model._columns.names is None:
         X = as_table(X)
     if not isinstance(X, Counts):
         return read_for_update(X, model)
-    is_matched = X.feature_names is not None and are_alike(X._columns, model._columns)
-    return X if is_matched else read_for_update(X._with_unknown(), model)
+    if X.feature_names is not None and are_alike(X._columns, model._columns):
+        return X
+    return read_for_update(X._with_unknown(), model)
 
 
-def with_new_columns(X: Any, model: Any, may_add: bool) -> tuple[Counts, Columns]:
-    """A column is added if it passes the limits that the model's own input was read with."""
-    counts, old = _matched(X, model), model._columns
-    unknown, recipe = counts._unknown, old.recipe
-    if unknown is None or recipe.is_closed or not may_add:
-        return as_table(counts), old
-    names, common = np.asarray(unknown.feature_names), as_names(recipe.too_common or ())
-    n_rows = np.bincount(unknown.matrix.indices, minlength=len(names))
-    is_kept = n_rows >= (recipe.fewest_rows or 1)
-    is_kept &= as_columns(names, Columns(len(common), common, recipe)) < 0
+def _gained_columns(unknown: Counts, old: Columns) -> Array:
+    """The unknown columns that pass the limits of the model's own input, the commonest first."""
+    recipe, names = old.recipe, np.asarray(unknown.feature_names)
+    too_common = as_names(recipe.too_common or ())
+    n_rows_with = np.bincount(unknown.matrix.indices, minlength=len(names))
+    is_gained = n_rows_with >= (recipe.fewest_rows or 1)
+    is_gained &= as_columns(names, Columns(len(too_common), too_common, recipe)) < 0
     if old.groups is not None:  # a column of no kind, or of a new one, has no block to go in
-        is_kept &= np.isin(np.asarray(unknown.feature_groups), old.groups)
-    if not is_kept.any():
-        return as_table(counts), old
-    order = np.argsort(-n_rows, kind="stable")  # the commonest first
-    chosen = np.append(np.arange(old.size), old.size + order[is_kept[order]])
-    counts = as_table(counts._with_unknown()[:, chosen])
-    groups = None if old.groups is None else counts.feature_groups
-    return counts, replace(old, size=counts.shape[1], names=counts.feature_names, groups=groups)
+        is_gained &= np.isin(np.asarray(unknown.feature_groups), old.groups)
+    order = np.argsort(-n_rows_with, kind="stable")
+    return order[is_gained[order]]

@@ -5,56 +5,76 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+import pandas as pd
 
+from dpfm._counts import Counts
+from dpfm._data.batches import new_batch_names
 from dpfm._data.inputs import new_parts
+from dpfm._data.rows import Rows
 from dpfm._data.sources import is_streamed
 from dpfm._posterior import Posterior
+from dpfm._results.new_rows import rows_with_tokens
 from dpfm._utils.native import Array
 
 BATCH_ROWS = 1 << 13
 
 
 class Corpus:
-    """``patterns`` has a bit for each kind of column that a row has counts in."""
+    """The rows of ``X``. They are held if they are one matrix, and else read anew for each pass.
+
+    For each row, ``patterns`` has a bit for each kind of column that it has counts in, and
+    ``batches`` has the number of its batch, if the model has batches.
+    """
 
     def __init__(self, posterior: Posterior, X: Any) -> None:
-        if posterior.structure.n_batches:
-            raise ValueError(
-                "Effects cannot be estimated from a model with batches. Fit one without them, and "
-                "give the batch as a covariate or as cluster=."
-            )
-        self.X, self._columns = list(X) if isinstance(X, Iterator) else X, posterior.columns
-        parts = (part.matrix for part in new_parts(self._columns, self.X))
-        self._held = None if is_streamed(self.X) else list(parts)
-        self._kinds = posterior.structure.block_numbers()[: self._columns.size]
-        self._members = np.eye(self._kinds.max() + 1)[self._kinds]
+        self.X = list(X) if isinstance(X, Iterator) else X
+        self._posterior = posterior
+        self._kinds = posterior.structure.block_numbers()[: posterior.columns.size]
+        self._members = np.eye(self._kinds.max() + 1)[self._kinds]  # columns by kinds
         self.bits = 1 << np.arange(self._members.shape[1], dtype=np.uint64)
-        self.patterns: Array = np.concatenate(
-            [(matrix @ self._members > 0) @ self.bits for matrix in self._held or parts]
-        )
+        self._held: Rows | None = None
+        patterns, batch_names = [], []
+        for part in new_parts(posterior.columns, self.X):
+            patterns.append((part.matrix @ self._members > 0) @ self.bits)
+            if posterior.batches is not None:
+                batch_names.append(new_batch_names(part, posterior.columns.recipe))
+            if not is_streamed(self.X):
+                self._held = self._rows(part)
+        self.patterns: Array = np.concatenate(patterns)
+        self.batches = pd.factorize(np.concatenate(batch_names))[0] if batch_names else None
 
-    def _matrices(self) -> Iterator[csr_array]:
-        parts = new_parts(self._columns, self.X)
+    def _rows(self, part: Counts) -> Rows:
+        return rows_with_tokens(self._posterior, part, part.matrix, threads=1)
+
+    def _parts(self) -> Iterator[Rows]:
+        if self._held is not None:
+            yield self._held
+            return
+        parts = map(self._rows, new_parts(self._posterior.columns, self.X))
         while True:
             with warnings.catch_warnings(action="ignore"):  # the first pass has said it all
-                part = next(parts, None)
-            if part is None:
+                rows = next(parts, None)
+            if rows is None:
                 return
-            yield part.matrix
+            yield rows
 
-    def frequencies(self, is_kept: Array, size: int) -> Iterator[tuple[csr_array, Array]]:
-        """Batches of the kept rows, scaled to sum to 1 within each kind, and their patterns."""
-        seen = 0
-        for matrix in self._held or self._matrices():
-            first, seen = seen, seen + matrix.shape[0]
-            if seen > len(is_kept):
+    def frequencies(self, is_kept: Array, chunk_rows: int) -> Iterator[tuple[Rows, Array]]:
+        """Chunks of the kept rows, scaled to sum to 1 within each kind, and their patterns."""
+        n_passed = 0
+        for part in self._parts():
+            first_row = n_passed
+            n_passed += part.size
+            if n_passed > len(is_kept):
                 break
-            rows = np.flatnonzero(is_kept[first:seen])
-            for start in range(0, len(rows), size):
-                batch = matrix[own := rows[start : start + size]].astype(float)
-                places = np.repeat(np.arange(len(own)), np.diff(batch.indptr))
-                batch.data /= (batch @ self._members)[places, self._kinds[batch.indices]]
-                yield batch, self.patterns[first + own]
-        if seen != len(is_kept):
+            kept = np.flatnonzero(is_kept[first_row:n_passed])
+            for begin in range(0, len(kept), chunk_rows):
+                chosen = kept[begin : begin + chunk_rows]
+                yield self._scaled(part[chosen]), self.patterns[first_row + chosen]
+        if n_passed != len(is_kept):
             raise ValueError("X gave different rows when it was read again. Pass a list.")
+
+    def _scaled(self, rows: Rows) -> Rows:
+        matrix = rows.matrix.astype(float)
+        row_of_entry = np.repeat(np.arange(rows.size), np.diff(matrix.indptr))
+        matrix.data /= (matrix @ self._members)[row_of_entry, self._kinds[matrix.indices]]
+        return rows.with_matrix(matrix)

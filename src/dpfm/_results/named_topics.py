@@ -2,54 +2,58 @@
 
 import numpy as np
 
-from dpfm._model import Structure
+from dpfm._model import Structure, Sum
 from dpfm._posterior import Posterior
+from dpfm._prior import remove_prior_counts
 from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note
 
 _LEADING = 50  # a topic's most distinctive columns, among which there has to be a keyword
 
 
-def _has_company(structure: Structure) -> Array:
-    """Whether other columns go with each topic's keywords; the topic then starts from those."""
-    return np.isin(np.arange(len(structure.named)), structure.start().topics)
-
-
-def _report_small(names: Array, data: str, cure: str) -> None:
-    if len(names):
+def _report_small(names: list[str], data: str, cure: str) -> None:
+    if names:
         topics = f"{counted(len(names), 'keyword topic')}, left small: {listed(names, 30)}"
         note(f"{data} do not support {topics}. {cure}")
 
 
 def report_without_company(structure: Structure) -> None:
-    """All that can be told at the start of `partial_fit`."""
-    if structure.n_fixed:
-        return
-    names = np.array(structure.named, object)[~_has_company(structure)]
+    """Warn of the keywords that go with no columns, which is all that the first rows can tell."""
+    names = [prior.name for prior in structure.priors if not prior.has_theme]
     _report_small(names, "The first rows", "Start with more rows, or try other keywords.")
 
 
 def report_unsupported(posterior: Posterior) -> None:
-    if posterior.structure.n_fixed or not len(names := np.array(posterior.structure.named, object)):
+    """Warn of the keyword topics that stayed small, or that have left their keywords."""
+    structure = posterior.structure
+    if structure.n_frozen == len(structure.priors):
         return
-    is_small = ~(_has_company(posterior.structure) & posterior.layers[0].active[: len(names)])
-    _report_small(names[is_small], "The data", "Try commoner or more telling keywords.")
-    if (has_strayed := ~is_small & ~_keywords_lead(posterior)).any():
+    scores = _distinctiveness(posterior)
+    small, strayed = [], []
+    for topic, prior in enumerate(structure.priors):
+        if prior.is_frozen:
+            continue
+        least_leading = max(np.sort(scores[:, topic])[-_LEADING:][0], 1e-9)
+        if not prior.has_theme or not posterior.fitted_layers[0].active[topic]:
+            small.append(prior.name)
+        elif not (scores[prior.columns, topic] >= least_leading).any():
+            strayed.append(prior.name)
+    _report_small(small, "The data", "Try commoner or more telling keywords.")
+    if strayed:
         note(
-            f"The keywords of {listed(names[has_strayed], 30)} are not among the leading columns "
+            f"The keywords of {listed(strayed, 30)} are not among the leading columns "
             "that the data gave to that topic, so the name may not fit. Raise keyword_weight=, or "
             "allow more topics with layers=."
         )
 
 
-def _keywords_lead(posterior: Posterior) -> Array:
-    """By the last draw's counts, without the prior's."""
-    inputs, topics, pulled = posterior.structure.pulls(posterior.n_rows)
-    stored = posterior.chains[0][-1].loadings[0].counts()
-    own = stored[:, : len(posterior.structure.named)].toarray().astype(float)
-    own[inputs, topics] = (own[inputs, topics] - pulled).clip(0)
-    totals = (stored.sum(axis=1) - np.bincount(inputs, pulled, len(own))).clip(1)
-    expected = np.outer(totals / totals.sum(), own.sum(axis=0))
-    scores = own * np.log((own + 1e-9) / (expected + 1e-9))
-    limits = np.sort(scores, axis=0)[-min(_LEADING, len(own))].clip(1e-9)
-    return np.bincount(topics, scores[inputs, topics] >= limits[topics], own.shape[1]) > 0
+def _distinctiveness(posterior: Posterior) -> Array:
+    """Columns by the topics that have priors, by the last draw's counts without the prior's."""
+    priors, draw = posterior.structure.priors, posterior.chains[0][-1]
+    stored = draw.loadings[0].counts()
+    counts = stored[:, : len(priors)].toarray().astype(float)
+    sizes = draw.row_means[0][Sum.ASSIGNED] * posterior.n_rows
+    remove_prior_counts(counts, priors, posterior.n_rows, sizes)
+    totals = (counts.sum(axis=1) + stored[:, len(priors) :].sum(axis=1)).clip(1)
+    expected = np.outer(totals / totals.sum(), counts.sum(axis=0))
+    return counts * np.log((counts + 1e-9) / (expected + 1e-9))

@@ -11,7 +11,7 @@ from dpfm._draws import Draw
 from dpfm._model import Structure, as_shares
 from dpfm._native import MAX_TOTAL
 from dpfm._posterior import Posterior
-from dpfm._settings import resolve_seed
+from dpfm._settings.checked import resolve_seed
 from dpfm._utils.checks import whole_number
 from dpfm._utils.limits import require_memory
 from dpfm._utils.native import Array

@@ -7,7 +7,8 @@ import pandas as pd
 
 from dpfm._posterior import Posterior
 from dpfm._results.curves import Scale, as_numbers, is_curve
-from dpfm._results.effects import Study, by_place, group_design
+from dpfm._results.effects import by_place, group_design
+from dpfm._results.study import Study
 from dpfm._results.unmixing import Unmixing
 from dpfm._show.effect_figures import as_labels
 from dpfm._utils.native import Array

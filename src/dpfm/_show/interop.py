@@ -5,40 +5,43 @@ from typing import Any
 import numpy as np
 
 from dpfm._counts import Counts, as_names
-from dpfm._data.batches import marked
 from dpfm._data.inputs import all_rows
 from dpfm._data.matching import match_names
 from dpfm._model import as_shares
+from dpfm._results.new_rows import model_rows
 from dpfm._results.prediction import Predictor
 from dpfm._results.rows import transform
 
 
 def to_pyldavis(predictor: Predictor, X: Any) -> dict[str, Any]:
+    """The arguments of ``pyLDAvis.prepare``, for the rows of ``X`` that have counts."""
     posterior, structure = predictor.posterior, predictor.posterior.structure
     kinds = structure.block_numbers()[: structure.n_features]
-    shares = np.array([block.share for block in structure.seen])[kinds]
-    rows = all_rows(posterior.columns, X)
-    matrix = (rows := rows[np.diff(rows.matrix.indptr) > 0]).matrix
-    found = predictor.describe(marked(matrix, posterior.columns, rows), 0)
+    kind_shares = np.array([block.share for block in structure.seen])[kinds]
+    counts = all_rows(posterior.columns, X)
+    counts = counts[np.diff(counts.matrix.indptr) > 0]
+    shares = predictor.describe(model_rows(posterior, counts, predictor.threads), 0)
     return {
-        "topic_term_dists": posterior.layers[0].components * shares,
-        "doc_topic_dists": as_shares(found),
-        "doc_lengths": matrix.sum(axis=1),
+        "topic_term_dists": posterior.layers[0].components * kind_shares,
+        "doc_topic_dists": as_shares(shares),
+        "doc_lengths": counts.matrix.sum(axis=1),
         "vocab": list(posterior.column_names()),
-        "term_frequency": matrix.sum(axis=0),
+        "term_frequency": counts.matrix.sum(axis=0),
         "sort_topics": False,
         "start_index": 1,  # its page looks a topic up at the number less 1
     }
 
 
 def add_to_anndata(predictor: Predictor, data: Any, counts: Counts, key: str) -> None:
-    posterior, places = predictor.posterior, np.arange(data.n_vars)
-    if (names := posterior.columns.names) is not None:
-        fold = posterior.columns.recipe.merge_spellings is not False
-        places = match_names(as_names(data.var_names), names, fold)
-    for level, layer in enumerate(posterior.layers):
-        own = f"{key}_layer{level}" if level else key
-        loadings = as_shares(posterior.projected(level)) * len(posterior.kind_columns())
-        data.obsm[f"X_{own}"] = transform(predictor, counts, level)
-        data.varm[f"{own}_loadings"] = np.where(places[:, None] >= 0, loadings.T[places], 0)
-        data.uns[own] = {"names": posterior.factor_names(level), "active": layer.active}
+    """Put each layer's shares and loadings into ``data``, whose rows are also the ``counts``."""
+    posterior = predictor.posterior
+    places = np.arange(data.n_vars)
+    if posterior.columns.names is not None:
+        merges_spellings = posterior.columns.recipe.merge_spellings is not False
+        places = match_names(as_names(data.var_names), posterior.columns.names, merges_spellings)
+    for number, layer in enumerate(posterior.layers):
+        name = key if number == 0 else f"{key}_layer{number}"
+        loadings = as_shares(posterior.projected(number)) * len(posterior.kind_columns())
+        data.obsm[f"X_{name}"] = transform(predictor, counts, number)
+        data.varm[f"{name}_loadings"] = np.where(places[:, None] >= 0, loadings.T[places], 0)
+        data.uns[name] = {"names": posterior.factor_names(number), "active": layer.active}

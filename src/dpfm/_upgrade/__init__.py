@@ -1,1 +1,5 @@
-"""Bringing what earlier releases saved up to the current format."""
+"""What earlier releases saved, brought up to date. Each step works on dicts, lists and arrays."""
+
+from typing import Any
+
+Tree = dict[str, Any]

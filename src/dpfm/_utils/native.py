@@ -24,3 +24,8 @@ def aligned(value: Any) -> Any:
 def narrowed(values: Array) -> Array:
     """Whole numbers from 0, in the smallest type that holds them."""
     return values.astype(np.min_scalar_type(values.max(initial=0)))
+
+
+def rounded_at_random(values: Array, rng: np.random.Generator) -> Array:
+    """Whole numbers whose means are these values. Rounding to the nearest would lose small ones."""
+    return (values + rng.random(values.shape, np.float32)).astype(np.int64)

@@ -34,52 +34,64 @@ Result = TypeVar("Result")
 
 
 def _deal(source: ClusterSource, workers: dict[str, int]) -> dict[str, list[Partition]]:
-    """Largest partitions first, each to the worker with the least work per thread."""
+    """Deal the partitions out, the largest first, each to the worker with least work a thread."""
     costs = [n_tokens + ROW_COST * n_rows for n_rows, n_tokens, _ in source.sizes]
     loads = [(0.0, address) for address in workers]
     dealt: dict[str, list[Partition]] = {}
-    for index in sorted(range(len(costs)), key=lambda at: -costs[at]):
-        (n_rows, _, digest), start = source.sizes[index], int(source.starts[index])
+    for index in sorted(range(len(costs)), key=lambda index: -costs[index]):
+        n_rows, _, digest = source.sizes[index]
         if not n_rows:
             continue
-        side = [source.side.shown(start + np.arange(n_rows))] if source.side.tokens.shape[1] else []
         load, address = loads[0]
         heapq.heapreplace(loads, (load + costs[index] / workers[address], address))
-        own = Partition(index, source.partitions.names[index], start, n_rows, digest, side)
-        dealt.setdefault(address, []).append(own)
-    return {address: sorted(own, key=attrgetter("index")) for address, own in dealt.items()}
+        known = source.annotations.known(source.first_rows[index] + np.arange(n_rows))
+        partition = Partition(index, source.partitions.names[index], digest, known)
+        dealt.setdefault(address, []).append(partition)
+    for partitions in dealt.values():
+        partitions.sort(key=attrgetter("index"))
+    return dealt
 
 
 class WorkerPool:
+    """The workers that hold a run's rows, by their addresses."""
+
     def __init__(self, run: "ClusterRun", kind: Any, *arguments: Any) -> None:
-        """Each Dask worker makes ``kind(rows, assignment, *arguments)``."""
-        self.client, self.structure = run.source.partitions.client, run.structure
-        workers, n_jobs = wait_for_workers(self.client, PATIENCE), run.settings.n_jobs
-        if not workers:
+        """Let each Dask worker make ``kind(rows, assignment, *arguments)``."""
+        self.client = run.source.partitions.client
+        self.structure = run.structure
+        threads_by_worker = wait_for_workers(self.client, PATIENCE)
+        if not threads_by_worker:
             raise ConnectionError(
                 f"The cluster has had no worker for {PATIENCE:.0f} seconds. Start some, and go on "
                 "from the last checkpoint with resume=True."
             )
-        self.partitions = _deal(run.source, workers)
+        self.partitions = _deal(run.source, threads_by_worker)
         self._watched: set[str] = set()
-        builds = set(self.results(self.submit(at, worker.build_name) for at in self.partitions))
+        self._require_alike()
+        self.workers = {}
+        n_jobs = run.settings.n_jobs
+        for address, partitions in self.partitions.items():
+            try:
+                parts = run.source.partitions.load([part.index for part in partitions], address)
+            except (KeyError, OSError):  # how Dask refuses to scatter to a worker that has left
+                self.check()
+                raise
+            threads = n_jobs if n_jobs is not None and n_jobs > 0 else threads_by_worker[address]
+            assignment = Assignment(partitions, threads, self.structure)
+            self.workers[address] = self.submit(
+                address, worker.create, kind, parts, assignment, *arguments
+            )
+        self.wait(self.workers.values())
+
+    def _require_alike(self) -> None:
+        names = (self.submit(address, worker.build_name) for address in self.partitions)
+        builds = set(self.results(names))
         if len(builds) > 1:
             raise ValueError(
                 f"The workers must be alike, but run {' and '.join(sorted(builds))}. "
                 "Use one version on one system and architecture, and set DPFM_ISA=baseline where "
                 "only the instruction sets differ."
             )
-        self.workers = {}
-        for address, own in self.partitions.items():
-            try:
-                parts = run.source.partitions.load([partition.index for partition in own], address)
-            except (KeyError, OSError):  # how Dask refuses to scatter to a worker that has left
-                self.check()
-                raise
-            threads = n_jobs if n_jobs is not None and n_jobs > 0 else workers[address]
-            given = kind, parts, Assignment(own, threads, self.structure), *arguments
-            self.workers[address] = self.submit(address, worker.create, *given)
-        self.wait(self.workers.values())
 
     def submit(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
         self._watched.add(address)
@@ -99,24 +111,32 @@ class WorkerPool:
         with dask.config.set(QUIET):
             if len(self.partitions) > _FAN_IN:  # a few workers get it sooner in their tasks
                 packed = self.submit(next(iter(self.workers)), bytes, packed)
-            level = [
-                (at, self.submit(at, worker.answer, method, own, packed))
-                for at, own in self.workers.items()
-            ]
-        while len(level) > _FAN_IN:
-            groups = (dict(level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN))
-            level = [
-                (min(own), self.submit(min(own), worker.add_up, self.structure, *own.values()))
-                for own in groups
-            ]
-        return self.results(part for _, part in level)
+            futures = {
+                address: self.submit(address, worker.answer, method, pinned, packed)
+                for address, pinned in self.workers.items()
+            }
+        while len(futures) > _FAN_IN:
+            futures = self._added_in_groups(futures)
+        return self.results(futures.values())
+
+    def _added_in_groups(self, futures: dict[str, Any]) -> dict[str, Any]:
+        """Let one of every few workers add up the statistics that those have."""
+        addresses = list(futures)
+        sums = {}
+        for first in range(0, len(addresses), _FAN_IN):
+            group = addresses[first : first + _FAN_IN]
+            parts = [futures[address] for address in group]
+            sums[min(group)] = self.submit(min(group), worker.add_up, self.structure, *parts)
+        return sums
 
     def check(self) -> None:
-        if lost := self._watched - self.client.nthreads().keys():
+        """Raise an error if a worker that has had a task is gone."""
+        lost = self._watched - self.client.nthreads().keys()
+        if lost:
             raise WorkerLostError(f"worker {min(lost)} is gone")
 
     def wait(self, futures: Iterable[Any]) -> None:
-        """A task that is pinned to a dead worker would wait for ever, so workers are watched."""
+        """Wait for tasks, and watch the workers: one that is pinned to a dead one never ends."""
         for future in list(futures):
             while future.status not in ("finished", "error", "cancelled"):
                 try:
@@ -127,7 +147,7 @@ class WorkerPool:
                 future.result()
 
     def results(self, futures: Iterable[Any]) -> list[Any]:
-        """Each is fetched while the later ones are still being worked out."""
+        """Fetch each result while the later ones are still being worked out."""
         return [self._fetch(future) for future in list(futures)]
 
     def _fetch(self, future: Any) -> Any:
@@ -141,6 +161,8 @@ class WorkerPool:
 
 
 class ClusterRun(Run):
+    """A run whose rows are on a cluster."""
+
     source: ClusterSource
     pool: WorkerPool | None = None
 
@@ -151,7 +173,8 @@ class ClusterRun(Run):
         """Try ``action`` again, with a new pool, after each loss of a worker."""
         for _ in range(_MOST_LOSSES):
             try:
-                self.pool = self.pool or self.form_pool()
+                if self.pool is None:
+                    self.pool = self.form_pool()
                 return action(self.pool)
             except BaseException as error:
                 self.pool = None  # its workers may be half way through a sweep

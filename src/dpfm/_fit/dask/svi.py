@@ -8,53 +8,65 @@ from typing import Any
 
 import numpy as np
 
-from dpfm._data.sources import RowBatch, Source
+from dpfm._data.rows import Rows
+from dpfm._data.sources import Source
 from dpfm._fit.dask.pool import ClusterRun, WorkerPool
 from dpfm._fit.dask.worker import Assignment
 from dpfm._fit.svi import Svi
-from dpfm._native import Rows, Statistics, Sweep
-from dpfm._settings import Settings
+from dpfm._native import CoreRows, Statistics, Sweep
+from dpfm._settings.checked import Settings
 from dpfm._utils.native import Array, stream_key
 
 
 class SviWorker:
-    def __init__(self, rows: RowBatch, given: Assignment, n_steps: int, seed: int | None) -> None:
-        self.matrix, self.numbers = rows
-        self.partitions, self.threads, self.structure = given
-        self.n_steps, self.seed = n_steps, seed  # of an epoch; None for no shuffling
+    """One worker's rows, and which of them are in each minibatch."""
+
+    def __init__(self, rows: Rows, assignment: Assignment, n_steps: int, seed: int | None) -> None:
+        self.rows = rows
+        self.partitions, self.threads, self.structure = assignment
+        self.n_steps = n_steps  # of an epoch
+        self.seed = seed  # None for no shuffling
         self.statistics = Statistics(self.structure)
-        self.by_slot = np.argsort(self.numbers % n_steps, kind="stable")
-        self.slots = (self.numbers % n_steps)[self.by_slot]
-        self.epoch, self.order = -1, np.arange(len(self.numbers))
+        self.by_slot = np.argsort(rows.numbers % n_steps, kind="stable")
+        self.slots = (rows.numbers % n_steps)[self.by_slot]
+        self.epoch = -1
+        self.order = np.arange(rows.size)
+
+    def _shuffle(self, seed: int, epoch: int) -> None:
+        first = 0
+        for partition in self.partitions:
+            rng = np.random.default_rng(stream_key(seed, "epoch", epoch, partition.index))
+            self.order[first : first + partition.n_rows] = first + rng.permutation(partition.n_rows)
+            first += partition.n_rows
 
     def minibatch(self, step: int) -> Array:
-        """This worker's rows in it."""
-        (epoch, slot), start = divmod(step - 1, self.n_steps), 0
+        """The places of this worker's rows that are in a step's minibatch."""
+        epoch, slot = divmod(step - 1, self.n_steps)
         if self.seed is not None and epoch != self.epoch:
-            for own in self.partitions:
-                rng = np.random.default_rng(stream_key(self.seed, "epoch", epoch, own.index))
-                self.order[start : start + own.n_rows] = start + rng.permutation(own.n_rows)
-                start += own.n_rows
+            self._shuffle(self.seed, epoch)
         self.epoch = epoch
-        return self.order[self.by_slot[slice(*np.searchsorted(self.slots, [slot, slot + 1]))]]
+        begin, end = np.searchsorted(self.slots, [slot, slot + 1])
+        return self.order[self.by_slot[begin:end]]
 
     def learn(self, order: tuple[int, Sweep]) -> dict[str, Any]:
-        chosen = self.minibatch(order[0])
-        rows = Rows(self.structure, self.matrix[chosen], self.numbers[chosen])
-        rows.collect(order[1], self.statistics, self.threads)
+        """Sweep the rows of a step's minibatch, and return their statistics."""
+        step, sweep = order
+        rows = self.rows[self.minibatch(step)]
+        core_rows = CoreRows(self.structure, rows.matrix, rows.numbers, rows.batches)
+        core_rows.collect(sweep, self.statistics, self.threads)
         return self.statistics.tree()
 
 
 class ClusterSvi(Svi, ClusterRun):
-    """Rows keep no state, so a lost worker costs only the loading of the partitions."""
+    """SVI on a cluster. Rows keep no state, so a lost worker costs only their loading."""
 
     def __init__(self, settings: Settings, source: Source) -> None:
         super().__init__(settings, source)
         self.row_lengths = self.source.summary.length_quantiles()
 
     def fingerprints(self) -> dict[str, str]:
-        """The partitions decide the minibatches, so they have to stay as they are too."""
-        cuts = stream_key(*self.source.starts.tolist())
+        """The source's fingerprint, and that of the partitions, which decide the minibatches."""
+        cuts = stream_key(*self.source.first_rows.tolist())
         return super().fingerprints() | {"partitions": str(cuts)}
 
     def form_pool(self) -> WorkerPool:

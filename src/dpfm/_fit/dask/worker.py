@@ -6,13 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize
-from scipy import sparse
 
 from dpfm._counts import Counts
 from dpfm._data.row_summary import RowSummary
-from dpfm._data.sources import RowBatch
+from dpfm._data.rows import Rows
 from dpfm._model import Structure
 from dpfm._native import Statistics, instruction_set
 from dpfm._utils.native import aligned
@@ -20,7 +18,7 @@ from dpfm._version import __version__
 
 
 class WorkerLostError(Exception):
-    pass
+    """A worker is gone, or no longer holds its rows as the fit expects."""
 
 
 @dataclass
@@ -50,14 +48,16 @@ dask_deserialize.register(Pinned, lambda header, frames: Pinned())
 
 @dataclass
 class Partition:
-    """Its place in the corpus, and its rows' side data."""
+    """A partition's place in the corpus, and what is known of its rows."""
 
     index: int
     name: str
-    first_row: int
-    n_rows: int
     digest: int
-    side: list[sparse.csr_array]
+    known: Rows  # with all but the data's columns
+
+    @property
+    def n_rows(self) -> int:
+        return self.known.size
 
 
 class Assignment(NamedTuple):
@@ -68,25 +68,28 @@ class Assignment(NamedTuple):
     structure: Structure
 
 
-def assemble(parts: list[Counts], partitions: list[Partition]) -> RowBatch:
-    matrices, numbers = [], []
-    for part, own in zip(parts, partitions, strict=True):
-        if RowSummary.of(part.matrix).digest != own.digest:
-            raise ValueError(f"{own.name} has changed since the fit began.")
-        matrices.append(sparse.hstack([part.matrix, *own.side], format="csr"))
-        numbers.append(own.first_row + np.arange(own.n_rows))
-    return RowBatch(sparse.vstack(matrices, format="csr"), np.concatenate(numbers))
+def assemble(parts: list[Counts], partitions: list[Partition]) -> Rows:
+    """Join the counts that a worker has loaded with what the client knows of their rows."""
+    rows = []
+    for part, partition in zip(parts, partitions, strict=True):
+        if RowSummary.of(part.matrix).digest != partition.digest:
+            raise ValueError(f"{partition.name} has changed since the fit began.")
+        rows.append(partition.known.after(part.matrix))
+    return Rows.stacked(rows)
 
 
 def create(kind: Any, parts: list[Counts], assignment: Assignment, *arguments: Any) -> Pinned:
+    """Make the object that holds a worker's rows."""
     return Pinned(kind(assemble(parts, assignment.partitions), assignment, *arguments))
 
 
 def call(method: Callable[..., Any], worker: Pinned, *arguments: Any) -> Any:
+    """Call a method of that object."""
     return method(worker.get(), *aligned(arguments))
 
 
 def answer(method: Callable[..., Any], worker: Pinned, packed: bytes) -> Any:
+    """Call a method of that object with a pickled message."""
     return method(worker.get(), pickle.loads(packed))
 
 
@@ -96,6 +99,7 @@ def build_name() -> str:
 
 
 def add_up(structure: Structure, *parts: dict[str, Any]) -> dict[str, Any]:
+    """The sum of some workers' statistics."""
     total = Statistics(structure)
     total.replace(*parts)
     return total.tree()

@@ -10,18 +10,18 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from dpfm._data.sources import RowBatch, first_rows
+from dpfm._data.rows import Rows
 from dpfm._fit.chain import Visit
-from dpfm._fit.gibbs_chain import LocalChain
+from dpfm._fit.gibbs_chain import local_chains
 from dpfm._fit.signal import Guess
 from dpfm._fit.start.expected_counts import ExpectedCounts
-from dpfm._fit.start.inputs import class_profiles, named_seeds, sample_of
+from dpfm._fit.start.inputs import class_profiles, sample_of, seeds_of_priors
 from dpfm._fit.start.meta_topics import count_groups, find_groups
 from dpfm._fit.start.resizing import with_outsize_counts, without_surplus
-from dpfm._fit.start.states import blank_state, for_rows, set_topics
+from dpfm._fit.start.states import blank_state
 from dpfm._fit.start.topics import Seeds, Start, Topics
 from dpfm._model import Structure
-from dpfm._native import Rows
+from dpfm._multipliers import with_batches
 from dpfm._state import State
 from dpfm._utils.native import Array, stream_key
 from dpfm._utils.tasks import side_by_side
@@ -37,24 +37,21 @@ class ChainStarter:
 
     A chain gets ``n_topics`` topics; or, if that is None, as many as the first layer has room for.
     If the fit ``chooses_sizes``, the upper layers get only the factors and links that the rows
-    show. ``texts`` has the text that each row of the corpus is a passage of.
+    show.
     """
 
     def __init__(
-        self,
-        structure: Structure,
-        rows: RowBatch,
-        texts: Array | None,
-        n_topics: int | None,
-        chooses_sizes: bool,
-        seed: int,
+        self, structure: Structure, rows: Rows, n_topics: int | None, chooses_sizes: bool, seed: int
     ) -> None:
-        self.structure, self.rows, self.seed = structure, rows, seed
-        self.n_topics, self.chooses_sizes = n_topics, chooses_sizes
-        self.sample = sample_of(structure, rows.matrix)
-        self.groups = np.arange(len(rows.numbers))  # of rows that go to the same half
-        if texts is not None and len(np.unique(texts[rows.numbers])) >= _FEWEST_TEXTS:
-            self.groups = np.unique(texts[rows.numbers], return_inverse=True)[1]
+        self.structure = structure
+        self.rows = rows
+        self.n_topics = n_topics
+        self.chooses_sizes = chooses_sizes
+        self.seed = seed
+        self.sample = sample_of(structure, rows)
+        self.groups = np.arange(rows.size)  # of rows that go to the same half
+        if rows.texts is not None and len(np.unique(rows.texts)) >= _FEWEST_TEXTS:
+            self.groups = np.unique(rows.texts, return_inverse=True)[1]
         self.upper_sizes: dict[int, int] = {}  # by layer; the first chain counts them for all
 
     def fresh(self, chains: range, guess: Guess | None, threads: int) -> list[State]:
@@ -73,12 +70,22 @@ class ChainStarter:
     def continued(self, chain: int, earlier: State, threads: int) -> State:
         """A fitted model's state, with its topics moved to suit the sample's rows."""
         start = Start(self.sample, 0, stream_key(self.seed, "start", chain), threads)
-        state, places = for_rows(earlier, len(self.groups)), np.flatnonzero(earlier.alive[0])
-        named = named_seeds(self.structure, state.n_rows)
+        state = earlier.for_rows(self.rows.size)
+        places = np.flatnonzero(earlier.alive[0])
+        named = seeds_of_priors(self.structure, state.n_rows)
         prior_counts = named.prior_counts[:, places[places < named.size]]
         rough = start.rough_topics(len(places), Seeds(state.counts[0][:, places], prior_counts))
-        set_topics(state, places, _finished(start, rough))
+        state = self._with_topics(state, places, _finished(start, rough))
         return self._with_parameters(chain, state, threads)
+
+    def _with_topics(self, state: State, places: Array, topics: Topics) -> State:
+        """Give the topics with these numbers the counts that a start has found."""
+        state.counts[0][:] = 0
+        state.counts[0][:, places] = topics.by_column
+        if topics.multipliers is None or self.rows.batches is None:
+            return state
+        sizes = np.bincount(self.rows.batches, minlength=self.rows.n_batches)
+        return with_batches(state, self.structure, topics.multipliers, sizes)
 
     def _start_of(self, chain: int, guess: Guess | None, threads: int) -> Start:
         sample, n_groups = self.sample, self.groups.max() + 1
@@ -90,9 +97,10 @@ class ChainStarter:
         return Start(sample, most_topics, stream_key(self.seed, "start", chain), threads, guess)
 
     def _fresh_state(self, start: Start, threads: int) -> State:
-        structure, (places, topics) = self.structure, self._find_topics(start)
+        structure = self.structure
+        places, topics = self._find_topics(start)
         alive = [np.ones(width, bool) for width in structure.widths]
-        alive[0][: len(structure.named)] = False
+        alive[0][: len(structure.priors)] = False
         if self.n_topics:
             alive[0][:] = False
         alive[0][places] = True
@@ -100,18 +108,17 @@ class ChainStarter:
         if self.chooses_sizes:
             for mask, parts in zip(alive[1:], layers, strict=True):
                 mask[parts.shape[1] :] = False
-        state = blank_state(structure, len(topics.by_row), alive)
-        set_topics(state, places, topics)
+        state = self._with_topics(blank_state(structure, len(topics.by_row), alive), places, topics)
         self._set_upper_layers(state, places, layers, (topics.by_row.clip(max=1)).sum(axis=0))
         return state
 
     def _find_topics(self, start: Start) -> tuple[Array, Topics]:
         """The topics, and their numbers in the model. The named ones keep theirs."""
         structure = self.structure
-        named = named_seeds(structure, start.sample.rows.shape[0])
+        named = seeds_of_priors(structure, start.sample.rows.size)
         # A keyword topic with no keyword among the columns is left out; it would take any words.
         named_places = np.flatnonzero(named.prior_counts.any(axis=0))
-        classes = class_profiles(structure, start.sample.rows)
+        classes = class_profiles(structure, start.sample.rows.matrix)
         profiles = np.hstack([named.profiles[:, named_places], classes])
         seeds = Seeds(profiles, named.prior_counts[:, named_places])
         room = structure.widths[0] - named.size + len(named_places)
@@ -153,12 +160,11 @@ class ChainStarter:
     def _with_parameters(self, number: int, state: State, threads: int) -> State:
         """The state with the sums and parameters that an ungated sweep of some rows gives it."""
         structure = self.structure.with_kernel_for(int(state.alive[0].sum()))
-        n_rows = first_rows(self.rows.matrix[:_SWEPT_ROWS], _SWEPT_ENTRIES).shape[0]
-        matrix, numbers = self.rows.head(n_rows)
+        rows = self.rows.head(_SWEPT_ROWS).head_of_entries(_SWEPT_ENTRIES)
         seed = stream_key(self.seed, "parameters", number)
-        chain = LocalChain(structure, replace(state), seed, Rows(structure, matrix, numbers))
+        (chain,) = local_chains(structure, [replace(state)], [seed], rows)
         chain.visit(Visit(0, places_rows=True, exact=False), threads)
-        chain.state = for_rows(replace(chain.state, n_rows=n_rows), state.n_rows)
+        chain.state = replace(chain.state, n_rows=rows.size).for_rows(state.n_rows)
         chain.update_parameters(lambda shape, _: shape, _FIRST_BACKGROUND)
         return replace(state, sums=chain.state.sums, parameters=chain.state.parameters)
 

@@ -33,7 +33,8 @@ def with_outsize_counts(topics: Topics, sample: Sample, room: int) -> Topics:
 
     The start has weighed its row down, but a sweep would give it all to one topic, and swamp that.
     """
-    rows, n_topics = sample.rows, topics.by_row.shape[1]
+    rows = sample.rows.matrix
+    n_topics = topics.by_row.shape[1]
     usual_size = np.median(rows.sum(axis=1)) * rows.shape[0] / n_topics
     is_outsize = (rows.data > usual_size) & ~sample.has_repeats[rows.indices]
     sizes = np.bincount(rows.indices[is_outsize], rows.data[is_outsize], rows.shape[1])

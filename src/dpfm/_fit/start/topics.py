@@ -1,16 +1,20 @@
 """The start itself. It knows rows, weights and seed topics, and none of the model's features."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
+from dpfm._data.rows import Rows
 from dpfm._fit.signal import Guess
 from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.levels import Levels
 from dpfm._fit.start.recutting import departures, recut
 from dpfm._fit.start.rotation import Directions
-from dpfm._fit.start.weights import Levels, row_weights, spreads, without_repeats
+from dpfm._fit.start.weights import row_weights, spreads, without_repeats
 from dpfm._native import SparseMatrix
 from dpfm._utils.blas import one_blas_thread
 from dpfm._utils.native import Array
@@ -24,24 +28,25 @@ _SETTLED_WEIGHTS = 0.03  # a token's mean change of its log weight
 class Sample(NamedTuple):
     """The rows that a start is made on, and how their columns count."""
 
-    rows: csr_array
+    rows: Rows
     blocks: Array  # each column's number of its block
     column_weights: Array  # the tokens that one observation counts for
     has_repeats: Array  # for each column: whether the model expects rows to repeat it
     eta: float
-    batches: Array | None = None  # each row's number of its batch
-    n_batches: int = 0
+    biased_blocks: Sequence[Array] = ()  # the columns of each block that a batch may bias
 
     @classmethod
-    def plain(cls, rows: csr_array, eta: float, blocks: Array | None = None) -> "Sample":
+    def plain(cls, matrix: csr_array, eta: float, blocks: Array | None = None) -> "Sample":
         """Poisson counts, all of the same weight."""
-        n_columns = rows.shape[1]
-        blocks = np.zeros(n_columns, np.uint8) if blocks is None else blocks
-        return cls(rows, blocks, np.ones(n_columns), np.zeros(n_columns, bool), eta)
+        n_columns = matrix.shape[1]
+        if blocks is None:
+            blocks = np.zeros(n_columns, np.uint8)
+        return cls(
+            Rows.numbered(matrix), blocks, np.ones(n_columns), np.zeros(n_columns, bool), eta
+        )
 
     def of_rows(self, is_used: Array) -> "Sample":
-        batches = None if self.batches is None else self.batches[is_used]
-        return self._replace(rows=self.rows[is_used], batches=batches)
+        return self._replace(rows=self.rows[is_used])
 
 
 class Seeds(NamedTuple):
@@ -64,7 +69,7 @@ class Topics(NamedTuple):
 
     by_column: Array  # columns by topics, as if all batches' multipliers were 1
     by_row: Array  # rows by topics
-    levels: Levels | None  # if the rows have batches
+    multipliers: Array | None  # batches by columns, if the rows have batches
     has_settled: bool
 
 
@@ -74,27 +79,34 @@ class Start:
     def __init__(
         self, sample: Sample, most_topics: int, key: int, threads: int, guess: Guess | None = None
     ) -> None:
-        self.sample, self.most_topics, self.key, self.guess = sample, most_topics, key, guess
-        counts = without_repeats(SparseMatrix(sample.rows, threads), sample.has_repeats)
+        self.sample = sample
+        self.most_topics = most_topics
+        self.key = key
+        self.guess = guess
+        counts = without_repeats(SparseMatrix(sample.rows.matrix, threads), sample.has_repeats)
         counts = counts.scaled(columns=sample.column_weights)
         self.row_weights = row_weights(counts.row_sums())
         self.counts = counts.scaled(rows=self.row_weights)
         self.levels = None
-        if sample.batches is not None:
-            self.levels = Levels.of_margins(self.counts, sample.batches, sample.n_batches)
+        if sample.rows.batches is not None:
+            levels = Levels.even(self.counts, sample.rows, list(sample.biased_blocks))
+            if sample.rows.multipliers is None:
+                self.levels = levels.of_margins()
+            else:
+                self.levels = replace(levels, multipliers=sample.rows.multipliers)
         self._directions: Directions | None = None
 
     def found_directions(self) -> Guess | None:
-        """For a start on similar rows. Seeds alone need no directions, so there may be none."""
+        """The directions, as a guess for similar rows. Seeds need none, so there may be none."""
         return self._directions.as_guess() if self._directions else self.guess
 
     def _leading_directions(self) -> Directions:
         if self._directions is None:
             sample, rows = self.sample, self.sample.rows
-            if self.levels:
-                rows = self.levels.levelled_rows(rows)
+            if self.levels is not None:
+                rows = replace(rows, multipliers=self.levels.multipliers)
             self._directions = Directions(
-                rows,
+                rows.levelled(),
                 sample.blocks,
                 sample.column_weights,
                 self.most_topics,
@@ -158,7 +170,9 @@ class Start:
         topics, by_row = _undivided(expected, divisors)
         by_row /= self.row_weights[:, None]
         by_column = topics * by_row.sum(axis=0) / column_weights[:, None].astype(np.float32)
-        return Topics(by_column, by_row, levels, has_settled)
+        return Topics(
+            by_column, by_row, None if levels is None else levels.multipliers, has_settled
+        )
 
 
 def _undivided(expected: ExpectedCounts, divisors: Array) -> tuple[Array, Array]:

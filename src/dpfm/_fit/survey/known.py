@@ -1,60 +1,87 @@
 """Known topics in a fit: their weights on the data's columns."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._counts import Columns, as_names
 from dpfm._data.matching import match_columns
-from dpfm._known_topics import KnownTopics, require_names
 from dpfm._model import Structure, scale_within
+from dpfm._prior import TopicPrior
+from dpfm._settings.checks import is_anothers_name
+from dpfm._settings.known_topics import KnownTopics
+from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note
 
 _NOTABLE = 0.01  # of a topic's weight or of the counts
 
 
-def with_known(
-    structure: Structure, known: KnownTopics, columns: Columns, sample: csr_array
-) -> Structure:
-    if columns.names is None or known.column_names is None:
-        if (size := known.columns.size) != columns.size:
-            raise ValueError(
-                f"fixed_topics has {size:,} columns and X has {columns.size:,}. Name both sides' "
-                "columns, so that they can be matched."
-            )
-        places = np.arange(size)
-    else:
-        # Catalogues of signatures have a column for each topic.
-        if len({*known.names} & {*columns.names}) > len({*known.column_names} & {*columns.names}):
-            known = KnownTopics(known.column_names, known.names, None, known.weights.T.tobytes())
-        places = match_columns(known.columns, columns)
-        if (places < 0).all():
-            own, wanted = listed(as_names(known.column_names or ())), listed(columns.names)
-            raise ValueError(
-                f"fixed_topics has none of the columns of X: it has {own}, in place of {wanted}."
-            )
-    require_names(known.names)
-    if len(known.names) > structure.widths[0]:
-        raise ValueError(
-            f"fixed_topics has {len(known.names)} topics, but the first layer has room for "
-            f"{structure.widths[0]}. Widen it with layers=."
-        )
-    names, table = as_names(known.names), np.zeros((columns.size, len(known.names)))
+def known_priors(
+    known: KnownTopics, columns: Columns, sample: csr_array, structure: Structure
+) -> list[TopicPrior]:
+    """A frozen prior for each known topic, over the data's columns."""
+    known, places = _matched(known, columns)
+    _require_names_and_room(known, structure.widths[0])
+    table = np.zeros((columns.size, len(known.names)))
     np.add.at(table, places[places >= 0], known.weights.T[places >= 0])
     for block in structure.seen:
-        if (is_empty := ~table[block.inputs].any(axis=0)).any():
+        is_empty = ~table[block.inputs].any(axis=0)
+        if is_empty.any():
             where = f"the kind {block.name!r}" if block.name else "the columns of X"
-            raise ValueError(f"fixed_topics gives {listed(names[is_empty])} no weight on {where}.")
-    if (lost := 1 - table.sum(axis=0) / known.weights.sum(axis=1)).max() > _NOTABLE:
+            names = listed(as_names(known.names)[is_empty])
+            raise ValueError(f"fixed_topics gives {names} no weight on {where}.")
+    _report_mismatch(known, places, table, sample)
+    scale_within(table, [block.inputs for block in structure.kinds])
+    all_columns = np.arange(columns.size)
+    return [
+        TopicPrior(name, all_columns, weights.copy(), is_frozen=True)
+        for name, weights in zip(known.names, table.T, strict=True)
+    ]
+
+
+def _matched(known: KnownTopics, columns: Columns) -> tuple[KnownTopics, Array]:
+    """The topics the right way round, and the place of each of their columns in the data, or -1."""
+    if columns.names is None or known.column_names is None:
+        if known.columns.size != columns.size:
+            raise ValueError(
+                f"fixed_topics has {known.columns.size:,} columns and X has {columns.size:,}. Name "
+                "both sides' columns, so that they can be matched."
+            )
+        return known, np.arange(columns.size)
+    # Catalogues of signatures have a column for each topic.
+    if len({*known.names} & {*columns.names}) > len({*known.column_names} & {*columns.names}):
+        known = known.transposed()
+    places = match_columns(known.columns, columns)
+    if (places < 0).all():
+        raise ValueError(
+            f"fixed_topics has none of the columns of X: it has "
+            f"{listed(known.column_names or ())}, in place of {listed(columns.names)}."
+        )
+    return known, places
+
+
+def _require_names_and_room(known: KnownTopics, width: int) -> None:
+    for topic, name in enumerate(known.names):
+        if name in known.names[:topic] or is_anothers_name(name, topic):
+            raise ValueError(
+                f"fixed_topics cannot call its topic {topic} {name!r}, which is another's name."
+            )
+    if len(known.names) > width:
+        raise ValueError(
+            f"fixed_topics has {len(known.names)} topics, but the first layer has room for "
+            f"{width}. Widen it with layers=."
+        )
+
+
+def _report_mismatch(known: KnownTopics, places: Array, table: Array, sample: csr_array) -> None:
+    most_lost = (1 - table.sum(axis=0) / known.weights.sum(axis=1)).max()
+    if most_lost > _NOTABLE:
         note(
             f"X lacks {counted((places < 0).sum(), 'column')} of fixed_topics, with up to "
-            f"{lost.max():.0%} of a topic's weight. The topics are rescaled over the others."
+            f"{most_lost:.0%} of a topic's weight. The topics are rescaled over the others."
         )
-    if (share := sample.sum(axis=0) @ ~table.any(axis=1) / sample.sum()) > _NOTABLE:
+    unexplained = sample.sum(axis=0) @ ~table.any(axis=1) / sample.sum()
+    if unexplained > _NOTABLE:
         note(
-            f"{share:.0%} of the counts are in columns on which fixed_topics has no weight, so "
-            "only new topics can explain them. If it did not measure them, leave them out of X."
+            f"{unexplained:.0%} of the counts are in columns on which fixed_topics has no weight, "
+            "so only new topics can explain them. If it did not measure them, leave them out of X."
         )
-    scale_within(table, [block.inputs for block in structure.kinds])
-    return replace(structure, named=known.names, fixed=table)

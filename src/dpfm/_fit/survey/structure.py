@@ -1,66 +1,90 @@
 """The structure of a fit: what the settings leave to the data."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
-from dpfm._data.sources import first_rows
-from dpfm._fit.survey.keywords import with_keywords
-from dpfm._fit.survey.kinds import find_kinds
-from dpfm._fit.survey.known import with_known
+from dpfm._data.rows import Rows
+from dpfm._fit.survey.keywords import keyword_priors
+from dpfm._fit.survey.kinds import data_blocks
+from dpfm._fit.survey.known import known_priors
 from dpfm._fit.survey.likelihood import has_repeats
 from dpfm._fit.survey.samples import TEST_SAMPLE, Survey
 from dpfm._model import Block, Structure
-from dpfm._settings import Settings
+from dpfm._prior import TopicPrior
+from dpfm._settings.checked import Settings
+from dpfm._settings.checks import is_anothers_name
+from dpfm._utils.native import Array
 
 
-def structure_for(settings: Settings, survey: Survey, is_variational: bool) -> Structure:
-    """Settle what the settings leave to the data: the blocks, their pulls and their likelihoods."""
-    source, sample = survey.source, first_rows(survey.sample.matrix, TEST_SAMPLE)
-    columns, weights = source.columns, dict(settings.group_weights or ())
-    blocks = find_kinds(columns.groups, sample, weights)
-    blocks = blocks or [Block(np.arange(columns.size, dtype=np.int32))]
-    if settings.eta == "learn" and is_variational:  # averaged counts are too smooth, and inflate it
-        raise ValueError('eta="learn" needs Gibbs sampling; give SVI a number.')
-    if settings.eta == "learn" and (len(blocks) > 1 or settings.keywords):
+def structure_for(
+    settings: Settings, survey: Survey, keywords: Mapping[str, Array], draws_counts: bool
+) -> Structure:
+    """Settle the blocks, their likelihoods and the topics' priors.
+
+    ``keywords`` has the columns of each topic of that setting.
+    """
+    source = survey.source
+    sample = survey.sample.head_of_entries(TEST_SAMPLE)
+    blocks = data_blocks(source.columns, sample.matrix, dict(settings.group_weights or ()))
+    blocks += [further.block for further in source.annotations.further_tokens]
+    structure = settings.structure(blocks, draws_counts)
+    priors = _priors(settings, survey, keywords, sample, structure)
+    if _expects_repeats(settings, survey, structure):
+        blocks = [_with_repeats(block) for block in blocks]
+    return replace(structure, blocks=tuple(blocks), priors=tuple(priors))
+
+
+def _priors(
+    settings: Settings,
+    survey: Survey,
+    keywords: Mapping[str, Array],
+    sample: Rows,
+    structure: Structure,
+) -> list[TopicPrior]:
+    """The known topics' priors, and then those of the keywords' topics."""
+    source = survey.source
+    priors = []
+    if settings.fixed_topics is not None:
+        priors += known_priors(settings.fixed_topics, source.columns, sample.matrix, structure)
+    if keywords:
+        _require_room_after(priors, list(keywords), structure.widths[0])
+        levelled = survey.levelled(sample, structure)
+        priors += keyword_priors(
+            keywords, settings.keyword_weight, levelled, structure, source.n_rows
+        )
+    return priors
+
+
+def _require_room_after(known: list[TopicPrior], names: list[str], width: int) -> None:
+    """Check that topics with these names can follow the known ones."""
+    if len(known) + len(names) > width:
         raise ValueError(
-            'eta="learn" does not go with keywords or kinds of columns; give a number.'
+            f"fixed_topics and keywords have {len(known) + len(names)} topics, but the first layer "
+            f"has room for {width}. Widen it with layers=."
         )
-    structure = settings.structure([*blocks, *source.side.blocks])
-    if settings.keywords:
-        structure = with_keywords(
-            structure, source.keywords, settings.keyword_weight or 1, sample, source.n_rows
-        )
-    if settings.fixed_topics:
-        structure = with_known(structure, settings.fixed_topics, columns, sample)
-    if columns.batches is not None:
-        if len(structure.blocks) > 1 or structure.named or structure.learns_eta:
-            raise ValueError(
-                "Batches cannot be combined with a classifier, kinds of columns, embeddings, "
-                'keywords, fixed_topics or eta="learn". Read the rows without one of the two.'
-            )
-        structure = replace(structure, n_batches=source.side.tokens.shape[1])
-    likelihood = settings.likelihood
-    may_repeat = any(block.weight == 1 for block in blocks)
-    if likelihood == "negative_binomial" and not may_repeat:
+    known_names = [prior.name for prior in known]
+    for topic, name in enumerate(names, start=len(known)):
+        if name in known_names or is_anothers_name(name, topic):
+            raise ValueError(f"keywords cannot call a topic {name!r}, which is another's name.")
+
+
+def _expects_repeats(settings: Settings, survey: Survey, structure: Structure) -> bool:
+    """Whether the likelihood is the negative binomial."""
+    may_repeat = any(block.weight == 1 for block in structure.seen)
+    if settings.likelihood == "auto":
+        if not structure.adapts or not may_repeat:
+            return False
+        return has_repeats(survey.distinct.matrix, survey.threads)
+    if settings.likelihood == "negative_binomial" and not may_repeat:
         raise ValueError(
             'likelihood="negative_binomial" needs a kind with a weight of 1, since the copies that '
             "a weight makes would pass for repeats. Lower one of group_weights."
         )
-    if likelihood == "auto":
-        is_bursty = (
-            structure.adapts
-            and may_repeat
-            and has_repeats(survey.distinct[:, : columns.size], survey.threads)
-        )
-        likelihood = "negative_binomial" if is_bursty else "poisson"
-    if likelihood == "poisson":
-        return structure
-    return replace(structure, blocks=tuple(map(_with_repeats, structure.blocks)))
+    return settings.likelihood == "negative_binomial"
 
 
 def _with_repeats(block: Block) -> Block:
-    """A weight copies tokens, and the copies would pass for repeats. So such a block has none."""
+    """The block with repeats, unless it has a weight, whose copies would pass for repeats."""
     if not block.is_seen or block.weight > 1:
         return block
     is_whole = block.likelihood == "poisson"

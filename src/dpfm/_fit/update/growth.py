@@ -14,12 +14,14 @@ from dpfm._utils.native import Array
 
 
 def _padded(values: Array, *shape: int) -> Array:
+    """The values with zeros after them, in this shape."""
     return np.pad(values, [(0, new - old) for old, new in zip(values.shape, shape, strict=True)])
 
 
 def _grown_structure(old: Structure, columns: Columns, widths: Sequence[int]) -> Structure:
-    """New columns follow the old ones, each in the block of its kind."""
-    further, blocks = np.arange(old.n_features, columns.size, dtype=np.int32), []
+    """The structure in which new columns follow the old ones, each in the block of its kind."""
+    further = np.arange(old.n_features, columns.size, dtype=np.int32)
+    blocks = []
     for block in old.blocks:
         if not block.is_seen:
             inputs = block.inputs + len(further)
@@ -28,39 +30,51 @@ def _grown_structure(old: Structure, columns: Columns, widths: Sequence[int]) ->
         else:
             inputs = np.append(block.inputs, further[columns.groups[further] == block.name])
         blocks.append(replace(block, inputs=inputs))
-    fixed = None if old.fixed is None else _padded(old.fixed, columns.size, old.n_fixed)
-    return replace(old, blocks=tuple(blocks), widths=tuple(widths), fixed=fixed)
+    return replace(old, blocks=tuple(blocks), widths=tuple(widths))
 
 
 def _grown_draw(draw: Draw, structure: Structure) -> Draw:
-    widths, old, loadings = structure.widths, draw.parameters, []
-    for stored, own in zip(draw.loadings, structure.dirichlets(structure.eta), strict=True):
+    widths = structure.widths
+    loadings = []
+    for stored, dirichlet in zip(draw.loadings, structure.dirichlets(structure.eta), strict=True):
         counts = csr_array(stored.counts(), copy=True)
-        counts.resize(own.inputs.stop - (own.inputs.start or 0), widths[own.layer])
-        loadings.append(SparseLoadings.of(counts, stored.prior, kinds_of(structure, own)))
-    means = [_padded(own, len(Sum), size) for own, size in zip(draw.row_means, widths, strict=True)]
-    for sums in means:  # these are the whole layer's
-        sums[Sum.UNGATED_EXPOSURE :] = sums[Sum.UNGATED_EXPOSURE :, :1]
+        counts.resize(dirichlet.size, widths[dirichlet.layer])
+        loadings.append(SparseLoadings.of(counts, stored.prior, kinds_of(structure, dirichlet)))
+    row_means = []
+    for means, width in zip(draw.row_means, widths, strict=True):
+        row_means.append(_padded(means, len(Sum), width))
+        # These sums are the whole layer's, and so the same for every factor.
+        row_means[-1][Sum.UNGATED_EXPOSURE :] = means[Sum.UNGATED_EXPOSURE :, :1]
+    old = draw.parameters
     parameters = replace(
         old,
-        dispersions=[*map(_padded, old.dispersions, widths)],
-        start_weights=[*map(_padded, old.start_weights, widths)],
-        backgrounds=[*map(_padded, old.backgrounds, widths)],
+        dispersions=list(map(_padded, old.dispersions, widths)),
+        start_weights=list(map(_padded, old.start_weights, widths)),
+        backgrounds=list(map(_padded, old.backgrounds, widths)),
         top_rates=_padded(old.top_rates, widths[-1]),
     )
-    links = [*map(_padded, draw.links, widths, widths[1:])]
-    return Draw(loadings, parameters, means, [*map(_padded, draw.alive, widths)], links)
+    alive = list(map(_padded, draw.alive, widths))
+    links = list(map(_padded, draw.links, widths, widths[1:]))
+    return Draw(loadings, parameters, row_means, alive, links)
 
 
 def grown(posterior: Posterior, columns: Columns, widths: Sequence[int]) -> Posterior:
-    """The further columns have no counts yet, and the further factors are retired."""
+    """The posterior with further columns, which have no counts, and further retired factors."""
     structure = _grown_structure(posterior.structure, columns, widths)
-    named = zip(posterior.given_names, widths, strict=False)
+    given_names = [
+        list(names) + [None] * (width - len(names))
+        for names, width in zip(posterior.given_names, widths, strict=False)
+    ]
+    batches = posterior.batches
+    if batches is not None:
+        places = np.full(columns.size - posterior.columns.size, posterior.columns.size)
+        batches = replace(batches, multipliers=np.insert(batches.multipliers, places, 1, axis=1))
     return replace(
         posterior,
         structure=structure,
         columns=columns,
         chains=[[_grown_draw(draw, structure) for draw in draws] for draws in posterior.chains],
-        given_names=[[*names, *[None] * (width - len(names))] for names, width in named],
-        curated=posterior.curated and posterior.curated.widened(widths[0]),
+        given_names=given_names,
+        batches=batches,
+        curated=None if posterior.curated is None else posterior.curated.widened(widths[0]),
     )

@@ -1,0 +1,1 @@
+"""The estimators' settings. `arguments` declares each of them once, and the rest follows."""
