@@ -20,7 +20,8 @@ def _top_columns(components: Any, n: int) -> tuple[Array, Array]:
     if weights.ndim != 2 or not weights.size or not np.isfinite(weights).all() or weights.min() < 0:
         raise ValueError("components must be finite, non-negative weights of topics by columns.")
     n = whole_number("n", n, 1)
-    return as_shares(weights), np.array([np.argsort(-row, kind="stable")[:n] for row in weights])
+    top = np.array([np.argsort(-topic, kind="stable")[:n] for topic in weights])
+    return as_shares(weights), top
 
 
 def coherence(components: Any, X: Any, measure: str = "npmi", n: int = 10) -> Array:
@@ -53,12 +54,12 @@ def coherence(components: Any, X: Any, measure: str = "npmi", n: int = 10) -> Ar
         raise ValueError(f"X has {n_columns} columns, but the topics have {weights.shape[1]}.")
     if top.shape[1] < 2:
         return np.zeros(len(top))
-    used, places = np.unique(top, return_inverse=True)
+    used, positions = np.unique(top, return_inverse=True)
     present = (matrix[:, used] > 0).astype(np.int64).tocsc()
     lower, higher = np.tril_indices(top.shape[1], -1)
     scores = []
-    for own in places.reshape(top.shape):
-        rows = present[:, own]
+    for topic_columns in positions.reshape(top.shape):
+        rows = present[:, topic_columns]
         together = (rows.T @ rows).toarray() / n_rows
         alone = np.maximum(together.diagonal(), 1 / n_rows)
         joint = together[lower, higher] + _TINY

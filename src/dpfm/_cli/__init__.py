@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from dpfm import _native
 
+# Importing a module registers its commands, and the help lists them in this order.
 from dpfm._cli import fitting, showing, editing, applying, effects  # noqa: F401  # isort: skip
 from dpfm._cli.command import COMMANDS
 from dpfm._cli.flags import with_flag_names
@@ -22,6 +23,8 @@ _USER_FAULTS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that takes no abbreviations, and reports a mistake in one line."""
+
     def __init__(self, **arguments: Any) -> None:
         # An abbreviation that works today could become ambiguous with the next flag.
         super().__init__(allow_abbrev=False, **arguments)
@@ -32,9 +35,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _version() -> str:
-    threads = (
-        counted(thread_count(None), "thread") if _native.has_openmp() else "1 thread, no OpenMP"
-    )
+    """What --version prints: the release, the instruction set in use, and the threads."""
+    threads = "1 thread, no OpenMP"
+    if _native.has_openmp():
+        threads = counted(thread_count(None), "thread")
     return f"dpfm {__version__} ({_native.instruction_set()}, {threads})"
 
 
@@ -45,29 +49,39 @@ def _parser() -> _Parser:
     parser.add_argument("--version", action="version", version=_version())
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for run, declarations in COMMANDS.items():
-        own = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
-        own.set_defaults(run=run)
+        subparser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        subparser.set_defaults(run=run)
         for declare in declarations:
-            declare(own)
+            declare(subparser)
     return parser
 
 
 def _describe(error: BaseException) -> str:
+    """An error's message in the words of the command line."""
     if isinstance(error, OSError) and error.strerror and error.filename:
         return f"{error.filename}: {error.strerror}."
-    return with_flag_names(str(error) or "There is not enough memory.")
+    message = str(error)
+    if not message:  # a MemoryError may have none
+        message = "There is not enough memory."
+    return with_flag_names(message)
+
+
+def _show_warning(message: Warning | str, *_args: Any, **_kwargs: Any) -> None:
+    """Print a warning as a note, without its category or its place in the code."""
+    say(f"note: {with_flag_names(str(message))}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command that the arguments name, and return the exit status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    given = _parser().parse_args(arguments)
+    parsed = _parser().parse_args(arguments)
     try:
         with on_termination(), warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_: say(f"note: {with_flag_names(str(message))}")
-            given.run(given)
+            warnings.showwarning = _show_warning
+            parsed.run(parsed)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         return 141
     except _USER_FAULTS as error:

@@ -21,20 +21,27 @@ def command(*declarations: Declaration) -> Callable[[Run], Run]:
 
 
 def argument(names: str, text: str | None, metavar: str | None = None, **more: Any) -> Declaration:
-    """One with a default is of that default's type, and its help gives it."""
+    """Declare an argument. One with a default has that default's type, and its help gives it."""
     if "default" in more:
-        text, more["type"] = f"{text} (default: %(default)s)", type(more["default"])
+        text = f"{text} (default: %(default)s)"
+        more["type"] = type(more["default"])
     if metavar:  # some actions refuse even None
         more["metavar"] = metavar
     return lambda parser: parser.add_argument(*names.split(), help=text, **more)
 
 
 def switch(name: str, text: str) -> Declaration:
+    """Declare a flag that takes no value."""
     return lambda parser: parser.add_argument(name, action="store_true", help=text)
 
 
 def output(text: str, metavar: str = "FILE", **more: Any) -> Declaration:
+    """Declare -o and --output."""
     return argument("-o --output", text, metavar, **more)
+
+
+def _number_or_name(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 MODEL = argument("model", "a file that `dpfm fit` wrote", "MODEL")
@@ -46,4 +53,4 @@ COVARIATES = argument(
 )
 CLUSTER = argument("--cluster", "a covariate, such as the author, whose rows go together", "NAME")
 LAYER = argument("--layer", "0 for topics, 1 for meta-topics", default=0)
-TOPICS: dict[str, Any] = {"nargs": "+", "type": lambda own: int(own) if own.isdecimal() else own}
+TOPICS: dict[str, Any] = {"nargs": "+", "type": _number_or_name}

@@ -29,13 +29,21 @@ def effects(arguments: argparse.Namespace) -> None:
     require_free_output(arguments.output, arguments.covariates, *input_files(arguments))
     model = load(arguments.model)
     layer = model._posterior.layer_number(arguments.layer, "--layer")
-    X, formula, cluster = open_input(arguments, model), arguments.formula, arguments.cluster
-    shared = given_covariates(arguments), layer, arguments.level
+    X = open_input(arguments, model)
+    options = {
+        "covariates": given_covariates(arguments),
+        "layer": layer,
+        "level": arguments.level,
+        "cluster": arguments.cluster,
+    }
     if arguments.by is None:
-        table = model.effects(X, formula, *shared, cluster=cluster)
+        table = model.effects(X, arguments.formula, **options)
     else:
-        table = model.expected_shares(X, arguments.by, *shared, formula=formula, cluster=cluster)
-    level = build_hierarchy(model._posterior, 5)[layer]
-    words = table.factor.map({factor.number: joined(factor.features) for factor in level})
-    table["features_" if "features" in table else "features"] = words
-    write_rows(arguments, [table.astype(dict.fromkeys(table.select_dtypes("datetime"), str))])
+        table = model.expected_shares(X, arguments.by, formula=arguments.formula, **options)
+
+    factors = build_hierarchy(model._posterior, 5)[layer]
+    features = {factor.number: joined(factor.features) for factor in factors}
+    title = "features_" if "features" in table else "features"  # a covariate may have that name
+    table[title] = table.factor.map(features)
+    dates_as_text = dict.fromkeys(table.select_dtypes("datetime"), str)
+    write_rows(arguments, [table.astype(dates_as_text)])

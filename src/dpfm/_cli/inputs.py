@@ -19,7 +19,7 @@ from dpfm._utils.extras import require
 
 
 def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = False) -> Any:
-    """`Counts`; or the path of a folder of shards, which can be used without reading it whole."""
+    """The input as `Counts`, or the path of a folder of shards, which need not be read whole."""
     options = given_options(arguments)
     if not whole and not options and is_shard_folder(Path(arguments.input)):
         return Path(arguments.input)
@@ -27,13 +27,14 @@ def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = Fa
 
 
 def given_covariates(arguments: argparse.Namespace) -> pd.DataFrame | None:
+    """The table that --covariates names, if any."""
     if arguments.covariates is None:
         return None
     return read_frame(Path(arguments.covariates).expanduser(), thousands=arguments.thousands)
 
 
 def read_topics(path: Path) -> Any:
-    """A model, or a table with names in its header and in its first column."""
+    """Read known topics: a model, or a table with names in its header and its first column."""
     if zipfile.is_zipfile(path) and (zipfile.Path(path) / "dpfm.json").exists():
         return load(path)
     frame = read_frame(path)
@@ -44,12 +45,15 @@ def read_topics(path: Path) -> Any:
 
 
 def input_files(arguments: argparse.Namespace) -> list[Any]:
-    lists = [own.name for own in fields(Options) if own.metadata["kind"].startswith("file")]
-    names = ("input", "model", "validation", "keywords", "fixed_topics", *lists)
-    return [getattr(arguments, name, None) or None for name in names]
+    """The values of all the arguments that may name a file to read; None where there is none."""
+    names = ["input", "model", "validation", "keywords", "fixed_topics"]
+    names += [field.name for field in fields(Options) if field.metadata["kind"].startswith("file")]
+    values = [getattr(arguments, name, None) for name in names]
+    return [value if value else None for value in values]
 
 
 def open_client(arguments: argparse.Namespace) -> AbstractContextManager[Any]:
+    """A context that gives the client of the cluster at --scheduler, or None without one."""
     if arguments.scheduler is None:
         return nullcontext()
     distributed = require("distributed", "dask", "--scheduler")

@@ -19,14 +19,17 @@ from dpfm._utils.files import replacing, require_writable, writing_to
 
 
 def say(*sentences: str) -> None:
-    """One line on standard error, unless that has gone, as a terminal has after SIGHUP."""
+    """Print one line on standard error, unless that has gone, as a terminal has after SIGHUP."""
     line = printable(" ".join(sentences).replace("\n", " ").strip())
     with suppress(OSError):
         print(f"dpfm: {line}", file=sys.stderr)
 
 
 def drop_unwritable() -> None:
-    """Python would try again as it exits, and put 120 in the place of our exit status."""
+    """Flush the standard streams, and discard whatever cannot be written.
+
+    Python would try again as it exits, and put 120 in the place of our exit status.
+    """
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -34,41 +37,54 @@ def drop_unwritable() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _plain(value: Any) -> Any:
+def _for_json(value: Any) -> Any:
+    """A stand-in for a value that the json module cannot write."""
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
 def _json_lines(frame: pd.DataFrame) -> Iterator[str]:
-    """pandas would round each number to ten decimals."""
-    cells = frame.astype(object).where(frame.notna() & ~frame.isin([np.inf, -np.inf]), None)
-    encoder = json.JSONEncoder(separators=(",", ":"), default=_plain)
+    """Each line of the table as a JSON object. pandas would round each number to ten decimals."""
+    has_value = frame.notna() & ~frame.isin([np.inf, -np.inf])
+    cells = frame.astype(object).where(has_value, None)
+    encoder = json.JSONEncoder(separators=(",", ":"), default=_for_json)
     return map(encoder.encode, cells.to_dict("records"))
 
 
+def _summary_text(value: Any) -> str:
+    """A value of a summary as a person would read it."""
+    if isinstance(value, list):
+        text = ",".join(map(str, value))
+        return text if text else "none"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    return str(value)
+
+
 def print_summary(arguments: argparse.Namespace, summary: dict[str, Any]) -> None:
+    """Print a line for each name and value, or with --json, one object."""
     with text_output(None) as file:
         if arguments.json:
-            print(json.dumps(summary, default=_plain, indent=1), file=file)
+            print(json.dumps(summary, default=_for_json, indent=1), file=file)
             return
         for name, value in summary.items():
-            if isinstance(value, list):
-                value = ",".join(map(str, value)) or "none"
-            elif isinstance(value, int | float):
-                value = f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
-            print(f"{name.replace('_', ' ')}: {printable(str(value))}", file=file)
+            print(f"{name.replace('_', ' ')}: {printable(_summary_text(value))}", file=file)
 
 
 def require_free_output(output: str | None, *inputs: Any) -> None:
-    """Before the work: the output can be written, and is none of the files that are read."""
+    """Raise, before the work, unless the output can be written and is none of the ``inputs``."""
     if output is None or output == "-":
         return
     require_writable(output)
-    existing = [given for given in inputs if isinstance(given, str) and Path(given).exists()]
+    existing = [path for path in inputs if isinstance(path, str) and Path(path).exists()]
     if Path(output).exists() and any(map(Path(output).samefile, existing)):
         raise ValueError(f"{output} is an input too. Choose another output.")
 
 
 class _Screened(io.TextIOBase):
+    """A text file that spells out the control characters that are written to it."""
+
     def __init__(self, file: IO[str]) -> None:
         self._file = file
 
@@ -78,7 +94,7 @@ class _Screened(io.TextIOBase):
 
 
 def _screened(file: IO[str]) -> Any:
-    """Only a file on disk gets names exactly. A pipe often ends in a terminal."""
+    """The file itself if it is on disk, or else `_Screened`: a pipe often ends in a terminal."""
     with suppress(OSError):
         if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             return file
@@ -87,6 +103,7 @@ def _screened(file: IO[str]) -> Any:
 
 @contextmanager
 def text_output(path: str | None) -> Iterator[IO[str]]:
+    """A text file that replaces ``path``, or standard output for None or "-"."""
     if path is None or path == "-":
         with writing_to("standard output"):
             yield _screened(sys.stdout)
@@ -101,22 +118,30 @@ def text_output(path: str | None) -> Iterator[IO[str]]:
 
 
 def write_rows(arguments: argparse.Namespace, frames: Iterable[pd.DataFrame]) -> None:
-    """As CSV; as TSV or JSON by the output's name; and as JSON with --json and no output."""
+    """Write the tables as one, in the format that the output's name gives, or else as CSV.
+
+    With --json and no output, the format is JSON.
+    """
     output = None if arguments.output == "-" else arguments.output
-    ending = Path(output or "").suffix.lower()
+    ending = "" if output is None else Path(output).suffix.lower()
     if ending in (".xlsx", ".xls", ".parquet", ".gz", ".npz", ".h5ad", ".dpfm"):
         raise ValueError(f"The output can be .csv, .tsv, .json or .jsonl, but not {ending}.")
-    as_array = ending == ".json" or (arguments.json and output is None)
-    n_rows, layout = 0, {"sep": "\t" if ending == ".tsv" else ",", "float_format": "%.8g"}
+    is_json_array = ending == ".json" or (arguments.json and output is None)
+    separator = "\t" if ending == ".tsv" else ","
+    n_rows = 0
     with text_output(output) as file:
         for frame in frames:
-            if as_array:
-                file.write((",\n" if n_rows else "[\n") + ",\n".join(_json_lines(frame)))
+            if is_json_array:
+                opening = "[\n" if n_rows == 0 else ",\n"
+                file.write(opening + ",\n".join(_json_lines(frame)))
             elif ending == ".jsonl":
                 file.write("\n".join(_json_lines(frame)) + "\n")
             else:
-                inert_frame(frame).to_csv(file, header=not n_rows, index=False, **layout)
+                inert_frame(frame).to_csv(
+                    file, sep=separator, header=n_rows == 0, index=False, float_format="%.8g"
+                )
             n_rows += len(frame)
-        file.write("\n]\n" * as_array)
+        if is_json_array:
+            file.write("\n]\n")
     if output is not None:
         print_summary(arguments, {"output": output, "rows": n_rows})

@@ -35,23 +35,66 @@ from dpfm._utils.checks import whole_number
 from dpfm._utils.escaping import inert_frame, printable
 from dpfm._utils.notes import counted
 
-_FORMS = ("text", "csv", "dot", "json")
-_SCREENFUL, _WIDTH = 60, 76  # lines, and characters
+_FORMATS = ("text", "csv", "dot", "json")
+_SCREENFUL = 60  # lines
+_WIDTH = 76  # characters
+
+
+def _n_trees_on_a_screen(trees: list[Factor]) -> int:
+    """How many of the first trees fit on a screen, and at least one."""
+    heights = []
+    for tree in trees:
+        height = as_text([tree]).count("\n") + 1
+        if tree.layer > 0:  # a blank line follows it
+            height += 1
+        heights.append(height)
+    return max(1, sum(total <= _SCREENFUL for total in accumulate(heights)))
 
 
 def _first_trees(trees: list[Factor], n_trees: int | None) -> str:
-    """The largest topics, or the most distinctive meta-topics, since the largest may be filler."""
+    """The text of the leading ``n_trees``: of all for 0, and of a screenful for None.
+
+    Topics lead by their size. Meta-topics lead by how distinctive they are, since the largest may
+    be filler.
+    """
     layer = trees[0].layer
-    ranked = sorted(trees, key=lambda own: (-own.layer, own.is_doubtful, -own.divergence * layer))
+    ranked = trees
+    if layer > 0:
+        ranked = sorted(ranked, key=lambda tree: -tree.divergence)
+    ranked = sorted(ranked, key=lambda tree: (-tree.layer, tree.is_doubtful))
     if n_trees is None:
-        lines = accumulate(as_text([own]).count("\n") + 1 + bool(own.layer) for own in ranked)
-        n_trees = max(1, sum(total <= _SCREENFUL for total in lines))
-    if whole_number("--top", n_trees, 0) not in range(1, len(trees)):
+        n_trees = _n_trees_on_a_screen(ranked)
+    n_trees = whole_number("--top", n_trees, 0)
+    if n_trees == 0 or n_trees >= len(trees):
         return as_text(trees)
-    shown, whole = (sum(own.layer == layer for own in some) for some in (ranked[:n_trees], trees))
-    which = f"{'most distinctive' if layer else 'largest'} {shown} of {whole} {kind(layer)}s"
-    say(f"note: These are the {which}. --top 0 prints all.")
-    return as_text(ranked[:n_trees])
+    shown = ranked[:n_trees]
+    n_shown = sum(tree.layer == layer for tree in shown)
+    n_all = sum(tree.layer == layer for tree in trees)
+    adjective = "most distinctive" if layer > 0 else "largest"
+    say(f"note: These are the {adjective} {n_shown} of {n_all} {kind(layer)}s. --top 0 prints all.")
+    return as_text(shown)
+
+
+def _chosen_format(arguments: argparse.Namespace) -> str:
+    """The format that --format, --json or the output's name asks for, in that order; else text."""
+    if arguments.format:
+        return arguments.format
+    if arguments.json:
+        return "json"
+    ending = Path(arguments.output or "").suffix.lower().removeprefix(".").replace("gv", "dot")
+    return ending if ending in _FORMATS else "text"
+
+
+def _trees_as_text(arguments: argparse.Namespace, model: Any) -> str:
+    """The trees from --layer down, as many as --top asks for."""
+    posterior = model._posterior
+    hierarchy = build_hierarchy(posterior, arguments.n_features, arguments.min_weight)
+    top_layer = len(model.layers_) - 1 if arguments.layer is None else arguments.layer
+    top_layer = posterior.layer_number(top_layer, "--layer")
+    n_trees = arguments.top
+    if n_trees is None and arguments.output:  # a file has room for all
+        n_trees = 0
+    return with_closing_note(_first_trees(roots(hierarchy[: top_layer + 1]), n_trees), posterior)
 
 
 @command(
@@ -66,43 +109,47 @@ def _first_trees(trees: list[Factor], n_trees: int | None) -> str:
         "N",
         type=int,
     ),
-    argument("--format", "default: by the output's name, or text", choices=_FORMS),
+    argument("--format", "default: by the output's name, or text", choices=_FORMATS),
 )
 def topics(arguments: argparse.Namespace) -> None:
     """Print the topics under their meta-topics, or export that hierarchy."""
     require_free_output(arguments.output, arguments.model)
-    model, sizes = load(arguments.model), (arguments.n_features, arguments.min_weight)
-    ending = Path(arguments.output or "").suffix.lower().removeprefix(".").replace("gv", "dot")
-    form = arguments.format or (
-        "json" if arguments.json else ending if ending in _FORMS else "text"
-    )
+    model = load(arguments.model)
+    form = _chosen_format(arguments)
     if form == "text":
-        top = len(model.layers_) - 1 if arguments.layer is None else arguments.layer
-        levels = build_hierarchy(model._posterior, *sizes)
-        trees = roots(levels[: model._posterior.layer_number(top, "--layer") + 1])
-        n_trees = 0 if arguments.top is None and arguments.output else arguments.top
-        text = with_closing_note(_first_trees(trees, n_trees), model._posterior)
+        text = _trees_as_text(arguments, model)
     elif arguments.layer is not None or arguments.top is not None:
         raise ValueError(f"--layer and --top apply to the tree as text; {form} has every factor.")
     elif form == "csv":
-        text = inert_frame(model.hierarchy(*sizes)).to_csv(index=False, float_format="%.6g")
+        table = model.hierarchy(arguments.n_features, arguments.min_weight)
+        text = inert_frame(table).to_csv(index=False, float_format="%.6g")
+    elif form == "dot":
+        text = model.to_dot(arguments.n_features, arguments.min_weight)
     else:
-        text = model.to_dot(*sizes) if form == "dot" else model.to_json(*sizes)
+        text = model.to_json(arguments.n_features, arguments.min_weight)
     with text_output(arguments.output) as file:
         print(text.rstrip("\n"), file=file)
 
 
 def _read_rows(arguments: argparse.Namespace, model: Any, with_texts: bool) -> Counts:
-    kept = {"keep_text": True} if with_texts and model._columns.recipe.kind == "words" else {}
-    return read(arguments.input, like=model, **given_options(arguments) | kept)
+    """Read the input as the model's was read. A model of words can keep the rows' texts too."""
+    options = given_options(arguments)
+    if with_texts and model._columns.recipe.kind == "words":
+        options = options | {"keep_text": True}
+    return read(arguments.input, like=model, **options)
 
 
 def _row_text(line: dict[str, Any]) -> str:
-    place = f", passage {line[PLACE]}" if PLACE in line else ""
-    size = f"{line['share']:.0%} of {counted(line['tokens'], 'token')}"
-    text = "**".join(pieces(line["quote"], line["spans"])) if "quote" in line else None
-    shown = textwrap.wrap(printable(joined(line["words"]) if text is None else text), _WIDTH)
-    return "\n    ".join([printable(f"  row {line['row']}{place}: {size}"), *shown])
+    """A line of `top_rows` as a heading, with the row's quote or else its words below."""
+    heading = f"  row {line['row']}"
+    if PLACE in line:
+        heading += f", passage {line[PLACE]}"
+    heading += f": {line['share']:.0%} of {counted(line['tokens'], 'token')}"
+    if "quote" in line:
+        text = "**".join(pieces(line["quote"], line["spans"]))
+    else:
+        text = joined(line["words"])
+    return "\n    ".join([printable(heading), *textwrap.wrap(printable(text), _WIDTH)])
 
 
 @command(
@@ -116,15 +163,19 @@ def _row_text(line: dict[str, Any]) -> str:
 def rows(arguments: argparse.Namespace) -> None:
     """Print each topic's most typical rows, and quote their texts with its **words** marked."""
     require_free_output(arguments.output, *input_files(arguments))
-    model, n = load(arguments.model), whole_number("--n-rows", arguments.n_rows, 1)
+    model = load(arguments.model)
+    n_rows = whole_number("--n-rows", arguments.n_rows, 1)
     layer = model._posterior.layer_number(arguments.layer, "--layer")
-    best = model.top_rows(_read_rows(arguments, model, True), arguments.topic, n, layer)
+    counts = _read_rows(arguments, model, with_texts=True)
+    top_rows = model.top_rows(counts, arguments.topic, n_rows, layer)
     if arguments.output or arguments.json:
-        return write_rows(arguments, [best])
-    factors = {own.number: own for own in build_hierarchy(model._posterior)[layer]}
+        write_rows(arguments, [top_rows])
+        return
+    factors = {factor.number: factor for factor in build_hierarchy(model._posterior)[layer]}
     with text_output(None) as file:
-        for number, lines in best.groupby("factor", sort=False):
-            heading = f"{factors[number].title}{factors[number].mark}: {factors[number].words()}"
+        for number, lines in top_rows.groupby("factor", sort=False):
+            factor = factors[number]
+            heading = f"{factor.title}{factor.mark}: {factor.words()}"
             print(heading, *map(_row_text, lines.to_dict("records")), "", sep="\n", file=file)
 
 

@@ -28,6 +28,6 @@ def orthonormal(vectors: Array) -> Array:
     """
     products = (vectors.T @ vectors).astype(float)
     lengths = np.sqrt(products.diagonal()) + 1e-18
-    values, turn = np.linalg.eigh(products / np.outer(lengths, lengths))
-    values[values < _LEAST_EIGENVALUE] = np.inf
-    return vectors @ (turn / lengths[:, None] / np.sqrt(values)).astype(np.float32)
+    eigenvalues, rotation = np.linalg.eigh(products / np.outer(lengths, lengths))
+    eigenvalues[eigenvalues < _LEAST_EIGENVALUE] = np.inf
+    return vectors @ (rotation / lengths[:, None] / np.sqrt(eigenvalues)).astype(np.float32)

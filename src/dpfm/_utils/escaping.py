@@ -10,21 +10,32 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def printable(text: str, kept: str = "") -> str:
-    """With control characters spelt out, so that a name cannot steer a terminal or break a line."""
-    return _CONTROL.sub(lambda found: found[0] if found[0] in kept else ascii(found[0])[1:-1], text)
+    """The text with its control characters spelt out, but for the ``kept`` ones.
+
+    A name then cannot steer a terminal or break a line.
+    """
+
+    def spell_out(match: re.Match[str]) -> str:
+        character = match[0]
+        return character if character in kept else ascii(character)[1:-1]
+
+    return _CONTROL.sub(spell_out, text)
 
 
 def inert(cell: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from taking text for a formula."""
+    """The cell, with a leading apostrophe if a spreadsheet would take it for a formula."""
     if not isinstance(cell, str):
         return cell
-    cell = cell.replace("\r\n", "\n").replace("\r", "\n")  # a lone one would not be quoted
-    return f"'{cell}" if _FORMULA.match(cell) and not re.fullmatch(r"-[0-9]+", cell) else cell
+    cell = cell.replace("\r\n", "\n").replace("\r", "\n")  # a lone \r would not be quoted
+    if _FORMULA.match(cell) and not re.fullmatch(r"-[0-9]+", cell):
+        return f"'{cell}"
+    return cell
 
 
 def inert_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy of the table in which no title or cell could be taken for a formula."""
     frame = frame.rename(columns=inert)
-    for at, dtype in enumerate(frame.dtypes):
+    for position, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            frame.isetitem(at, frame.iloc[:, at].astype(object).map(inert))
+            frame.isetitem(position, frame.iloc[:, position].astype(object).map(inert))
     return frame

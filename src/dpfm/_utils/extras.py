@@ -5,6 +5,7 @@ from typing import Any
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
+    """Import a module, or say that ``purpose`` needs it and which of dpfm's extras has it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

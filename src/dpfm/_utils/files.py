@@ -14,20 +14,29 @@ from typing import IO
 
 PathLike = str | os.PathLike[str]
 
+# The errors that reading a damaged file may raise.
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(ValueError, TypeError, LookupError, AttributeError, SyntaxError),
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    SyntaxError,
 )
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _is_stream(path: Path) -> bool:
-    """Whether it is a pipe or a device, which is written to and never replaced."""
+    """Whether the path is a pipe or a device, which is written to and never replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
 def require_writable(path: PathLike) -> None:
-    """Fail before the work, not after it."""
+    """Raise if the path cannot be written, so that a caller fails before its work and not after."""
     target = Path(path)
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {target}: it is a folder. Give a file name.")
@@ -50,6 +59,7 @@ def writing_to(name: PathLike) -> Iterator[None]:
 
 
 def _scratch_prefix(target: Path) -> str:
+    """How the names of the target's scratch folders start."""
     return f".{zlib.crc32(os.fsencode(target.name)):08x}."
 
 
@@ -121,13 +131,13 @@ class UnreadableError(ValueError):
 
 @contextmanager
 def reporting_damage(path: PathLike, *others: type[Exception]) -> Iterator[None]:
-    """Report whatever goes wrong while a file's contents are being used."""
-    faults: tuple[type[Exception], ...] = (*_DAMAGE, *others)
+    """Report whatever goes wrong while a file's contents are being used as damage to that file."""
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *others)
     try:
         yield
     except (UnreadableError, FileNotFoundError, IsADirectoryError, PermissionError):
         raise
-    except faults as error:
-        if getattr(error, "errno", None) in _NO_ROOM:  # of a write made meanwhile
+    except damage as error:
+        if getattr(error, "errno", None) in _NO_ROOM:  # it comes from a write made meanwhile
             raise
         raise ValueError(f"{path} is truncated or damaged ({error}).") from error

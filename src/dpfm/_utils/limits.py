@@ -10,20 +10,35 @@ from pathlib import Path
 _CGROUPS = {"cgroup": ("memory", "memory.limit_in_bytes"), "cgroup2": ("", "memory.max")}
 
 
+def _read_lines(path: Path) -> list[str]:
+    return os.fsdecode(path.read_bytes()).splitlines()
+
+
+def _cgroups_by_controller(process: Path) -> dict[str, Path]:
+    """The cgroup that the process belongs to under each controller."""
+    cgroups = {}
+    for line in _read_lines(process / "cgroup"):
+        _, controllers, cgroup = line.split(":", 2)
+        for controller in controllers.split(","):
+            cgroups[controller] = Path(cgroup)
+    return cgroups
+
+
 def _limit_files(process: Path) -> Iterator[Path]:
-    """Those of the process's cgroup and of its ancestors, as far up as they are mounted."""
-    groups, mounts = (
-        os.fsdecode((process / name).read_bytes()).splitlines() for name in ("cgroup", "mountinfo")
-    )
-    entries = (line.split(":", 2) for line in groups)
-    own = {name: Path(group) for _, names, group in entries for name in names.split(",")}
-    for mount in mounts:
-        controller, file = _CGROUPS.get(mount.partition(" - ")[2].split(" ")[0], (None, ""))
-        if controller in own:
-            root, folder = mount.split(" ")[3:5]
-            group = own[controller]
-            inner = group.relative_to(root) if group.is_relative_to(root) else Path()
-            yield from (folder / level / file for level in (inner, *inner.parents))
+    """The files with the limits of the process's cgroup and its ancestors, as far as mounted."""
+    cgroups = _cgroups_by_controller(process)
+    for mount in _read_lines(process / "mountinfo"):
+        file_system = mount.partition(" - ")[2].split(" ")[0]
+        if file_system not in _CGROUPS:
+            continue
+        controller, file_name = _CGROUPS[file_system]
+        if controller not in cgroups:
+            continue
+        root, mount_point = mount.split(" ")[3:5]
+        cgroup = cgroups[controller]
+        innermost = cgroup.relative_to(root) if cgroup.is_relative_to(root) else Path()
+        for folder in (innermost, *innermost.parents):
+            yield mount_point / folder / file_name
 
 
 @cache
@@ -32,12 +47,13 @@ def memory_limit(process: Path = Path("/proc/self")) -> int:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     with suppress(OSError):  # only Linux has cgroups
         for path in _limit_files(process):
-            with suppress(OSError, ValueError):  # a level without a limit says "max", or nothing
+            with suppress(OSError, ValueError):  # a cgroup without a limit says "max", or nothing
                 limits.append(int(path.read_text()))
     return min(limits)
 
 
 def require_memory(n_bytes: float, what: str, cure: str) -> None:
+    """Raise a MemoryError that names the work and its cure, if ``n_bytes`` cannot fit."""
     if n_bytes > memory_limit():
         raise MemoryError(
             f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, but there are only "

@@ -17,10 +17,13 @@ def stream_key(*parts: int | str) -> int:
 
 
 def aligned(value: Any) -> Any:
-    """Dask delivers arrays as views of a message, at addresses that the core does not take."""
+    """A deep copy of the value, whose arrays are aligned.
+
+    Dask delivers arrays as views of a message, at addresses that the core does not take.
+    """
     return copy.deepcopy(value)
 
 
 def narrowed(values: Array) -> Array:
-    """Whole numbers from 0, in the smallest type that holds them."""
+    """The values, which are whole numbers from 0, in the smallest type that holds them."""
     return values.astype(np.min_scalar_type(values.max(initial=0)))

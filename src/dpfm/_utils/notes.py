@@ -10,21 +10,29 @@ from dpfm._utils.escaping import printable
 
 def note(message: str) -> None:
     """Warn, in the name of the first caller outside this package."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    stack_level = 1
     while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == "dpfm":
-        frame, level = frame.f_back, level + 1
-    warnings.warn(printable(message), UserWarning, stacklevel=level)
+        frame = frame.f_back
+        stack_level += 1
+    warnings.warn(printable(message), UserWarning, stacklevel=stack_level)
 
 
 def quoted(value: object) -> str:
+    """The value as text in quotation marks, cut to 60 characters."""
     text = str(value)
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
 def listed(values: Iterable[object], most: int = 3) -> str:
-    first = [quoted(value) for value in islice(values, most + 1)]
-    return ", ".join(first[:most] + ["..."] * (len(first) > most))
+    """The first ``most`` values, quoted, with dots after them if there are more."""
+    texts = [quoted(value) for value in islice(values, most + 1)]
+    if len(texts) > most:
+        texts[most] = "..."
+    return ", ".join(texts)
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """A number with its noun, such as "1 row" or "1,200 rows"."""
+    ending = "" if number == 1 else "s"
+    return f"{number:,} {noun}{ending}"
