@@ -1,4 +1,4 @@
-"""Which factors are one. Gibbs sampling alone would keep every surplus factor in use."""
+"""Finding factors that are copies. Gibbs sampling alone would keep every surplus one in use."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,8 +8,10 @@ from scipy.special import entr, gammaln
 
 from dpfm._utils.native import Array
 
-_PRICE_BY_ROW, _PRICE_BY_COUNT = 0.4, 0.1
-_CANDIDATES = 3  # of each factor: those that overlap it most, which alone are weighed
+# The evidence that two factors need, as a share of the cost of naming a side for each row or count.
+_PRICE_BY_ROW = 0.4
+_PRICE_BY_COUNT = 0.1
+_CANDIDATES = 3  # each factor is compared only with this many others: those that overlap it most
 _LEAST_OVERLAP = 0.2
 
 Pairs = Iterable[tuple[int, int]]
@@ -17,7 +19,8 @@ Pairs = Iterable[tuple[int, int]]
 
 def joining(pairs: Pairs, width: int) -> Array:
     """An edit's targets: the second of a pair joins the first, if no earlier pair has either."""
-    targets, touched = np.arange(width), set[int]()
+    targets = np.arange(width)
+    touched: set[int] = set()
     for kept, copy in pairs:
         if touched.isdisjoint((kept, copy)):
             touched.update((kept, copy))
@@ -26,41 +29,56 @@ def joining(pairs: Pairs, width: int) -> Array:
 
 
 def copies(counts: Array, n_rows: Array, eta: float, kinds: Sequence[Array] = ()) -> Pairs:
-    """Pairs whose inputs give too little evidence that they are two, the weakest first.
+    """The pairs of factors with too little evidence that they are two, the weakest first.
 
-    The evidence is the log Bayes factor of two Dirichlet-multinomials against one. The sampler has
-    chosen the two sides, so it has to reach a part of the cost of naming a side for each row,
-    or else a smaller part of that for each count, which is the limit where rows are short.
-    Enough evidence in one of the ``kinds`` of inputs will do, however short that kind is.
+    ``counts`` is inputs by factors. The evidence is the log Bayes factor of two
+    Dirichlet-multinomials against one. The sampler has chosen the two sides, so the evidence has to
+    reach a share of the cost of naming a side for each row, or else a smaller share of that cost
+    for each count, which is the limit where rows are short. Enough evidence in one of the ``kinds``
+    of inputs will do, however short that kind is.
     """
-    cells = np.flatnonzero(counts >= 0.5)
-    places = np.divmod(cells, counts.shape[1])
-    values = counts[places].astype(np.float64)
-    held = csc_array((values, places), shape=counts.shape)
-    roots = csr_array((np.sqrt(values / held.sum(axis=0)[places[1]]), places), shape=counts.shape)
-    # SciPy's sparse product is serial, so its rounding does not depend on a thread count.
-    overlap = (roots.T @ roots).toarray()
-    np.fill_diagonal(overlap, 0)
-    best = np.argsort(-overlap, axis=1, kind="stable")[:, :_CANDIDATES]
-    pairs = np.column_stack([np.repeat(np.arange(len(best)), best.shape[1]), best.ravel()])
-    pairs = np.unique(np.sort(pairs[overlap[*pairs.T] > _LEAST_OVERLAP]), axis=0)
+    cells = np.divmod(np.flatnonzero(counts >= 0.5), counts.shape[1])  # inputs, and their factors
+    values = counts[cells].astype(np.float64)
+    table = csc_array((values, cells), shape=counts.shape)
+    roots = csr_array((np.sqrt(values / table.sum(axis=0)[cells[1]]), cells), shape=counts.shape)
+    pairs = _overlapping_pairs(roots)
     if not len(pairs):
         return []
-    tables = [held[own] for own in kinds] or [held]
-    ratios = np.max([_evidence_over_price(own, pairs, n_rows, eta) for own in tables], axis=0)
+    tables = [table[inputs] for inputs in kinds] if kinds else [table]
+    ratios_by_kind = [_evidence_over_price(kind_table, pairs, n_rows, eta) for kind_table in tables]
+    ratios = np.max(ratios_by_kind, axis=0)
     order = np.argsort(ratios, kind="stable")
     return pairs[order[ratios[order] < 1]].tolist()
 
 
-def _evidence_over_price(held: csc_array, pairs: Array, n_rows: Array, eta: float) -> Array:
-    def evidence(parts: csc_array) -> Array:
-        logs, mass = parts.copy(), eta * parts.shape[0]
-        logs.data = gammaln(eta + parts.data) - gammaln(eta)
-        return logs.sum(axis=0) + gammaln(mass) - gammaln(mass + parts.sum(axis=0))
+def _overlapping_pairs(roots: csr_array) -> Array:
+    """The pairs that are worth comparing, given the square roots of the factors' frequencies."""
+    # SciPy's sparse product is serial, so its rounding does not depend on a thread count.
+    overlap = (roots.T @ roots).toarray()
+    np.fill_diagonal(overlap, 0)
+    nearest = np.argsort(-overlap, axis=1, kind="stable")[:, :_CANDIDATES]
+    factors = np.repeat(np.arange(len(nearest)), nearest.shape[1])
+    pairs = np.column_stack([factors, nearest.ravel()])
+    return np.unique(np.sort(pairs[overlap[*pairs.T] > _LEAST_OVERLAP]), axis=0)
 
-    gain = evidence(held)[pairs].sum(axis=1) - evidence(held[:, pairs[:, 0]] + held[:, pairs[:, 1]])
-    by_row, by_count = (
-        entr(own).sum(axis=1) - entr(own.sum(axis=1))
-        for own in (n_rows[pairs].astype(float), held.sum(axis=0)[pairs])
-    )
-    return gain / np.minimum(_PRICE_BY_ROW * by_row, _PRICE_BY_COUNT * by_count).clip(0.1)
+
+def _evidence_over_price(table: csc_array, pairs: Array, n_rows: Array, eta: float) -> Array:
+    """For each pair, the evidence that its factors are two, over the evidence that is needed."""
+    apart = _log_evidence(table, eta)[pairs].sum(axis=1)
+    together = _log_evidence(table[:, pairs[:, 0]] + table[:, pairs[:, 1]], eta)
+    price_by_row = _PRICE_BY_ROW * _cost_of_naming_sides(n_rows[pairs].astype(float))
+    price_by_count = _PRICE_BY_COUNT * _cost_of_naming_sides(table.sum(axis=0)[pairs])
+    return (apart - together) / np.minimum(price_by_row, price_by_count).clip(0.1)
+
+
+def _log_evidence(table: csc_array, eta: float) -> Array:
+    """The Dirichlet-multinomial log likelihood of each factor's counts."""
+    prior_mass = eta * table.shape[0]
+    logs = table.copy()
+    logs.data = gammaln(eta + table.data) - gammaln(eta)
+    return logs.sum(axis=0) + gammaln(prior_mass) - gammaln(prior_mass + table.sum(axis=0))
+
+
+def _cost_of_naming_sides(sizes: Array) -> Array:
+    """The nats that it takes to say which side each item is on, for each pair of sides' sizes."""
+    return entr(sizes).sum(axis=1) - entr(sizes.sum(axis=1))

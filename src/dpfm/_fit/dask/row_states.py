@@ -12,35 +12,48 @@ Pieces = dict[int, list[RowState]]  # by partition and chain
 
 
 def cut(states: list[RowState], sizes: dict[int, tuple[int, int]]) -> Pieces:
-    """``sizes`` has each partition's number of rows, and of tokens that keep a factor."""
-    ends = np.cumsum([(0, 0), *sizes.values()], axis=0)
-    found = {(len(own["holding_offsets"]) - 1, len(own["tokens"])) for own in states}
-    if found != {tuple(ends[-1])}:
+    """Cut each chain's state into one for each partition.
+
+    ``sizes`` has each partition's number of rows, and of tokens that keep a factor.
+    """
+    bounds = np.cumsum([(0, 0), *sizes.values()], axis=0)
+    saved_sizes = {(len(state["holding_offsets"]) - 1, len(state["tokens"])) for state in states}
+    if saved_sizes != {tuple(bounds[-1])}:
         raise ValueError("The saved state belongs to other rows.")
-    return {
-        index: [_between(state, *starts, *stops) for state in states]
-        for index, (starts, stops) in zip(sizes, pairwise(ends), strict=True)
-    }
+    pieces = {}
+    for partition, (starts, stops) in zip(sizes, pairwise(bounds), strict=True):
+        pieces[partition] = [_between(state, *starts, *stops) for state in states]
+    return pieces
 
 
-def _between(state: RowState, first: int, first_token: int, last: int, last_token: int) -> RowState:
+def _between(
+    state: RowState, start_row: int, start_token: int, stop_row: int, stop_token: int
+) -> RowState:
+    """The state of the rows and tokens from the starts up to, but without, the stops."""
     offsets = state["holding_offsets"]
     return {
-        "tokens": state["tokens"][first_token:last_token],
-        "holding_offsets": offsets[first : last + 1] - offsets[first],
-        "holdings": state["holdings"][3 * offsets[first] : 3 * offsets[last]],
-        "scales": state["scales"].reshape(len(offsets) - 1, -1)[first:last].ravel(),
+        "tokens": state["tokens"][start_token:stop_token],
+        "holding_offsets": offsets[start_row : stop_row + 1] - offsets[start_row],
+        "holdings": state["holdings"][3 * offsets[start_row] : 3 * offsets[stop_row]],
+        "scales": state["scales"].reshape(len(offsets) - 1, -1)[start_row:stop_row].ravel(),
     }
 
 
 def only(pieces: Pieces, indices: set[int]) -> Pieces:
-    return {index: pieces[index] for index in indices}
+    """The pieces of the partitions with these indices."""
+    return {partition: pieces[partition] for partition in indices}
 
 
 def join(given: Iterable[Pieces], chain: int) -> RowState:
     """One chain's state of all these partitions, in their order."""
-    pieces = {index: own[chain] for some in given for index, own in some.items()}
-    parts = [pieces[index] for index in sorted(pieces)]
-    joined = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
-    sizes = np.concatenate([np.diff(own["holding_offsets"]) for own in parts])
-    return joined | {"holding_offsets": np.append(0, sizes.cumsum())}
+    by_partition = {}
+    for pieces in given:
+        for partition, by_chain in pieces.items():
+            by_partition[partition] = by_chain[chain]
+    states = [by_partition[partition] for partition in sorted(by_partition)]
+    joined = {}
+    for name in states[0]:
+        joined[name] = np.concatenate([state[name] for state in states])
+    n_holdings = np.concatenate([np.diff(state["holding_offsets"]) for state in states])
+    joined["holding_offsets"] = np.append(0, n_holdings.cumsum())
+    return joined

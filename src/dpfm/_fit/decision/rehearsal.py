@@ -11,14 +11,18 @@ _MOST_REHEARSED = 3  # for each real row
 _RECENT_ROWS = 100  # over which a stream's mix of classes is judged
 
 
-def _surplus(found: Array, usual: Array) -> float:
-    """The share of ``found`` rows that is beyond what chance gives classes of the usual sizes."""
-    expected = found.sum() * as_shares(usual)
-    return float((found - expected - 2 * np.sqrt(expected) - 1).clip(0).sum() / found.sum())
+def _surplus(observed: Array, usual: Array) -> float:
+    """The share of ``observed`` rows beyond what chance gives to classes of the ``usual`` sizes."""
+    expected = observed.sum() * as_shares(usual)
+    excess = (observed - expected - 2 * np.sqrt(expected) - 1).clip(0)
+    return float(excess.sum() / observed.sum())
 
 
 def updated_mix(recent: Array, present: Array) -> Array:
-    """The classes' rows of late. A batch that is unlike the earlier ones replaces them."""
+    """Each class's number of recent rows, after a part of the stream with ``present`` rows of each.
+
+    A part that is unlike the earlier ones replaces them.
+    """
     kept = np.exp(-present.sum() / _RECENT_ROWS) * (1 - _surplus(present, recent))
     return kept * recent + present
 
@@ -32,12 +36,14 @@ def lacking(class_rows: Array, recent: Array) -> Array:
 def rehearsed(
     class_columns: Array, numbers: Array, lengths: Array, rng: np.random.Generator
 ) -> csr_array:
-    """So many rows of each class in turn, drawn from its columns' frequencies."""
-    parts = [csr_array((0, len(class_columns)), dtype=np.int64)]
+    """Draw ``numbers[code]`` rows of each class in turn, from its columns' frequencies."""
+    n_columns = len(class_columns)
+    rows_by_class = [csr_array((0, n_columns), dtype=np.int64)]
     for code in np.flatnonzero(numbers):
         columns = np.flatnonzero(class_columns[:, code])
-        rates = as_shares(class_columns[columns, code].astype(float))
-        drawn = csr_array(rng.multinomial(rng.choice(lengths, numbers[code]), rates))
-        entries = drawn.data, columns[drawn.indices], drawn.indptr
-        parts.append(csr_array(entries, (numbers[code], len(class_columns))))
-    return sparse.vstack(parts, format="csr")
+        frequencies = as_shares(class_columns[columns, code].astype(float))
+        row_lengths = rng.choice(lengths, numbers[code])
+        drawn = csr_array(rng.multinomial(row_lengths, frequencies))
+        entries = (drawn.data, columns[drawn.indices], drawn.indptr)
+        rows_by_class.append(csr_array(entries, (numbers[code], n_columns)))
+    return sparse.vstack(rows_by_class, format="csr")
