@@ -11,17 +11,20 @@ _STEPS = 2
 
 
 def ascend(posterior: Posterior, shares: Array, layer: int) -> Array:
-    """From shares of the fitted topics to those of a layer, as it is told.
+    """Turn shares of the fitted topics into those of a layer, after the user's merges and drops.
 
-    Each factor's share goes to its parents j, by Psi_kj times the row's share of j. Those start at
-    the prevalences, so these are steps of EM. einsum, unlike BLAS, gives a row the same bits in any
-    batch.
+    Each factor k's share goes to its parents j, by Psi_kj times the row's share of j. Those start
+    at the prevalences, so these are steps of EM. einsum, unlike BLAS, gives a row the same bits in
+    any chunk.
     """
     shares = posterior.curation.told(shares)
-    kept = shares.sum(axis=1, keepdims=True) if posterior.dropped else 1
-    for above in posterior.layers[1 : layer + 1]:
-        below, shares = shares, np.tile(above.prevalence * above.active, (len(shares), 1))
+    if layer == 0:
+        return shares
+    undropped_share = shares.sum(axis=1, keepdims=True) if posterior.dropped else 1
+    for parents in posterior.layers[1 : layer + 1]:
+        child_shares = shares
+        shares = np.tile(parents.prevalence * parents.active, (len(child_shares), 1))
         for _ in range(_STEPS):
-            ratios = below / np.einsum("nj,jk->nk", shares, above.components)
-            shares = as_shares(shares * np.einsum("nk,jk->nj", ratios, above.components))
-    return shares * kept if layer else shares
+            ratios = child_shares / np.einsum("nj,jk->nk", shares, parents.components)
+            shares = as_shares(shares * np.einsum("nk,jk->nj", ratios, parents.components))
+    return shares * undropped_share

@@ -15,32 +15,45 @@ from dpfm._utils.native import aligned
 
 
 def _apply(part: Counts, function: Callable[[Counts], Any], columns: Columns) -> Any:
-    return aligned(function)(part._with(part.matrix, columns)) if len(part) else None
+    """The function's result for a part that is given these columns, or None if it has no rows."""
+    if not len(part):
+        return None
+    return aligned(function)(part._with(part.matrix, columns))
 
 
 def _block(part: Counts, function: Callable[[Counts], Any], width: int) -> Any:
-    return aligned(function)(part) if len(part) else np.empty((0, width))
+    """The function's result for a part, as a block of a Dask array. It may have no rows."""
+    if not len(part):
+        return np.empty((0, width))
+    return aligned(function)(part)
 
 
 def map_parts(X: Any, client: Any, function: Callable[[Counts], Any]) -> Iterator[Any]:
     """``function(part)`` for each partition of ``X`` that has rows, in order."""
-    parts = Partitions.of(X, client)
-    results = parts.map(_apply, share(parts.client, function), parts.columns)
-    return (own for own in results if own is not None)
+    partitions = Partitions.of(X, client)
+    results = partitions.map(_apply, share(partitions.client, function), partitions.columns)
+    return (result for result in results if result is not None)
 
 
 def stack(X: Any, client: Any, function: Callable[[Counts], Any], sizes: tuple[int, int]) -> Any:
-    """A lazy Dask array for a Dask array. ``function`` takes and gives ``sizes`` columns."""
+    """The function's results for all rows as one array, which is lazy if ``X`` is a Dask array.
+
+    ``sizes`` has the numbers of columns that the function takes and gives.
+    """
     if not is_dask_array(X):
         return np.vstack(list(map_parts(X, client, function)))
-    parts, (n_columns, width) = Partitions.of(X, client), sizes
-    if X.shape[1] != n_columns and not np.isnan(X.shape[1]):  # else each block is checked
+    partitions = Partitions.of(X, client)
+    n_columns, width = sizes
+    if X.shape[1] != n_columns and not np.isnan(X.shape[1]):  # if unknown, each block is checked
         raise ValueError(f"X has {X.shape[1]} columns, but the model has {n_columns}.")
     # A future keeps the model out of the graph, but a bare compute() needs its client as default.
-    is_default = getattr(dask.base.get_scheduler(), "__self__", None) is parts.client
-    shared = share(parts.client, function) if is_default else dask.delayed(function, pure=False)
-    blocks = [
-        dask.array.from_delayed(dask.delayed(_block)(part, shared, width), (n_rows, width), float)
-        for part, n_rows in zip(parts.parts, X.chunks[0], strict=True)
-    ]
+    default_client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if default_client is partitions.client:
+        shared_function = share(partitions.client, function)
+    else:
+        shared_function = dask.delayed(function, pure=False)
+    blocks = []
+    for part, n_rows in zip(partitions.parts, X.chunks[0], strict=True):
+        block = dask.delayed(_block)(part, shared_function, width)
+        blocks.append(dask.array.from_delayed(block, (n_rows, width), float))
     return dask.array.concatenate(blocks)

@@ -12,25 +12,32 @@ from dpfm._utils.notes import listed, quoted
 
 
 def covariate_names(X: Any, given: Any) -> list[str]:
-    return list(map(str, (next(row_details(X)) if given is None else _as_frame(given)).columns))
+    """The names in the ``given`` table, or without one, of those that ``X`` carries."""
+    frame = next(row_details(X)) if given is None else _as_frame(given)
+    return [str(name) for name in frame.columns]
 
 
 def gather(X: Any, given: Any, wanted: Collection[str] = ()) -> pd.DataFrame:
     """The wanted covariates, or else all, with a line for each row of ``X`` in its order."""
     if given is None:
-        return pd.concat([_narrowed(own, wanted) for own in row_details(X)], ignore_index=True)
-    given = _as_frame(given)
-    places = line_up(pd.concat(row_details(X)), given, "covariates", wanted)
-    return _narrowed(given.iloc[places], wanted)
+        frames = [_select(details, wanted) for details in row_details(X)]
+        return pd.concat(frames, ignore_index=True)
+    frame = _as_frame(given)
+    lines = line_up(pd.concat(row_details(X)), frame, "covariates", wanted)
+    return _select(frame.iloc[lines], wanted)
 
 
-def _as_frame(given: Any) -> pd.DataFrame:
-    if not isinstance(frame := as_pandas(given), pd.DataFrame | pd.Series):
-        raise ValueError(f"covariates must be a DataFrame; got {type(given).__name__}.")
-    return frame if isinstance(frame, pd.DataFrame) else frame.to_frame()
+def _as_frame(covariates: Any) -> pd.DataFrame:
+    table = as_pandas(covariates)
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, pd.Series):
+        return table.to_frame()
+    raise ValueError(f"covariates must be a DataFrame; got {type(covariates).__name__}.")
 
 
-def _narrowed(frame: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
+def _select(frame: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
+    """The wanted columns, or else all, with the lines numbered from 0 and objects as text."""
     frame = frame.rename(columns=str).reset_index(drop=True)
     if frame.columns.empty:
         raise ValueError(
@@ -38,18 +45,26 @@ def _narrowed(frame: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
             "input with metadata_columns=."
         )
     if wanted:
-        spelt = {folded(name): name for name in wanted if name not in frame}
-        frame = frame.rename(
-            columns=lambda own: own if own in wanted else spelt.get(folded(own), own)
-        )
+        frame = _respelt(frame, wanted)
         if absent := [name for name in wanted if name not in frame]:
             raise ValueError(
                 f"There is no covariate {quoted(absent[0])}; there are {listed(frame.columns, 12)}."
             )
         frame = frame.loc[:, frame.columns.isin(wanted)].copy()
     if frame.columns.has_duplicates:
-        twice = frame.columns[frame.columns.duplicated()]
-        raise ValueError(f"Two covariates are named {quoted(twice[0])}. Rename one.")
-    for name in frame.select_dtypes([object, "string"]):  # equal cells then share one string
+        repeated = frame.columns[frame.columns.duplicated()]
+        raise ValueError(f"Two covariates are named {quoted(repeated[0])}. Rename one.")
+    for name in frame.select_dtypes([object, "string"]):
+        # By way of a category, equal cells come to share one string.
         frame[name] = frame[name].map(as_text).astype("category").astype(object)
     return frame
+
+
+def _respelt(frame: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
+    """The table, with a wanted name in the place of a title that matches it once `folded`."""
+    spellings = {folded(name): name for name in wanted if name not in frame}
+
+    def respell(title: str) -> str:
+        return title if title in wanted else spellings.get(folded(title), title)
+
+    return frame.rename(columns=respell)

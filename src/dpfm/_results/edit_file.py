@@ -12,14 +12,22 @@ from dpfm._utils.files import PathLike
 
 
 def fingerprint(posterior: Posterior) -> str:
-    """It changes with the fit, and with what a topic's number stands for, but not with names."""
-    topics, curation = posterior.chains[0][-1].loadings[0], posterior.curation
-    parts = topics.units, topics.values, curation.targets, curation.is_dropped
-    return hashlib.sha256(b"".join(own.astype("<f4").tobytes() for own in parts)).hexdigest()[:12]
+    """A short hash of the topics, by which a file of edits names its model.
+
+    It changes with the fit, and with what a topic's number stands for, but not with names.
+    """
+    topics = posterior.chains[0][-1].loadings[0]
+    curation = posterior.curation
+    digest = hashlib.sha256()
+    for array in (topics.units, topics.values, curation.targets, curation.is_dropped):
+        digest.update(array.astype("<f4").tobytes())
+    return digest.hexdigest()[:12]
 
 
 @dataclass
 class EditFile:
+    """The edits in a file, and the model that they were made for."""
+
     path: PathLike
     model: str  # its fingerprint
     merges: list[list[int]]
@@ -29,12 +37,12 @@ class EditFile:
     @classmethod
     def read(cls, path: PathLike) -> "EditFile":
         try:
-            given = json.loads(Path(path).read_bytes())
-            match {"merge": [], "drop": [], "names": []} | given:
-                case {"model": str(model), "merge": [*merges], "drop": [*drops], **rest}:
-                    layers: Any = rest.pop("names")
-                    names = [{int(at): name for at, name in own.items()} for own in layers]
-                    if not rest:
+            document = json.loads(Path(path).read_bytes())
+            match {"merge": [], "drop": [], "names": []} | document:
+                case {"model": str(model), "merge": [*merges], "drop": [*drops], **other_fields}:
+                    names_by_layer: Any = other_fields.pop("names")
+                    names = [_by_number(layer_names) for layer_names in names_by_layer]
+                    if not other_fields:
                         return cls(path, model, merges, drops, names)
         except (ValueError, TypeError, AttributeError, RecursionError):
             pass
@@ -42,6 +50,7 @@ class EditFile:
         raise ValueError(f"{path} is not a file of edits from a report, which is JSON like {form}.")
 
     def apply(self, posterior: Posterior) -> Posterior:
+        """The model after the merges, then the drops, and then the names."""
         if self.model != fingerprint(posterior):
             raise ValueError(
                 f"{self.path} was made for other topics: those of another fit, or of this one with "
@@ -50,11 +59,22 @@ class EditFile:
         try:
             for topics in self.merges:
                 posterior = editing.merged(posterior, topics, None)
-            posterior = editing.dropped(posterior, self.drops) if self.drops else posterior
+            if self.drops:
+                posterior = editing.dropped(posterior, self.drops)
             for layer, names in enumerate(self.names):
-                hidden = () if layer else posterior.dropped  # they give up a name that is wanted
-                freed = [at for at in hidden if posterior.given_name(0, at) in names.values()]
-                posterior = editing.renamed(posterior, dict.fromkeys(freed) | names, layer)
+                freed = _names_to_free(posterior, names) if layer == 0 else {}
+                posterior = editing.renamed(posterior, freed | names, layer)
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None
         return posterior
+
+
+def _by_number(names: Any) -> dict[int, str | None]:
+    """A layer's names by their factors' numbers, which JSON holds as text."""
+    return {int(number): name for number, name in names.items()}
+
+
+def _names_to_free(posterior: Posterior, names: dict[int, str | None]) -> dict[int, str | None]:
+    """The renaming by which dropped topics give up any name that ``names`` wants."""
+    wanted = names.values()
+    return {topic: None for topic in posterior.dropped if posterior.given_name(0, topic) in wanted}

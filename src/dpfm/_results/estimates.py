@@ -16,42 +16,56 @@ from dpfm._utils.native import Array
 
 @dataclass
 class Estimates:
-    """Each field is lines by factors."""
+    """Estimates and what is known of their errors. Each field is lines by factors."""
 
     values: Array
     variances: Array  # as the rows themselves show; NaN if one row or cluster decides the value
-    freedom: Array  # the degrees of freedom of those
+    freedom: Array  # the degrees of freedom of the variances
     leaks: Array  # the most that a classifier's labels can have added
 
     def as_effects(self, null_variances: Array, level: float) -> dict[str, Array]:
-        """``null_variances`` are those that the estimates would have without any effect."""
-        errors = np.sqrt([self.variances, null_variances]).clip(1e-150)
-        laws = list(zip((stats.t(self.freedom), stats.norm()), errors, strict=True))
-        reach = self.leaks + np.maximum(*(law.ppf((1 + level) / 2) * own for law, own in laws))
+        """The columns of a table of effects: estimates, errors, intervals and tests.
+
+        ``null_variances`` are those that the estimates would have without any effect.
+        """
+        errors, null_errors = np.sqrt([self.variances, null_variances]).clip(1e-150)
+        student = stats.t(self.freedom)
+        quantile = (1 + level) / 2
+        margins = self.leaks + np.maximum(
+            student.ppf(quantile) * errors, stats.norm.ppf(quantile) * null_errors
+        )
         excess = (np.abs(self.values) - self.leaks).clip(0)
-        p_values = 2 * np.maximum(*(law.sf(excess / own) for law, own in laws))
-        q_values, is_tested = np.full_like(p_values, np.nan), ~np.isnan(p_values).any(axis=1)
+        p_values = 2 * np.maximum(student.sf(excess / errors), stats.norm.sf(excess / null_errors))
+        q_values = np.full_like(p_values, np.nan)
+        is_tested = ~np.isnan(p_values).any(axis=1)
         if is_tested.any():
             q_values[is_tested] = stats.false_discovery_control(p_values[is_tested], axis=1)
         return {
             "estimate": self.values,
-            "std_error": errors.max(axis=0),
-            "lower": self.values - reach,
-            "upper": self.values + reach,
+            "std_error": np.maximum(errors, null_errors),
+            "lower": self.values - margins,
+            "upper": self.values + margins,
             "p_value": p_values,
             "q_value": q_values,
         }
 
     def as_shares(self, dispersions: Array | float, level: float) -> dict[str, Array]:
-        """A mean share s has the variance ``dispersions`` s (1 - s), as in Wilson's interval."""
-        shares, errors = self.values.clip(0, 1), np.sqrt(self.variances)
-        reach = stats.t.ppf((1 + level) / 2, self.freedom) * errors
-        width = stats.norm.ppf((1 + level) / 2) ** 2 * dispersions
-        middle = (shares + width / 2) / (1 + width)
-        half = np.sqrt(width * shares * (1 - shares) + width**2 / 4) / (1 + width)
+        """The columns of a table of mean shares: estimates, errors and intervals.
+
+        A mean share s has the variance ``dispersions`` s (1 - s), as in Wilson's interval.
+        """
+        shares = self.values.clip(0, 1)
+        errors = np.sqrt(self.variances)
+        quantile = (1 + level) / 2
+        margins = stats.t.ppf(quantile, self.freedom) * errors
+        spread = stats.norm.ppf(quantile) ** 2 * dispersions
+        wilson_centres = (shares + spread / 2) / (1 + spread)
+        wilson_margins = np.sqrt(spread * shares * (1 - shares) + spread**2 / 4) / (1 + spread)
+        lower = np.minimum(shares - margins, wilson_centres - wilson_margins) - self.leaks
+        upper = np.maximum(shares + margins, wilson_centres + wilson_margins) + self.leaks
         return {
             "estimate": shares,
             "std_error": errors,
-            "lower": (np.minimum(shares - reach, middle - half) - self.leaks).clip(0, 1),
-            "upper": (np.maximum(shares + reach, middle + half) + self.leaks).clip(0, 1),
+            "lower": lower.clip(0, 1),
+            "upper": upper.clip(0, 1),
         }

@@ -11,23 +11,27 @@ STABLE = 0.5
 
 
 def across_chains(posterior: Posterior, layer: int) -> Array | None:
-    """For all of a layer's factors; None if there is only one chain.
+    """The stability of each of a layer's factors, or None if there is only one chain.
 
-    A merged topic may be found whole, or part by part.
+    A merged topic may be found whole, or as the topics that it was made of.
     """
-    first, *others = posterior.chains
-    if not others:
+    first_chain, *other_chains = posterior.chains
+    if not other_chains:
         return None
-    theirs = [profiles(draws, layer) for draws in others]
-    scores = agreement(profiles(first, layer), theirs)
-    if posterior.curated and not layer:
+    other_profiles = [profiles(draws, layer) for draws in other_chains]
+    scores = agreement(profiles(first_chain, layer), other_profiles)
+    if posterior.curated and layer == 0:
         mixing = posterior.curated.mixing(posterior.fitted_layers[0].prevalence)
-        scores = np.maximum(mixing @ scores, agreement(profiles(first, 0, mixing), theirs))
+        scores_as_wholes = agreement(profiles(first_chain, 0, mixing), other_profiles)
+        scores = np.maximum(mixing @ scores, scores_as_wholes)
     return scores * posterior.layers[layer].active
 
 
 def why_unknown(posterior: Posterior) -> str | None:
-    """Without it, a reader would take the lack of marks for a sign that all topics are stable."""
+    """A note on why stability is unknown, or None if it is known.
+
+    Without it, a reader would take the lack of marks for a sign that all topics are stable.
+    """
     if len(posterior.chains) > 1:
         return None
     return (
@@ -37,7 +41,10 @@ def why_unknown(posterior: Posterior) -> str | None:
 
 
 def as_series(posterior: Posterior, layer: int) -> pd.Series:
-    if (values := across_chains(posterior, layer := posterior.layer_number(layer))) is None:
+    """The stability of a layer's factors, by their names."""
+    layer = posterior.layer_number(layer)
+    scores = across_chains(posterior, layer)
+    if scores is None:
         raise ValueError(why_unknown(posterior))
-    series = pd.Series(np.asarray(values), posterior.factor_names(layer), name="stability")
+    series = pd.Series(np.asarray(scores), posterior.factor_names(layer), name="stability")
     return series[posterior.living(layer)]
