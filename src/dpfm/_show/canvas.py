@@ -7,18 +7,29 @@ from typing import Any
 from dpfm._utils.escaping import printable
 from dpfm._utils.extras import require
 
-BLUE, PALE, GREY = "#1b5fa8", "#8db8e6", "#566274"
-_LINE_COLOURS, _DASHES = (BLUE, "#d97706", "black", GREY, "#0f766e"), ("-", "--", ":", "-.")
+BLUE = "#1b5fa8"
+PALE = "#8db8e6"
+GREY = "#566274"
+_LINE_COLOURS = (BLUE, "#d97706", "black", GREY, "#0f766e")
+_DASHES = ("-", "--", ":", "-.")
 
-# matplotlib's own font lacks these scripts.
+# Fonts for the scripts that matplotlib's own font lacks.
 _FALLBACKS = (
-    *(f"Noto Sans {script}" for script in ("CJK SC", "CJK JP", "Arabic", "Devanagari", "Thai")),
-    *("WenQuanYi Zen Hei", "PingFang SC", "Hiragino Sans GB", "Arial Unicode MS"),
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Noto Sans Arabic",
+    "Noto Sans Devanagari",
+    "Noto Sans Thai",
+    "WenQuanYi Zen Hei",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "Arial Unicode MS",
 )
 
 
-def matplotlib(part: str = "") -> Any:
-    return require(f"matplotlib{part}", "plot", "Plotting")
+def matplotlib(submodule: str = "") -> Any:
+    """Import matplotlib, or a submodule such as ".pyplot"."""
+    return require(f"matplotlib{submodule}", "plot", "Plotting")
 
 
 @cache
@@ -34,25 +45,30 @@ def plain() -> dict[str, Any]:
 
 
 def axes(given: Any, width: float, height: float) -> Any:
+    """The axes that the user gave, or else those of a new figure of this size in inches."""
     if given is not None:
         return given
-    made = matplotlib(".pyplot").subplots(figsize=(width, height), layout="constrained")[1]
-    made.spines[["top", "right"]].set_visible(False)
-    return made
+    _, ax = matplotlib(".pyplot").subplots(figsize=(width, height), layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
 
 
 def points(ax: Any) -> tuple[float, float]:
-    """The width and height of the axes."""
+    """The width and height of the axes, in points."""
     scale = 72 / ax.figure.dpi
     return ax.bbox.width * scale, ax.bbox.height * scale
 
 
 def line_style(number: int) -> dict[str, str]:
-    colour, dashes = _LINE_COLOURS[number % len(_LINE_COLOURS)], _DASHES[number % len(_DASHES)]
-    return {"color": colour, "linestyle": dashes}
+    """The colour and dashes of a plot's line of this number."""
+    return {
+        "color": _LINE_COLOURS[number % len(_LINE_COLOURS)],
+        "linestyle": _DASHES[number % len(_DASHES)],
+    }
 
 
 def cut(value: object, length: int) -> str:
+    """The value as printable text of at most ``length`` characters."""
     text = printable(str(value))
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
@@ -60,16 +76,22 @@ def cut(value: object, length: int) -> str:
 def write(
     ax: Any, x: float, y: float, text: str | list[str], size: float, width: float, **style: Any
 ) -> None:
-    """One line or several, no wider than ``width`` of the axes."""
-    lines = [printable(line) for line in ([text] if isinstance(text, str) else text)]
+    """Write one line or several, each cut to the share ``width`` of the axes' width."""
     label = ax.text(x, y, "", fontsize=size, **{"va": "center"} | plain() | style)
-    for at, line in enumerate(lines):
-        for length in range(min(len(line), 120), 0, -1):
-            lines[at] = cut(line, length)
-            label.set_text(lines[at])
-            if label.get_window_extent().width <= width * ax.bbox.width:
-                break
-    label.set_text("\n".join(lines))
+    lines = [text] if isinstance(text, str) else text
+    fitted = [_cut_to_width(printable(line), label, width * ax.bbox.width) for line in lines]
+    label.set_text("\n".join(fitted))
+
+
+def _cut_to_width(line: str, label: Any, pixels: float) -> str:
+    """The longest start of the line that fits, which is found by trying each in ``label``."""
+    shortened = line
+    for length in range(min(len(line), 120), 0, -1):
+        shortened = cut(line, length)
+        label.set_text(shortened)
+        if label.get_window_extent().width <= pixels:
+            break
+    return shortened
 
 
 def set_title(ax: Any, text: str) -> None:
@@ -77,13 +99,16 @@ def set_title(ax: Any, text: str) -> None:
 
 
 def set_ticks(axis: Any, labels: Iterable[object], length: int, at: Any = None) -> None:
-    """``at`` these places, or else at 0, 1 and so on."""
+    """Put the labels, cut to ``length``, ``at`` these positions, or else at 0, 1 and so on."""
     texts = [cut(label, length) for label in labels]
-    axis.set_ticks(range(len(texts)) if at is None else at, texts, fontsize=9, **plain())
+    if at is None:
+        at = range(len(texts))
+    axis.set_ticks(at, texts, fontsize=9, **plain())
 
 
 def set_legend(ax: Any, handles: Sequence[Any], labels: Iterable[str], **style: Any) -> None:
-    """The labels are set afterwards, since matplotlib hides one that starts with an underscore."""
+    """Add a legend that shows each label as it is written."""
+    # The labels are set afterwards, since matplotlib hides one that starts with an underscore.
     legend = ax.legend(handles, ["label"] * len(handles), frameon=False, **style)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, fontsize=9, **plain())

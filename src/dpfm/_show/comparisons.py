@@ -14,12 +14,16 @@ from dpfm._utils.native import Array
 from dpfm._utils.notes import listed, note
 
 _FEWEST_ROWS = 10  # behind each number that is shown
-_MOST_GROUPS, _MOST_POINTS = 30, 100
+_MOST_GROUPS = 30
+_MOST_POINTS = 100
+_LEVEL = 0.95  # of the intervals
+_DAY = 86400  # seconds
 
 
 def summarise(
     posterior: Posterior, X: Any, by: Any, covariates: Any, cluster: Any
 ) -> list[dict[str, Any]]:
+    """The report's comparison for each covariate of ``by``, or else for each that allows one."""
     if by is None and covariates is None:
         if cluster is not None:
             raise ValueError(
@@ -35,60 +39,73 @@ def summarise(
         keys = [cluster if isinstance(cluster, str) else None, row_title]
         names = [name for name in names if name not in keys and not _names_rows(study.frame[name])]
     # Above a layer with one active factor, no share can differ.
-    varied = np.cumprod([layer.active.sum() > 1 for layer in posterior.layers]).sum()
-    unmixings = [study.unmixing(layer) for layer in range(max(1, varied))]
-    found = {name: _compare(study, name, unmixings) for name in names}
-    shown = [own for own in found.values() if own]
-    if skipped := [name for name in study.frame if not found.get(name)]:
+    n_varying_layers = np.cumprod([layer.active.sum() > 1 for layer in posterior.layers]).sum()
+    unmixings = [study.unmixing(layer) for layer in range(max(1, n_varying_layers))]
+    comparisons = {}
+    for name in names:
+        comparison = _compare(study, name, unmixings)
+        if comparison is not None:
+            comparisons[name] = comparison | {"name": name}
+    if skipped := [name for name in study.frame if name not in comparisons]:
         message = (
             f"The report cannot compare by {listed(skipped, 8)}: it needs two groups of "
             f"{_FEWEST_ROWS} rows, or a number or a date, and not the rows' names."
         )
-        if by is not None or not shown:
+        if by is not None or not comparisons:
             raise ValueError(message)
         note(message)
-    return shown
+    return list(comparisons.values())
 
 
 def _names_rows(column: pd.Series) -> bool:
-    """Whole numbers that never repeat are taken for identifiers."""
+    """Whether the column is taken for identifiers: whole numbers that never repeat."""
     known = column.dropna()
     return known.dtype.kind == "f" and known.is_unique and bool((known % 1 == 0).all())
 
 
 def _compare(study: Study, name: str, unmixings: list[Unmixing]) -> dict[str, Any] | None:
+    """The comparison by one covariate, or None if it has too few rows, groups or values."""
     column = study.frame[name]
     if column.count() < 2 * _FEWEST_ROWS:
         return None
     column = column[study.usable([name], unmixings[0])]
-    found = (_along if is_curve(column) else _by_group)(study, column, unmixings)
-    return found and found | {"name": name}
+    if is_curve(column):
+        return _compare_along(study, column, unmixings)
+    return _compare_groups(study, column, unmixings)
 
 
 def _by_factor(unmixing: Unmixing, values: Array) -> dict[int, Any]:
-    """``values`` has the factors last. JSON has no NaN."""
-    plain = values.round(5).astype(object)
-    plain[np.isnan(values)] = None
-    return dict(zip(unmixing.factors.tolist(), plain.T.tolist(), strict=True))
+    """Each factor's values as lists, from an array whose last axis is the factors."""
+    rounded = values.round(5).astype(object)
+    rounded[np.isnan(values)] = None  # JSON has no NaN
+    return dict(zip(unmixing.factors.tolist(), rounded.T.tolist(), strict=True))
 
 
-def _lines(unmixing: Unmixing, found: dict[str, Array]) -> dict[int, Any]:
-    return _by_factor(unmixing, np.array([found[own] for own in ("estimate", "lower", "upper")]))
+def _intervals_by_factor(unmixing: Unmixing, shares: dict[str, Array]) -> dict[int, Any]:
+    """Each factor's lines of [estimate, lower, upper]."""
+    return _by_factor(unmixing, np.array([shares["estimate"], shares["lower"], shares["upper"]]))
 
 
-def _by_group(study: Study, column: pd.Series, unmixings: list[Unmixing]) -> dict[str, Any] | None:
+def _compare_groups(
+    study: Study, column: pd.Series, unmixings: list[Unmixing]
+) -> dict[str, Any] | None:
+    """The mean shares of the largest groups, or None if fewer than two are large enough."""
     sizes = column.value_counts()
     large = sizes[sizes >= _FEWEST_ROWS].head(_MOST_GROUPS)
     if len(large) < 2:
         return None
-    values = large.index.to_series().sort_values()
+    groups = large.index.to_series().sort_values()
     design = group_design(column[column.isin(large.index)].astype("category").to_frame())
-    sums = design.evaluate(by_place(values.to_frame()))
+    contrasts = design.evaluate(by_place(groups.to_frame()))
+    layers = []
+    for unmixing in unmixings:
+        shares = study.regress(design, unmixing, contrasts).shares(_LEVEL)
+        layers.append(_intervals_by_factor(unmixing, shares))
     return {
         "rows": len(design.frame),
         "hidden": int((sizes > 0).sum()) - len(large),
-        "labels": as_labels(values),
-        "layers": [_lines(own, study.regress(design, own, sums).shares(0.95)) for own in unmixings],
+        "labels": as_labels(groups),
+        "layers": layers,
     }
 
 
@@ -98,34 +115,47 @@ def _points(column: pd.Series) -> pd.Series:
     windows = np.lib.stride_tricks.sliding_window_view(ordered, _FEWEST_ROWS)
     means = np.append(windows[:: _FEWEST_ROWS // 2].mean(axis=1), windows[-1].mean())
     is_date = column.dtype.kind == "M"
-    unit = 86400 if is_date and not (ordered % 86400).any() else 1
-    if is_date or not (ordered % 1).any():
-        means = (means / unit).round() * unit
-    means = Scale(means).points(_MOST_POINTS) if np.ptp(means) else means[:1]
-    return pd.Series(means.astype(np.int64).astype("datetime64[s]") if is_date else means)
+    if is_date and not (ordered % _DAY).any():
+        means = (means / _DAY).round() * _DAY
+    elif is_date or not (ordered % 1).any():
+        means = means.round()
+    points = Scale(means).points(_MOST_POINTS) if np.ptp(means) else means[:1]
+    if is_date:
+        points = points.astype(np.int64).astype("datetime64[s]")
+    return pd.Series(points)
 
 
-def _along(study: Study, column: pd.Series, unmixings: list[Unmixing]) -> dict[str, Any] | None:
-    if len(column) < 2 * _FEWEST_ROWS or len(points := _points(column)) < 2:
+def _compare_along(
+    study: Study, column: pd.Series, unmixings: list[Unmixing]
+) -> dict[str, Any] | None:
+    """The curves of shares along a number or a date, or None if it has too few rows or values."""
+    if len(column) < 2 * _FEWEST_ROWS:
         return None
-    layers, means, grid = [], [], points.to_frame(column.name)
+    points = _points(column)
+    n_points = len(points)
+    if n_points < 2:
+        return None
+    grid = points.to_frame(column.name)
+    layers = []
+    means = []
     for unmixing in unmixings:
         curves = study.curves(column.to_frame(), unmixing, _FEWEST_ROWS)
-        layers.append(_lines(unmixing, curves.shares(grid, 0.95)))
-        starts, ends, own = curves.periods().values()
-        means.append(_by_factor(unmixing, own))
+        layers.append(_intervals_by_factor(unmixing, curves.shares(grid, _LEVEL)))
+        starts, ends, period_means = curves.periods().values()
+        means.append(_by_factor(unmixing, period_means))
+
     # The outermost values are single rows', so the first and last periods are left open.
     first, last = points.iloc[[0, -1]].to_numpy()
     edges = np.column_stack([starts, ends]).clip(first, last).ravel()
-    values = pd.Series(np.append(points, edges))
-    places = (as_numbers(values) - as_numbers(first)) / np.ptp(as_numbers(points))
-    labels, size = as_labels(values, np.diff(as_numbers(points)).min()), len(points)
+    points_and_edges = pd.Series(np.append(points, edges))
+    positions = (as_numbers(points_and_edges) - as_numbers(first)) / np.ptp(as_numbers(points))
+    labels = as_labels(points_and_edges, step=np.diff(as_numbers(points)).min())
     return {
         "rows": len(column),
-        "places": places[:size].round(4).tolist(),
-        "labels": labels[:size],
-        "periods": places[size:].round(4).reshape(-1, 2).tolist(),
-        "periodLabels": np.reshape(labels[size:], (-1, 2)).tolist(),
+        "places": positions[:n_points].round(4).tolist(),
+        "labels": labels[:n_points],
+        "periods": positions[n_points:].round(4).reshape(-1, 2).tolist(),
+        "periodLabels": np.reshape(labels[n_points:], (-1, 2)).tolist(),
         "layers": layers,
         "means": means,
     }

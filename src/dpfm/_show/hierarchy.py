@@ -1,8 +1,9 @@
 """The active factors, their features and the links between them: what every picture shows."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +18,14 @@ from dpfm._utils.escaping import printable
 from dpfm._utils.native import Array
 
 _LEAST_WEIGHT = 0.01  # of the heaviest in its kind
-_LEAST_LINK, _LEAST_DUE = 0.001, 0.25  # a weight in a parent; and that, over the child's prevalence
+# A child belongs to a parent only if its weight in that parent reaches both of these.
+_LEAST_LINK = 0.001
+_LEAST_LIFT = 0.25  # times the child's prevalence
 
 
 class Link(NamedTuple):
+    """The tie between a factor and one in the layer below it."""
+
     parent: "Factor"
     child: "Factor"
     weight: float  # of the child within the parent
@@ -37,6 +42,8 @@ class Features(NamedTuple):
 
 @dataclass(eq=False)
 class Factor:
+    """An active topic or meta-topic, with what a picture shows of it."""
+
     layer: int
     number: int
     name: str | None  # the user's
@@ -56,33 +63,44 @@ class Factor:
 
     @property
     def mark(self) -> str:
-        return " (doubtful)" * self.is_doubtful
+        """What follows the factor's description if it is doubtful."""
+        return " (doubtful)" if self.is_doubtful else ""
 
     @property
     def title(self) -> str:
-        own = f"{kind(self.layer)} {self.number}"
-        return own if self.name is None else f'{own} "{printable(self.name)}"'
+        """The factor's number and any name, such as 'topic 3 "cars"'."""
+        numbered = f"{kind(self.layer)} {self.number}"
+        return numbered if self.name is None else f'{numbered} "{printable(self.name)}"'
 
     def words(self, n: int | None = None) -> str:
+        """The factor's `listing`, made printable."""
         return self.listing(n, printable)
 
-    def listing(self, n: int | None = None, shown: Callable[[str], str] = str) -> str:
-        """Kind by kind, each with its part of ``n``."""
+    def listing(self, n: int | None = None, escape: Callable[[str], str] = str) -> str:
+        """The names of ``n`` features, or of all. With kinds, each lists its share of them."""
         if not self.kinds:
-            return joined([shown(name) for name in self.features[:n]])
-        size = -(-(n or len(self.features)) // len(self.kinds))
-        return "; ".join(
-            f"[{shown(kind)}] {joined([shown(name) for name in own.names[:size]])}"
-            for kind, own in self.kinds.items()
-        )
+            return joined([escape(name) for name in self.features[:n]])
+        n_each = math.ceil((n or len(self.features)) / len(self.kinds))
+        listings = []
+        for kind_name, features in self.kinds.items():
+            names = [escape(name) for name in features.names[:n_each]]
+            listings.append(f"[{escape(kind_name)}] {joined(names)}")
+        return "; ".join(listings)
 
 
 def kind(layer: int) -> str:
-    return ("topic", "meta-topic", f"layer-{layer} meta-topic")[min(layer, 2)]
+    """The noun for a factor of this layer."""
+    if layer == 0:
+        return "topic"
+    if layer == 1:
+        return "meta-topic"
+    return f"layer-{layer} meta-topic"
 
 
 def joined(names: list[str]) -> str:
-    return (" | " if any("," in name for name in names) else ", ").join(names)
+    """The names with commas between them, or with bars if any has a comma itself."""
+    separator = " | " if any("," in name for name in names) else ", "
+    return separator.join(names)
 
 
 def build_hierarchy(
@@ -93,63 +111,94 @@ def build_hierarchy(
     Links lighter than ``min_weight`` are left out, but every factor keeps its heaviest child, and
     its main parent if it has one.
     """
-    n = whole_number("n_features", n_features, 1)
-    least, names = real_number("min_weight", min_weight, 0, 1), posterior.column_names()
-    levels: list[list[Factor]] = []
-    for level, layer in enumerate(posterior.layers):
-        (projected, terms), factors = ranking(posterior, level, "distinctiveness"), []
-        relevance = (
-            ranking(posterior, level, "relevance")[1] if posterior.structure.kinds else terms
+    n_features = whole_number("n_features", n_features, 1)
+    min_weight = real_number("min_weight", min_weight, 0, 1)
+    names = posterior.column_names()
+    hierarchy: list[list[Factor]] = []
+    for layer in range(len(posterior.layers)):
+        factors = _active_factors(posterior, layer, n_features, names)
+        if layer > 0:
+            _link(factors, hierarchy[-1], posterior.layers[layer].components, min_weight)
+        hierarchy.append(factors)
+    return hierarchy
+
+
+def _active_factors(posterior: Posterior, layer: int, n: int, names: Array) -> list[Factor]:
+    """A layer's active factors with ``n`` features each, in order, and as yet without links."""
+    weights, distinctiveness = ranking(posterior, layer, "distinctiveness")
+    relevance = distinctiveness  # without kinds it is not used, since the labels are the features
+    if posterior.structure.kinds:
+        _, relevance = ranking(posterior, layer, "relevance")
+    stabilities = stability.across_chains(posterior, layer)
+    factors = []
+    for number, label in labels(posterior, n, layer).items():
+        by_kind = {}
+        for kind_name, columns in posterior.kind_columns().items():
+            heaviest = columns[top(weights[number][columns], n)]
+            if kind_name is None:
+                relevant = label
+            else:
+                relevant = _most_relevant(relevance[number], weights[number], columns, n)
+            by_kind[kind_name] = Features(
+                heaviest=_with_weights(heaviest, weights[number]),
+                relevant=_with_weights(relevant, weights[number]),
+                names=list(names[relevant]),
+            )
+        factor = Factor(
+            layer=layer,
+            number=number,
+            name=posterior.given_name(layer, number),
+            prevalence=float(posterior.layers[layer].prevalence[number]),
+            divergence=float(distinctiveness[number].sum()),
+            heaviest=_in_turns([features.heaviest for features in by_kind.values()], n),
+            relevant=_in_turns([features.relevant for features in by_kind.values()], n),
+            features=_in_turns([features.names for features in by_kind.values()], n),
+            stability=None if stabilities is None else float(stabilities[number]),
+            kinds={name: features for name, features in by_kind.items() if name is not None},
         )
-        found = stability.across_chains(posterior, level)
-        for number, label in labels(posterior, n, level).items():
-            weights, kinds = projected[number], {}
-            for group, own in posterior.kind_columns().items():
-                chosen = label if group is None else _relevant(relevance[number], weights, own, n)
-                largest = _weighed(own[top(weights[own], n)], weights)
-                kinds[group] = Features(largest, _weighed(chosen, weights), list(names[chosen]))
-            heaviest, relevant, features = (
-                _in_turns(own, n) for own in zip(*kinds.values(), strict=True)
-            )
-            name = posterior.given_name(level, number)
-            sizes = float(layer.prevalence[number]), float(terms[number].sum())
-            named = {key: own for key, own in kinds.items() if key is not None}
-            score = None if found is None else float(found[number])
-            factors.append(
-                Factor(level, number, name, *sizes, heaviest, relevant, features, score, named)
-            )
-        factors.sort(key=lambda factor: factor.is_doubtful)
-        if levels:
-            _link(factors, levels[-1], layer.components, least)
-        levels.append(factors)
-    return levels
+        factors.append(factor)
+    return sorted(factors, key=lambda factor: factor.is_doubtful)
 
 
-def _weighed(columns: Iterable[int], weights: Array) -> list[tuple[int, float]]:
-    return [(int(at), float(weights[at])) for at in columns]
+def _with_weights(columns: Iterable[int], weights: Array) -> list[tuple[int, float]]:
+    return [(int(column), float(weights[column])) for column in columns]
 
 
-def _relevant(scores: Array, weights: Array, columns: Array, n: int) -> list[int]:
-    """A kind may have few columns, so those that the factor hardly uses are left out."""
+def _most_relevant(relevance: Array, weights: Array, columns: Array, n: int) -> list[int]:
+    """A factor's ``n`` most relevant of the ``columns`` of one kind.
+
+    A kind may have few columns, so those that the factor hardly uses are left out.
+    """
     used = columns[weights[columns] >= _LEAST_WEIGHT * weights[columns].max()]
-    return used[top(scores[used], n)].tolist()
+    return used[top(relevance[used], n)].tolist()
 
 
 def _in_turns(lists: Sequence[list[Any]], n: int) -> list[Any]:
-    """The first of each kind, then the second of each, and so on."""
-    return [own for turn in zip_longest(*lists) for own in turn if own is not None][:n]
+    """The first item of each list, then the second of each, and so on, up to ``n`` items."""
+    items = chain.from_iterable(zip_longest(*lists))
+    return [item for item in items if item is not None][:n]
 
 
-def _link(parents: list[Factor], children: list[Factor], components: Array, least: float) -> None:
-    weights = components[np.ix_([p.number for p in parents], [c.number for c in children])]
+def _link(
+    parents: list[Factor], children: list[Factor], components: Array, min_weight: float
+) -> None:
+    """Fill in the links between the factors of two neighbouring layers."""
+    parent_numbers = [parent.number for parent in parents]
+    child_numbers = [child.number for child in children]
+    weights = components[np.ix_(parent_numbers, child_numbers)]
     shares = as_shares(weights.T * [parent.prevalence for parent in parents]).T
-    # A factor that no parent gives even a part of its due comes from the background.
-    due = np.maximum(_LEAST_LINK, [_LEAST_DUE * child.prevalence for child in children])
-    belongs = weights >= due
-    kept = (weights >= least) & belongs.any(axis=0)
-    kept[(shares * belongs).argmax(axis=0), np.arange(len(children))] = belongs.any(axis=0)
-    kept[np.arange(len(parents)), weights.argmax(axis=1)] = True
-    for row, column in np.argwhere(kept):
+
+    # A child that belongs to no parent comes from the background.
+    least_weights = np.maximum(_LEAST_LINK, [_LEAST_LIFT * child.prevalence for child in children])
+    belongs = weights >= least_weights
+    has_parent = belongs.any(axis=0)
+    main_parents = (shares * belongs).argmax(axis=0)
+    heaviest_children = weights.argmax(axis=1)
+    is_kept = (weights >= min_weight) & has_parent
+    is_kept[main_parents, np.arange(len(children))] = has_parent
+    is_kept[np.arange(len(parents)), heaviest_children] = True
+
+    for row, column in np.argwhere(is_kept):
         link = Link(
             parents[row], children[column], float(weights[row, column]), float(shares[row, column])
         )
@@ -163,18 +212,21 @@ def _link(parents: list[Factor], children: list[Factor], components: Array, leas
 
 def roots(levels: list[list[Factor]]) -> list[Factor]:
     """The top layer's factors, and then those below that stand on their own."""
-    return [*levels[-1], *(own for level in levels[-2::-1] for own in level if not own.parents)]
+    orphans = []
+    for factors in reversed(levels[:-1]):
+        orphans += [factor for factor in factors if not factor.parents]
+    return [*levels[-1], *orphans]
 
 
 def as_frame(levels: list[list[Factor]]) -> pd.DataFrame:
-    """A line for each factor and parent; a factor without a parent has one line."""
-    lines = []
-    for factor in (factor for level in levels for factor in level):
-        own = factor.layer, factor.number, factor.name, factor.prevalence, factor.listing()
-        links: list[tuple[Any, ...]] = [
-            (link.parent.number, link.weight, link.share) for link in factor.parents
-        ]
-        lines += [(*own, *link, factor.stability) for link in links or [(None, np.nan, np.nan)]]
+    """A table with a line for each factor and parent; a factor without a parent has one line."""
+    lines: list[tuple[Any, ...]] = []
+    for factor in chain.from_iterable(levels):
+        details = (factor.layer, factor.number, factor.name, factor.prevalence, factor.listing())
+        for link in factor.parents:
+            lines.append((*details, link.parent.number, link.weight, link.share, factor.stability))
+        if not factor.parents:
+            lines.append((*details, None, np.nan, np.nan, factor.stability))
     columns = ["layer", "factor", "name", "prevalence", "features", "parent", "weight", "share"]
     frame = pd.DataFrame(lines, columns=[*columns, "stability"])
     return frame.astype({"parent": "Int64", "stability": float})

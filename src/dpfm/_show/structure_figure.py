@@ -11,19 +11,33 @@ from dpfm._utils.native import Array
 
 # Okabe and Ito's colours, which most colour-blind readers tell apart, and then some of Paul Tol's.
 COLOURS = (
-    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"),
-    *("#332288", "#882255", "#999933", "#aaddcc", "#000000"),
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#f0e442",
+    "#332288",
+    "#882255",
+    "#999933",
+    "#aaddcc",
+    "#000000",
 )
-_OTHERS = "0.85"
+_OTHERS = "0.85"  # the grey of all other topics
 _MISSING = "(missing)"
 _MOST_GROUPS = 60
-_LONGEST_NAME, _LONGEST_CAPTION = 24, 40
+_LONGEST_NAME = 24
+_LONGEST_CAPTION = 40
 _GAP = 0.008  # between groups, as a share of the plot
 _LEAST_WIDTH = 0.03  # so that a rare group can be seen, and named
 
 
 def as_groups(values: Any, n_rows: int) -> pd.Categorical:
-    """In sorted order, or in that of their categories. Rows without a group come last."""
+    """Each row's group, with the groups in sorted order, or in that of their categories.
+
+    Rows without a value make a last group.
+    """
     if np.ndim(values) != 1 or len(values) != n_rows:
         raise ValueError(
             f"by must be a covariate's name, or a value for each of the {n_rows:,} rows; got "
@@ -45,20 +59,23 @@ def choose_rows(groups: pd.Categorical, n_rows: int) -> list[Array]:
     members = [np.flatnonzero(groups.codes == code) for code in range(len(groups.categories))]
     if len(groups) <= n_rows:
         return members
-    rng, sizes = np.random.default_rng(0), np.ceil(n_rows * widths(groups)).astype(int)
-    return [rng.permutation(own)[:size] for own, size in zip(members, sizes, strict=True)]
+    rng = np.random.default_rng(0)
+    sizes = np.ceil(n_rows * widths(groups)).astype(int)
+    return [rng.permutation(rows)[:size] for rows, size in zip(members, sizes, strict=True)]
 
 
 def widths(groups: pd.Categorical) -> Array:
+    """Each group's share of the plot's width: that of the rows, or more for a rare group."""
     sizes = np.bincount(groups.codes) / len(groups)
     sizes = np.maximum(sizes, min(_LEAST_WIDTH, 1 / len(sizes)))
     return sizes / sizes.sum()
 
 
 def in_order(shares: Array) -> Array:
-    """Rows by their largest topic, the group's main topics first, and then by that one's share."""
-    largest, ranks = shares.argmax(axis=1), np.argsort(np.argsort(-shares.sum(axis=0)))
-    return shares[np.lexsort((-shares.max(axis=1), ranks[largest]))]
+    """A group's rows sorted by their largest topic, main topics first, and then by its share."""
+    largest = shares.argmax(axis=1)
+    topic_ranks = np.argsort(np.argsort(-shares.sum(axis=0)))
+    return shares[np.lexsort((-shares.max(axis=1), topic_ranks[largest]))]
 
 
 def leading(parts: Sequence[Array], active: Array, n_topics: int) -> Array:
@@ -69,36 +86,52 @@ def leading(parts: Sequence[Array], active: Array, n_topics: int) -> Array:
 
 
 def draw(parts: Sequence[Array], groups: pd.Categorical, captions: dict[int, str], ax: Any) -> Any:
-    """``parts`` are each group's shares. Topics without a caption are drawn as one."""
-    spans, shown = widths(groups), list(captions)
+    """Draw the plot from each group's rows' shares. Topics without a caption are drawn as one."""
+    spans = widths(groups)
     starts = np.cumsum(spans + _GAP) - spans - _GAP
-    edges, lines = [], []
-    for shares, start, span in zip(parts, starts, spans, strict=True):
-        edges.append(np.linspace(start, start + span, len(shares) + 1))
-        lines += [in_order(shares)[:, shown], np.zeros((1, len(shown)))]
-    steps, tops = np.concatenate(edges), np.vstack(lines).cumsum(axis=1).T
-    is_row = np.concatenate([own < own[-1] for own in edges])
+    edges, tops, is_row = _stacked_bars(parts, list(captions), starts, spans)
     bands = list(zip(tops, COLOURS, captions.values(), strict=False))
     if tops[-1][is_row].min() < 0.99:
         bands.append((is_row, _OTHERS, "others"))
-    is_own = ax is None
-    ax, handles = canvas.axes(ax, max(10, 3 + 0.22 * len(parts)), 3.6), []
-    for at, (heights, colour, _) in enumerate(bands):
+
+    is_new_figure = ax is None
+    ax = canvas.axes(ax, max(10, 3 + 0.22 * len(parts)), 3.6)
+    handles = []
+    labels = []
+    for index, (heights, colour, caption) in enumerate(bands):
         # Each band reaches down behind those below it, which leaves no seams between them.
-        style = {"color": colour, "linewidth": 0, "zorder": 1 - at / len(bands)}
-        handles.append(ax.fill_between(steps, heights, step="post", **style))
-    ax.set(xlim=(0, steps[-1]), ylim=(0, 1), ylabel="Share")
-    labels = [canvas.cut(caption, _LONGEST_CAPTION) for *_, caption in bands]
-    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-    canvas.set_legend(ax, handles[::-1], labels[::-1], handlelength=1, **place)
+        style = {"color": colour, "linewidth": 0, "zorder": 1 - index / len(bands)}
+        handles.append(ax.fill_between(edges, heights, step="post", **style))
+        labels.append(canvas.cut(caption, _LONGEST_CAPTION))
+    ax.set(xlim=(0, edges[-1]), ylim=(0, 1), ylabel="Share")
+    placement = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    canvas.set_legend(ax, handles[::-1], labels[::-1], handlelength=1, **placement)
 
     middles = starts + spans / 2
-    canvas.set_ticks(ax.xaxis, groups.categories, _LONGEST_NAME, at=middles)
+    canvas.set_ticks(ax.xaxis, groups.categories, _LONGEST_NAME, middles)
     ax.tick_params("x", length=0)
-    sizes = np.array([label.get_window_extent().width for label in ax.get_xticklabels()])
-    room = np.diff(middles) / steps[-1] * ax.bbox.width * 2 / 3  # the legend takes the rest
-    if (sizes[1:] + sizes[:-1] > 2 * room).any():  # the groups' names would touch
+    name_widths = np.array([label.get_window_extent().width for label in ax.get_xticklabels()])
+    room = np.diff(middles) / edges[-1] * ax.bbox.width * 2 / 3  # the legend takes the rest
+    if (name_widths[1:] + name_widths[:-1] > 2 * room).any():  # the groups' names would touch
         ax.tick_params("x", labelrotation=90)
-        if is_own:
-            ax.figure.set_figheight(ax.figure.get_figheight() + sizes.max() / ax.figure.dpi)
+        if is_new_figure:
+            ax.figure.set_figheight(ax.figure.get_figheight() + name_widths.max() / ax.figure.dpi)
     return ax
+
+
+def _stacked_bars(
+    group_shares: Sequence[Array], topics: list[int], starts: Array, spans: Array
+) -> tuple[Array, Array, Array]:
+    """Each bar's left edge, the top of each topic in each bar, and whether the bar is a row.
+
+    A bar that is no row is the empty one that follows each group.
+    """
+    edges = []
+    heights = []
+    is_row = []
+    for shares, start, span in zip(group_shares, starts, spans, strict=True):
+        group_edges = np.linspace(start, start + span, len(shares) + 1)
+        edges.append(group_edges)
+        heights += [in_order(shares)[:, topics], np.zeros((1, len(topics)))]
+        is_row.append(group_edges < group_edges[-1])
+    return np.concatenate(edges), np.vstack(heights).cumsum(axis=1).T, np.concatenate(is_row)

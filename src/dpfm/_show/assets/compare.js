@@ -1,99 +1,156 @@
 // Shares by group, and along a number or a date. A factor's lines are [share, lower, upper].
 
 // The gap between the highest lower end and the lowest upper one, which noise does not widen.
-const gap = (lines) => Math.max(...lines.map((line) => line[1] ?? 0)) - Math.min(...lines.map((line) => line[2] ?? 1));
-
-// It names the period with the highest mean, and the curve's peak only if that is next to it.
-function peakSummary({ places, labels, periods, periodLabels }, lines, means) {
-  if (periods.length < 2) return "No clear peak";
-  const highest = (values) => values.indexOf(Math.max(...values));
-  const best = highest(means);
-  const peak = highest(lines.map(([share]) => share));
-  const [from, to] = periodLabels[best];
-  const span = best === 0 ? `up to ${to}` : best === means.length - 1 ? `from ${from} on` : from === to ? `at ${to}` : `from ${from} to ${to}`;
-  const agrees = periods[best][0] < (places[peak + 1] ?? Infinity) && (places[peak - 1] ?? -1) < periods[best][1];
-  const verdict = gap(lines) <= 0 ? "No clear peak. " : agrees ? `Highest at about ${labels[peak]}. ` : "";
-  return `${verdict}The highest mean is ${percent(means[best])}, ${span}`;
+function intervalGap(lines) {
+  const highestLower = Math.max(...lines.map(([, lower]) => lower ?? 0));
+  const lowestUpper = Math.min(...lines.map(([, , upper]) => upper ?? 1));
+  return highestLower - lowestUpper;
 }
 
-function curve(comparison, lines, means) {
+const indexOfHighest = (values) => values.indexOf(Math.max(...values));
+
+// A period's span in words. The first and the last are open at one end.
+function periodText(periodLabels, period) {
+  const [from, to] = periodLabels[period];
+  if (period === 0) return `up to ${to}`;
+  if (period === periodLabels.length - 1) return `from ${from} on`;
+  if (from === to) return `at ${to}`;
+  return `from ${from} to ${to}`;
+}
+
+// Names the period with the highest mean, and the curve's peak only if that is next to it.
+function peakSummary({ places, labels, periods, periodLabels }, lines, means) {
+  if (periods.length < 2) return "No clear peak";
+  const period = indexOfHighest(means);
+  const summary = `The highest mean is ${percent(means[period])}, ${periodText(periodLabels, period)}`;
+  if (intervalGap(lines) <= 0) return `No clear peak. ${summary}`;
+  const peak = indexOfHighest(lines.map(([share]) => share));
+  const beforePeak = places[peak - 1] ?? -1;
+  const afterPeak = places[peak + 1] ?? Infinity;
+  const [start, end] = periods[period];
+  if (start < afterPeak && beforePeak < end) return `Highest at about ${labels[peak]}. ${summary}`;
+  return summary;
+}
+
+// A chart of a factor's share along a number or a date, with its interval and its periods' means.
+function curveFigure(comparison, lines, means) {
   const highest = Math.max(1e-9, ...means, ...lines.flat());
   const height = (share) => 1 - (0.98 * share) / highest;
-  const points = (part) => lines.map((line, at) => `${comparison.places[at]},${height(line[part] ?? line[0])}`);
-  const scale = (side, marks) => html("div", { class: `scale quiet ${side}` }, marks.map((mark) => html("span", {}, mark)));
+  const point = (share, index) => `${comparison.places[index]},${height(share)}`;
+  const estimates = lines.map(([share]) => share).map(point);
+  const lowerEdge = lines.map(([share, lower]) => lower ?? share).map(point);
+  const upperEdge = lines.map(([share, , upper]) => upper ?? share).map(point);
+  const dashes = comparison.periods.map(([x1, x2], period) => {
+    const y = height(means[period]);
+    return svg("line", { x1, x2, y1: y, y2: y });
+  });
   const summary = peakSummary(comparison, lines, means);
   return [
     html(
       "div",
       { class: "chart share" },
-      scale("up", ["0%", percent(highest / 2), percent(highest)]),
-      svg(
-        "svg",
-        { viewBox: "0 0 1 1", preserveAspectRatio: "none", role: "img", "aria-label": summary },
-        svg("polygon", { points: [...points(1), ...points(2).reverse()].join(" ") }),
-        comparison.periods.map(([x1, x2], at) => svg("line", { x1, x2, y1: height(means[at]), y2: height(means[at]) })),
-        svg("polyline", { points: points(0).join(" ") }),
+      axisLabels("up", ["0%", percent(highest / 2), percent(highest)]),
+      drawing(
+        summary,
+        svg("polygon", { points: [...lowerEdge, ...upperEdge.reverse()].join(" ") }),
+        dashes,
+        svg("polyline", { points: estimates.join(" ") }),
       ),
-      scale("along", [comparison.labels[0], comparison.labels.at(-1)]),
+      axisLabels("along", [comparison.labels[0], comparison.labels.at(-1)]),
     ),
     quiet(`${summary}.`),
   ];
 }
 
+// A factor's shares by one covariate: a curve, or a bar for each group.
 function sharesFigure(comparison, { layer, number }) {
   const lines = comparison.layers[layer][number];
-  if (comparison.places) return curve(comparison, lines, comparison.means[layer][number]);
-  const row = (line, at) => [html("bdi", {}, comparison.labels[at]), ...line.filter((value) => value !== null)];
-  return barTable(lines.map(row), { class: "groups" }, 95);
+  if (comparison.places) return curveFigure(comparison, lines, comparison.means[layer][number]);
+  const bars = lines.map((line, group) => [
+    isolated(comparison.labels[group]),
+    ...line.filter((value) => value !== null),
+  ]);
+  return barTable(bars, { class: "groups" }, 95);
 }
 
+// The sentences that explain a comparison's figures.
 function legend(comparison) {
-  const isLone = Object.values(comparison.layers[0])[0].some(([, lower]) => lower === null);
-  return [
-    "With 95% intervals",
-    isLone ? ", except where a single cluster decides the share. " : ". ",
-    comparison.places && "Dashes are the means of periods. ",
-  ];
+  const [firstTopicLines] = Object.values(comparison.layers[0]);
+  const lacksAnInterval = firstTopicLines.some(([, lower]) => lower === null);
+  const text = ["With 95% intervals"];
+  text.push(lacksAnInterval ? ", except where a single cluster decides the share. " : ". ");
+  if (comparison.places) text.push("Dashes are the means of periods. ");
+  return text;
 }
 
+// The panels of a factor's page: one for each comparison that covers its layer.
 function comparisonPanels(factor) {
-  return model.comparisons.map((comparison) => {
-    const name = html("h3", {}, "Share by ", html("bdi", {}, comparison.name));
-    return comparison.layers[factor.layer] && panel(name, sharesFigure(comparison, factor), quiet(legend(comparison)));
-  });
+  const comparisons = model.comparisons.filter((comparison) => comparison.layers[factor.layer]);
+  return comparisons.map((comparison) =>
+    panel(
+      html("h3", {}, "Share by ", isolated(comparison.name)),
+      sharesFigure(comparison, factor),
+      quiet(legend(comparison)),
+    ),
+  );
 }
 
-function comparePage(which, layer) {
-  if (!model.comparisons[which]) which = 0;
-  const comparison = model.comparisons[which];
+// Links to the other covariates and layers, where there is a choice.
+function comparisonChoices(currentIndex, currentLayer) {
+  function link(index, layer, label) {
+    const isCurrent = index === currentIndex && layer === currentLayer;
+    const href = `#/compare/${index}/${layer}`;
+    return html("a", { href, "aria-current": isCurrent ? "page" : null }, label);
+  }
+  function choices(name, links) {
+    if (links.length < 2) return null;
+    return html("nav", { class: "choices", "aria-label": name }, links);
+  }
+  const covariates = model.comparisons.map((comparison, index) =>
+    link(index, currentLayer, isolated(comparison.name)),
+  );
+  const layers = model.comparisons[currentIndex].layers.map((_, layer) =>
+    link(currentIndex, layer, `${capitalNoun(layer)}s`),
+  );
+  return html("div", { class: "line" }, choices("Covariate", covariates), choices("Layer", layers));
+}
+
+// The page that shows all of a layer's factors by the covariate of this index.
+function comparePage(index, layer) {
+  if (!model.comparisons[index]) index = 0;
+  const comparison = model.comparisons[index];
   if (!comparison.layers[layer]) layer = 0;
-  const link = (at, level, label) =>
-    html("a", { href: `#/compare/${at}/${level}`, "aria-current": at === which && level === layer ? "page" : null }, label);
-  const choices = (name, links) => links.length > 1 && html("nav", { class: "choices", "aria-label": name }, links);
-  const clarity = (factor) => gap(comparison.layers[layer][factor.number]);
+
+  const clarity = (factor) => intervalGap(comparison.layers[layer][factor.number]);
+  const factors = model.layers[layer].toSorted((left, right) => clarity(right) - clarity(left));
   const card = (factor) =>
     panel(
-      html("a", { class: "clipped", href: address(factor) }, html("strong", {}, title(factor)), " ", listed(leadingFeatures(factor, 5))),
+      html(
+        "a",
+        { class: "clipped", href: address(factor) },
+        html("strong", {}, title(factor)),
+        " ",
+        listed(leadingFeatures(factor, 5)),
+      ),
       sharesFigure(comparison, factor),
     );
-  const hidden = comparison.hidden ? ` Left out for their small size or their number: ${counted(comparison.hidden, "group")}.` : "";
+
+  let guide = `The clearest differences come first. Each ${noun(layer)} has its own scale.`;
+  if (comparison.hidden) {
+    guide += ` Left out for their small size or their number: ${counted(comparison.hidden, "group")}.`;
+  }
   return [
-    html(
-      "div",
-      { class: "line" },
-      choices("Covariate", model.comparisons.map((own, at) => link(at, layer, html("bdi", {}, own.name)))),
-      choices("Layer", comparison.layers.map((_, level) => link(which, level, `${kind(level)}s`))),
-    ),
+    comparisonChoices(index, layer),
     html(
       "div",
       {},
-      heading(`${kind(layer)}s by `, html("bdi", {}, comparison.name)),
+      heading(`${capitalNoun(layer)}s by `, isolated(comparison.name)),
       quiet(
         `Mean shares in ${counted(comparison.rows, "row")}, not adjusted for other covariates. `,
         legend(comparison),
-        `The clearest differences come first. Each ${noun(layer)} has its own scale.${hidden}`,
+        guide,
       ),
     ),
-    paged(model.layers[layer].toSorted((left, right) => clarity(right) - clarity(left)), card, { class: "cards" }),
+    paged(factors, card, { class: "cards" }),
   ];
 }

@@ -3,35 +3,60 @@
 const ORDERS = { relevant: "By relevance", heaviest: "By weight" };
 let chosenOrder = "relevant";
 
+// A table of a factor's features in one of the `ORDERS`, or a heading and a table for each kind.
+function featureTables(factor, order) {
+  function table(features) {
+    const lines = features
+      .slice(0, model.shown)
+      .map(([index, ...numbers]) => [isolated(model.features[index]), ...numbers]);
+    return barTable(lines, { class: "features" });
+  }
+  if (factor.kinds.length === 0) return [table(factor[order])];
+  return factor.kinds.flatMap((kind) => [html("h4", {}, isolated(kind.name)), table(kind[order])]);
+}
+
 function featurePanel(factor) {
   const body = html("div");
   const buttons = Object.entries(ORDERS).map(([order, label]) =>
-    html("button", { type: "button", value: order, onclick: () => show(order) }, label),
+    html("button", { type: "button", value: order, onclick: () => showOrder(order) }, label),
   );
-  function show(order) {
+  function showOrder(order) {
     chosenOrder = order;
     for (const button of buttons) button.setAttribute("aria-pressed", button.value === order);
-    const line = ([at, ...numbers]) => [html("bdi", {}, model.features[at]), ...numbers];
-    const table = (own) => barTable(own[order].slice(0, model.shown).map(line), { class: "features" });
-    const byKind = factor.kinds.flatMap((own) => [html("h4", {}, html("bdi", {}, own.name)), table(own)]);
-    body.replaceChildren(...(byKind.length ? byKind : [table(factor)]));
+    body.replaceChildren(...featureTables(factor, order));
   }
-  show(chosenOrder);
+  showOrder(chosenOrder);
+
+  const guide = [];
+  if (factor.layer > 0) guide.push("Bars are weights, through all its topics. ");
+  else guide.push("Bars are weights, with 90% credible intervals. ");
+  if (factor.kinds.length > 0) guide.push("Each kind's weights add up to 100%. ");
+  guide.push("Relevant features are heavy here and light elsewhere.");
   return panel(
-    html("div", { class: "line" }, html("h3", {}, "Features"), html("nav", { "aria-label": "Order" }, buttons)),
-    body,
-    quiet(
-      factor.layer ? "Bars are weights, through all its topics. " : "Bars are weights, with 90% credible intervals. ",
-      factor.kinds.length > 0 && "Each kind's weights add up to 100%. ",
-      "Relevant features are heavy here and light elsewhere.",
+    html(
+      "div",
+      { class: "line" },
+      html("h3", {}, "Features"),
+      html("nav", { "aria-label": "Order" }, buttons),
     ),
+    body,
+    quiet(guide),
   );
 }
 
+// Bars for linked factors, from lines of [factor, value]. Those after the first `most` are folded.
 function linkPanel(name, explanation, lines, most) {
   const label = (factor) =>
-    html("a", { href: address(factor) }, html("strong", {}, title(factor)), html("div", {}, listed(leadingFeatures(factor, 6))));
-  const table = barTable(lines.map(([factor, value]) => [label(factor), value]), { class: "linked" });
+    html(
+      "a",
+      { href: address(factor) },
+      html("strong", {}, title(factor)),
+      html("div", {}, listed(leadingFeatures(factor, 6))),
+    );
+  const bars = lines.map(([factor, value]) => [label(factor), value]);
+  const table = barTable(bars, { class: "linked" });
+  const node = panel(html("h3", {}, name), quiet(explanation), table);
+
   const folded = [...table.rows].slice(most);
   const button = html("button", { type: "button", onclick: unfold }, `Show ${folded.length} more`);
   function unfold() {
@@ -40,65 +65,96 @@ function linkPanel(name, explanation, lines, most) {
     button.remove();
   }
   for (const row of folded) row.hidden = true;
-  return panel(html("h3", {}, name), quiet(explanation), table, folded.length > 0 && button);
+  if (folded.length > 0) node.append(button);
+  return node;
 }
 
 function childPanel(factor) {
   const lines = factor.children.map((link) => [link.child, link.weight]);
-  return linkPanel(`Its ${noun(factor.layer - 1)}s`, "Each one's weight in this meta-topic.", lines, 12);
+  const explanation = "Each one's weight in this meta-topic.";
+  return linkPanel(`Its ${noun(factor.layer - 1)}s`, explanation, lines, 12);
 }
 
 function parentPanel(factor) {
   const links = factor.parents.toSorted((left, right) => right.share - left.share);
   const lines = links.map((link) => [link.parent, link.share]);
-  return linkPanel("Part of", `How much of this ${noun(factor.layer)}'s use each one accounts for.`, lines, 4);
+  const explanation = `How much of this ${noun(factor.layer)}'s use each one accounts for.`;
+  return linkPanel("Part of", explanation, lines, 4);
 }
 
 function classPanel(factor) {
-  const lines = factor.classes.map(([at, weight]) => [html("bdi", {}, model.classes[at]), weight]);
-  return panel(html("h3", {}, "Classes"), quiet("The labels that go with this topic."), barTable(lines));
+  const lines = factor.classes.map(([index, weight]) => [isolated(model.classes[index]), weight]);
+  const explanation = "The labels that go with this topic.";
+  return panel(html("h3", {}, "Classes"), quiet(explanation), barTable(lines));
+}
+
+// A typical row as an item of a list. Every second piece of its text is highlighted.
+function rowItem(row) {
+  const name = row.name === undefined ? `Row ${row.position}` : isolated(row.name);
+  const facts = [];
+  if (Number.isInteger(row.passage)) facts.push(` · passage ${row.passage}`);
+  facts.push(` · ${percent(row.share)} of ${counted(row.tokens, "token")}`);
+  const item = html("li", {}, html("strong", {}, name), html("span", { class: "quiet" }, facts));
+  if (row.text) {
+    const pieces = row.text.map((piece, index) => (index % 2 ? html("mark", {}, piece) : piece));
+    item.append(html("div", { dir: "auto" }, pieces));
+  }
+  return item;
 }
 
 function rowPanel(factor) {
-  const item = (row) =>
-    html(
-      "li",
-      {},
-      html("strong", {}, row.name === undefined ? `Row ${row.position}` : html("bdi", {}, row.name)),
-      html(
-        "span",
-        { class: "quiet" },
-        Number.isInteger(row.passage) && ` · passage ${row.passage}`,
-        ` · ${percent(row.share)} of ${counted(row.tokens, "token")}`,
-      ),
-      row.text && html("div", { dir: "auto" }, row.text.map((piece, at) => (at % 2 ? html("mark", {}, piece) : piece))),
-    );
-  const isNamed = factor.rows[0].name !== undefined;
+  const hasNames = factor.rows[0].name !== undefined;
   return panel(
     html("h3", {}, "Most typical rows"),
-    !isNamed && quiet("By their position in the data, from 0."),
-    html("ul", { class: "typical" }, factor.rows.map(item)),
+    hasNames ? null : quiet("By their position in the data, from 0."),
+    html("ul", { class: "typical" }, factor.rows.map(rowItem)),
   );
 }
 
-function doubt(factor) {
+// Why a factor is marked as doubtful.
+function reasonForDoubt() {
   if (model.fit.hasStructure === false) return NO_STRUCTURE;
-  return "The chains that started from half of the rows did not find it, so it may be chance, or one of several ways to divide a theme.";
+  return (
+    "The chains that started from half of the rows did not find it, so it may be chance, " +
+    "or one of several ways to divide a theme."
+  );
+}
+
+// The line of numbers under a factor's title.
+function factorFacts(factor) {
+  const total = factor.layer > 0 ? "its layer's counts" : "all tokens";
+  const facts = [`${percent(factor.prevalence)} of ${total}`];
+  if ("coherence" in factor) {
+    facts.push(`coherence ${factor.coherence.toFixed(2)} (NPMI, from −1 to 1)`);
+  }
+  if ("stability" in factor) {
+    facts.push(`stability across chains ${factor.stability.toFixed(2)} (from 0 to 1)`);
+  }
+  return facts.join(" · ");
+}
+
+// A factor's panels in one or two columns: what it is made of, and then all the rest.
+function factorColumns(factor) {
+  const isTopic = factor.layer === 0;
+  const main = isTopic ? featurePanel(factor) : childPanel(factor);
+  const others = [];
+  if (factor.parents.length > 0) others.push(parentPanel(factor));
+  if (!isTopic) others.push(featurePanel(factor));
+  if (factor.classes) others.push(classPanel(factor));
+  others.push(...comparisonPanels(factor));
+  if (factor.rows) others.push(rowPanel(factor));
+
+  const columns = [html("div", { class: "column" }, main)];
+  if (others.length > 0) columns.push(html("div", { class: "column" }, others));
+  return html("div", { class: "columns" }, columns);
 }
 
 function factorPage(factor) {
-  const facts = [`${percent(factor.prevalence)} of ${factor.layer ? "its layer's counts" : "all tokens"}`];
-  if ("coherence" in factor) facts.push(`coherence ${factor.coherence.toFixed(2)} (NPMI, from −1 to 1)`);
-  if ("stability" in factor) facts.push(`stability across chains ${factor.stability.toFixed(2)} (from 0 to 1)`);
-  const [features, parents] = [featurePanel(factor), factor.parents.length > 0 && parentPanel(factor)];
-  const details = [factor.classes && classPanel(factor), ...comparisonPanels(factor), factor.rows && rowPanel(factor)];
-  const columns = (factor.layer ? [[childPanel(factor)], [parents, features, ...details]] : [[features], [parents, ...details]])
-    .filter((panels) => panels.some((part) => part));
   return [
     html("a", { class: "back", href: "#/" }, "← Overview"),
-    html("div", {}, heading(title(factor)), quiet(facts.join(" · "))),
+    html("div", {}, heading(title(factor)), quiet(factorFacts(factor))),
     markControls(factor),
-    factor.doubtful && html("p", { class: "warning" }, doubt(factor)),
-    html("div", { class: "columns" }, columns.map((panels) => html("div", { class: "column" }, panels))),
+    factor.doubtful ? warning(reasonForDoubt()) : null,
+    factorColumns(factor),
   ];
 }

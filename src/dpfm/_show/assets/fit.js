@@ -1,73 +1,113 @@
 // The page on the fit: its traces and its diagnostics.
 
-// The scales are text beside the drawing, so they keep their size at any width.
-function chart(name, series, labels, lowest, digits) {
+const traceStyle = (index) => ({ class: `series${index % 4}` });
+
+// The key to a chart's traces: a sample of each one's line, and its label.
+function traceKey(labels) {
+  const entries = labels.map((label, index) => {
+    const line = svg("line", { x2: "100%", y1: "50%", y2: "50%", ...traceStyle(index) });
+    return html("span", {}, svg("svg", { "aria-hidden": true }, line), label);
+  });
+  return html("div", { class: "key quiet" }, entries);
+}
+
+// A chart of traces by iteration, whose scale starts at `lowest` and has so many decimals.
+function tracePanel(name, traces, labels, lowest, decimals) {
   const { iterations, burnIn } = model.fit;
   const last = iterations.at(-1);
-  const highest = Math.max(...series.flat());
-  const range = highest - lowest || 1;
-  const points = (values) =>
-    values.map((value, at) => `${iterations[at] / last},${0.98 - (0.96 * (value - lowest)) / range}`).join(" ");
-  const style = (at) => ({ class: `series${at % 4}` });
-  const scale = (side, ...marks) => html("div", { class: `scale quiet ${side}` }, marks.map((mark) => html("span", {}, mark)));
-  const key = (label, at) =>
-    html("span", {}, svg("svg", { "aria-hidden": true }, svg("line", { x2: "100%", y1: "50%", y2: "50%", ...style(at) })), label);
+  const highest = Math.max(...traces.flat());
+  const range = highest === lowest ? 1 : highest - lowest;
+  const height = (value) => 0.98 - (0.96 * (value - lowest)) / range;
+  const point = (value, index) => `${iterations[index] / last},${height(value)}`;
+  const lines = traces.map((values, index) =>
+    svg("polyline", { points: values.map(point).join(" "), ...traceStyle(index) }),
+  );
+  const shading = svg("rect", { width: Math.min(1, burnIn / last), height: 1 });
+  const ticks = [0, 0.5, 1].map((fraction) => (lowest + fraction * range).toFixed(decimals));
   return panel(
     html("h3", {}, name),
     html(
       "div",
       { class: "chart" },
-      scale("up", ...[0, 0.5, 1].map((part) => (lowest + part * range).toFixed(digits))),
-      svg(
-        "svg",
-        { viewBox: "0 0 1 1", preserveAspectRatio: "none", role: "img", "aria-label": `${name}, by iteration` },
-        svg("rect", { width: Math.min(1, burnIn / last), height: 1 }),
-        series.map((values, at) => svg("polyline", { points: points(values), ...style(at) })),
-      ),
-      scale("along", "0", "Iteration (burn-in shaded)", whole(last)),
+      axisLabels("up", ticks),
+      drawing(`${name}, by iteration`, shading, lines),
+      axisLabels("along", ["0", "Iteration (burn-in shaded)", withCommas(last)]),
     ),
-    series.length > 1 && html("div", { class: "key quiet" }, labels.map(key)),
+    traces.length > 1 ? traceKey(labels) : null,
   );
 }
 
+// The label of "log_likelihood", or of a name such as "units_per_row_1".
+function diagnosticLabel(name) {
+  if (name === "log_likelihood") return "Log likelihood";
+  const layer = Number(name.split("_").at(-1));
+  return `${capitalNoun(layer)}s in a row`;
+}
+
+// The table of diagnostics, from lines of [name, mean, sd, R-hat, effective size].
 function diagnosticsPanel(lines) {
-  const label = (name) =>
-    name === "log_likelihood" ? "Log likelihood" : `${kind(Number(name.split("_").at(-1)))}s in a row`;
-  const cells = (tag, texts) => html("tr", {}, texts.map((text) => html(tag, {}, text)));
-  const row = ([name, mean, , rHat, size]) =>
-    cells("td", [label(name), mean.toFixed(2), rHat?.toFixed(2) ?? "∞", size === null ? "–" : whole(Math.round(size))]);
+  const tableRow = (tag, texts) => html("tr", {}, texts.map((text) => html(tag, {}, text)));
+  const header = tableRow("th", ["After burn-in", "Mean", "R-hat", "Effective draws"]);
+  const rows = lines.map(([name, mean, , rHat, effectiveSize]) =>
+    tableRow("td", [
+      diagnosticLabel(name),
+      mean.toFixed(2),
+      rHat === null ? "∞" : rHat.toFixed(2),
+      effectiveSize === null ? "–" : withCommas(Math.round(effectiveSize)),
+    ]),
+  );
   return panel(
     html("h3", {}, "Convergence"),
-    html("table", {}, html("thead", {}, cells("th", ["After burn-in", "Mean", "R-hat", "Effective draws"])), html("tbody", {}, lines.map(row))),
+    html("table", {}, html("thead", {}, header), html("tbody", {}, rows)),
     quiet(
-      "R-hat compares the halves of each chain, and is 1 when they agree. On a large corpus it also " +
-        "detects drift that is too small to change the topics, so read it beside the trace.",
+      "R-hat compares the halves of each chain, and is 1 when they agree. On a large corpus it " +
+        "also detects drift that is too small to change the topics, so read it beside the trace.",
     ),
   );
+}
+
+// A paragraph on whether the fit has settled.
+function fitVerdict() {
+  const { diagnostics, unsettled } = model.fit;
+  const advice = "Fit again with more iterations.";
+  if (unsettled) return warning(`The fit has not settled: ${unsettled}. ${advice}`);
+  if (!diagnostics) return warning(`The fit is too short to judge. ${advice}`);
+  let text = "The log likelihood shows no large drift after the burn-in.";
+  if (diagnostics.some(([, , , rHat]) => rHat === null || rHat > 1.1)) {
+    text += " R-hat is above 1.1, so more iterations or chains would still refine the intervals.";
+  }
+  return html("p", {}, text);
+}
+
+// The line of settings under the page's heading.
+function fitFacts() {
+  const facts = [
+    model.inference === "svi" ? "Stochastic variational inference" : "Gibbs sampling",
+    `${model.likelihood.replace("_", " ")} likelihood`,
+    `${model.link} link`,
+    `widths ${model.widths.join("-")}`,
+    counted(model.fit.iterations.at(-1), "iteration"),
+    `${counted(model.fit.draws, "draw")} kept`,
+    `dpfm ${model.version}`,
+  ];
+  return facts.join(" · ");
 }
 
 function fitPage() {
-  const { likelihood, active, diagnostics, unsettled, iterations, draws } = model.fit;
-  const caveat = diagnostics?.some(([, , , rHat]) => (rHat ?? Infinity) > 1.1)
-    ? " R-hat is above 1.1, so more iterations or chains would still refine the intervals."
-    : "";
-  let verdict = html("p", {}, `The log likelihood shows no large drift after the burn-in.${caveat}`);
-  if (unsettled || !diagnostics) {
-    const reason = unsettled ? `has not settled: ${unsettled}` : "is too short to judge";
-    verdict = html("p", { class: "warning" }, `The fit ${reason}. Fit again with more iterations.`);
+  const { likelihood, active, diagnostics, hasStructure } = model.fit;
+  const page = [html("div", {}, heading("The fit"), quiet(fitFacts())), fitVerdict()];
+  if (hasStructure === null) {
+    const text = "The rows were not tested for structure, so topics may be found even in noise.";
+    page.push(html("p", {}, text));
   }
-  const method = model.inference === "svi" ? "Stochastic variational inference" : "Gibbs sampling";
-  const sizes = [counted(iterations.at(-1), "iteration"), `${counted(draws, "draw")} kept`];
-  return [
-    html("div", {}, heading("The fit"), quiet([method, `${model.likelihood.replace("_", " ")} likelihood`, `${model.link} link`, `widths ${model.widths.join("-")}`, ...sizes, `dpfm ${model.version}`].join(" · "))),
-    verdict,
-    model.fit.hasStructure === null && html("p", {}, "The rows were not tested for structure, so topics may be found even in noise."),
-    html(
-      "div",
-      { class: "columns" },
-      chart("Log likelihood per token", likelihood, likelihood.map((_, at) => `Chain ${at}`), Math.min(...likelihood.flat()), 2),
-      chart("Active factors", active, active.map((_, layer) => `${kind(layer)}s`), 0, 0),
-    ),
-    diagnostics && diagnosticsPanel(diagnostics),
+  const chainLabels = likelihood.map((_, chain) => `Chain ${chain}`);
+  const layerLabels = active.map((_, layer) => `${capitalNoun(layer)}s`);
+  const lowestLikelihood = Math.min(...likelihood.flat());
+  const charts = [
+    tracePanel("Log likelihood per token", likelihood, chainLabels, lowestLikelihood, 2),
+    tracePanel("Active factors", active, layerLabels, 0, 0),
   ];
+  page.push(html("div", { class: "columns" }, charts));
+  if (diagnostics) page.push(diagnosticsPanel(diagnostics));
+  return page;
 }

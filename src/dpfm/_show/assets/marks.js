@@ -2,139 +2,236 @@
 
 const tray = document.getElementById("marks");
 const topicOf = (number) => byNumber[0].get(number);
-const marks = { names: model.layers.map(() => ({})), merge: [], drop: [] };
+const marks = {
+  names: model.layers.map(() => ({})), // by layer and number; null removes a name
+  merge: [], // lists of topics' numbers
+  drop: [], // topics' numbers
+};
 
 // Marks outlive a reload, if the browser allows it, until the model or its names change.
-const storageKey = JSON.stringify(["dpfm", model.fingerprint, model.layers.flat().map((own) => own.name)]);
+const savedNames = model.layers.flat().map((factor) => factor.name);
+const storageKey = JSON.stringify(["dpfm", model.fingerprint, savedNames]);
 try {
   Object.assign(marks, JSON.parse(localStorage.getItem(storageKey)));
 } catch {}
 
-const isDropped = (factor) => !factor.layer && marks.drop.includes(factor.number);
+const isDropped = (factor) => factor.layer === 0 && marks.drop.includes(factor.number);
 
-// The factors that will be one with it. The first keeps its number.
-const partners = (factor) =>
-  (!factor.layer && marks.merge.find((own) => own.includes(factor.number))?.map(topicOf)) || [factor];
+// A factor and those that will be merged with it. The first of them keeps its number.
+function mergeGroup(factor) {
+  if (factor.layer > 0) return [factor];
+  const merge = marks.merge.find((numbers) => numbers.includes(factor.number));
+  return merge ? merge.map(topicOf) : [factor];
+}
 
+// The name that a factor will have once the marks are applied, or null.
 function nameOf(factor) {
-  const group = partners(factor);
-  const marked = group.map((own) => marks.names[own.layer][own.number]).find((name) => name !== undefined);
-  return marked === undefined ? (group.find((own) => own.name !== null)?.name ?? null) : marked;
+  const group = mergeGroup(factor);
+  for (const member of group) {
+    const markedName = marks.names[member.layer][member.number];
+    if (markedName !== undefined) return markedName;
+  }
+  return group.find((member) => member.name !== null)?.name ?? null;
 }
 
+// The tag that says that a factor is to be dropped or merged, or null.
 function pendingMark(factor) {
-  const others = partners(factor).filter((own) => own !== factor);
-  return isDropped(factor) ? "to drop" : others.length > 0 && `to merge with ${others.map((own) => own.number).join(", ")}`;
+  if (isDropped(factor)) return "to drop";
+  const others = mergeGroup(factor).filter((member) => member !== factor);
+  if (others.length === 0) return null;
+  return `to merge with ${others.map((other) => other.number).join(", ")}`;
 }
 
+// Marks a new name for a factor and those that will be merged with it. A blank text removes it.
 function markName(factor, text) {
-  const [group, names] = [partners(factor), marks.names[factor.layer]];
-  for (const own of group) delete names[own.number];
-  if ((text.trim() || null) !== nameOf(factor)) names[group[0].number] = text.trim() || null;
+  const group = mergeGroup(factor);
+  const names = marks.names[factor.layer];
+  for (const member of group) delete names[member.number];
+  const name = text.trim() === "" ? null : text.trim();
+  if (name !== nameOf(factor)) names[group[0].number] = name;
 }
 
+// Marks topics to be merged, with any that they were to be merged with before. None stays dropped.
 function markMerge(topics) {
-  const numbers = [...new Set(topics.flatMap(partners))].map((own) => own.number);
-  marks.merge = [...marks.merge.filter((own) => !numbers.includes(own[0])), numbers];
-  marks.drop = marks.drop.filter((own) => !numbers.includes(own));
+  const members = new Set(topics.flatMap(mergeGroup));
+  const numbers = [...members].map((topic) => topic.number);
+  const otherMerges = marks.merge.filter((merge) => !numbers.includes(merge[0]));
+  marks.merge = [...otherMerges, numbers];
+  marks.drop = marks.drop.filter((number) => !numbers.includes(number));
 }
 
+// Marks a topic to be dropped, or takes that back. Either way it leaves any merge.
 function toggleDrop(topic) {
-  const without = (numbers) => numbers.filter((own) => own !== topic.number);
-  marks.drop = isDropped(topic) ? without(marks.drop) : [...marks.drop, topic.number];
-  marks.merge = marks.merge.map(without).filter((own) => own.length > 1);
+  const withoutTopic = (numbers) => numbers.filter((number) => number !== topic.number);
+  marks.drop = isDropped(topic) ? withoutTopic(marks.drop) : [...marks.drop, topic.number];
+  marks.merge = marks.merge.map(withoutTopic).filter((merge) => merge.length > 1);
 }
 
-const remaining = (layer) => model.layers[layer].filter((own) => !isDropped(own) && partners(own)[0] === own);
+// A layer's factors that will be neither dropped nor merged into another.
+function remainingFactors(layer) {
+  const remains = (factor) => !isDropped(factor) && mergeGroup(factor)[0] === factor;
+  return model.layers[layer].filter(remains);
+}
 
-// Lists of factors that would have one name.
-function clashes(layer) {
+// The lists of a layer's factors that would have one name.
+function nameClashes(layer) {
   const byName = new Map();
-  for (const own of remaining(layer)) byName.set(nameOf(own), [...(byName.get(nameOf(own)) ?? []), own]);
-  byName.delete(null);
-  return [...byName.values()].filter((own) => own.length > 1);
+  for (const factor of remainingFactors(layer)) {
+    const name = nameOf(factor);
+    if (name === null) continue;
+    if (!byName.has(name)) byName.set(name, []);
+    byName.get(name).push(factor);
+  }
+  return [...byName.values()].filter((factors) => factors.length > 1);
+}
+
+// The marked names of a layer, by the numbers that their factors will have after the merges.
+function namesToDownload(layer) {
+  const names = {};
+  for (const factor of remainingFactors(layer)) {
+    const isMarked = mergeGroup(factor).some((member) => member.number in marks.names[layer]);
+    if (isMarked) names[factor.number] = nameOf(factor);
+  }
+  return names;
 }
 
 function download() {
-  const isMarked = (factor) => partners(factor).some((own) => own.number in marks.names[own.layer]);
-  const names = model.layers.map((_, layer) =>
-    Object.fromEntries(remaining(layer).filter(isMarked).map((own) => [own.number, nameOf(own)])),
-  );
-  const text = JSON.stringify({ model: model.fingerprint, ...marks, names }, null, 1);
-  html("a", { href: `data:application/json,${encodeURIComponent(`${text}\n`)}`, download: "edits.json" }).click();
+  const names = model.layers.map((_, layer) => namesToDownload(layer));
+  const text = JSON.stringify({ model: model.fingerprint, ...marks, names }, null, 1) + "\n";
+  const href = `data:application/json,${encodeURIComponent(text)}`;
+  html("a", { href, download: "edits.json" }).click();
 }
 
+// Calls `change`, saves the marks, and redraws everything that shows them.
 function changeMarks(change) {
   change();
   try {
     localStorage.setItem(storageKey, JSON.stringify(marks));
   } catch {}
-  const inTray = tray.contains(document.activeElement);
+  const trayHadFocus = tray.contains(document.activeElement);
   drawTray();
   for (const node of view.querySelectorAll(".live")) node.redraw();
-  if (inTray) (tray.querySelector("summary") ?? view.querySelector("h2")).focus({ preventScroll: true });
+  if (trayHadFocus) {
+    const target = tray.querySelector("summary") ?? view.querySelector("h2");
+    target.focus({ preventScroll: true });
+  }
 }
 
-const action = (label, change, attributes = {}) =>
-  html("button", { type: "button", onclick: () => changeMarks(change), ...attributes }, label);
+// A button that makes a change to the marks.
+function markButton(label, change, attributes = {}) {
+  const onclick = () => changeMarks(change);
+  return html("button", { type: "button", onclick, ...attributes }, label);
+}
 
+// Links to factors, with "and" between them.
+function factorLinks(factors) {
+  const nodes = [];
+  for (const factor of factors) {
+    if (nodes.length > 0) nodes.push(" and ");
+    nodes.push(html("a", { href: address(factor) }, `${noun(factor.layer)} ${factor.number}`));
+  }
+  return nodes;
+}
+
+// An item of the tray's list for each pending mark, with a button that undoes it.
+function markItems() {
+  const items = [];
+  function addItem(text, undo) {
+    const description = html("span", {}, text);
+    const button = markButton("Undo", undo, { "aria-label": `Undo: ${description.textContent}` });
+    items.push(html("li", {}, button, description));
+  }
+  for (const [index, numbers] of marks.merge.entries()) {
+    addItem(["Merge ", factorLinks(numbers.map(topicOf))], () => marks.merge.splice(index, 1));
+  }
+  for (const [index, number] of marks.drop.entries()) {
+    addItem(["Drop ", factorLinks([topicOf(number)])], () => marks.drop.splice(index, 1));
+  }
+  for (const [layer, names] of marks.names.entries()) {
+    for (const [number, name] of Object.entries(names)) {
+      const link = factorLinks([byNumber[layer].get(Number(number))]);
+      const undo = () => delete names[number];
+      if (name === null) addItem(["Remove the name of ", link], undo);
+      else addItem(["Name ", link, " “", isolated(name), "”"], undo);
+    }
+  }
+  return items;
+}
+
+// A message for each reason why the marks could not be applied.
+function markProblems() {
+  const problems = [];
+  for (let layer = 0; layer < depth; layer++) {
+    for (const factors of nameClashes(layer)) {
+      const name = isolated(nameOf(factors[0]));
+      const text = ["One name, “", name, "”, is given to ", factorLinks(factors), ". "];
+      if (layer > 0) text.push("Rename one.");
+      else text.push("Rename one, or ", markButton("Merge them", () => markMerge(factors)));
+      problems.push(text);
+    }
+  }
+  if (remainingFactors(0).length === 0) {
+    problems.push("Every topic would be dropped. Keep at least one.");
+  }
+  return problems;
+}
+
+// Draws the tray that lists the pending marks. Without any, it is hidden.
 function drawTray() {
-  const links = (factors) =>
-    factors.map((own, at) => [at > 0 && " and ", html("a", { href: address(own) }, `${noun(own.layer)} ${own.number}`)]);
-  const line = (text, undo) => {
-    const said = html("span", {}, text);
-    return html("li", {}, action("Undo", undo, { "aria-label": `Undo: ${said.textContent}` }), said);
-  };
-  const lines = [
-    ...marks.merge.map((own, at) => line(["Merge ", links(own.map(topicOf))], () => marks.merge.splice(at, 1))),
-    ...marks.drop.map((own, at) => line(["Drop ", links([topicOf(own)])], () => marks.drop.splice(at, 1))),
-    ...marks.names.flatMap((names, layer) =>
-      Object.entries(names).map(([number, name]) => {
-        const link = links([byNumber[layer].get(Number(number))]);
-        const text = name === null ? ["Remove the name of ", link] : ["Name ", link, " “", html("bdi", {}, name), "”"];
-        return line(text, () => delete names[number]);
-      }),
-    ),
-  ];
-  const faults = model.layers.flatMap((_, layer) => clashes(layer)).map((own) => [
-    ["One name, “", html("bdi", {}, nameOf(own[0])), "”, is given to ", links(own), ". "],
-    own[0].layer ? "Rename one." : ["Rename one, or ", action("Merge them", () => markMerge(own))],
-  ]);
-  if (!remaining(0).length) faults.push("Every topic would be dropped. Keep at least one.");
-  const open = tray.querySelector("details")?.open ? "" : null;
-  tray.hidden = !lines.length;
+  const items = markItems();
+  const wasOpen = tray.querySelector("details")?.open;
+  tray.hidden = items.length === 0;
   tray.replaceChildren();
   if (tray.hidden) return;
+
+  const problems = markProblems();
+  const disabled = problems.length > 0 ? "" : null;
   filled(tray, {}, [
-    faults.map((text) => html("p", { class: "warning", role: "alert" }, text)),
-    html("details", { open }, html("summary", {}, counted(lines.length, "pending mark")), html("ul", {}, lines)),
+    problems.map((text) => html("p", { class: "warning", role: "alert" }, text)),
+    html(
+      "details",
+      { open: wasOpen ? "" : null },
+      html("summary", {}, counted(items.length, "pending mark")),
+      html("ul", {}, items),
+    ),
     html(
       "div",
       { class: "controls" },
-      html("button", { type: "button", onclick: download, disabled: faults.length ? "" : null }, "Download the marks"),
+      html("button", { type: "button", onclick: download, disabled }, "Download the marks"),
       quiet("Then run ", html("code", {}, "dpfm edit MODEL edits.json")),
     ),
   ]);
 }
 
-// Its controls stay in place as the marks change, so that they keep the focus.
+// A list from which to choose one of the other topics, and a button that merges this one with it.
+function mergeControls(topic) {
+  const others = model.layers[0].filter((other) => other !== topic);
+  others.sort((left, right) => left.number - right.number);
+  const options = others.map((other) => {
+    const label = nameOf(other) ?? leadingFeatures(other, 4).join(", ");
+    return html("option", { value: other.number }, `${other.number}: ${label}`);
+  });
+  const prompt = html("option", { value: "" }, "Choose a topic");
+  const choice = html("select", { required: "" }, prompt, options);
+  function merge() {
+    if (choice.reportValidity()) markMerge([topic, topicOf(Number(choice.value))]);
+  }
+  return [html("label", {}, "Merge with", choice), markButton("Merge", merge)];
+}
+
+// The controls of a factor's page. They stay in place as the marks change, so they keep the focus.
 function markControls(factor) {
-  const name = html("input", { dir: "auto", oninput: () => changeMarks(() => markName(factor, name.value)) });
-  const others = model.layers[0].filter((own) => own !== factor).sort((left, right) => left.number - right.number);
-  const option = (own) =>
-    html("option", { value: own.number }, `${own.number}: ${nameOf(own) ?? leadingFeatures(own, 4).join(", ")}`);
-  const choice = html("select", { required: "" }, html("option", { value: "" }, "Choose a topic"), others.map(option));
-  const merge = action("Merge", () => choice.reportValidity() && markMerge([factor, topicOf(Number(choice.value))]));
-  const drop = action("Drop", () => toggleDrop(factor));
-  const node = html(
-    "div",
-    { class: "controls marking live" },
-    html("label", {}, "Name", name),
-    !factor.layer && others.length > 0 && [html("label", {}, "Merge with", choice), merge, drop],
-  );
+  const rename = () => markName(factor, nameInput.value);
+  const nameInput = html("input", { dir: "auto", oninput: () => changeMarks(rename) });
+  const dropButton = markButton("Drop", () => toggleDrop(factor));
+  const nameLabel = html("label", {}, "Name", nameInput);
+  const node = html("div", { class: "controls marking live" }, nameLabel);
+  if (factor.layer === 0 && model.layers[0].length > 1) {
+    node.append(...mergeControls(factor), dropButton);
+  }
   node.redraw = () => {
-    if (document.activeElement !== name) name.value = nameOf(factor) ?? "";
-    drop.setAttribute("aria-pressed", isDropped(factor));
+    if (document.activeElement !== nameInput) nameInput.value = nameOf(factor) ?? "";
+    dropButton.setAttribute("aria-pressed", isDropped(factor));
   };
   node.redraw();
   return node;

@@ -1,20 +1,28 @@
 // The overview of one layer with what is below it, and the results of a search.
 
-const NO_STRUCTURE = "Columns occur together no more than if they were dealt at random: the fit found no structure beyond chance.";
+const NO_STRUCTURE =
+  "Columns occur together no more than if they were dealt at random: " +
+  "the fit found no structure beyond chance.";
 
+// A circle with a factor's number, which is larger the more prevalent the factor is.
 function disc(factor, isLink) {
-  const label = `${kind(factor.layer)} ${factor.number}`;
-  const description = `${label}: ${leadingFeatures(factor, 5).join(", ")}`;
-  const link = isLink ? { href: address(factor), title: description, "aria-label": description } : {};
-  const attributes = { class: "disc", "--size": Math.sqrt(relativeSize(factor)), ...link };
+  const attributes = { class: "disc", "--size": Math.sqrt(relativeSize(factor)) };
+  if (isLink) {
+    const features = leadingFeatures(factor, 5).join(", ");
+    const description = `${capitalNoun(factor.layer)} ${factor.number}: ${features}`;
+    attributes.href = address(factor);
+    attributes.title = description;
+    attributes["aria-label"] = description;
+  }
   return html("div", { class: "hub" }, html(isLink ? "a" : "span", attributes, `${factor.number}`));
 }
 
+// A leaf of a tree: the child of a link, with its weight and its leading features.
 function box({ child, weight }) {
   return html(
     "a",
     {
-      class: child.layer ? "box meta" : "box",
+      class: child.layer > 0 ? "box meta" : "box",
       href: address(child),
       title: leadingFeatures(child, 10).join(", "),
       "--fill": `${100 * relativeSize(child)}%`,
@@ -24,32 +32,43 @@ function box({ child, weight }) {
   );
 }
 
-// A circle joined to its strongest children, `levels` layers down. Returns it and its height in rows.
-function branch(factor, levels, most) {
-  const strongest = factor.children.slice(0, most).filter((link) => link.weight >= factor.children[0].weight / 20);
-  const links = strongest.toSorted((left, right) => left.child.doubtful - right.child.doubtful);
-  const twigs = links.map((link) => (levels > 1 ? branch(link.child, levels - 1, 2) : [box(link), 1]));
-  const leaves = twigs.reduce((total, [, height]) => total + height, 0);
-  let above = 0;
-  const curves = links.map((link, at) => {
-    const end = above + twigs[at][1] / 2;
-    above += twigs[at][1];
-    const d = `M0 ${leaves / 2} C0.6 ${leaves / 2} 0.4 ${end} 1 ${end}`;
-    return svg("path", { d, "stroke-width": 1 + 9 * link.weight });
+// A circle joined to at most `most` of its strongest children, and so on for `nLayers` layers down.
+// Returns its node, and its height in leaves.
+function branch(factor, nLayers, most) {
+  const links = factor.children
+    .slice(0, most)
+    .filter((link) => link.weight >= factor.children[0].weight / 20)
+    .toSorted((left, right) => left.child.doubtful - right.child.doubtful);
+  const twigs = links.map((link) => {
+    if (nLayers > 1) return branch(link.child, nLayers - 1, 2);
+    return { node: box(link), height: 1 };
   });
-  const frame = { viewBox: `0 0 1 ${leaves}`, preserveAspectRatio: "none", "aria-hidden": true };
+  const height = twigs.reduce((total, twig) => total + twig.height, 0);
+
+  const middle = height / 2;
+  const curves = [];
+  let heightAbove = 0;
+  for (const [index, twig] of twigs.entries()) {
+    const end = heightAbove + twig.height / 2;
+    const path = `M0 ${middle} C0.6 ${middle} 0.4 ${end} 1 ${end}`;
+    curves.push(svg("path", { d: path, "stroke-width": 1 + 9 * links[index].weight }));
+    heightAbove += twig.height;
+  }
+
+  const frame = { viewBox: `0 0 1 ${height}`, preserveAspectRatio: "none", "aria-hidden": true };
   const node = html(
     "div",
     { class: "branch" },
     disc(factor, true),
-    svg("svg", { class: "fan", "--leaves": leaves, ...frame }, curves),
-    html("div", { class: "twigs" }, twigs.map(([twig]) => twig)),
+    svg("svg", { class: "fan", "--leaves": height, ...frame }, curves),
+    html("div", { class: "twigs" }, twigs.map((twig) => twig.node)),
   );
-  return [node, leaves];
+  return { node, height };
 }
 
+// A card with a meta-topic's title and the tree below it.
 function metaTopicCard(factor) {
-  const tree = branch(factor, Math.min(factor.layer, 2), factor.layer > 1 ? 3 : 4)[0];
+  const tree = branch(factor, Math.min(factor.layer, 2), factor.layer > 1 ? 3 : 4).node;
   tree.querySelector(".disc").tabIndex = -1; // the card's heading leads to the same place
   return panel(
     html(
@@ -63,7 +82,8 @@ function metaTopicCard(factor) {
   );
 }
 
-function entryCard(factor, names = leadingFeatures(factor, 8), isMarked = undefined) {
+// A card with a factor's title and the names of some of its features.
+function entryCard(factor, names = leadingFeatures(factor, 8), isHighlighted = undefined) {
   return html(
     "a",
     { class: "panel entry", href: address(factor) },
@@ -73,60 +93,114 @@ function entryCard(factor, names = leadingFeatures(factor, 8), isMarked = undefi
       {},
       html("strong", { class: "words" }, title(factor)),
       html("span", { class: "quiet" }, ` · ${percent(factor.prevalence)}`),
-      html("div", { class: "words" }, listed(names, isMarked)),
+      html("div", { class: "words" }, listed(names, isHighlighted)),
     ),
   );
 }
 
-function droppedNote() {
-  const [number, share] = model.dropped;
-  return number > 0 && ` Dropped ${counted(number, "topic")}, which held ${percent(share)} of the tokens.`;
+// How to read a layer's overview.
+function overviewGuide(layer) {
+  if (layer === 0) {
+    return "Each topic is a group of features that occur together. Larger circles are more prevalent.";
+  }
+  return (
+    `A circle is a group of ${noun(layer - 1)}s that occur together; a box shows a topic's ` +
+    "weight in it. The most distinctive come first. Larger circles and longer underlines are " +
+    "more prevalent. Open any for more."
+  );
+}
+
+// What the overview says of the factors' stability, or null if it has nothing to say.
+function stabilityNote(layer) {
+  if (model.fit.whyStabilityIsUnknown !== null) return model.fit.whyStabilityIsUnknown;
+  const shown = [...model.layers[layer], ...model.layers[0]];
+  if (!shown.some((factor) => factor.doubtful && "stability" in factor)) return null;
+  return "The stable ones lead; those marked doubtful seldom come back from other rows.";
+}
+
+function overviewHeader(layer) {
+  let guide = overviewGuide(layer);
+  const note = stabilityNote(layer);
+  if (note !== null) guide += ` ${note}`;
+
+  const sizes = [model.fit.size];
+  const [nDropped, share] = model.dropped;
+  if (nDropped > 0) {
+    sizes.push(` Dropped ${counted(nDropped, "topic")}, which held ${percent(share)} of the tokens.`);
+  }
+  const count = counted(model.layers[layer].length, noun(layer));
+  return html("div", {}, heading(count), quiet(guide), quiet(sizes));
+}
+
+// Orders meta-topics with the stable ones first, and then the most distinctive.
+function byDistinctiveness(left, right) {
+  if (left.doubtful !== right.doubtful) return left.doubtful - right.doubtful;
+  return right.divergence - left.divergence;
 }
 
 function overview(layer) {
-  const themesFirst = (left, right) => left.doubtful - right.doubtful || right.divergence - left.divergence;
-  const factors = layer ? model.layers[layer].toSorted(themesFirst) : model.layers[layer];
-  const guide = layer
-    ? `A circle is a group of ${noun(layer - 1)}s that occur together; a box shows a topic's weight ` +
-      "in it. The most distinctive come first. Larger circles and longer underlines are more prevalent. Open any for more."
-    : "Each topic is a group of features that occur together. Larger circles are more prevalent.";
-  const draw = layer ? metaTopicCard : (factor) => entryCard(factor);
-  const alone = layer ? model.layers[layer - 1].filter((factor) => !factor.parents.length) : [];
-  const hasDoubts = factors.concat(model.layers[0]).some((factor) => factor.doubtful && "stability" in factor);
-  const marks = hasDoubts ? "The stable ones lead; those marked doubtful seldom come back from other rows." : "";
-  const doubts = ` ${model.fit.whyStabilityIsUnknown ?? marks}`.trimEnd();
-  return [
-    html("div", {}, heading(counted(factors.length, noun(layer))), quiet(guide + doubts), quiet(model.fit.size, droppedNote())),
-    model.fit.hasStructure === false && html("p", { class: "warning" }, NO_STRUCTURE),
-    paged(factors, draw, { class: layer > 1 ? "cards deep" : "cards" }),
-    alone.length > 0 && html("h3", {}, "On their own"),
-    alone.length > 0 && paged(alone, (factor) => entryCard(factor), { class: "cards" }),
-  ];
+  const page = [overviewHeader(layer)];
+  if (model.fit.hasStructure === false) page.push(warning(NO_STRUCTURE));
+  if (layer === 0) {
+    page.push(paged(model.layers[0], entryCard, { class: "cards" }));
+    return page;
+  }
+  const metaTopics = model.layers[layer].toSorted(byDistinctiveness);
+  page.push(paged(metaTopics, metaTopicCard, { class: layer > 1 ? "cards deep" : "cards" }));
+  const orphans = model.layers[layer - 1].filter((factor) => factor.parents.length === 0);
+  if (orphans.length > 0) {
+    page.push(html("h3", {}, "On their own"), paged(orphans, entryCard, { class: "cards" }));
+  }
+  return page;
 }
 
+// A text without accents or capitals, as the search compares it.
 const fold = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 const foldedFeatures = model.features.map(fold);
 
-// Factors that have every word of the query, heaviest first. An exact match counts for more.
+const searchedFeatures = (factor) => [...factor.heaviest, ...factor.relevant];
+
+// How well a factor matches one word of a query: 0 if not at all, and most if its name has the word.
+// Otherwise it is the weight of the heaviest feature that has it. An exact match counts for more.
+function termScore(factor, term) {
+  if (fold(nameOf(factor) ?? "").includes(term)) return 100;
+  let best = 0;
+  for (const [index, weight] of searchedFeatures(factor)) {
+    if (foldedFeatures[index] === term) best = Math.max(best, 10 * weight);
+    else if (foldedFeatures[index].includes(term)) best = Math.max(best, weight);
+  }
+  return best;
+}
+
+// Orders the matches of a search by layer, and then with the best first.
+function byLayerAndScore(left, right) {
+  if (left.factor.layer !== right.factor.layer) return left.factor.layer - right.factor.layer;
+  return right.score - left.score;
+}
+
+// The page of the factors that have every word of the query.
 function searchResults(query) {
-  const terms = fold(query).split(/\s+/).filter((term) => term);
-  const isMarked = (name) => terms.some((term) => fold(name).includes(term));
-  const found = model.layers.flat().flatMap((factor) => {
-    const features = [...factor.heaviest, ...factor.relevant];
-    const scores = terms.map((term) => {
-      if (fold(nameOf(factor) ?? "").includes(term)) return 100;
-      const holding = features.filter(([at]) => foldedFeatures[at].includes(term));
-      return Math.max(0, ...holding.map(([at, weight]) => weight * (foldedFeatures[at] === term ? 10 : 1)));
-    });
-    if (scores.includes(0)) return [];
-    const marked = features.map(([at]) => model.features[at]).filter(isMarked).slice(0, 3);
-    const names = [...new Set([...leadingFeatures(factor, 7), ...marked])];
-    return [{ factor, names, score: scores.reduce((total, score) => total + score) }];
-  });
-  found.sort((left, right) => left.factor.layer - right.factor.layer || right.score - left.score);
-  const scope = `The search covers each factor's name and its ${model.layers[0][0].heaviest.length} heaviest features.`;
+  const terms = fold(query).split(/\s+/).filter((term) => term !== "");
+  const hasTerm = (name) => terms.some((term) => fold(name).includes(term));
+  const matches = [];
+  for (const factor of model.layers.flat()) {
+    const scores = terms.map((term) => termScore(factor, term));
+    if (scores.includes(0)) continue;
+    const searchedNames = searchedFeatures(factor).map(([index]) => model.features[index]);
+    const matchingNames = searchedNames.filter(hasTerm).slice(0, 3);
+    const names = [...new Set([...leadingFeatures(factor, 7), ...matchingNames])];
+    matches.push({ factor, names, score: scores.reduce((total, score) => total + score) });
+  }
+  matches.sort(byLayerAndScore);
+
+  const nSearched = model.layers[0][0].heaviest.length;
   return [
-    html("div", { role: "status" }, heading(`${counted(found.length, "result")} for `, html("bdi", {}, query)), quiet(scope)),
-    paged(found, ({ factor, names }) => entryCard(factor, names, isMarked), { class: "cards" }),
+    html(
+      "div",
+      { role: "status" },
+      heading(`${counted(matches.length, "result")} for `, isolated(query)),
+      quiet(`The search covers each factor's name and its ${nSearched} heaviest features.`),
+    ),
+    paged(matches, ({ factor, names }) => entryCard(factor, names, hasTerm), { class: "cards" }),
   ];
 }
