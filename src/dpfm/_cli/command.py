@@ -20,14 +20,16 @@ def command(*declarations: Declaration) -> Callable[[Run], Run]:
     return register
 
 
-def argument(names: str, text: str | None, metavar: str | None = None, **more: Any) -> Declaration:
+def argument(
+    names: str, text: str | None, metavar: str | None = None, **options: Any
+) -> Declaration:
     """Declare an argument. One with a default has that default's type, and its help gives it."""
-    if "default" in more:
+    if "default" in options:
         text = f"{text} (default: %(default)s)"
-        more["type"] = type(more["default"])
+        options["type"] = type(options["default"])
     if metavar:  # some actions refuse even None
-        more["metavar"] = metavar
-    return lambda parser: parser.add_argument(*names.split(), help=text, **more)
+        options["metavar"] = metavar
+    return lambda parser: parser.add_argument(*names.split(), help=text, **options)
 
 
 def switch(name: str, text: str) -> Declaration:
@@ -35,9 +37,9 @@ def switch(name: str, text: str) -> Declaration:
     return lambda parser: parser.add_argument(name, action="store_true", help=text)
 
 
-def output(text: str, metavar: str = "FILE", **more: Any) -> Declaration:
+def output(text: str, metavar: str = "FILE", **options: Any) -> Declaration:
     """Declare -o and --output."""
-    return argument("-o --output", text, metavar, **more)
+    return argument("-o --output", text, metavar, **options)
 
 
 def _number_or_name(text: str) -> int | str:

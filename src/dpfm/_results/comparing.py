@@ -51,42 +51,42 @@ def _directions(posterior: Posterior, layer: int, positions: Array, n_columns: i
     return csr_array(shared / lengths.clip(usual_length)[:, None])
 
 
-def match(own: Posterior, other: Posterior, layer: int) -> pd.DataFrame:
+def match(posterior: Posterior, other: Posterior, layer: int) -> pd.DataFrame:
     """A line for each active factor of a layer, with its partner in the other model, if any."""
-    layer = other.layer_number(own.layer_number(layer))  # both models must have the layer
-    n_columns = own.columns.size
-    other_positions = _column_positions(own.columns, other.columns)
+    layer = other.layer_number(posterior.layer_number(layer))  # both models must have the layer
+    n_columns = posterior.columns.size
+    other_positions = _column_positions(posterior.columns, other.columns)
     is_shared = np.isin(np.arange(n_columns), other_positions)
     positions = np.where(is_shared, np.arange(n_columns), -1)
-    directions = _directions(own, layer, positions, n_columns)
+    directions = _directions(posterior, layer, positions, n_columns)
     other_directions = _directions(other, layer, other_positions, n_columns)
     cosines = (directions @ other_directions.T).toarray().clip(0, 1)
 
     # The cosines are squared, so that one true pair is not given up for two poor ones.
     lines, partners = linear_sum_assignment(cosines**2, maximize=True)
-    factors = np.flatnonzero(own.layers[layer].active)
+    factors = np.flatnonzero(posterior.layers[layer].active)
     other_factors = np.flatnonzero(other.layers[layer].active)[partners]
     pairs = {
         "other_factor": pd.array(other_factors, "Int64"),
         "other_name": other.factor_names(layer)[other_factors],
         "similarity": cosines[lines, partners],
     }
-    table = pd.DataFrame({"factor": factors, "name": own.factor_names(layer)[factors]})
+    table = pd.DataFrame({"factor": factors, "name": posterior.factor_names(layer)[factors]})
     return table.join(pd.DataFrame(pairs, lines))
 
 
 def with_names(
-    own: Posterior, other: Posterior, layer: int, pairs: pd.DataFrame, least: float
+    posterior: Posterior, other: Posterior, layer: int, pairs: pd.DataFrame, min_similarity: float
 ) -> Posterior:
     """The model, with its factors named after their partners in the other, where they are alike.
 
     A factor keeps a name that it has, and no name is given twice.
     """
-    alike = pairs[pairs.similarity >= real_number("min_similarity", least, 0, 1)]
-    taken = set(own.factor_names(layer))
+    alike = pairs[pairs.similarity >= real_number("min_similarity", min_similarity, 0, 1)]
+    taken = set(posterior.factor_names(layer))
     names: dict[int, str | None] = {}
     for number, partner in zip(alike.factor, alike.other_factor, strict=True):
         name = other.given_name(layer, partner)
-        if name and name not in taken and not own.given_name(layer, number):
+        if name and name not in taken and not posterior.given_name(layer, number):
             names[number] = name
-    return renamed(own, names, layer)
+    return renamed(posterior, names, layer)

@@ -11,18 +11,18 @@ from dpfm._data.matching import as_text, folded
 from dpfm._utils.notes import listed, quoted
 
 
-def covariate_names(X: Any, given: Any) -> list[str]:
-    """The names in the ``given`` table, or without one, of those that ``X`` carries."""
-    frame = next(row_details(X)) if given is None else _as_frame(given)
+def covariate_names(X: Any, covariates: Any) -> list[str]:
+    """The names in the table of ``covariates``, or without one, of those that ``X`` carries."""
+    frame = next(row_details(X)) if covariates is None else _as_frame(covariates)
     return [str(name) for name in frame.columns]
 
 
-def gather(X: Any, given: Any, wanted: Collection[str] = ()) -> pd.DataFrame:
+def gather(X: Any, covariates: Any, wanted: Collection[str] = ()) -> pd.DataFrame:
     """The wanted covariates, or else all, with a line for each row of ``X`` in its order."""
-    if given is None:
+    if covariates is None:
         frames = [_select(details, wanted) for details in row_details(X)]
         return pd.concat(frames, ignore_index=True)
-    frame = _as_frame(given)
+    frame = _as_frame(covariates)
     lines = line_up(pd.concat(row_details(X)), frame, "covariates", wanted)
     return _select(frame.iloc[lines], wanted)
 

@@ -44,10 +44,10 @@ def plain() -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
-def axes(given: Any, width: float, height: float) -> Any:
+def axes(ax: Any, width: float, height: float) -> Any:
     """The axes that the user gave, or else those of a new figure of this size in inches."""
-    if given is not None:
-        return given
+    if ax is not None:
+        return ax
     _, ax = matplotlib(".pyplot").subplots(figsize=(width, height), layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -98,12 +98,12 @@ def set_title(ax: Any, text: str) -> None:
     ax.set_title(cut(text[:1].upper() + text[1:], 50), fontsize=11, loc="left", **plain())
 
 
-def set_ticks(axis: Any, labels: Iterable[object], length: int, at: Any = None) -> None:
-    """Put the labels, cut to ``length``, ``at`` these positions, or else at 0, 1 and so on."""
+def set_ticks(axis: Any, labels: Iterable[object], length: int, positions: Any = None) -> None:
+    """Put the labels, cut to ``length``, at ``positions``, or else at 0, 1 and so on."""
     texts = [cut(label, length) for label in labels]
-    if at is None:
-        at = range(len(texts))
-    axis.set_ticks(at, texts, fontsize=9, **plain())
+    if positions is None:
+        positions = range(len(texts))
+    axis.set_ticks(positions, texts, fontsize=9, **plain())
 
 
 def set_legend(ax: Any, handles: Sequence[Any], labels: Iterable[str], **style: Any) -> None:

@@ -89,17 +89,17 @@ def _dot_edge(link: Link) -> str:
     return f"  {_dot_id(link.parent)} -> {_dot_id(link.child)} [{attributes}];"
 
 
-def as_dot(levels: list[list[Factor]]) -> str:
+def as_dot(hierarchy: list[list[Factor]]) -> str:
     """The hierarchy as a graph in Graphviz's language, with the top layer on the left."""
     lines = ["digraph dpfm {", "  rankdir=LR;", '  node [fontname="sans-serif", fontsize=10];']
-    for factors in reversed(levels):
+    for factors in reversed(hierarchy):
         for factor in factors:
             lines.append(_dot_node(factor))
             lines += [_dot_edge(link) for link in factor.children]
     return "\n".join([*lines, "}", ""])
 
 
-def as_json(levels: list[list[Factor]], names: Array) -> str:
+def as_json(hierarchy: list[list[Factor]], names: Array) -> str:
     """The hierarchy as a JSON document. ``names`` are those of the model's columns."""
 
     def features(factor: Factor) -> list[dict[str, Any]]:
@@ -125,12 +125,12 @@ def as_json(levels: list[list[Factor]], names: Array) -> str:
         }
 
     layers = []
-    for layer, factors in enumerate(levels):
+    for layer, factors in enumerate(hierarchy):
         layers.append({"layer": layer, "factors": [describe(factor) for factor in factors]})
     return json.dumps({"layers": layers}, indent=1)
 
 
-def as_notebook_html(levels: list[list[Factor]], heading: str) -> str:
+def as_notebook_html(hierarchy: list[list[Factor]], heading: str) -> str:
     """A short table of the leading meta-topics, or of the topics if there is only one layer."""
 
     def escaped(text: str) -> str:
@@ -149,9 +149,9 @@ def as_notebook_html(levels: list[list[Factor]], heading: str) -> str:
             contents="<br>".join(map(escaped, lines)),
         )
 
-    sizes = [f"{len(factors)} active {kind(layer)}s" for layer, factors in enumerate(levels)]
-    shown_layer = min(1, len(levels) - 1)
-    rows = [row(factor) for factor in levels[shown_layer][:_NOTEBOOK_ROWS]]
+    sizes = [f"{len(factors)} active {kind(layer)}s" for layer, factors in enumerate(hierarchy)]
+    shown_layer = min(1, len(hierarchy) - 1)
+    rows = [row(factor) for factor in hierarchy[shown_layer][:_NOTEBOOK_ROWS]]
     return Template(asset("notebook.html")).substitute(
         heading=escaped(heading), sizes=", ".join(sizes), rows="".join(rows)
     )

@@ -210,18 +210,18 @@ def _link(
         child.parents.sort(key=lambda link: -link.share)
 
 
-def roots(levels: list[list[Factor]]) -> list[Factor]:
+def roots(hierarchy: list[list[Factor]]) -> list[Factor]:
     """The top layer's factors, and then those below that stand on their own."""
     orphans = []
-    for factors in reversed(levels[:-1]):
+    for factors in reversed(hierarchy[:-1]):
         orphans += [factor for factor in factors if not factor.parents]
-    return [*levels[-1], *orphans]
+    return [*hierarchy[-1], *orphans]
 
 
-def as_frame(levels: list[list[Factor]]) -> pd.DataFrame:
+def as_frame(hierarchy: list[list[Factor]]) -> pd.DataFrame:
     """A table with a line for each factor and parent; a factor without a parent has one line."""
     lines: list[tuple[Any, ...]] = []
-    for factor in chain.from_iterable(levels):
+    for factor in chain.from_iterable(hierarchy):
         details = (factor.layer, factor.number, factor.name, factor.prevalence, factor.listing())
         for link in factor.parents:
             lines.append((*details, link.parent.number, link.weight, link.share, factor.stability))

@@ -78,24 +78,26 @@ def in_order(shares: Array) -> Array:
     return shares[np.lexsort((-shares.max(axis=1), topic_ranks[largest]))]
 
 
-def leading(parts: Sequence[Array], active: Array, n_topics: int) -> Array:
+def leading(group_shares: Sequence[Array], active: Array, n_topics: int) -> Array:
     """The active topics that are largest in any group, in order of number."""
-    peaks = np.max([shares.mean(axis=0) for shares in parts], axis=0)
+    peaks = np.max([shares.mean(axis=0) for shares in group_shares], axis=0)
     order = np.argsort(-peaks, kind="stable")
     return np.sort(order[active[order]][:n_topics])
 
 
-def draw(parts: Sequence[Array], groups: pd.Categorical, captions: dict[int, str], ax: Any) -> Any:
+def draw(
+    group_shares: Sequence[Array], groups: pd.Categorical, captions: dict[int, str], ax: Any
+) -> Any:
     """Draw the plot from each group's rows' shares. Topics without a caption are drawn as one."""
     spans = widths(groups)
     starts = np.cumsum(spans + _GAP) - spans - _GAP
-    edges, tops, is_row = _stacked_bars(parts, list(captions), starts, spans)
+    edges, tops, is_row = _stacked_bars(group_shares, list(captions), starts, spans)
     bands = list(zip(tops, COLOURS, captions.values(), strict=False))
     if tops[-1][is_row].min() < 0.99:
         bands.append((is_row, _OTHERS, "others"))
 
     is_new_figure = ax is None
-    ax = canvas.axes(ax, max(10, 3 + 0.22 * len(parts)), 3.6)
+    ax = canvas.axes(ax, max(10, 3 + 0.22 * len(group_shares)), 3.6)
     handles = []
     labels = []
     for index, (heights, colour, caption) in enumerate(bands):

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-def stream_key(*parts: int | str) -> int:
-    """The key of the random stream that these parts name, such as (seed, "rows", sweep)."""
-    name = "/".join(map(str, parts)).encode()
+def stream_key(*labels: int | str) -> int:
+    """The key of the random stream that these labels name, such as (seed, "rows", sweep)."""
+    name = "/".join(map(str, labels)).encode()
     return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "little")
 
 

@@ -44,10 +44,10 @@ def only(pieces: Pieces, indices: set[int]) -> Pieces:
     return {partition: pieces[partition] for partition in indices}
 
 
-def join(given: Iterable[Pieces], chain: int) -> RowState:
+def join(piece_sets: Iterable[Pieces], chain: int) -> RowState:
     """One chain's state of all these partitions, in their order."""
     by_partition = {}
-    for pieces in given:
+    for pieces in piece_sets:
         for partition, by_chain in pieces.items():
             by_partition[partition] = by_chain[chain]
     states = [by_partition[partition] for partition in sorted(by_partition)]

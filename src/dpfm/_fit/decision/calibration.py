@@ -33,9 +33,9 @@ class Scores(NamedTuple):
         return cls(weights.logits(rows) - base, intercepts, lengths, rows.codes, rows.worth)
 
     @classmethod
-    def joined(cls, parts: Iterable[Self]) -> Self:
+    def joined(cls, score_sets: Iterable[Self]) -> Self:
         """The rows of all the sets, one set after another."""
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return cls(*map(np.concatenate, zip(*score_sets, strict=True)))
 
 
 class Calibration(NamedTuple):
@@ -79,13 +79,13 @@ def shortened(matrix: csr_array, rng: np.random.Generator) -> csr_array:
     return csr_array((kept, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def calibrate(parts: list[Scores], base: Array, prior: Calibration) -> Calibration:
+def calibrate(score_sets: list[Scores], base: Array, prior: Calibration) -> Calibration:
     """The calibration at the posterior's mode, found by Fisher scoring.
 
     The first set of scores is that of the whole rows. Any others are of shortened rows.
     """
-    rows = Scores.joined(parts)
-    whole_rows = parts[0]
+    rows = Scores.joined(score_sets)
+    whole_rows = score_sets[0]
     n_whole = len(whole_rows.codes)
     knots = knot_weights(rows.lengths)
     precision = _prior_precision(prior, usual_knots=knots[:n_whole].mean(axis=0))
