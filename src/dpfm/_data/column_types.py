@@ -25,7 +25,8 @@ _MISSING = re.compile(  # with a spreadsheet's errors in the commonest languages
     r"|N/A|n/a|NaN|nan|NaT|NULL|<NA>|\\N|#N/[ABD]|#NV|#[¡¿]?(?:DIV/0|NAME|NULL|NUM|REF|VALUE|SPILL"
     r"|CALC|WERT|BEZUG|ZAHL|VALEUR|NOM|NOMBRE|VALOR|VALORE|NOME|RIF|WAARDE)[!?]"
 )
-_NO_AMOUNT = {"na", "n/a", "nan", "null", "none", ".", "inf", "-inf"}  # unless among groups
+# These are missing values among amounts, but names among groups.
+_NO_AMOUNT = {"na", "n/a", "nan", "null", "none", ".", "inf", "-inf"}
 
 _NUMBER = r"[-+\u2212]?[$€£¥]? ?[-\u2212]?[.,]?\d([\d.,'\u2019\s]*\d)?\.?(e[-+]?\d+)? ?[%$€£¥]?"
 _MONTH = (
@@ -44,25 +45,29 @@ _DURATION = (
 
 
 def is_missing(cell: Any) -> bool:
+    """Whether a cell is empty, or is a missing value as some program writes it."""
     if isinstance(cell, str):
         return cell is BARE_NA or bool(_MISSING.fullmatch(cell.strip()))
     return cell is np.ma.masked or pd.isna(cell) is True
 
 
+def _numbers_with_marks(texts: pd.Series, thousands: str, point: str) -> pd.Series:
+    """The numbers in texts that use these two marks. A text that does not fit them gives NaN."""
+    separator = rf"[{thousands}'\u2019\s]"
+    is_grouped = texts.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({separator}\d{{3}})+([{point}]\d*)?")
+    plain = texts.mask(is_grouped, texts.str.replace(separator, "", regex=True))
+    plain = plain.str.replace(thousands, "?")  # a mark that is left is misplaced
+    plain = plain.str.replace(point, ".")
+    return pd.to_numeric(plain, errors="coerce").astype(float)
+
+
 def _numbers(texts: pd.Series, thousands: str | None) -> pd.Series:
-    """With a decimal point or a decimal comma, whichever fits more cells."""
+    """The numbers in texts, read with a decimal point or a decimal comma, whichever fits more."""
     bare = texts.str.replace(r"[%$€£¥]", "", regex=True).str.replace("\u2212", "-").str.strip()
-    readings = []
-    for mark, point in (",.", ".,"):
-        is_grouped = bare.str.fullmatch(
-            rf"[-+]?[1-9]\d{{0,2}}([{mark}'\u2019\s]\d{{3}})+([{point}]\d*)?"
-        )
-        plain = bare.mask(is_grouped, bare.str.replace(rf"[{mark}'\u2019\s]", "", regex=True))
-        plain = plain.str.replace(mark, "?").str.replace(point, ".")
-        readings.append(pd.to_numeric(plain, errors="coerce").astype(float))
-    with_point, with_comma = readings
+    with_point = _numbers_with_marks(bare, thousands=",", point=".")
+    with_comma = _numbers_with_marks(bare, thousands=".", point=",")
     if with_point.count() != with_comma.count():
-        return max(readings, key=pd.Series.count)
+        return max(with_point, with_comma, key=pd.Series.count)
     doubtful = texts[with_point.notna() & with_comma.notna() & (with_point != with_comma)]
     if len(doubtful) and (thousands == "either" or (not thousands and "," in doubtful.iloc[0])):
         cure = 'Set thousands="," or thousands="." for the mark between thousands'
@@ -71,41 +76,57 @@ def _numbers(texts: pd.Series, thousands: str | None) -> pd.Series:
 
 
 def _month_first(texts: pd.Series) -> pd.Series:
-    """A day past 12 shows which part is the day. Between points, it is always the first."""
-    parts = texts.str.extract(f"^{_YEAR_LAST}$").dropna(subset=0)
-    first, second = parts[0].astype(int), parts[2].astype(int)
-    is_day_first = (first > 12).any() or (parts[1] == ".").any()
-    is_doubtful = (first != second) & (not is_day_first and (second <= 12).all())
-    is_doubtful |= (is_day_first & (second > 12)) | ((parts[1] == "-") & (parts[3].str.len() == 2))
-    for cell in texts[parts.index[is_doubtful]][:1]:
-        raise ValueError(f"{quoted(cell)}, in which the day is unclear. Write dates as YYYY-MM-DD")
+    """The texts, with every date that ends in its year rewritten as month/day/year.
+
+    A number past 12 shows which field is the day. Between points, the day is always first.
+    """
+    fields = texts.str.extract(f"^{_YEAR_LAST}$").dropna(subset=0)
+    first = fields[0].astype(int)
+    separator = fields[1]
+    second = fields[2].astype(int)
+    year = fields[3]
+    is_day_first = (first > 12).any() or (separator == ".").any()
+
+    is_doubtful = (separator == "-") & (year.str.len() == 2)  # the year may be first
+    if is_day_first:
+        is_doubtful |= second > 12
+    elif (second <= 12).all():
+        is_doubtful |= first != second
+    doubtful = texts[fields.index[is_doubtful]]
+    if len(doubtful):
+        cell = quoted(doubtful.iloc[0])
+        raise ValueError(f"{cell}, in which the day is unclear. Write dates as YYYY-MM-DD")
     order = r"\3/\1/\4\5" if is_day_first else r"\1/\3/\4\5"
     return texts.str.replace(f"^{_YEAR_LAST}$", order, regex=True)
 
 
 def _date(text: str) -> Any:
+    """The date in one text of any format, or NaT."""
     with suppress(ValueError, OverflowError):
-        if (date := pd.Timestamp(text)).year > 1:  # pandas's year where the text has none
+        date = pd.Timestamp(text)
+        if date.year > 1:  # pandas gives the year 1 to a text that has none
             return date.asm8
     return np.datetime64("NaT", "us")
 
 
 def _dates(texts: pd.Series, _: str | None) -> pd.Series:
-    """Most columns have one format. The cells that it does not fit are parsed one by one."""
+    """The dates in texts. Those that are not in the first one's format are parsed one by one."""
     texts = _month_first(texts)
     with warnings.catch_warnings(action="ignore"):
-        form = guess_datetime_format(texts.iloc[0]) or "ISO8601"
-        dates = pd.to_datetime(texts, errors="coerce", format=form, utc=True)
+        date_format = guess_datetime_format(texts.iloc[0]) or "ISO8601"
+        dates = pd.to_datetime(texts, errors="coerce", format=date_format, utc=True)
         values = dates.dt.tz_localize(None).to_numpy("datetime64[us]", copy=True)
         values[dates.isna()] = [_date(text) for text in texts[dates.isna()]]
     return pd.Series(values, texts.index)
 
 
 def _durations(texts: pd.Series, _: str | None) -> pd.Series:
+    """The durations in texts, as numbers of days."""
     texts = texts.str.replace("(?<=min|sec)s", "", regex=True)
     return pd.to_timedelta(texts, errors="coerce") / pd.Timedelta(days=1)
 
 
+# Each type of amount, by its name in messages: what its texts look like, and their parser
 _AMOUNTS: dict[str, tuple[str, Callable[[pd.Series, str | None], pd.Series]]] = {
     "date": (_DATE, _dates),
     "duration such as 1:30:00": (_DURATION, _durations),
@@ -114,39 +135,50 @@ _AMOUNTS: dict[str, tuple[str, Callable[[pd.Series, str | None], pd.Series]]] = 
 
 
 def _amounts(texts: pd.Series, uses: Array, thousands: str | None) -> pd.Series | None:
-    """None unless most cells, or most of their distinct texts, look like one kind of amount."""
+    """The dates, durations or numbers in a column's distinct texts.
+
+    That is None unless most of the texts, or most cells, look like one type of amount. ``uses``
+    holds each text's number of cells.
+    """
     texts = texts[~texts.str.lower().isin(_NO_AMOUNT)]
-    for kind, (pattern, parse) in _AMOUNTS.items():
-        looks = texts.str.fullmatch(pattern, flags=re.IGNORECASE)
-        if looks.any() and max(looks.mean(), np.average(looks, weights=uses[texts.index])) > 0.5:
-            values = parse(texts[looks], thousands).reindex(texts.index)
-            for cell in texts[values.isna()][:1]:
-                raise ValueError(f"{quoted(cell)}, which is not a {kind}. Correct or empty it")
+    for type_name, (pattern, parse) in _AMOUNTS.items():
+        is_match = texts.str.fullmatch(pattern, flags=re.IGNORECASE)
+        if not is_match.any():
+            continue
+        share_of_cells = np.average(is_match, weights=uses[texts.index])
+        if max(is_match.mean(), share_of_cells) > 0.5:
+            values = parse(texts[is_match], thousands).reindex(texts.index)
+            unparsed = texts[values.isna()]
+            if len(unparsed):
+                cell = quoted(unparsed.iloc[0])
+                raise ValueError(f"{cell}, which is not a {type_name}. Correct or empty it")
             return values
     return None
 
 
 def _spellings(column: pd.Series) -> tuple[Any, pd.Series]:
-    """Each cell's place among the distinct texts; and those that are not missing, by place."""
+    """A code for each cell; and the distinct texts that are not missing, indexed by their codes."""
     codes, distinct = pd.factorize(column.astype(object).map(as_text))
-    texts = pd.Series([trimmed(own) for own in distinct], dtype=object)
+    texts = pd.Series([trimmed(text) for text in distinct], dtype=object)
     return codes, texts[~texts.str.fullmatch(_MISSING.pattern).astype(bool)]
 
 
 def as_groups(column: pd.Series) -> pd.Series:
-    """Spellings of one group go by the commonest of them. A category keeps its order."""
+    """A column as categories, each named by its commonest spelling. A stated order is kept."""
     codes, texts = _spellings(column)
-    ranked = texts.iloc[np.lexsort([texts, -np.bincount(codes)[texts.index]])]
-    names = ranked.groupby(ranked.map(group_key)).transform("first")
+    uses = np.bincount(codes)[texts.index]
+    commonest_first = texts.iloc[np.lexsort([texts, -uses])]
+    names = commonest_first.groupby(commonest_first.map(group_key)).transform("first")
+
     stated = column.cat.categories if column.dtype == "category" else ()
-    ranks = {group_key(as_text(own)): at for at, own in enumerate(stated)}
-    in_order = sorted(set(names), key=lambda own: (ranks.get(group_key(own), 0), group_key(own)))
-    kind = pd.CategoricalDtype(in_order, bool(ranks) and column.cat.ordered)
-    return names.astype(kind).reindex(codes).set_axis(column.index)
+    ranks = {group_key(as_text(category)): rank for rank, category in enumerate(stated)}
+    in_order = sorted(set(names), key=lambda name: (ranks.get(group_key(name), 0), group_key(name)))
+    dtype = pd.CategoricalDtype(in_order, ordered=bool(ranks) and column.cat.ordered)
+    return names.astype(dtype).reindex(codes).set_axis(column.index)
 
 
 def typed(column: pd.Series, thousands: str | None = None, is_code: bool = False) -> pd.Series:
-    """As floats, dates or categories. A duration is a number of days.
+    """A column as floats, dates or categories. A duration is a number of days.
 
     ``thousands`` is the mark between thousands, or "either" where a point is as likely as a comma.
     With ``is_code``, text becomes numbers or dates only if that keeps all its groups apart.
@@ -161,6 +193,11 @@ def typed(column: pd.Series, thousands: str | None = None, is_code: bool = False
         return column / pd.Timedelta(days=1)
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float).replace([np.inf, -np.inf], np.nan)
+    return _typed_text(column, thousands, is_code)
+
+
+def _typed_text(column: pd.Series, thousands: str | None, is_code: bool) -> pd.Series:
+    """A column of text as the amounts that it holds, or else as categories. See `typed`."""
     codes, texts = _spellings(column)
     try:
         values = _amounts(texts, np.bincount(codes), thousands)
@@ -171,8 +208,8 @@ def typed(column: pd.Series, thousands: str | None = None, is_code: bool = False
                 f"The covariate {quoted(column.name)} holds {error}; {cure}."
             ) from None
         values = None
-    if values is None or (
-        is_code and values.nunique() < texts[values.index].map(group_key).nunique()
-    ):
+    if values is None:
         return as_groups(column)
+    if is_code and values.nunique() < texts[values.index].map(group_key).nunique():
+        return as_groups(column)  # as amounts, codes such as 250.0 and 250.00 would be one
     return values.reindex(codes).set_axis(column.index)
