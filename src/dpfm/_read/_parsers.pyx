@@ -13,41 +13,55 @@ cdef inline bint is_space(char character) noexcept:
 
 
 cdef inline double number(const char* start, const char* stop) noexcept:
-    cdef char* at = <char*>start
-    cdef int64_t digits = 0
-    while at < stop and at < start + 15 and b"0" <= at[0] <= b"9":
-        digits = 10 * digits + at[0] - 48
-        at += 1
-    if at == stop:
-        return digits if stop > start else NAN
+    """The number that these characters spell, or NaN."""
+    cdef char* cursor = <char*>start
+    cdef int64_t whole = 0
+    # The usual field, at speed: a double holds every whole number of up to 15 digits exactly.
+    while cursor < stop and cursor < start + 15 and b"0" <= cursor[0] <= b"9":
+        whole = 10 * whole + cursor[0] - ord("0")
+        cursor += 1
+    if cursor == stop:
+        return whole if stop > start else NAN
     try:
-        value = PyOS_string_to_double(start, &at, NULL)
+        value = PyOS_string_to_double(start, &cursor, NULL)
     except ValueError:
         return NAN
-    return value if at == stop else NAN
+    return value if cursor == stop else NAN
 
 
 def scan(bytes text):
-    """Each field's line, start and stop; and its index (-1 without a colon) and number, or NaN."""
+    """Split a text into fields, passing over comments.
+
+    Returns two arrays with a column for each field. The rows of the first are its line, its start
+    and its stop. Those of the second are its index (-1 without a colon) and its number; either is
+    NaN if it cannot be parsed.
+    """
     cdef const char* data = text
-    cdef Py_ssize_t at = 0, size = 0, line = 0, end = len(text), start, colon
-    places, numbers = np.empty((3, end // 2 + 1), np.int64), np.empty((2, end // 2 + 1))
+    cdef Py_ssize_t cursor = 0, n_fields = 0, line = 0, end = len(text), start, colon
+    most_fields = end // 2 + 1
+    places = np.empty((3, most_fields), np.int64)
+    numbers = np.empty((2, most_fields))
     cdef int64_t[:, ::1] place = places
     cdef double[:, ::1] value = numbers
-    while at < end:
-        if is_space(data[at]):
-            line += data[at] == b"\n"
-            at += 1
-        elif data[at] == b"#" or data[at] == b"%":
-            while at < end and data[at] != b"\n":
-                at += 1
+    while cursor < end:
+        if is_space(data[cursor]):
+            if data[cursor] == b"\n":
+                line += 1
+            cursor += 1
+        elif data[cursor] == b"#" or data[cursor] == b"%":
+            while cursor < end and data[cursor] != b"\n":
+                cursor += 1
         else:
-            start, colon = at, at - 1
-            while at < end and not is_space(data[at]) and data[at] != b"#":
-                colon = at if data[at] == b":" else colon
-                at += 1
-            place[0, size], place[1, size], place[2, size] = line, start, at
-            value[0, size] = number(data + start, data + colon) if colon >= start else -1
-            value[1, size] = number(data + colon + 1, data + at)
-            size += 1
-    return places[:, :size], numbers[:, :size]
+            start = cursor
+            colon = start - 1  # without a colon, the number is the whole field
+            while cursor < end and not is_space(data[cursor]) and data[cursor] != b"#":
+                if data[cursor] == b":":
+                    colon = cursor
+                cursor += 1
+            place[0, n_fields] = line
+            place[1, n_fields] = start
+            place[2, n_fields] = cursor
+            value[0, n_fields] = number(data + start, data + colon) if colon >= start else -1
+            value[1, n_fields] = number(data + colon + 1, data + cursor)
+            n_fields += 1
+    return places[:, :n_fields], numbers[:, :n_fields]

@@ -15,12 +15,15 @@ from dpfm._utils.files import reporting_damage
 from dpfm._utils.native import Array
 from dpfm._utils.notes import note, quoted
 
-_NUMBER_FIRST = re.compile(r"(?P<at>\d+)[\t ,](?P<name>[^\t]+)(\t\d+)?")
-_NUMBER_LAST = re.compile(r"(?P<name>[^\t]+?)([\t ]+|(?<!\d),)(?P<at>\d+)")
+_NUMBER_FIRST = re.compile(r"(?P<number>\d+)[\t ,](?P<name>[^\t]+)(\t\d+)?")
+_NUMBER_LAST = re.compile(r"(?P<name>[^\t]+?)([\t ]+|(?<!\d),)(?P<number>\d+)")
 
 
 def _from_file(path: Path) -> Any:
-    """Names; names with their counts; or names with their positions, as gensim saves them."""
+    """The names in a file, or whatever a JSON file holds.
+
+    A line may have a name alone, with its count, or with its position as gensim saves it.
+    """
     if suffix(path) == ".json":
         with reporting_damage(path):
             return json.loads("\n".join(read_lines(path)))
@@ -28,47 +31,84 @@ def _from_file(path: Path) -> Any:
     if len(lines) > 1 and lines[0].isdecimal() and lines[1].count("\t") == 2:
         del lines[0]  # gensim's number of documents
     for pattern in (_NUMBER_FIRST, _NUMBER_LAST):
-        pairs = [*filter(None, map(pattern.fullmatch, lines))]
-        names, numbers = [own["name"] for own in pairs], [int(own["at"]) for own in pairs]
-        # If a name comes twice, as in "item 1" and "item 2", the numbers belong to the names.
-        if not pairs or len(set(names)) < len(lines):
-            continue
-        ranks = sorted(numbers)
-        # Numbers from 1 may be no positions, but counts in falling order, or as in "1 mg".
-        is_doubtful = numbers == ranks[::-1] if pattern == _NUMBER_LAST else "\t" not in lines[0]
-        first = 0 if is_doubtful else min(ranks[0], 1)
-        if ranks == list(range(first, first + len(ranks))):
-            return [name for _, name in sorted(zip(numbers, names, strict=True))]
-        if pattern == _NUMBER_LAST and ("\t" in lines[0] or " " not in "".join(names)):
+        names = _without_numbers(lines, pattern)
+        if names is not None:
             return names
     return lines
 
 
+def _without_numbers(lines: list[str], pattern: re.Pattern[str]) -> list[str] | None:
+    """The names in their order, if each line has a position or a count where the pattern says."""
+    matches = list(filter(None, map(pattern.fullmatch, lines)))
+    names = [match["name"] for match in matches]
+    numbers = [int(match["number"]) for match in matches]
+    # If a name comes twice, as in "item 1" and "item 2", the numbers belong to the names.
+    if not matches or len(set(names)) < len(lines):
+        return None
+    ascending = sorted(numbers)
+    # Numbers from 1 may be no positions, but counts in falling order, or as in "1 mg".
+    if pattern == _NUMBER_LAST:
+        must_start_at_zero = numbers == ascending[::-1]
+    else:
+        must_start_at_zero = "\t" not in lines[0]
+    first = 0 if must_start_at_zero else min(ascending[0], 1)
+    if ascending == list(range(first, first + len(ascending))):  # they are positions
+        return [name for _, name in sorted(zip(numbers, names, strict=True))]
+    if pattern == _NUMBER_LAST and ("\t" in lines[0] or " " not in "".join(names)):  # counts
+        return names
+    return None
+
+
 def load_vocabulary(vocab: Any) -> Array:
-    """A file, a sequence, or a mapping to or from positions."""
-    vocab = _from_file(Path(vocab)) if isinstance(vocab, str | os.PathLike) else vocab
+    """The names in a file, a sequence, a set, or a mapping to or from positions."""
+    if isinstance(vocab, str | os.PathLike):
+        vocab = _from_file(Path(vocab))
     if not isinstance(vocab, Mapping):
         return as_names(sorted(vocab) if isinstance(vocab, set | frozenset) else vocab)
-    names = dict(pair[::-1] if isinstance(pair[0], str) else pair for pair in vocab.items())
-    if set(names) != set(range(len(vocab))):
+    by_position = {}
+    for key, value in vocab.items():
+        if isinstance(key, str):
+            by_position[value] = key
+        else:
+            by_position[key] = value
+    if set(by_position) != set(range(len(vocab))):
         raise ValueError(f"The positions in vocab= must run from 0 to {len(vocab) - 1}.")
-    return as_names(names[at] for at in range(len(vocab)))
+    return as_names(by_position[position] for position in range(len(vocab)))
+
+
+def _vocabulary_beside(path: Path) -> Path | None:
+    """The file in which gensim or UCI would keep the vocabulary for this one, if it exists."""
+    name = re.sub(r"\.(gz|bz2|xz)$", "", path.name)
+    candidates = [f"{path.name}.vocab", f"{name}.vocab"]
+    if "docword" in name:
+        uci_name = name.replace("docword", "vocab", 1)
+        candidates += [uci_name, f"{uci_name}.gz"]
+    for candidate in candidates:
+        if (path.parent / candidate).is_file():
+            return path.parent / candidate
+    return None
+
+
+def _has_stray_last_name(path: Path, names: Array, width: int) -> bool:
+    """Whether a sorted list has one name too many, out of order and on an unfinished line.
+
+    The vocabulary of UCI's KOS corpus does.
+    """
+    if not (len(names) == width + 1 > 100 and names[-1] < names[-2]):
+        return False
+    with open_bytes(path) as file:
+        is_unfinished = file.read()[-1] not in b"\r\n"
+    return is_unfinished and (names[:-2] < names[1:-1]).mean() >= 0.99
 
 
 def find_vocabulary(path: Path | None, vocab: Any, width: int = 0) -> tuple[Array | None, str]:
-    """The names given, or those that UCI or gensim would put beside ``path``; and their origin."""
+    """The names in ``vocab``, or else in a file beside ``path``; and what messages call them."""
     if vocab is None and path is not None:
-        name = re.sub(r"\.(gz|bz2|xz)$", "", path.name)
-        uci = name.replace("docword", "vocab", 1)
-        partners = [f"{path.name}.vocab", f"{name}.vocab"] + [uci, f"{uci}.gz"] * (uci != name)
-        vocab = next((found for own in partners if (found := path.parent / own).is_file()), None)
-    if not isinstance(vocab, str | os.PathLike):
-        return None if vocab is None else load_vocabulary(vocab), "The vocabulary"
-    names = load_vocabulary(vocab)
-    # The vocabulary of UCI's KOS corpus has a stray last name, out of order and unfinished.
-    if len(names) == width + 1 > 100 and names[-1] < names[-2]:
-        with open_bytes(Path(vocab)) as file:
-            if file.read()[-1] not in b"\r\n" and (names[:-2] < names[1:-1]).mean() >= 0.99:
-                note(f"{vocab}: {quoted(names[-1])} is one name too many, and is left out.")
-                names = names[:-1]
+        vocab = _vocabulary_beside(path)
+    names = None if vocab is None else load_vocabulary(vocab)
+    if names is None or not isinstance(vocab, str | os.PathLike):
+        return names, "The vocabulary"
+    if _has_stray_last_name(Path(vocab), names, width):
+        note(f"{vocab}: {quoted(names[-1])} is one name too many, and is left out.")
+        names = names[:-1]
     return names, str(vocab)
