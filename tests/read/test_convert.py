@@ -12,7 +12,7 @@ COLUMNS = {"row_column": "p", "item_column": "drug", "label_column": "y"}
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
-    monkeypatch.setattr(entries, "_PART", 64)
+    monkeypatch.setattr(entries, "_CHUNK_ENTRIES", 64)
     rng = np.random.default_rng(0)
     rows = rng.integers(60, size=500)
     drugs = 10 * (rows % 2) + rng.integers(10, size=500)

@@ -52,7 +52,7 @@ def random_counts(rng):
 @pytest.mark.parametrize("seed", range(15))
 def test_round_trip(tmp_path, monkeypatch, name, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(count_files, "BLOCK", int(rng.integers(1, 200)))
+    monkeypatch.setattr(count_files, "CHUNK_CHARACTERS", int(rng.integers(1, 200)))
     dense = random_counts(rng)
     text = WRITERS[name](dense, rng).replace("\n", rng.choice(["\n", "\r\n", " \n\n"]))
     data = text[: -1 if seed % 2 else None].encode(rng.choice(["ascii", "utf-8-sig", "utf-16"]))
@@ -173,7 +173,7 @@ def test_a_vocabulary_must_have_the_right_length(tmp_path):
     ],
 )
 def test_every_kind_of_matrix_market(tmp_path, monkeypatch, kind, body, expected):
-    monkeypatch.setattr(count_files, "BLOCK", 3)
+    monkeypatch.setattr(count_files, "CHUNK_CHARACTERS", 3)
     path = saved(tmp_path / "x.mtx", f"%%MatrixMarket matrix {kind}\n{body}")
     assert read(path).matrix.toarray().tolist() == expected
     with pytest.raises(ValueError, match=r"\.5' is"):

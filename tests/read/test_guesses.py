@@ -29,7 +29,7 @@ def test_a_closing_row_is_left_out_if_it_is_the_sum(tmp_path, last, options, is_
 
 
 def test_totals_are_checked_against_the_whole_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK", 500)
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 500)
     lines = "".join(f"r{at},1,{at % 2},{1 + at % 2}\n" for at in range(400))
     path = saved(tmp_path / "t.csv", f"id,x,y,All\n{lines}All,400,200,600\n\n")
     counts, notes = read_noting(path)
@@ -177,7 +177,7 @@ def test_an_encoding_that_cannot_be_recognised_is_asked_for(tmp_path, monkeypatc
     with pytest.raises(ValueError, match=r"UTF-16 without its mark.*encoding="):
         read(path)
     assert cells(read(path, encoding="utf-16-le")) == {(0, "café"): 1}
-    monkeypatch.setattr(files, "_LARGEST", 10)
+    monkeypatch.setattr(files, "_MOST_BYTES_RECOGNISED", 10)
     assert cells(read_noting(saved(path, "text\ncafé\n".encode("cp1252")))[0]) == {(0, "café"): 1}
     with pytest.raises(ValueError, match="encoding="):
         read(saved(path, "text\ncafés\n".encode("cp1252")))

@@ -275,7 +275,7 @@ def test_faults_and_ambiguities_are_named(tmp_path, text, options, message):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_random_long_tables_round_trip(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(delimited, "BLOCK", 90)
+    monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 90)
     rng = np.random.default_rng(seed)
     letters = list("ab07.é中,;\t|\"'\n= ")
     names = [f"x{''.join(rng.choice(letters, 4))}x" for _ in range(20)]
@@ -324,7 +324,7 @@ def test_a_surveys_answers_and_covariates(data_folder):
 )
 def test_ragged_records_and_their_lines_survive_any_cut(rows, mark, size):
     file, dialect = io.StringIO(as_csv(rows, delimiter=mark)), delimited.Dialect(mark, True)
-    blocks = dialect.blocks("t.csv", file, lambda: file.read(size))
-    found = [(line, list(row)) for block in blocks for line, row in dialect.records(*block)]
+    chunks = dialect.text_chunks("t.csv", file, lambda: file.read(size))
+    found = [(line, list(row)) for chunk in chunks for line, row in dialect.records(*chunk)]
     lines = [1 + as_csv(rows[:at], delimiter=mark).count("\n") for at in range(len(rows))]
     assert found == list(zip(lines, rows, strict=True))

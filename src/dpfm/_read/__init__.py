@@ -57,7 +57,8 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
     >>> list(counts.feature_names), counts.matrix.toarray().tolist()
     (['cats', 'chase', 'dogs'], [[2, 1, 0], [1, 1, 1]])
     """
-    return next(Reading(source, like, Options.checked(options), Entries()).parts())
+    reading = Reading(source, like, Options.checked(options), Entries())
+    return next(reading.parts())  # entries in memory make one part
 
 
 def convert(
@@ -90,9 +91,10 @@ def convert(
     ...     convert(["Cats chase cats.", "Dogs bark."], f"{folder}/shards")
     {'rows': 2, 'columns': 4, 'tokens': 5, 'shards': 1}
     """
-    checked, size = Options.checked(options), whole_number("shard_size", shard_size, 1)
+    checked_options = Options.checked(options)
+    shard_size = whole_number("shard_size", shard_size, 1)
     target = Path(folder).resolve()
     require_replaceable(target)
     with scratch_folder(folder) as scratch:
-        reading = Reading(source, like, checked, SpilledEntries(scratch, size))
+        reading = Reading(source, like, checked_options, SpilledEntries(scratch, shard_size))
         return write_shards(reading.parts(), target, scratch)

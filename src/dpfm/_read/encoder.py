@@ -12,24 +12,28 @@ from dpfm._native import thread_count
 from dpfm._utils.extras import require
 from dpfm._utils.native import Array
 
-_FILES = "tokenizer.json", "onnx/model.onnx"
-_DATA = ".npy", ".npz", ".csv", ".tsv", ".txt", ".parquet"  # endings that no model has
-_MOST_TOKENS, _BATCH = 256, 32
+_DATA_SUFFIXES = ".npy", ".npz", ".csv", ".tsv", ".txt", ".parquet"  # no model's name ends so
+_MOST_TOKENS = 256
+_CHUNK_TEXTS = 32
 
 
-def model_name(given: Any) -> str | None:
+def model_name(embeddings: Any) -> str | None:
     """The model that ``embeddings=`` names, if it names one. A folder goes by its full path."""
-    if not isinstance(given, str | os.PathLike):
+    if not isinstance(embeddings, str | os.PathLike):
         return None
-    if (path := Path(given).expanduser()).is_dir():
+    path = Path(embeddings).expanduser()
+    if path.is_dir():
         return str(path.resolve())
-    is_file = path.is_file() or path.suffix.lower() in _DATA or not isinstance(given, str)
-    return None if is_file else str(given)
+    if path.is_file() or path.suffix.lower() in _DATA_SUFFIXES or not isinstance(embeddings, str):
+        return None
+    return str(embeddings)
 
 
-def _file(model: str, name: str, may_download: bool) -> str:
+def _model_file(model: str, name: str, may_download: bool) -> str:
+    """The local path of one of a model's files."""
     if Path(model).is_dir():
-        if not (path := Path(model, name)).is_file():
+        path = Path(model, name)
+        if not path.is_file():
             raise FileNotFoundError(f"The embedding model {model} has no {name}.")
         return str(path)
     hub = require("huggingface_hub", "embed", "Embedding texts")
@@ -46,36 +50,41 @@ def _file(model: str, name: str, may_download: bool) -> str:
 
 
 class Encoder:
-    """``model`` is a folder, or a name on the Hugging Face Hub."""
+    """A sentence encoder. ``model`` is a folder, or a name on the Hugging Face Hub."""
 
     def __init__(self, model: str, may_download: bool) -> None:
         runtime = require("onnxruntime", "embed", "Embedding texts")
         tokenizers = require("tokenizers", "embed", "Embedding texts")
-        words, network = (_file(model, name, may_download) for name in _FILES)
-        tokenizer = tokenizers.Tokenizer.from_file(words)
+        tokenizer_file = _model_file(model, "tokenizer.json", may_download)
+        network_file = _model_file(model, "onnx/model.onnx", may_download)
+        tokenizer = tokenizers.Tokenizer.from_file(tokenizer_file)
         tokenizer.truncation = tokenizers.Truncation(max_length=_MOST_TOKENS)
         tokenizer.padding = tokenizers.Padding()
         self._tokenizer = tokenizer.compile()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = thread_count(None)
-        self._session = runtime.InferenceSession(network, options, ["CPUExecutionProvider"])
+        self._session = runtime.InferenceSession(network_file, options, ["CPUExecutionProvider"])
 
     def vectors(self, texts: Sequence[str]) -> Array:
-        """A blank text gets zeros. Those of like length go together, to spare padding."""
+        """A vector for each text. A blank text gets zeros."""
+        # Texts of like length go together, to spare padding.
         order = np.argsort([len(text) for text in texts], kind="stable")[::-1]
-        vectors = np.zeros((len(texts), self._means([""]).shape[1]), np.float32)
+        n_dimensions = self._mean_states([""]).shape[1]
+        vectors = np.zeros((len(texts), n_dimensions), np.float32)
         with tqdm(desc="Embedding", total=len(texts), unit="text", disable=None) as bar:
-            for rows in np.split(order, range(_BATCH, len(order), _BATCH)):
-                vectors[rows] = self._means([texts[row] for row in rows])
+            for rows in np.split(order, range(_CHUNK_TEXTS, len(order), _CHUNK_TEXTS)):
+                vectors[rows] = self._mean_states([texts[row] for row in rows])
                 bar.update(len(rows))
         vectors[[not text.strip() for text in texts]] = 0
         return vectors
 
-    def _means(self, texts: list[str]) -> Array:
-        encoded = self._tokenizer.encode_batch(texts)
-        ids = np.array([own.ids for own in encoded], np.int64)
-        mask = np.array([own.attention_mask for own in encoded], np.int64)
-        known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
-        inputs = {own.name: known[own.name] for own in self._session.get_inputs()}
+    def _mean_states(self, texts: list[str]) -> Array:
+        """For each text, the mean over its tokens of the network's output."""
+        encodings = self._tokenizer.encode_batch(texts)
+        ids = np.array([encoding.ids for encoding in encodings], np.int64)
+        mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
+        available = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        inputs = {node.name: available[node.name] for node in self._session.get_inputs()}
         states = self._session.run(None, inputs)[0]
-        return np.einsum("ntd,nt->nd", states, mask / mask.sum(axis=1, keepdims=True).clip(1))
+        weights = mask / mask.sum(axis=1, keepdims=True).clip(1)
+        return np.einsum("ntd,nt->nd", states, weights)

@@ -16,7 +16,8 @@ from charset_normalizer import from_bytes
 from dpfm._data.shards import natural_order
 from dpfm._utils.notes import note
 
-_COMPRESSED: dict[bytes | tuple[bytes, ...], Any] = {
+# The function that opens a compressed file, by the bytes with which such a file starts
+_DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Any] = {
     b"\x1f\x8b": gzip.open,
     tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
@@ -24,24 +25,38 @@ _COMPRESSED: dict[bytes | tuple[bytes, ...], Any] = {
 WESTERN = ("cp1252", "latin_1")  # with and without the punctuation that Windows adds
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", *WESTERN]
 NOT_TEXT = "is not text, or is UTF-16 without its mark. Save it as UTF-8, or set encoding="
-_LARGEST = 1 << 26  # bytes of a file whose encoding is recognised, since that holds it whole
+# Recognising an encoding holds the whole file in memory, so a larger file is taken for UTF-8.
+_MOST_BYTES_RECOGNISED = 1 << 26
 
 
 def suffix(path: Path) -> str:
-    """The extension in lower case, under that of any compression."""
+    """A file's extension in lower case, passing over that of any compression."""
     inner = Path(path.stem) if path.suffix.lower() in (".gz", ".bz2", ".xz") else path
     return inner.suffix.lower()
 
 
+def _decompressor(start: bytes) -> Any:
+    """The function that opens a file which starts with these bytes, or None if it needs none."""
+    for signature, decompressor in _DECOMPRESSORS.items():
+        if start.startswith(signature):
+            return decompressor
+    return None
+
+
 @contextmanager
 def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
-    """``seekable`` is for the binary formats, whose libraries jump about in a file."""
+    """Open a file, decompressing it if need be.
+
+    ``seekable`` is for the binary formats, whose libraries jump about in a file.
+    """
     try:
         with path.open("rb") as raw:
-            start = raw.peek(10)
-            openers = [own for mark, own in _COMPRESSED.items() if start.startswith(mark)]
-            with openers[0](raw) if openers else raw as file:
-                yield io.BytesIO(file.read()) if seekable and openers else file
+            decompressor = _decompressor(raw.peek(10))
+            if decompressor is None:
+                yield raw
+            else:
+                with decompressor(raw) as file:
+                    yield io.BytesIO(file.read()) if seekable else file
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
         raise ValueError(f"{path} is truncated or damaged ({error}).") from error
 
@@ -49,24 +64,26 @@ def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
 def find_encoding(path: Path) -> str:
     """The first of `_ENCODINGS` that decodes the file. How the text then looks is not judged."""
     with open_bytes(path) as file:
-        if len(data := file.read(_LARGEST + 1)) > _LARGEST:
-            return "utf_8"
+        data = file.read(_MOST_BYTES_RECOGNISED + 1)
+    if len(data) > _MOST_BYTES_RECOGNISED:
+        return "utf_8"
     return from_bytes(data, 1, 0, cp_isolation=_ENCODINGS, preemptive_behaviour=False)[0].encoding
 
 
 def report_latin(path: Path, encoding: str) -> None:
-    """Nearly any bytes decode as Latin-1, so that guess may be wrong."""
+    """Tell the user of a guess of Latin-1. Nearly any bytes decode as that, so it may be wrong."""
     if encoding in WESTERN:
         note(f"{path} is not UTF-8, so it is read as Latin-1. If it is not, set encoding=.")
 
 
-def is_binary(start: str) -> bool:
-    return start.count("\0") > 2 + len(start) / 1000
+def is_binary(text: str) -> bool:
+    """Whether decoded bytes hold too many null characters to be text."""
+    return text.count("\0") > 2 + len(text) / 1000
 
 
 @contextmanager
 def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
-    """Line ends become line feeds."""
+    """Open a file as text, decompressing it if need be. Line ends become line feeds."""
     codec = "utf-8-sig" if encoding.lower() in ("utf8", "utf_8", "utf-8") else encoding
     try:
         with open_bytes(path) as file, io.TextIOWrapper(file, codec, errors) as text:
@@ -77,26 +94,38 @@ def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[IO[
 
 
 def read_lines(path: Path, encoding: str | None = None, are_rows: bool = False) -> Iterator[str]:
-    """Lines without their outer spaces. Blank ones count, except at the end."""
+    """Yield a file's lines without their outer spaces.
+
+    Blank lines count, except at the end. If the lines ``are_rows``, the user is told of those.
+    """
     if encoding is None:
-        report_latin(path, encoding := find_encoding(path))
+        encoding = find_encoding(path)
+        report_latin(path, encoding)
     with open_text(path, encoding) as file:
-        n_blank = 0
+        n_blank = 0  # since the last line that was not
         for line in map(str.strip, file):
             if is_binary(line):
                 raise ValueError(f"{path} {NOT_TEXT}.")
-            yield from [""] * n_blank + [line] if line else ()
-            n_blank = 0 if line else n_blank + 1
+            if line:
+                yield from [""] * n_blank
+                yield line
+                n_blank = 0
+            else:
+                n_blank += 1
     if n_blank and are_rows:
         note(f"{path}: the blank lines at its end are taken for no rows at all.")
 
 
-def files_under(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
-    """Those that are not hidden, in natural order. A link back to a folder above is passed over."""
+def files_under(folder: Path, ancestors: tuple[str, ...] = ()) -> Iterator[Path]:
+    """Yield the files at any depth that are not hidden, in natural order.
+
+    A link back to the folder, or to one of its ``ancestors`` in the walk, is passed over.
+    """
+    ancestors = (*ancestors, os.path.realpath(folder))
     for path in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
         if path.name.startswith((".", "__MACOSX")):
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and os.path.realpath(path) not in (*above, os.path.realpath(folder)):
-            yield from files_under(path, (*above, os.path.realpath(folder)))
+        elif path.is_dir() and os.path.realpath(path) not in ancestors:
+            yield from files_under(path, ancestors)

@@ -7,7 +7,7 @@ from pathlib import Path
 from dpfm._read import count_files, matrices, texts
 from dpfm._read.delimited import DelimitedTable
 from dpfm._read.files import report_latin
-from dpfm._read.options import CELLS, TEXT_RULES
+from dpfm._read.options import TABLE_OPTIONS, TEXT_RULES
 from dpfm._read.recognise import recognise
 from dpfm._read.records import JsonTable, read_parquet
 from dpfm._read.request import ReadResult, Request
@@ -16,15 +16,17 @@ from dpfm._read.tenx import read_tenx
 from dpfm._read.workbooks import SheetTable
 from dpfm._utils.checks import one_of
 
-_TEXT, _GRID = (*TEXT_RULES, "encoding"), (*CELLS, "header")
+_TEXT_OPTIONS = (*TEXT_RULES, "encoding")
+_GRID_OPTIONS = (*TABLE_OPTIONS, "header")
 
-_FORMATS: dict[str, tuple[Callable[[Path, Request], ReadResult | Table], tuple[str, ...]]] = {
-    "texts": (texts.read_text_folder, _TEXT),
-    "lines": (texts.read_text_lines, _TEXT),
-    "csv": (DelimitedTable, (*_GRID, "encoding", "separator", "quoting")),
-    "json": (JsonTable, (*CELLS, "encoding")),
-    "parquet": (read_parquet, CELLS),
-    "xlsx": (SheetTable, (*_GRID, "sheet")),
+_Reader = Callable[[Path, Request], ReadResult | Table]
+_FORMATS: dict[str, tuple[_Reader, tuple[str, ...]]] = {
+    "texts": (texts.read_text_folder, _TEXT_OPTIONS),
+    "lines": (texts.read_text_lines, _TEXT_OPTIONS),
+    "csv": (DelimitedTable, (*_GRID_OPTIONS, "encoding", "separator", "quoting")),
+    "json": (JsonTable, (*TABLE_OPTIONS, "encoding")),
+    "parquet": (read_parquet, TABLE_OPTIONS),
+    "xlsx": (SheetTable, (*_GRID_OPTIONS, "sheet")),
     "npz": (matrices.read_npz, ("transpose",)),
     "mtx": (count_files.read_matrix_market, ("transpose",)),
     "uci": (count_files.read_uci, ("transpose",)),
@@ -35,19 +37,21 @@ _FORMATS: dict[str, tuple[Callable[[Path, Request], ReadResult | Table], tuple[s
     "h5ad": (matrices.read_h5ad, ("variable", "label_column", "group_column")),
     "shards": (matrices.read_shards, ()),
 }
+_FOLDERS = ("texts", "shards")
+_FILES_OR_FOLDERS = ("10x", "parquet")
 
 
 def open_path(path: Path, request: Request) -> ReadResult | Table:
-    """A table comes back uncounted."""
+    """Read a file or a folder with the reader of its format. A table comes back uncounted."""
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}.")
     if not path.is_file() and not path.is_dir():
         raise ValueError(f"{path} is a pipe or a device. Save the data to a file first.")
     name = one_of("format", request.options.format or recognise(path, request), *_FORMATS)
-    if path.is_dir() != (name in ("texts", "shards")) and name not in ("10x", "parquet"):
+    if name not in _FILES_OR_FOLDERS and path.is_dir() != (name in _FOLDERS):
         raise ValueError(f'{path} is a {"folder" if path.is_dir() else "file"}, unlike "{name}".')
-    read, usable = _FORMATS[name]
-    request.heed(usable, f'{path}, whose format is "{name}"')
-    if "encoding" in usable and path.is_file() and not request.options.encoding:
+    reader, usable_options = _FORMATS[name]
+    request.settle_options(usable_options, f'{path}, whose format is "{name}"')
+    if "encoding" in usable_options and path.is_file() and not request.options.encoding:
         report_latin(path, request.encoding_of(path))
-    return read(path, request)
+    return reader(path, request)

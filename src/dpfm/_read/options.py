@@ -7,9 +7,17 @@ from typing import Any, Self
 from dpfm._recipe import Recipe
 from dpfm._utils.checks import one_of, real_number, whole_number
 
-TEXT_RULES: tuple[str, ...] = ("stop_words", "extra_stop_words", "token_pattern", "lowercase")
-TEXT_RULES += ("stemmer", "phrases", "passages")
-LAYOUT = (
+TEXT_RULES = (
+    "stop_words",
+    "extra_stop_words",
+    "token_pattern",
+    "lowercase",
+    "stemmer",
+    "phrases",
+    "passages",
+)
+# The options that each give one column of a table its role
+ROLES = (
     "text_column",
     "row_column",
     "item_column",
@@ -18,19 +26,21 @@ LAYOUT = (
     "group_column",
 )
 LIMITS = ("min_df", "max_df", "max_features")
+# These two sets apply to any input.
 COMMON = ("keep_text", "format", "vocab", "groups", "labels", "embeddings", "thousands", *LIMITS)
 BATCHES = ("batch_column", "batches")
-CELLS: tuple[str, ...] = (*LAYOUT, *TEXT_RULES, "metadata_columns", "merge_spellings")
-CELLS += ("transpose", "totals")
+
+TABLE_OPTIONS = (*ROLES, *TEXT_RULES, "metadata_columns", "merge_spellings", "transpose", "totals")
 
 
-def _option(kind: str, text: str) -> Any:
-    return field(default=None, metadata={"kind": kind, "help": text})
+def _option(value_type: str, help_text: str) -> Any:
+    """A field of `Options`, with what the command line needs to make a flag of it."""
+    return field(default=None, metadata={"kind": value_type, "help": help_text})
 
 
 @dataclass(frozen=True)
 class Options:
-    """None always means "work it out"."""
+    """The options of `read`, in which None always means "work it out"."""
 
     format: str | None = _option("name", "the input's format, if it is not recognised")
     text_column: Any = _option("column", "the column of texts")
@@ -71,26 +81,28 @@ class Options:
     max_features: int | None = _option("number", "keep this many columns, the most widespread")
 
     @classmethod
-    def checked(cls, given: dict[str, Any]) -> Self:
-        kinds = {option.name: option.metadata["kind"] for option in fields(cls)}
-        for name, value in given.items():
-            if name not in kinds:
-                raise TypeError(f"There is no option {name!r}; there are {', '.join(kinds)}.")
-            if value is not None and kinds[name].endswith("switch"):
-                given[name] = bool(one_of(name, value, True, False))
+    def checked(cls, values: dict[str, Any]) -> Self:
+        """Options from keyword arguments. Switches become bools in ``values``, iterators lists."""
+        types = {option.name: option.metadata["kind"] for option in fields(cls)}
+        for name, value in values.items():
+            if name not in types:
+                raise TypeError(f"There is no option {name!r}; there are {', '.join(types)}.")
+            if value is not None and types[name].endswith("switch"):
+                values[name] = bool(one_of(name, value, True, False))
             elif isinstance(value, Iterator):  # it may be needed twice
-                given[name] = list(value)
-        return cls(**given)
+                values[name] = list(value)
+        return cls(**values)
 
     def __post_init__(self) -> None:
         for name in ("min_df", "max_df"):
-            if isinstance(value := getattr(self, name), float):
+            value = getattr(self, name)
+            if isinstance(value, float):
                 real_number(f"{name}, as a share,", value, 0, 1)
             elif value is not None:
                 whole_number(name, value, 0)
         if self.max_features is not None:
             whole_number("max_features", self.max_features, 1)
-        if self.passages is not None and whole_number("passages", self.passages, 0) in range(1, 5):
+        if self.passages is not None and 0 < whole_number("passages", self.passages, 0) < 5:
             raise ValueError(f"passages must be 5 words or more, or 0; got {self.passages}.")
         if self.thousands is not None:
             one_of("thousands", self.thousands, ",", ".")
@@ -107,14 +119,15 @@ class Options:
         if self.groups is not None and (self.group_column is not None or self.feature_types):
             raise ValueError("Give only one of groups=, group_column= and feature_types=.")
 
-    def given(self) -> dict[str, Any]:
+    def stated(self) -> dict[str, Any]:
+        """The options that are set, by name."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def lasting(self) -> dict[str, Any]:
-        """What a model keeps as it was given.
+        """The options that a model keeps as they were stated.
 
-        That is all but the rows' own data, and what lives on in its columns or its recipe's fields.
+        That is all but the rows' data, and what lives on in its columns or its recipe's fields.
         """
-        spent = {"labels", "embeddings", "vocab", "groups", "extra_stop_words", *LIMITS}
-        spent |= {*BATCHES, *vars(Recipe())}
-        return {name: value for name, value in self.given().items() if name not in spent}
+        not_kept = {"labels", "embeddings", "vocab", "groups", "extra_stop_words", *LIMITS}
+        not_kept |= {*BATCHES, *vars(Recipe())}
+        return {name: value for name, value in self.stated().items() if name not in not_kept}

@@ -14,10 +14,27 @@ from pyarrow import parquet
 from dpfm._read.cells import as_name
 from dpfm._read.files import files_under, open_bytes, open_text
 from dpfm._read.request import Request
-from dpfm._read.table import HEAD_ROWS, PART_CELLS, Cells, Table
+from dpfm._read.table import CHUNK_CELLS, HEAD_ROWS, Cells, Table
 from dpfm._utils.files import reporting_damage
 
-_PART_RECORDS = 4096
+_CHUNK_RECORDS = 4096
+
+
+def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with its index as its first columns, unless that only numbers the rows."""
+    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
+        return frame
+    names = ["" if name is None or name in frame else name for name in frame.index.names]
+    return frame.reset_index(names=names, allow_duplicates=True)
+
+
+def _as_objects(frame: pd.DataFrame) -> Any:
+    """A frame's cells as an array of objects, with None for the missing ones."""
+    return np.where(frame.isna(), np.array(None), frame.astype(object).to_numpy())
+
+
+def _column_names(frame: pd.DataFrame) -> list[str]:
+    return [as_name(str(name)) for name in frame.columns]
 
 
 class FrameTable(Table):
@@ -27,43 +44,44 @@ class FrameTable(Table):
 
     def __init__(self, name: str, frames: Iterable[pd.DataFrame]) -> None:
         rest = (frame for frame in frames if not frame.empty)
-        if (first := next(rest, None)) is None:
+        first = next(rest, None)
+        if first is None:
             raise ValueError(f"{name} has no rows.")
         self.name = name
-        first = first.iloc[self._further_headers(self._objects(first.iloc[:2])) :]
-        head = self._with_index(first.iloc[:HEAD_ROWS])
-        self.columns, self._types = [as_name(str(own)) for own in head.columns], list(head.dtypes)
+        n_headers = self._count_survey_headers(_as_objects(first.iloc[:2]))
+        first = first.iloc[n_headers:]
+        head = _with_index(first.iloc[:HEAD_ROWS])
+        self.columns = _column_names(head)
         self.has_index = head.shape[1] == first.shape[1] + 1 and first.index.is_unique
-        self.head, self._frames = self._objects(head), map(self._with_index, chain([first], rest))
-
-    @staticmethod
-    def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
-        if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
-            return frame
-        names = ["" if name is None or name in frame else name for name in frame.index.names]
-        return frame.reset_index(names=names, allow_duplicates=True)
-
-    @staticmethod
-    def _objects(frame: pd.DataFrame) -> Any:
-        return np.where(frame.isna(), np.array(None), frame.astype(object).to_numpy())
+        self.head = _as_objects(head)
+        self._dtypes = list(head.dtypes)
+        self._frames = map(_with_index, chain([first], rest))
 
     def category(self, column: int) -> pd.CategoricalDtype | None:
-        return own if isinstance(own := self._types[column], pd.CategoricalDtype) else None
+        dtype = self._dtypes[column]
+        return dtype if isinstance(dtype, pd.CategoricalDtype) else None
 
-    def parts(self, columns: list[int]) -> Iterator[Cells]:
-        done, size = 0, 1 + PART_CELLS // len(columns)
+    def chunks(self, columns: list[int]) -> Iterator[Cells]:
+        chunk_rows = 1 + CHUNK_CELLS // len(columns)
+        next_line = 1
         for frame in self._frames:
-            if [as_name(str(column)) for column in frame.columns] != self.columns:
-                raise self.fault(done + 1, "this part has other columns than the first.")
-            for at in columns:  # each part of a file may list only the groups that it has
-                if (known := self.category(at)) is not None:
-                    own = frame.iloc[:, at].astype("category").cat.categories
-                    groups = known.categories.append(own).unique()
-                    self._types[at] = pd.CategoricalDtype(groups, known.ordered)
-            for start in range(0, len(frame), size):
-                rows = self._objects(frame.iloc[start : start + size, columns])
-                lines = range(done + 1, (done := done + len(rows)) + 1)
+            if _column_names(frame) != self.columns:
+                raise self.fault(next_line, "this part has other columns than the first.")
+            self._extend_categories(frame, columns)
+            for start in range(0, len(frame), chunk_rows):
+                rows = _as_objects(frame.iloc[start : start + chunk_rows, columns])
+                lines = range(next_line, next_line + len(rows))
+                next_line += len(rows)
                 yield Cells.of(lines, [rows.ravel()], len(columns))
+
+    def _extend_categories(self, frame: pd.DataFrame, columns: list[int]) -> None:
+        """Take up a frame's categories, since each part of a file may list only those it has."""
+        for column in columns:
+            known = self.category(column)
+            if known is not None:
+                in_frame = frame.iloc[:, column].astype("category").cat.categories
+                categories = known.categories.append(in_frame).unique()
+                self._dtypes[column] = pd.CategoricalDtype(categories, known.ordered)
 
 
 def read_parquet(path: Path, _: Request) -> FrameTable:
@@ -71,22 +89,45 @@ def read_parquet(path: Path, _: Request) -> FrameTable:
 
 
 def _parquet_frames(path: Path) -> Iterator[pd.DataFrame]:
-    """Of a file, or of a folder of parts, whose subfolders such as ``year=2020`` are columns."""
-    parts = (own for own in files_under(path) if "/_" not in f"/{own.relative_to(path)}")
-    for part in parts if path.is_dir() else [path]:
-        keys = [unquote(own).partition("=") for own in part.relative_to(path).parts[:-1]]
-        values = {key: own.replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, own in keys if own}
-        with open_bytes(part, seekable=True) as file, reporting_damage(part):
-            source, done = parquet.ParquetFile(file), 0
-            # An index that is a range is stored only as its ends, which a batch does not fit.
-            index = source.read([], use_pandas_metadata=True).to_pandas().index
-            # Parquet keeps categories of text. Of others, only pandas's description tells.
-            described = (source.schema_arrow.pandas_metadata or {}).get("columns", ())
-            coded = {own["name"] for own in described if own["pandas_type"] == "categorical"}
-            for batch in source.iter_batches(1 + (1 << 21) // max(32, len(source.schema))):
-                frame = batch.to_pandas(integer_object_nulls=True).assign(**values)
-                frame = frame.astype(dict.fromkeys(coded & set(frame), "category"))
-                yield frame.set_axis(index[done : (done := done + len(frame))])
+    """Yield the rows of a Parquet file, or of a folder of parts, as data frames."""
+    if not path.is_dir():
+        yield from _frames_of_part(path, {})
+        return
+    for part in files_under(path):
+        relative = part.relative_to(path)
+        if "/_" not in f"/{relative}":
+            yield from _frames_of_part(part, _partition_values(relative))
+
+
+def _partition_values(relative: Path) -> dict[str, str]:
+    """The columns that a part's subfolders, such as ``year=2020``, stand for."""
+    values = {}
+    for folder in relative.parts[:-1]:
+        name, _, value = unquote(folder).partition("=")
+        if value:
+            values[name] = value.replace("__HIVE_DEFAULT_PARTITION__", "")
+    return values
+
+
+def _frames_of_part(path: Path, constant_columns: dict[str, str]) -> Iterator[pd.DataFrame]:
+    """Yield the rows of one Parquet file in chunks, with some columns of one value added."""
+    with open_bytes(path, seekable=True) as file, reporting_damage(path):
+        source = parquet.ParquetFile(file)
+        # An index that is a range is stored only as its ends, which a chunk does not fit.
+        index = source.read([], use_pandas_metadata=True).to_pandas().index
+        # Parquet keeps categories of text. Of others, only pandas's description tells.
+        described = (source.schema_arrow.pandas_metadata or {}).get("columns", ())
+        categorical = {
+            column["name"] for column in described if column["pandas_type"] == "categorical"
+        }
+        chunk_rows = 1 + (1 << 21) // max(32, len(source.schema))
+        start = 0
+        for chunk in source.iter_batches(chunk_rows):
+            frame = chunk.to_pandas(integer_object_nulls=True).assign(**constant_columns)
+            frame = frame.astype(dict.fromkeys(categorical & set(frame), "category"))
+            stop = start + len(frame)
+            yield frame.set_axis(index[start:stop])
+            start = stop
 
 
 class _Number(str):
@@ -94,47 +135,64 @@ class _Number(str):
 
 
 class JsonTable(Table):
-    """One object a line, or one array of objects. A bare string or null is a text."""
+    """The table in JSON: an object a line, or one array of them. A string or null is a text."""
 
     def __init__(self, path: Path, request: Request) -> None:
-        self.name, self._path = str(path), path
+        self.name = str(path)
+        self._path = path
         self._encoding = request.encoding_of(path)
-        self._first = [record for _, record in islice(self._records(), _PART_RECORDS)]
-        self._take_keys(self._first)
-        is_nested = all(isinstance(cell, list | dict) for cell in self._first[0].values())
-        if is_nested and len(self._first) == 1 and self._keys != ["tokens"]:
+        self._first_records = [record for _, record in islice(self._records(), _CHUNK_RECORDS)]
+        self._set_columns(self._first_records)
+        is_nested = all(isinstance(cell, list | dict) for cell in self._first_records[0].values())
+        if is_nested and len(self._first_records) == 1 and self._keys != ["tokens"]:
             cure = 'Save an object for each row, as orient="records" does'
             raise ValueError(f"{path} holds columns or nested objects, not rows. {cure}.")
 
-    def _take_keys(self, records: Iterable[dict[str, Any]]) -> None:
+    def _set_columns(self, records: Iterable[dict[str, Any]]) -> None:
+        """Make a column of each key that these records have, and fill the head."""
         self._keys = list(dict.fromkeys(chain.from_iterable(records)))
         if not self._keys:
             raise ValueError(f"{self.name} is empty.")
         self.columns = [as_name(key) for key in self._keys]
-        rows = [map(record.get, self._keys) for record in self._first[:HEAD_ROWS]]
+        rows = [map(record.get, self._keys) for record in self._first_records[:HEAD_ROWS]]
         self.head = Cells.of(range(len(rows)), rows, len(self._keys)).objects()
 
     def find_late_columns(self) -> None:
-        self._take_keys(record for _, record in self._records())
+        self._set_columns(record for _, record in self._records())
 
     def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield each record with its number: that of its line, or its place in the array."""
         with open_text(self._path, self._encoding) as file:
-            for number, line in (own for own in enumerate(file, start=1) if own[1].strip()):
-                is_array = line.lstrip().startswith("[")
+            for line, text in enumerate(file, start=1):
+                if not text.strip():
+                    continue
+                is_array = text.lstrip().startswith("[")
                 try:
-                    text = line + file.read() if is_array else line.rstrip()
+                    text = text + file.read() if is_array else text.rstrip()
                     parsed = json.loads(text, parse_float=_Number, strict=False)
                 except (ValueError, RecursionError) as error:
-                    number += getattr(error, "lineno", 1) - 1
+                    line += getattr(error, "lineno", 1) - 1
                     fault = f"this is not JSON Lines or an array ({getattr(error, 'msg', error)})."
-                    raise ValueError(f"{self.name}, line {number}: {fault}") from None
-                self.unit = "record" if is_array else "line"
-                for place, value in enumerate(parsed, start=1) if is_array else [(number, parsed)]:
-                    if not isinstance(value, dict | str) and as_name(value):
-                        raise self.fault(place, "this is neither an object nor a text.")
-                    yield place, value if isinstance(value, dict) else {"text": value}
+                    raise ValueError(f"{self.name}, line {line}: {fault}") from None
+                if is_array:
+                    self.unit = "record"
+                    for number, value in enumerate(parsed, start=1):
+                        yield number, self._as_record(value, number)
+                else:
+                    self.unit = "line"
+                    yield line, self._as_record(parsed, line)
 
-    def parts(self, columns: list[int]) -> Iterator[Cells]:
-        keys, records = [self._keys[at] for at in columns], self._records()
-        while part := dict(islice(records, min(_PART_RECORDS, 1 + PART_CELLS // len(keys)))):
-            yield Cells.of(list(part), (map(own.get, keys) for own in part.values()), len(keys))
+    def _as_record(self, value: Any, number: int) -> dict[str, Any]:
+        if isinstance(value, dict):
+            return value
+        if not isinstance(value, str) and as_name(value):
+            raise self.fault(number, "this is neither an object nor a text.")
+        return {"text": value}
+
+    def chunks(self, columns: list[int]) -> Iterator[Cells]:
+        keys = [self._keys[column] for column in columns]
+        chunk_rows = min(_CHUNK_RECORDS, 1 + CHUNK_CELLS // len(keys))
+        records = self._records()
+        while chunk := dict(islice(records, chunk_rows)):
+            rows = (map(record.get, keys) for record in chunk.values())
+            yield Cells.of(list(chunk), rows, len(keys))

@@ -10,49 +10,60 @@ import pandas as pd
 from dpfm._counts import Columns
 from dpfm._read.entries import Entries
 from dpfm._read.files import find_encoding
-from dpfm._read.options import BATCHES, COMMON, LAYOUT, Options
+from dpfm._read.options import BATCHES, COMMON, ROLES, Options
 from dpfm._recipe import Recipe
 from dpfm._utils.native import Array
 
 
 @dataclass
 class Request:
+    """What a reader is given: the user's options, a model's recipe, and a place for the counts."""
+
     options: Options
     entries: Entries  # where the counts go
     recipe: Recipe  # how a model's input was read
-    expected_width: int | None = None  # that input's columns
-    is_table: bool = False  # whether nothing else will do
-    texts: list[str] | None = None  # gets each row's text, if they are wanted
+    expected_width: int | None = None  # how many columns the model's input had
+    is_table: bool = False  # whether the input must be a table
+    texts: list[str] | None = None  # gets each row's text, if the texts are wanted
     _encoding: str | None = None
 
-    def heed(self, usable: Collection[str], what: str) -> None:
-        """Take up those of the model's options that apply to this kind of input.
+    def settle_options(self, usable: Collection[str], what: str) -> None:
+        """Take up those of the model's options that are ``usable`` with this input.
 
-        One of the user's that would have no effect shows that the input is not what they think.
+        An option of the user's that would have no effect is refused: it shows that the input is
+        not what they think.
         """
-        given, usable = self.options.given(), {*COMMON, *BATCHES, *usable}
-        if surplus := [name for name in given if name not in usable]:
-            raise ValueError(f"{surplus[0]}= does not apply to {what}.")
-        saved = {name: own for name, own in (self.recipe.options or {}).items() if name in usable}
-        self.options = Options.checked(saved | given)
+        usable = {*COMMON, *BATCHES, *usable}
+        stated = self.options.stated()
+        for name in stated:
+            if name not in usable:
+                raise ValueError(f"{name}= does not apply to {what}.")
+        saved = self.recipe.options or {}
+        inherited = {name: value for name, value in saved.items() if name in usable}
+        self.options = Options.checked(inherited | stated)
         self.entries.transposed = bool(self.options.transpose)
 
     def encoding_of(self, path: Path) -> str:
-        """Of the one file of text that is read."""
+        """The encoding of the one text file that is read. It is worked out only once."""
         stated = self.options.encoding or (self.recipe.options or {}).get("encoding")
         self._encoding = self._encoding or stated or find_encoding(path)
         return self._encoding
 
     def setting(self, name: str, default: Any = None) -> Any:
-        """The user's choice, or else what was settled for the model."""
-        given, saved = getattr(self.options, name), getattr(self.recipe, name)
-        return given if given is not None else default if saved is None else saved
+        """An option's value: the user's choice, or else what was settled for the model."""
+        stated = getattr(self.options, name)
+        if stated is not None:
+            return stated
+        saved = getattr(self.recipe, name)
+        return default if saved is None else saved
 
     def wanted_names(self) -> list[str]:
         """Names that a table's header must hold, which tell it from a title."""
-        given = [getattr(self.options, name) for name in LAYOUT]
-        names = [str(name) for name in given if name is not None and name is not False]
-        return names or [own for own in (self.recipe.text_column, self.recipe.item_column) if own]
+        stated = [getattr(self.options, role) for role in ROLES]
+        names = [str(name) for name in stated if name is not None and name is not False]
+        if names:
+            return names
+        return [name for name in (self.recipe.text_column, self.recipe.item_column) if name]
 
 
 @dataclass
@@ -65,11 +76,12 @@ class ReadResult:
     row_names: pd.Index | None = None
     labels: Array | None = None
     metadata: pd.DataFrame | None = None
-    targets: Array | None = None  # for each column of the entries, its real column, or -1
-    recipe: dict[str, Any] = field(default_factory=dict)
+    targets: Array | None = None  # for each column of the entries, its final column, or -1
+    recipe: dict[str, Any] = field(default_factory=dict)  # the fields that the reader settled
     feature_groups: Array | None = None
     embeddings: Array | None = None
-    # A line for each row, if texts were cut. Names, labels and metadata are then the texts'.
+    # If texts were cut, a line for each passage. The shape, names, labels and metadata are then
+    # those of the whole texts.
     passages: pd.DataFrame | None = None
 
     @property
@@ -82,6 +94,7 @@ class ReadResult:
         return rows if self.row_names is None else rows.set_axis(self.row_names)
 
     def transposed(self) -> "ReadResult":
-        names = None if self.row_names is None else self.row_names.to_numpy(object)
-        rows = None if self.feature_names is None else pd.Index(self.feature_names)
-        return ReadResult(self.shape[::-1], self.kind, names, rows, recipe=self.recipe)
+        """A result with rows and columns swapped, which keeps only their names and the recipe."""
+        feature_names = None if self.row_names is None else self.row_names.to_numpy(object)
+        row_names = None if self.feature_names is None else pd.Index(self.feature_names)
+        return ReadResult(self.shape[::-1], self.kind, feature_names, row_names, recipe=self.recipe)

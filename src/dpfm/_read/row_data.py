@@ -27,39 +27,55 @@ def given_values(given: Any, rows: pd.DataFrame, what: str) -> Any:
     return given
 
 
-def keep_batches(found: ReadResult, options: Options, model: Recipe | None) -> None:
+def _metadata_column(rows: pd.DataFrame, batch_column: Any) -> Any:
+    """The column that ``batch_column`` names. An exact match goes before one in another case."""
+    matches = [name for name in rows if folded(str(name)) == folded(str(batch_column))]
+    if not matches:
+        others = listed(rows.columns, 12) or "none"
+        raise ValueError(f"batch_column={quoted(batch_column)} is not in the metadata: {others}.")
+    return batch_column if batch_column in matches else matches[0]
+
+
+def keep_batches(result: ReadResult, options: Options, model_recipe: Recipe | None) -> None:
     """Put each row's batch in a column of the metadata, and name that in the recipe."""
-    column: Any = options.batch_column
-    if column is None and options.batches is None:
+    if options.batch_column is None and options.batches is None:
         return
-    if column is not None and options.batches is not None:
+    if options.batch_column is not None and options.batches is not None:
         raise ValueError("Give batches= or batch_column=, not both.")
-    if model is not None and model.batch_column is None:
+    if model_recipe is not None and model_recipe.batch_column is None:
         raise ValueError("The model was fitted without batches, so new rows cannot have any.")
-    rows = found.rows()
-    if column is not None:
-        if not (same := [own for own in rows if folded(str(own)) == folded(str(column))]):
-            others = listed(rows.columns, 12) or "none"
-            raise ValueError(f"batch_column={quoted(column)} is not in the metadata: {others}.")
-        column = column if column in same else same[0]
-    given = given_values(options.batches, rows, "batches") if column is None else rows[column].array
-    if np.shape(given) != (len(rows),):
+    rows = result.rows()
+    if options.batch_column is None:
+        column = None
+        batches = given_values(options.batches, rows, "batches")
+    else:
+        column = _metadata_column(rows, options.batch_column)
+        batches = rows[column].array
+    if np.shape(batches) != (len(rows),):
         raise ValueError(f"batches= must hold one batch for each of the {len(rows):,} rows.")
-    found.recipe["batch_column"] = name = str(model.batch_column if model else column or "batch")
-    found.metadata = rows.assign(**{name: list(given) if column is None else given})
+    if column is None:
+        batches = list(batches)  # so that pandas takes them in order, and not by an index
+    name = str(column or "batch") if model_recipe is None else str(model_recipe.batch_column)
+    result.recipe["batch_column"] = name
+    result.metadata = rows.assign(**{name: batches})
 
 
 def given_vectors(given: Any, rows: pd.DataFrame) -> Any:
-    """A data frame is joined to the ``rows`` by its index. Anything else is in their order."""
-    if isinstance(given := as_pandas(given), pd.DataFrame):
+    """The embeddings of the ``rows``, from a NumPy file, a data frame or an array.
+
+    A data frame is joined to the rows by its index. Anything else is in their order.
+    """
+    given = as_pandas(given)
+    if isinstance(given, pd.DataFrame):
         return given.iloc[line_up(rows, given[[]], "embeddings")]
     if not isinstance(given, str | os.PathLike):
         return given
-    if (path := Path(given).expanduser()).suffix.lower() not in (".npy", ".npz"):
+    path = Path(given).expanduser()
+    if path.suffix.lower() not in (".npy", ".npz"):
         raise ValueError(f"{path} is not a .npy or .npz file. Save the vectors with numpy.save.")
     with path.open("rb") as file, reporting_damage(path):
-        found = np.load(file)
-        arrays = [found] if isinstance(found, np.ndarray) else list(found.values())
+        contents = np.load(file)
+        arrays = [contents] if isinstance(contents, np.ndarray) else list(contents.values())
     if len(arrays) != 1:
         raise ValueError(f"{path} holds {len(arrays)} arrays. Save the vectors alone.")
     return arrays[0]

@@ -11,40 +11,60 @@ from dpfm._read.count_files import read_matrix_market
 from dpfm._read.files import read_lines
 from dpfm._read.recognise import find_list, find_matrices
 from dpfm._read.request import ReadResult, Request
+from dpfm._utils.native import Array
 from dpfm._utils.notes import counted, listed, note
 
-_GENES = "Gene Expression"  # older lists have no types, and only genes
+_GENES = "Gene Expression"
 
 
 def _read_list(matrix: Path, size: int, *names: str) -> list[list[str]]:
-    if (path := find_list(matrix, *names)) is None:
+    """The fields on each of the ``size`` lines of the list beside a matrix, by any of its names."""
+    path = find_list(matrix, *names)
+    if path is None:
         raise FileNotFoundError(f"There is no {names[0]}.tsv beside {matrix}.")
-    if len(lines := [line.split("\t") for line in read_lines(path)]) != size:
+    lines = [line.split("\t") for line in read_lines(path)]
+    if len(lines) != size:
         raise ValueError(f"{path} ends on line {len(lines):,}, but {matrix.name} needs {size:,}.")
     return lines
 
 
+def _feature_names(features: list[list[str]]) -> Array:
+    """Each feature's symbol, followed by its id if another feature has the same symbol."""
+    ids = [fields[0] for fields in features]
+    symbols = [fields[1] if len(fields) > 1 else fields[0] for fields in features]
+    uses = Counter(symbols)
+    return as_names(
+        symbol if uses[symbol] == 1 else f"{symbol} ({feature_id})"
+        for feature_id, symbol in zip(ids, symbols, strict=True)
+    )
+
+
 def read_tenx(path: Path, request: Request) -> ReadResult:
+    """Read a 10x folder, or the matrix in one, with a row for each cell."""
     matrices = [path] if path.is_file() else find_matrices(path)
-    if len({str(found).removesuffix(".gz") for found in matrices}) != 1:
+    if len({str(matrix).removesuffix(".gz") for matrix in matrices}) != 1:
         raise ValueError(f"{path} needs one matrix.mtx, but has {listed(matrices) or 'none'}.")
+    matrix = matrices[0]
     request.entries.transposed = True
-    n_features, n_cells = read_matrix_market(matrices[0], request).shape
-    features = _read_list(matrices[0], n_features, "features", "genes")
-    barcodes = [line[0] for line in _read_list(matrices[0], n_cells, "barcodes")]
-    kept = np.array([line[2:3] in ([], [_GENES]) for line in features])
-    has_kinds = bool(request.options.feature_types)
-    if not (kept := kept | ~kept.any() | has_kinds).all():
+    n_features, n_cells = read_matrix_market(matrix, request).shape
+    features = _read_list(matrix, n_features, "features", "genes")
+    barcodes = [fields[0] for fields in _read_list(matrix, n_cells, "barcodes")]
+
+    # Older lists have no types, and only genes.
+    kinds = [fields[2] if len(fields) > 2 else _GENES for fields in features]
+    is_kept = np.array([kind == _GENES for kind in kinds], bool)
+    targets = None
+    if is_kept.any() and not is_kept.all() and not request.options.feature_types:
         note(
-            f"{path}: only genes are read, and not {counted((~kept).sum(), 'other feature')}. To "
-            "read all, set feature_types=True."
+            f"{path}: only genes are read, and not {counted((~is_kept).sum(), 'other feature')}. "
+            "To read all, set feature_types=True."
         )
-    genes = [(features[at][0], features[at][:2][-1]) for at in np.flatnonzero(kept)]
-    repeats = Counter(symbol for _, symbol in genes)
-    names = as_names(own if repeats[own] == 1 else f"{own} ({code})" for code, own in genes)
-    targets = None if kept.all() else np.where(kept, kept.cumsum() - 1, -1)
-    cells = pd.Index(barcodes, name="barcode")
-    found = ReadResult((n_cells, len(names)), "columns", names, cells, targets=targets)
-    if has_kinds:
-        found.feature_groups = as_names([*line[2:], _GENES][0] for line in features)
-    return found
+        features = [features[feature] for feature in np.flatnonzero(is_kept)]
+        targets = np.where(is_kept, is_kept.cumsum() - 1, -1)
+    return ReadResult(
+        (n_cells, len(features)),
+        feature_names=_feature_names(features),
+        row_names=pd.Index(barcodes, name="barcode"),
+        targets=targets,
+        feature_groups=as_names(kinds) if request.options.feature_types else None,
+    )
