@@ -26,7 +26,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
-		--allowlist tests/stubtest_allowlist.txt dpfm._core dpfm._read._parsers
+		--allowlist tests/stubtest_allowlist.txt dpfm._core dpfm._tools.read._parsers
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 format: $(VENV)/.dev
@@ -60,7 +60,7 @@ portability:
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 sanitize: $(VENV)/.dev
 	rm -rf build/sanitize && mkdir -p build/sanitize
-	cp -r csrc src tests setup.py pyproject.toml README.md build/sanitize
+	cp -r csrc dpfm tests setup.py pyproject.toml README.md build/sanitize
 	find build/sanitize -name '*.so' -delete
 	CFLAGS="$(SANITIZERS) -g1" CXXFLAGS="$(SANITIZERS) -g1 -D_GLIBCXX_ASSERTIONS" LDFLAGS="$(SANITIZERS)" \
 		$(BIN)/pip install --quiet --no-deps --target build/sanitize/site build/sanitize/
@@ -70,12 +70,12 @@ sanitize: $(VENV)/.dev
 		$(abspath $(BIN))/python -m pytest --capture=sys tests/core tests/test_inputs.py tests/read/test_count_files.py
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/dpfm/*.so src/dpfm/*/*.so
+	rm -rf $(VENV) build dist *.egg-info dpfm/*.so dpfm/_tools/read/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.built: pyproject.toml setup.py $(NATIVE) src/dpfm/_read/_parsers.pyx | $(BIN)/python
+$(VENV)/.built: pyproject.toml setup.py $(NATIVE) dpfm/_tools/read/_parsers.pyx | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

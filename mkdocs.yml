@@ -27,7 +27,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [src]
+          paths: [.]
           options:
             docstring_style: numpy
             # Types are given in words, and `read` describes options that it takes as **options.

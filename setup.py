@@ -15,6 +15,12 @@ OPENMP_PROBE = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1;
 
 
 class BuildWithOpenMP(build_ext):
+    def run(self) -> None:
+        """Also put the extensions beside the source, which Python imports in a clone's folder."""
+        super().run()
+        if not self.inplace:
+            self.copy_extensions_to_source()
+
     def build_extensions(self) -> None:
         compile_flags, link_flags = self.openmp_flags()
         core = self.extensions[0]
@@ -56,7 +62,7 @@ setup(
             extra_compile_args=["-O3", "-fno-math-errno", "-fno-wrapv", "-Wall", "-Wextra"],
         ),
         *cythonize(
-            Extension("dpfm._read._parsers", ["src/dpfm/_read/_parsers.pyx"]),
+            Extension("dpfm._tools.read._parsers", ["dpfm/_tools/read/_parsers.pyx"]),
             build_dir="build/cython",
         ),
     ],

@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def start_fit(X, n_sweeps: int, **arguments):
     """The fit's run, after this many sweeps."""
     model = dpfm.DPFM(max_iter=100, n_jobs=arguments.pop("n_jobs", None))
-    return model.fit(X, callback=lambda _, line: line["iteration"] == n_sweeps, **arguments)._fitted.run
+    return model.fit(
+        X, callback=lambda _, line: line["iteration"] == n_sweeps, **arguments
+    )._fitted.run
 
 
 def repeated(folder: Path, times: int) -> Path:

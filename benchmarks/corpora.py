@@ -10,7 +10,7 @@ from scipy import io, sparse
 from scipy.sparse import csr_array
 
 import dpfm
-from dpfm._counts import as_counts, split_tokens
+from dpfm._rows.counts import as_counts, split_tokens
 
 _LABEL_COLUMNS = {"covariates.csv": "rating", "cells.csv": "subpop", "rows.csv": "cancer_type"}
 

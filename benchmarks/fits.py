@@ -6,8 +6,8 @@ from pathlib import Path
 from scipy.sparse import csr_array
 
 import dpfm
-from dpfm._data.row_summary import RowSummary
-from dpfm._utils.native import stream_key
+from dpfm._rows.row_summary import RowSummary
+from dpfm._support.arrays import stream_key
 
 
 def add_keep_argument(parser: argparse.ArgumentParser) -> None:

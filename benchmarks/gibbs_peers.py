@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from benchmarks.scoring import lda_state
-from dpfm._draws import Draw
+from dpfm._model.draws import Draw
 
 
 def documents(matrix: csr_array) -> list[list[str]]:

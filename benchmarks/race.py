@@ -13,7 +13,7 @@ from benchmarks import gibbs_peers, variational_peers
 from benchmarks.corpora import Corpus, add_corpus_arguments, corpus_from
 from benchmarks.reporting import Table, describe_machine
 from benchmarks.scoring import lda_predictor, perplexity
-from dpfm._utils.files import replacing
+from dpfm._support.files import replacing
 
 TOPICS = 128
 OURS = {

@@ -3,13 +3,13 @@
 import numpy as np
 
 from benchmarks.corpora import Corpus
-from dpfm._counts import Columns
-from dpfm._draws import Draw, SparseLoadings
-from dpfm._history import History
-from dpfm._model import Block, Parameters, Structure, Sum
-from dpfm._posterior import Posterior
-from dpfm._results import rows
-from dpfm._results.prediction import Predictor
+from dpfm._evaluate import rows
+from dpfm._evaluate.prediction import Predictor
+from dpfm._model.columns import Columns
+from dpfm._model.draws import Draw, SparseLoadings
+from dpfm._model.history import History
+from dpfm._model.posterior import Posterior
+from dpfm._model.structure import Block, Parameters, Structure, Sum
 
 SWEEPS = 240  # of each test row, in all: dpfm's default of 8 at each of 30 draws
 

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 import dpfm
 from benchmarks.corpora import read_corpus
 from benchmarks.reporting import Table
-from dpfm._model import as_shares
-from dpfm._native import CoreRows, Sweep
-from dpfm._results.simulation import _draw_used_theta
+from dpfm._evaluate.simulation import _draw_used_theta
+from dpfm._model.native import CoreRows, Sweep
+from dpfm._model.structure import as_shares
 
 LENGTHS = [20, 100, 1000, 10**4, 10**6]
 TOKENS_IN_ALL = 50_000  # of the rows of one length, if that makes 40 to 500 of them
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
         model.set_params(n_jobs=arguments.threads)
         for length in arguments.lengths:
             truth, parts = draw_rows(model, length)
-            X, living = parts.sum(axis=1), model._posterior.living(0)
+            X, living = parts.sum(axis=1), model._posterior.is_listed(0)
             found = reference(model, parts, arguments.sweeps, arguments.threads)
             truth, shares, presence = (own[:, living] for own in (truth, *found))
             is_on = truth > 1e-200

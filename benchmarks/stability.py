@@ -18,7 +18,7 @@ import dpfm
 from benchmarks.gibbs_peers import documents, in_column_order, new_tomotopy, train_tomotopy
 from benchmarks.labelled import purity, read_labelled
 from benchmarks.reporting import Table
-from dpfm._results.stability import STABLE
+from dpfm._evaluate.stability import STABLE
 
 TOP, SHARED = 20, 12  # a factor comes back if its partner shares so many of its top columns
 CORPORA = ["20news_full", "wos", "poliblog", "bbc", "bill_titles"]
@@ -122,9 +122,9 @@ def npmi(topics: np.ndarray, task: Task) -> float:
         rows = present[:, np.argsort(-relevance, kind="stable")[:10]]
         together = (rows.T @ rows).toarray() / rows.shape[0]
         joint, apart = together[pairs], np.outer(*[together.diagonal()] * 2)[pairs]
-        is_seen = (joint > 0) & (joint < 1)
-        logs = np.log(joint[is_seen])
-        scores.append(np.sum((np.log(apart[is_seen]) - logs) / logs) / len(joint))
+        is_data = (joint > 0) & (joint < 1)
+        logs = np.log(joint[is_data])
+        scores.append(np.sum((np.log(apart[is_data]) - logs) / logs) / len(joint))
     return float(np.mean(scores))
 
 

@@ -14,7 +14,8 @@ import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
 from benchmarks.gibbs_peers import new_tomotopy, topica_sweep, train_tomotopy
 from benchmarks.reporting import Table, layers_name, widths
-from dpfm import _core, _native
+from dpfm import _core
+from dpfm._model import native as _native
 
 PEERS = ["tomotopy", "topica-sparse", "topica-warp"]
 TURN = 5  # timed sweeps

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from benchmarks.scoring import lda_state
-from dpfm._draws import Draw
+from dpfm._model.draws import Draw
 
 # Training time, and the state after it.
 Trace = list[tuple[float, Draw]]

@@ -9,7 +9,7 @@ import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
-from dpfm._utils.files import replacing
+from dpfm._support.files import replacing
 
 SCRIPT = Path(sys.executable).with_name("dpfm")
 

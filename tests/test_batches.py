@@ -7,8 +7,8 @@ from scipy.stats import linregress
 from sklearn.base import clone
 
 from dpfm import DPFM, convert, load, read
-from dpfm._cli import main
-from dpfm._show import comparisons
+from dpfm._tools.cli import main
+from dpfm._tools.show import comparisons
 from tests.corpora import SHORT_FITS, cosines
 from tests.processes import LOCAL_CLUSTER
 

@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dpfm import DPFM, DPFMClassifier, _core, load, read
-from dpfm._cli import _parser, main
 from dpfm._fit import loop
+from dpfm._tools.cli import _parser, main
 from tests.processes import leave_scratch, usual_handlers
 
 ROWS = ["=1+1", "+a", "-a", "@a", "007", "NA", "empty"]

@@ -15,12 +15,12 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load
-from dpfm._cli import main
-from dpfm._data.row_summary import RowSummary
-from dpfm._data.rows import Rows
 from dpfm._fit.dask import gibbs, pool, svi, worker
 from dpfm._fit.phases import Phase
 from dpfm._fit.plan import Plan
+from dpfm._rows.row_summary import RowSummary
+from dpfm._rows.rows import Rows
+from dpfm._tools.cli import main
 from tests import test_released_files as released
 from tests.core.joint import structure_of
 from tests.corpora import SHORT_FITS, assert_same_model, interrupt_at, planted

@@ -12,11 +12,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dpfm
-from dpfm._cli import main
-from dpfm._data.column_types import typed
-from dpfm._data.joining import line_up
-from dpfm._data.labels import given_labels
-from dpfm._results import design
+from dpfm._rows.column_types import typed
+from dpfm._rows.joining import lines_for_rows
+from dpfm._rows.labels import given_labels
+from dpfm._tools.cli import main
+from dpfm._tools.effects import design
 from tests.corpora import SHORT_FITS
 
 pytest.importorskip("formulaic")
@@ -122,9 +122,9 @@ def frame(index=None, name=None, **columns):
 def test_what_counts_as_a_key(rows, given, expected):
     if isinstance(expected, str):
         with pytest.raises(ValueError, match=expected):
-            line_up(rows, given, "covariates")
+            lines_for_rows(rows, given, "covariates")
     else:
-        assert list(line_up(rows, given, "covariates")) == expected
+        assert list(lines_for_rows(rows, given, "covariates")) == expected
 
 
 def test_a_rank_that_the_formula_uses_is_no_key(study):
@@ -289,7 +289,7 @@ def test_a_category_keeps_its_type_and_order(study, tmp_path, levels, way):
 
 
 def test_a_formula_sees_all_rows_at_once(study, monkeypatch):
-    monkeypatch.setattr(design, "_PART_ROWS", 20)
+    monkeypatch.setattr(design, "_CHUNK_ROWS", 20)
     found, wanted = (
         study.model.effects(study.X, f"I(day > {own})", study.table)
         for own in ("day.median()", study.table.day.median())

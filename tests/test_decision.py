@@ -14,12 +14,12 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from dpfm import DPFMClassifier, load
-from dpfm._data.label_block import encode_labels, with_some_withheld
-from dpfm._evidence import token_weights, topic_evidence
-from dpfm._fit.decision import copies, training_set
-from dpfm._fit.decision import softmax as solver
-from dpfm._fit.decision.calibration import Calibration, Scores, calibrate
-from dpfm._fit.decision.left_out import left_out_evidence
+from dpfm._decision import copies, training_set
+from dpfm._decision import softmax as solver
+from dpfm._decision.calibration import Calibration, Scores, calibrate
+from dpfm._decision.evidence import token_weights, topic_evidence
+from dpfm._decision.left_out import left_out_evidence
+from dpfm._rows.label_block import encode_labels, with_some_withheld
 from tests import test_released_files as released
 from tests.corpora import SHORT_FITS, interrupt_at, planted
 from tests.test_sources import parts_of

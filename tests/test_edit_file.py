@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from dpfm import DPFM, load
-from dpfm._cli import main
-from dpfm._results.edit_file import fingerprint
+from dpfm._evaluate.edit_file import fingerprint
+from dpfm._tools.cli import main
 from tests.corpora import SHORT_FITS
 
 pytestmark = SHORT_FITS

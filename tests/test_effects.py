@@ -15,11 +15,11 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 import dpfm
-from dpfm._cli import main
-from dpfm._draws import SparseLoadings
-from dpfm._results import design, regression
-from dpfm._results.corpus import Corpus
-from dpfm._results.unmixing import Unmixing
+from dpfm._model.draws import SparseLoadings
+from dpfm._tools.cli import main
+from dpfm._tools.effects import design, regression
+from dpfm._tools.effects.corpus import Corpus
+from dpfm._tools.effects.unmixing import Unmixing
 from tests.test_walkthroughs import follow
 
 pytest.importorskip("formulaic")
@@ -74,7 +74,7 @@ def test_two_groups_get_the_wider_of_welch_s_interval_and_the_pooled_one(
 ):
     """With clusters of one size, that is of the clusters' means."""
     monkeypatch.setattr(Unmixing, "doubts", lambda *_: np.zeros((1, 1, 1)))
-    monkeypatch.setattr(regression, "_BATCH_CELLS", 1000)  # so that clusters span batches
+    monkeypatch.setattr(regression, "_CHUNK_CELLS", 1000)  # so that clusters span batches
     unit = np.arange(N) % (60 if is_clustered else N)
     size = len(set(unit)) // 10
     means = pd.DataFrame(study.X.matrix @ unmixed(study).matrix / 8).groupby(unit).mean()
@@ -215,7 +215,7 @@ def test_covariates_are_matched_by_name(study):
 def test_every_source_gives_the_same(study, tmp_path, monkeypatch):
     formula = "side * day + bs(author, knots=[30], degree=1)"
     expected = study.model.effects(study.X, formula, cluster=study.frame.author)
-    monkeypatch.setattr(design, "_PART_ROWS", 100)
+    monkeypatch.setattr(design, "_CHUNK_ROWS", 100)
     assert dpfm.convert(study.X, tmp_path / "shards", shard_size=2000)["shards"] > 2
     for X in (tmp_path / "shards", iter([study.X[:500], study.X[500:]])):
         assert_frame_equal(study.model.effects(X, formula, cluster="author"), expected)

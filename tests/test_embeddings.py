@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import dpfm
-from dpfm._cli import main
-from dpfm._read import reading
-from dpfm._read.encoder import Encoder
+from dpfm._tools.cli import main
+from dpfm._tools.read import reading
+from dpfm._tools.read.encoder import Encoder
 from tests.corpora import SHORT_FITS
 
 QUICK = {"layers": 8, "max_iter": 80, "n_jobs": 1}

@@ -10,9 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dpfm import DPFM, _archive, convert, load
+from dpfm import DPFM, convert, load
 from dpfm._fit import gibbs_chain
-from dpfm._utils.files import replacing
+from dpfm._support import archive as _archive
+from dpfm._support.files import replacing
 from tests.corpora import assert_same_model, interrupt_at, named_counts
 from tests.processes import leave_scratch, usual_handlers
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 from dpfm import DPFM, DPFMClassifier, read
-from dpfm._results.design import Design
+from dpfm._tools.effects.design import Design
 from tests.corpora import cosines
 
 pytest.importorskip("formulaic")

@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 
 from dpfm import DPFM, Counts, load
-from dpfm._cli import main
+from dpfm._tools.cli import main
 from tests.corpora import SHORT_FITS
 
 pytestmark = SHORT_FITS

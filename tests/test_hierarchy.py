@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dpfm import DPFM, Counts, load
-from dpfm._cli import main
 from dpfm._fit.copies import copies
+from dpfm._tools.cli import main
 from tests.corpora import (
     SHORT_FITS,
     assert_same_model,

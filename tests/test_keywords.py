@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 from dpfm import DPFM, Counts, load, read
-from dpfm._cli import main
-from dpfm._read.keywords import read_keywords
+from dpfm._tools.cli import main
+from dpfm._tools.read.keywords import read_keywords
 from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at, planted
 
 NAMED = [7, 2, 11]  # of the planted topics

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load, read
-from dpfm._cli import main
+from dpfm._tools.cli import main
 from tests.corpora import assert_same_model, cosines, interrupt_at
 
 

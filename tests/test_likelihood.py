@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 from dpfm import DPFM, DPFMClassifier, convert, load
-from dpfm._counts import split_tokens
+from dpfm._rows.counts import split_tokens
 from tests.corpora import assert_same_model, bursty, cosines, interrupt_at, planted
 
 CORPUS = bursty(n_rows=900)

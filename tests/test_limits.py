@@ -1,6 +1,6 @@
 import pytest
 
-from dpfm._utils.limits import memory_limit
+from dpfm._support.limits import memory_limit
 
 V2 = "30 24 0:26 {root} {folder} rw,nosuid shared:4 - cgroup2 cgroup2 rw"
 V1 = "40 36 0:36 {root} {folder} rw,relatime - cgroup cgroup rw,memory"

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import dpfm
-from dpfm._cli import main
-from dpfm._data.label_block import class_block, encode_labels, with_some_withheld
-from dpfm._fit.decision import tuning
-from dpfm._read.passages import cut_passages
+from dpfm._decision import tuning
+from dpfm._rows.label_block import class_block, encode_labels, with_some_withheld
+from dpfm._tools.cli import main
+from dpfm._tools.read.passages import cut_passages
 from tests.corpora import SHORT_FITS
 
 QUICK = {"layers": 4, "max_iter": 40, "n_jobs": 1}

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from dpfm import DPFM, load
 from dpfm._fit.phases import burn_in, locate
 from dpfm._fit.plan import Workload, gibbs_plan, stream_plan, svi_plan
-from dpfm._model import Sum
-from dpfm._state import Edit, State
+from dpfm._model.state import Edit, State
+from dpfm._model.structure import Sum
 from tests.corpora import SHORT_FITS, cosines, planted, shuffled
 
 pytestmark = SHORT_FITS

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load, read
-from dpfm._archive import FORMAT_VERSION, read_archive
+from dpfm._support.archive import FORMAT_VERSION, read_archive
 from tests.corpora import interrupt_at
 
 FILES = Path(__file__).parent / "files"

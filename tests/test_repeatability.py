@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 from dpfm import DPFM, _core
-from dpfm._native import thread_count
-from dpfm._results import prediction as _prediction
+from dpfm._evaluate import prediction as _prediction
+from dpfm._model.native import thread_count
 from tests.corpora import SHORT_FITS, assert_same_model, planted
 
 pytestmark = SHORT_FITS

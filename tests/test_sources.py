@@ -6,10 +6,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from dpfm import DPFM, load
-from dpfm._counts import as_table
-from dpfm._data import sources
-from dpfm._data.inputs import open_source
-from dpfm._data.minibatches import Minibatches
+from dpfm._rows import sources
+from dpfm._rows.counts import as_table
+from dpfm._rows.inputs import open_source
+from dpfm._rows.minibatches import Minibatches
 from tests.corpora import assert_same_model, interrupt_at
 from tests.test_svi import make
 

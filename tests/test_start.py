@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from dpfm import DPFM, Counts
-from dpfm._data.rows import Rows
+from dpfm._evaluate.stability import STABLE
 from dpfm._fit.start.chains import ChainStarter
-from dpfm._results.stability import STABLE
+from dpfm._rows.rows import Rows
 from tests.core.joint import structure_of
 from tests.corpora import SHORT_FITS, mixtures
 

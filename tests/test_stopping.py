@@ -5,7 +5,7 @@ import pytest
 
 from dpfm import DPFM
 from dpfm._fit import gibbs
-from dpfm._history import History
+from dpfm._model.history import History
 from tests.corpora import assert_same_model, interrupt_at, planted
 
 pytestmark = pytest.mark.slow

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from dpfm import DPFM, _core, load
 from dpfm._fit.pruning import close_unused
 from dpfm._fit.svi_chain import SviChain
-from dpfm._model import Sum
-from dpfm._native import factor_table
+from dpfm._model.native import factor_table
+from dpfm._model.structure import Sum
 from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at, planted
 
 

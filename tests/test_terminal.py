@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import dpfm
-from dpfm._cli import main
+from dpfm._tools.cli import main
 
 CODES = "\x1b[2J\x9b\x07"
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dpfm
-from dpfm._cli import main
-from dpfm._results.quotes import LENGTH, find_words, quote
+from dpfm._tools.cli import main
+from dpfm._tools.show.quotes import LENGTH, find_words, quote
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 BIRDS, BOATS = "owls wrens larks rooks swifts terns", "keels masts sails oars hulls decks"

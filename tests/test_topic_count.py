@@ -9,12 +9,12 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm import DPFM, Counts
-from dpfm._data.distinct_rows import distinct_rows
-from dpfm._data.rows import Rows
-from dpfm._data.sources import InMemory
 from dpfm._fit.signal import find_signal
 from dpfm._fit.survey.samples import Survey
 from dpfm._fit.survey.structure import structure_for
+from dpfm._rows.distinct_rows import distinct_rows
+from dpfm._rows.rows import Rows
+from dpfm._rows.sources import InMemory
 from tests.corpora import SHORT_FITS, cosines, mixtures, planted, shuffled
 
 

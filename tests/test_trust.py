@@ -10,12 +10,12 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import ConvergenceWarning
 
 from dpfm import DPFM
-from dpfm._cli import main
+from dpfm._evaluate import rows
+from dpfm._evaluate.convergence import effective_size, r_hat
+from dpfm._evaluate.prediction import Predictor
+from dpfm._evaluate.stability import STABLE
 from dpfm._fit.start import chains
-from dpfm._results import rows
-from dpfm._results.convergence import effective_size, r_hat
-from dpfm._results.prediction import Predictor
-from dpfm._results.stability import STABLE
+from dpfm._tools.cli import main
 from tests.core.laws import Z_LIMIT
 from tests.corpora import SHORT_FITS, assert_same_model, cosines, planted
 

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dpfm
-from dpfm._cli import main
 from dpfm._fit.update import updating
+from dpfm._tools.cli import main
 
 SIZE, OLD = 25, "abcde"  # each theme is a letter, and has so many words of its own
 pytestmark = pytest.mark.filterwarnings("ignore:.* unknown word", "ignore:The limits")

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from dpfm import load
-from dpfm._cli import main
+from dpfm._tools.cli import main
 from tests.processes import dpfm
 
 pytestmark = pytest.mark.slow

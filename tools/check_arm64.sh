@@ -16,7 +16,7 @@ mmdebstrap --quiet --mode=chrootless --variant=extract --architectures=arm64 \
   --include=python3,libpython3-dev,libgomp1,libstdc++6 \
   "$(. /etc/os-release && echo "$VERSION_CODENAME")" "$system"
 python() { # a plain processor: the default one has SVE, which NumPy would use and qemu is slow at
-  PYTHONPATH="$work/site:$work/source/src" qemu-aarch64 -cpu cortex-a72 -L "$system" "$system/usr/bin/python3" "$@"
+  PYTHONPATH="$work/site" qemu-aarch64 -cpu cortex-a72 -L "$system" "$system/usr/bin/python3" "$@"
 }
 
 python - >"$work/requirements.txt" <<'END'

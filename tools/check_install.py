@@ -23,7 +23,12 @@ assert (fits[0] == fits[1]).all() and (fits[0] == fits[2]).all()
 
 def main() -> None:
     assert Path(dpfm.__file__).is_relative_to(sys.prefix), "this is the checkout's dpfm"
-    for name in ("py.typed", "_core.pyi", "_read/_parsers.pyi", "_show/assets/report.css"):
+    for name in (
+        "py.typed",
+        "_core.pyi",
+        "_tools/read/_parsers.pyi",
+        "_tools/show/assets/report.css",
+    ):
         assert files("dpfm").joinpath(name).is_file(), f"{name} is missing"
     program = Path(sysconfig.get_path("scripts"), "dpfm")
     version = subprocess.check_output([program, "--version"], text=True)

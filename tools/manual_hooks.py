@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mkdocs.structure.files import File
 
-from dpfm._cli import _parser
-from dpfm._read.options import Options
+from dpfm._tools.cli import _parser
+from dpfm._tools.read.options import Options
 
 ROOT = Path(__file__).parents[1]
 OUTSIDE = "CHANGELOG.md", "CONTRIBUTING.md", "benchmarks/README.md"

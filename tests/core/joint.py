@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from dpfm._model import Block, Parameters, Structure, as_shares, scale_within
-from dpfm._native import Scaling, factor_table
-from dpfm._prior import TopicPrior
+from dpfm._model.native import Scaling, factor_table
+from dpfm._model.prior import TopicPrior
+from dpfm._model.structure import Block, Parameters, Structure, as_shares, scale_within
 
 # Rows are kept only up to this length. That is an event of the data, so posteriors are unchanged.
 LONGEST = 400
@@ -23,7 +23,7 @@ def structure_of(n_columns, *arguments, **keywords):
 
 def with_labels(structure, n_classes):
     inputs = structure.n_features + np.arange(n_classes)
-    labels = Block(inputs, "multinomial", 1 / n_classes, is_seen=False, labels=inputs)
+    labels = Block(inputs, "multinomial", 1 / n_classes, is_data=False, labels=inputs)
     return replace(structure, blocks=(*structure.blocks, labels))
 
 
@@ -32,7 +32,7 @@ def with_repeats(structure):
     likelihoods = ["negative_binomial"]
     if structure.kinds:
         likelihoods = ["dirichlet_multinomial", "multinomial", "dirichlet_multinomial"]
-    pairs = zip(structure.seen, likelihoods, strict=True)
+    pairs = zip(structure.data_blocks, likelihoods, strict=True)
     data = [replace(block, likelihood=own) for block, own in pairs]
     return replace(structure, blocks=(*data, *structure.blocks[len(data) :]))
 
@@ -57,7 +57,7 @@ def with_known_topic(structure):
 
 
 def has_labels(structure):
-    return not structure.blocks[-1].is_seen
+    return not structure.blocks[-1].is_data
 
 
 @dataclass

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from dpfm import _multipliers
-from dpfm._data.rows import Rows
 from dpfm._fit.chain import Visit
 from dpfm._fit.gibbs_chain import local_chains
 from dpfm._fit.start.states import blank_state
-from dpfm._native import CoreRows, Statistics, Sweep
+from dpfm._model import multipliers as _multipliers
+from dpfm._model.native import CoreRows, Statistics, Sweep
+from dpfm._rows.rows import Rows
 from tests.core import joint
 from tests.core.laws import Z_LIMIT, largest_drift
 from tests.core.test_geweke import all_summaries, make_structure

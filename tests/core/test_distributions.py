@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 from dpfm import _core
-from dpfm._native import factor_table
+from dpfm._model.native import factor_table
 from tests.core.laws import QUANTILES, assert_follows, whole_edges
 
 N = 300_000

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dpfm import _multipliers
 from dpfm._fit import eta
 from dpfm._fit.gibbs_chain import LocalChain
 from dpfm._fit.start.states import blank_state
-from dpfm._state import BatchCounts
+from dpfm._model import multipliers as _multipliers
+from dpfm._model.state import BatchCounts
 from tests.core import joint
 from tests.core.laws import Z_LIMIT, largest_drift
 

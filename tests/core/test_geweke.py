@@ -13,12 +13,12 @@ import pytest
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._data.rows import Rows
 from dpfm._fit import gibbs_chain as gibbs
 from dpfm._fit.chain import Visit
 from dpfm._fit.start.states import blank_state
-from dpfm._model import Sum
-from dpfm._native import CoreRows, Statistics, Sweep
+from dpfm._model.native import CoreRows, Statistics, Sweep
+from dpfm._model.structure import Sum
+from dpfm._rows.rows import Rows
 from tests.core import joint
 from tests.core.laws import Z_LIMIT, largest_drift
 

@@ -7,9 +7,9 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from dpfm import _core
-from dpfm._draws import SparseLoadings
-from dpfm._model import Parameters
-from dpfm._native import CoreRows, Statistics, Sweep, factor_table
+from dpfm._model.draws import SparseLoadings
+from dpfm._model.native import CoreRows, Statistics, Sweep, factor_table
+from dpfm._model.structure import Parameters
 from tests.core.joint import as_tables, structure_of
 from tests.core.laws import FALSE_ALARM, assert_follows, whole_edges
 

@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.sparse import csr_array
 
-from dpfm._model import Parameters
-from dpfm._native import (
+from dpfm._model.native import (
     CoreRows,
     RowStart,
     SparseMatrix,
@@ -15,6 +14,7 @@ from dpfm._native import (
     factor_table,
     push_counts,
 )
+from dpfm._model.structure import Parameters
 from tests.core.joint import as_tables, structure_of
 from tests.core.laws import Z_LIMIT
 

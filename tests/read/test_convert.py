@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from dpfm import DPFM, DPFMClassifier, convert, read
-from dpfm._data.shards import Shards
-from dpfm._read import entries
+from dpfm._rows.shards import Shards
+from dpfm._tools.read import entries
 from tests.read.helpers import cells, saved
 
 COLUMNS = {"row_column": "p", "item_column": "drug", "label_column": "y"}

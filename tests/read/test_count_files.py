@@ -10,7 +10,7 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 from dpfm import read
-from dpfm._read import count_files
+from dpfm._tools.read import count_files
 from tests.read.helpers import read_noting, saved
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dpfm import read
-from dpfm._read import delimited, files
+from dpfm._tools.read import delimited, files
 from tests.read.helpers import cells, read_noting, saved
 
 SITES = "site,oak,elm\nnorth,2,1\nsouth,4,0\n"

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import cross_val_score, train_test_split
 
 from dpfm import DPFM, Counts, DPFMClassifier, convert, load, read
-from dpfm._cli.flags import with_flag_names
+from dpfm._tools.cli.flags import with_flag_names
 from tests.corpora import SHORT_FITS
 from tests.read.helpers import cells, read_noting, saved
 

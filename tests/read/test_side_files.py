@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from dpfm import read
-from dpfm._data.keywords import keyword_columns
-from dpfm._read.keywords import read_keywords
+from dpfm._rows.keywords import keyword_columns
+from dpfm._tools.read.keywords import read_keywords
 from tests.read.helpers import read_noting, saved
 
 TEXTS = pd.Series(["owls", "wrens", "larks", "owls"], pd.Index(list("wxyz"), name="id"))

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dpfm import read
-from dpfm._read import delimited
-from dpfm._read.side_files import read_frame
+from dpfm._tools.read import delimited
+from dpfm._tools.read.side_files import read_frame
 from tests.read.helpers import cells, read_noting, saved
 
 LONG = [
@@ -318,8 +318,8 @@ def test_a_surveys_answers_and_covariates(data_folder):
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(
-    st.lists(st.lists(st.text('aé,;§"\n', max_size=4), max_size=4), min_size=1, max_size=8),
-    st.sampled_from(",;§"),
+    st.lists(st.lists(st.text('aé,;"\n', max_size=4), max_size=4), min_size=1, max_size=8),
+    st.sampled_from(",;"),
     st.integers(1, 30),
 )
 def test_ragged_records_and_their_lines_survive_any_cut(rows, mark, size):

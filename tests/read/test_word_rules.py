@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dpfm import DPFM, Counts, load, read
-from dpfm._read.words import as_columns
-from dpfm._recipe import Recipe
+from dpfm._model.recipe import Recipe
+from dpfm._tools.read.words import find_columns
 from tests.read.helpers import cells, read_noting, saved
 
 pytest.importorskip("snowballstemmer")
@@ -34,7 +34,7 @@ def test_a_saved_model_finds_its_stems_and_phrases(tmp_path):
     new = read(["Taxed, taxed: bills of right, caring"], like=model)
     assert cells(new) == {(0, "taxes"): 2, (0, "bill of rights"): 1, (0, "care"): 1}
     assert cells(read([["taxed", "tax"]], like=model)) == {(0, "taxes"): 2}
-    places = as_columns(["TAXING", "Health-Care", "the", "owl", "taxes", "taxes"], model._columns)
+    places = find_columns(["TAXING", "Health-Care", "the", "owl", "taxes", "taxes"], model._columns)
     names = [new.feature_names[at] if at >= 0 else None for at in places]
     assert names == ["taxes", "health care", None, None, "taxes", "taxes"]
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dpfm import DPFM, plot
-from dpfm._results.prediction import Predictor
+from dpfm._evaluate.prediction import Predictor
 
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("agg")

@@ -1,0 +1,1 @@
+"""The classifier's rule, which is fitted after the topics or along with them."""

@@ -1,0 +1,1 @@
+"""Fitting: the plans, the driver and its loop, and the methods of inference."""

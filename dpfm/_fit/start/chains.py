@@ -1,0 +1,177 @@
+"""The first state of each chain of a fit.
+
+The first chain starts from the whole sample. Its siblings come in pairs, which divide the rows
+between them, so a topic that the chains agree on has been found in two halves that share no row.
+"""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from dpfm._fit.chain import Visit
+from dpfm._fit.gibbs_chain import local_chains
+from dpfm._fit.signal import Guess
+from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.inputs import class_profiles, sample_of, seeds_of_priors
+from dpfm._fit.start.meta_topics import count_groups, find_groups
+from dpfm._fit.start.resizing import with_outsize_counts, without_surplus
+from dpfm._fit.start.states import blank_state
+from dpfm._fit.start.topics import Seeds, Start, Topics
+from dpfm._model.multipliers import with_batches
+from dpfm._model.state import State
+from dpfm._model.structure import Structure
+from dpfm._rows.rows import Rows
+from dpfm._support.arrays import Array, stream_key
+from dpfm._support.tasks import side_by_side
+
+_FEWEST_TEXTS = 10  # from which a half takes whole texts, and not single passages
+_SWEPT_ROWS, _SWEPT_ENTRIES = 1000, 150_000  # at most, that give the parameters their first values
+_FIRST_BACKGROUND = 0.3  # of a factor's use; from none, a background would grow slowly
+_LEAST_LINK = 0.03  # of a factor's use; with all links open, meta-topics drift into twins
+
+
+class ChainStarter:
+    """The maker of a fit's first states, from one sample of its rows.
+
+    A chain gets ``n_topics`` topics; or, if that is None, as many as the first layer has room for.
+    If the fit ``chooses_sizes``, the upper layers get only the factors and links that the rows
+    show.
+    """
+
+    def __init__(
+        self, structure: Structure, rows: Rows, n_topics: int | None, chooses_sizes: bool, seed: int
+    ) -> None:
+        self.structure = structure
+        self.rows = rows
+        self.n_topics = n_topics
+        self.chooses_sizes = chooses_sizes
+        self.seed = seed
+        self.sample = sample_of(structure, rows)
+        self.groups = np.arange(rows.size)  # of rows that go to the same half
+        if rows.texts is not None and len(np.unique(rows.texts)) >= _FEWEST_TEXTS:
+            self.groups = np.unique(rows.texts, return_inverse=True)[1]
+        self.upper_sizes: dict[int, int] = {}  # by layer; the first chain counts them for all
+
+    def fresh(self, chains: range, guess: Guess | None, threads: int) -> list[State]:
+        """A state for each of these chains, from the rows alone."""
+        first = self._start_of(chains[0], guess, threads)
+        states = [self._fresh_state(first, threads)]
+        guess = first.found_directions()
+        del first  # to make room for the siblings' tables
+
+        def sibling(chain: int, threads: int) -> State:
+            return self._fresh_state(self._start_of(chain, guess, threads), threads)
+
+        states += side_by_side(sibling, chains[1:], threads)
+        return [self._with_parameters(*pair, threads) for pair in zip(chains, states, strict=True)]
+
+    def continued(self, chain: int, earlier: State, threads: int) -> State:
+        """A fitted model's state, with its topics moved to suit the sample's rows."""
+        start = Start(self.sample, 0, stream_key(self.seed, "start", chain), threads)
+        state = earlier.for_rows(self.rows.size)
+        places = np.flatnonzero(earlier.alive[0])
+        named = seeds_of_priors(self.structure, state.n_rows)
+        prior_counts = named.prior_counts[:, places[places < named.size]]
+        rough = start.rough_topics(len(places), Seeds(state.counts[0][:, places], prior_counts))
+        state = self._with_topics(state, places, _finished(start, rough))
+        return self._with_parameters(chain, state, threads)
+
+    def _with_topics(self, state: State, places: Array, topics: Topics) -> State:
+        """Give the topics with these numbers the counts that a start has found."""
+        state.counts[0][:] = 0
+        state.counts[0][:, places] = topics.by_column
+        if topics.multipliers is None or self.rows.batches is None:
+            return state
+        sizes = np.bincount(self.rows.batches, minlength=self.rows.n_batches)
+        return with_batches(state, self.structure, topics.multipliers, sizes)
+
+    def _start_of(self, chain: int, guess: Guess | None, threads: int) -> Start:
+        sample, n_groups = self.sample, self.groups.max() + 1
+        if chain > 0 and n_groups > 1:
+            pair, half = divmod(chain - 1, 2)
+            rng = np.random.default_rng(stream_key(self.seed, "halves", pair))
+            sample = sample.of_rows((rng.permutation(n_groups) % 2 == half)[self.groups])
+        most_topics = self.n_topics or self.structure.widths[0]
+        return Start(sample, most_topics, stream_key(self.seed, "start", chain), threads, guess)
+
+    def _fresh_state(self, start: Start, threads: int) -> State:
+        structure = self.structure
+        places, topics = self._find_topics(start)
+        alive = [np.ones(width, bool) for width in structure.widths]
+        alive[0][: len(structure.priors)] = False
+        if self.n_topics:
+            alive[0][:] = False
+        alive[0][places] = True
+        layers = self._find_upper_layers(topics.by_row, start.key, threads)
+        if self.chooses_sizes:
+            for mask, parts in zip(alive[1:], layers, strict=True):
+                mask[parts.shape[1] :] = False
+        state = self._with_topics(blank_state(structure, len(topics.by_row), alive), places, topics)
+        self._set_upper_layers(state, places, layers, (topics.by_row.clip(max=1)).sum(axis=0))
+        return state
+
+    def _find_topics(self, start: Start) -> tuple[Array, Topics]:
+        """The topics, and their numbers in the model. The named ones keep theirs."""
+        structure = self.structure
+        named = seeds_of_priors(structure, start.sample.rows.size)
+        # A keyword topic with no keyword among the columns is left out; it would take any words.
+        named_places = np.flatnonzero(named.prior_counts.any(axis=0))
+        classes = class_profiles(structure, start.sample.rows.matrix)
+        profiles = np.hstack([named.profiles[:, named_places], classes])
+        seeds = Seeds(profiles, named.prior_counts[:, named_places])
+        room = structure.widths[0] - named.size + len(named_places)
+        n_without_theme = int((~profiles.any(axis=0)).sum())
+        n_topics = min(room, (self.n_topics or room) + n_without_theme)
+        topics = _finished(start, start.rough_topics(n_topics, seeds))
+        if self.n_topics:
+            topics = without_surplus(topics, structure, seeds.size)
+            topics = with_outsize_counts(topics, self.sample, room)
+        n_others = topics.by_row.shape[1] - len(named_places)
+        return np.append(named_places, named.size + np.arange(n_others)), topics
+
+    def _find_upper_layers(self, by_row: Array, seed: int, threads: int) -> list[Array]:
+        """For each upper layer, the part of each factor below that each of its own factors has."""
+        layers = []
+        for layer, width in enumerate(self.structure.widths[1:], start=1):
+            if self.chooses_sizes and layer not in self.upper_sizes:
+                self.upper_sizes[layer] = count_groups(by_row, width, threads)
+            size, key = self.upper_sizes.get(layer, width), stream_key(seed, "groups", layer)
+            parts, by_row = find_groups(by_row, size, key, threads)
+            layers.append(parts)
+        return layers
+
+    def _set_upper_layers(
+        self, state: State, places: Array, layers: list[Array], n_using_rows: Array
+    ) -> None:
+        """``places`` and ``n_using_rows`` are those of the topics."""
+        for counts, parts in zip(state.counts[1:], layers, strict=True):
+            size = parts.shape[1]
+            if self.chooses_sizes and not self.structure.learns_eta:  # whose step needs every cell
+                is_linked = parts >= np.minimum(_LEAST_LINK, parts.max(axis=1, keepdims=True))
+                parts = parts * is_linked
+                state.links.append(np.zeros(counts.shape, bool))
+                state.links[-1][:, :size] = True  # a factor that is still empty may have any parent
+                state.links[-1][places, :size] = is_linked
+            counts[places, :size] = parts * n_using_rows[:, None]
+            places, n_using_rows = np.arange(size), counts[:, :size].sum(axis=0)
+
+    def _with_parameters(self, number: int, state: State, threads: int) -> State:
+        """The state with the sums and parameters that an ungated sweep of some rows gives it."""
+        structure = self.structure.with_kernel_for(int(state.alive[0].sum()))
+        rows = self.rows.head(_SWEPT_ROWS).head_of_entries(_SWEPT_ENTRIES)
+        seed = stream_key(self.seed, "parameters", number)
+        (chain,) = local_chains(structure, [replace(state)], [seed], rows)
+        chain.visit(Visit(0, places_rows=True, exact=False), threads)
+        chain.state = replace(chain.state, n_rows=rows.size).for_rows(state.n_rows)
+        chain.update_parameters(lambda shape, _: shape, _FIRST_BACKGROUND)
+        return replace(state, sums=chain.state.sums, parameters=chain.state.parameters)
+
+
+def _finished(start: Start, rough: ExpectedCounts) -> Topics:
+    topics = start.finished(rough)
+    if not topics.has_settled:
+        message = "The fit has not settled: its start was still climbing. Try fewer topics."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return topics

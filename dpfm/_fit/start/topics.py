@@ -1,0 +1,182 @@
+"""The start itself. It knows rows, weights and seed topics, and none of the model's features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+
+from dpfm._fit.signal import Guess
+from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.levels import Levels
+from dpfm._fit.start.recutting import departures, recut
+from dpfm._fit.start.rotation import Directions
+from dpfm._fit.start.weights import row_weights, spreads, without_repeats
+from dpfm._model.native import SparseMatrix
+from dpfm._rows.rows import Rows
+from dpfm._support.arrays import Array
+from dpfm._support.blas import one_blas_thread
+
+_FOLD_IN_PASSES, _EARLY_PASSES = 3, 12
+_USUAL_SPREAD = 1.5  # a variance over a mean, up to which a column keeps its whole weight
+_MOST_REWEIGHINGS = 12
+_SETTLED_WEIGHTS = 0.03  # a token's mean change of its log weight
+
+
+class Sample(NamedTuple):
+    """The rows that a start is made on, and how their columns count."""
+
+    rows: Rows
+    blocks: Array  # each column's number of its block
+    column_weights: Array  # the tokens that one observation counts for
+    has_repeats: Array  # for each column: whether the model expects rows to repeat it
+    eta: float
+    biased_blocks: Sequence[Array] = ()  # the columns of each block that a batch may bias
+
+    @classmethod
+    def plain(cls, matrix: csr_array, eta: float, blocks: Array | None = None) -> "Sample":
+        """Poisson counts, all of the same weight."""
+        n_columns = matrix.shape[1]
+        if blocks is None:
+            blocks = np.zeros(n_columns, np.uint8)
+        return cls(
+            Rows.numbered(matrix), blocks, np.ones(n_columns), np.zeros(n_columns, bool), eta
+        )
+
+    def of_rows(self, is_used: Array) -> "Sample":
+        return self._replace(rows=self.rows[is_used])
+
+
+class Seeds(NamedTuple):
+    """The first topics. Both tables are columns by those topics."""
+
+    profiles: Array  # where each begins, on any scale; all zeros if it stands for no theme
+    prior_counts: Array  # what stays added to its counts; the last seeds may be left out
+
+    @classmethod
+    def none(cls, n_columns: int) -> "Seeds":
+        return cls(np.zeros((n_columns, 0)), np.zeros((n_columns, 0)))
+
+    @property
+    def size(self) -> int:
+        return self.profiles.shape[1]
+
+
+class Topics(NamedTuple):
+    """What a start has found, in the sample's own counts."""
+
+    by_column: Array  # columns by topics, as if all batches' multipliers were 1
+    by_row: Array  # rows by topics
+    multipliers: Array | None  # batches by columns, if the rows have batches
+    has_settled: bool
+
+
+class Start:
+    """One sample, in which any number of topics up to ``most_topics`` can be found."""
+
+    def __init__(
+        self, sample: Sample, most_topics: int, key: int, threads: int, guess: Guess | None = None
+    ) -> None:
+        self.sample = sample
+        self.most_topics = most_topics
+        self.key = key
+        self.guess = guess
+        counts = without_repeats(SparseMatrix(sample.rows.matrix, threads), sample.has_repeats)
+        counts = counts.scaled(columns=sample.column_weights)
+        self.row_weights = row_weights(counts.row_sums())
+        self.counts = counts.scaled(rows=self.row_weights)
+        self.levels = None
+        if sample.rows.batches is not None:
+            levels = Levels.even(self.counts, sample.rows, list(sample.biased_blocks))
+            if sample.rows.multipliers is None:
+                self.levels = levels.of_margins()
+            else:
+                self.levels = replace(levels, multipliers=sample.rows.multipliers)
+        self._directions: Directions | None = None
+
+    def found_directions(self) -> Guess | None:
+        """The directions, as a guess for similar rows. Seeds need none, so there may be none."""
+        return self._directions.as_guess() if self._directions else self.guess
+
+    def _leading_directions(self) -> Directions:
+        if self._directions is None:
+            sample, rows = self.sample, self.sample.rows
+            if self.levels is not None:
+                rows = replace(rows, multipliers=self.levels.multipliers)
+            self._directions = Directions(
+                rows.levelled(),
+                sample.blocks,
+                sample.column_weights,
+                self.most_topics,
+                self.guess,
+                self.key,
+                self.counts.threads,
+            )
+        return self._directions
+
+    def rough_topics(self, n_topics: int, seeds: Seeds | None = None) -> ExpectedCounts:
+        """Rotate, relax and recut. It may find fewer topics than are asked for."""
+        sample = self.sample
+        seeds = seeds or Seeds.none(len(sample.blocks))
+        matrix = self.levels.levelled(self.counts) if self.levels else self.counts
+        profiles = seeds.profiles * sample.column_weights[:, None]
+        if n_topics > seeds.size:
+            profiles = np.hstack([profiles, self._free_topics(matrix, n_topics, profiles)])
+        even_size = matrix.values.sum(dtype=float) / profiles.shape[1]
+        by_column = profiles * (even_size / profiles.sum(axis=0).clip(1e-30))
+        prior_counts = seeds.prior_counts * sample.column_weights[:, None]
+        expected = ExpectedCounts(matrix, sample.blocks, sample.eta, by_column, prior_counts)
+        expected.relax(_FOLD_IN_PASSES, holds_topics=True)
+        expected.relax(_EARLY_PASSES)
+        recut(expected, seeds.size, np.random.default_rng(self.key))
+        return expected
+
+    def _free_topics(self, matrix: SparseMatrix, n_topics: int, seeded: Array) -> Array:
+        """Columns by the rotation's topics, less the one that each seed takes the place of."""
+        has_theme = seeded.any(axis=0)
+        memberships = self._leading_directions().memberships(
+            n_topics - int((~has_theme).sum()), matrix.threads
+        )
+        memberships /= np.sqrt(matrix.row_sums().clip(1))[:, None]
+        rotated, corpus = matrix.transposed_times(memberships), matrix.column_sums()
+        with one_blas_thread():
+            likenesses = departures(seeded[:, has_theme], corpus) @ departures(rotated, corpus).T
+        return np.delete(rotated, linear_sum_assignment(likenesses, maximize=True)[1], axis=1)
+
+    def finished(self, expected: ExpectedCounts) -> Topics:
+        """Relax rough topics in turn with the weights that their fit implies.
+
+        A few common columns vary far more than Poisson counts do, and would take the topics from
+        the many that tell rows apart. So such a column is divided by its excess variance.
+        """
+        levels, column_weights = self.levels, self.sample.column_weights
+        totals, divisors = self.counts.column_sums(), np.ones(len(column_weights), np.float32)
+        for n_reweighings in range(_MOST_REWEIGHINGS):
+            excesses = divisors * spreads(expected) / (_USUAL_SPREAD * column_weights)
+            new_divisors = excesses.clip(1).astype(np.float32)
+            change = np.average(abs(np.log(new_divisors / divisors)), weights=totals)
+            if levels and n_reweighings > 0:
+                earlier, levels = levels, levels.refitted(*_undivided(expected, divisors))
+                change += levels.change_from(earlier)
+            if n_reweighings > 0 and change < _SETTLED_WEIGHTS:
+                break
+            matrix = levels.levelled(self.counts) if levels else self.counts
+            expected.replace_matrix(
+                matrix.scaled(columns=1 / new_divisors), divisors / new_divisors
+            )
+            divisors, has_settled = new_divisors, expected.relax()
+        topics, by_row = _undivided(expected, divisors)
+        by_row /= self.row_weights[:, None]
+        by_column = topics * by_row.sum(axis=0) / column_weights[:, None].astype(np.float32)
+        return Topics(
+            by_column, by_row, None if levels is None else levels.multipliers, has_settled
+        )
+
+
+def _undivided(expected: ExpectedCounts, divisors: Array) -> tuple[Array, Array]:
+    """The topics as distributions over all columns, and the rows' counts, without the divisors."""
+    by_column = expected.by_column * divisors[:, None]
+    sizes = by_column.sum(axis=0) + np.float32(1e-20)
+    return by_column / sizes, expected.by_row * (sizes / expected.by_column.sum(axis=0).clip(1e-20))

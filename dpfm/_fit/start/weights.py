@@ -1,0 +1,51 @@
+"""The weights under which the start sees the counts, so that no few entries decide its topics."""
+
+import numpy as np
+
+from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._model.native import SparseMatrix, product
+from dpfm._support.arrays import Array
+
+_LONGEST = 2  # times the median row's length: the most that a row counts for
+_USUAL_LIFT = 5  # times its expected count: as common as a topic may well make a column in a row
+
+
+def damped(values: Array, limits: Array | float = 1) -> Array:
+    """Beyond its limit, a count grows only as its logarithm does."""
+    return np.minimum(values, limits * (1 + np.log(np.maximum(values / limits, 1))))
+
+
+def without_repeats(counts: SparseMatrix, has_repeats: Array) -> SparseMatrix:
+    """Roughly the negative binomial's tables, in the columns that ``has_repeats`` marks.
+
+    A count far above what its row's length and its column's frequency give is mostly repeats.
+    """
+    if not has_repeats.any():
+        return counts
+    totals, lengths = counts.column_sums(), counts.row_sums()
+    limits = (_USUAL_LIFT * totals / totals.sum())[counts.columns] * lengths[counts.rows]
+    tables = damped(counts.values, limits.clip(1))
+    return counts.with_values(np.where(has_repeats[counts.columns], tables, counts.values))
+
+
+def row_weights(lengths: Array) -> Array:
+    """1 for most rows, and less for those that are far longer than the median."""
+    return np.minimum(1, _LONGEST * np.median(lengths[lengths > 0]) / lengths.clip(1e-9))
+
+
+def spreads(expected: ExpectedCounts) -> Array:
+    """Each column's variance about the fit, over its mean. Poisson counts have about 1.
+
+    With the means mu = theta psi',
+    sum_n (x - mu)^2 = sum x^2 - 2 psi x' theta + psi theta' theta psi.
+    """
+    matrix, psi = expected.matrix, expected.topics()
+    theta = expected.by_row.clip(0)
+    in_blocks = matrix.times(np.eye(expected.blocks.max() + 1, dtype=np.float32)[expected.blocks])
+    squares = matrix.squared().column_sums().astype(float)
+    for block, lengths in enumerate(in_blocks.T):
+        sizes = theta * (lengths / theta.sum(axis=1).clip(1e-9))[:, None]
+        terms = product(psi, product(sizes.T, sizes, matrix.threads), matrix.threads)
+        terms -= 2 * matrix.transposed_times(sizes)
+        squares += np.einsum("mk,mk->m", psi, terms) * (expected.blocks == block)
+    return squares / matrix.column_sums().clip(1)

@@ -1,0 +1,40 @@
+"""The samples of its rows that a fit looks at before it starts."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from scipy.sparse import csr_array
+
+from dpfm._fit.start.levels import marginal_multipliers
+from dpfm._model.structure import Structure
+from dpfm._rows.distinct_rows import distinct_rows
+from dpfm._rows.rows import Rows
+from dpfm._rows.sources import Source
+
+# In non-zeros: the sample that a fit starts on, and the one that is tested.
+_START_SAMPLE, TEST_SAMPLE = 2_000_000, 1_000_000
+_MOST_START_ROWS = 100_000  # the start holds several tables of rows by topics
+
+
+class Survey:
+    """Two samples of a source, each of which takes a pass. They have only the data's columns."""
+
+    def __init__(self, source: Source, threads: int) -> None:
+        self.source = source
+        self.threads = threads
+        self._without_tokens = replace(source.annotations, embeddings=None, labels=None)
+        spread = source.spread(_START_SAMPLE).head(_MOST_START_ROWS)
+        self.sample = self._without_tokens.attach(spread)
+
+    @cached_property
+    def distinct(self) -> Rows:
+        """A sample without copies, which does not depend on the rows' order."""
+        parts = self.source.parts_to_sample(TEST_SAMPLE)
+        return distinct_rows(map(self._without_tokens.attach, parts), TEST_SAMPLE)
+
+    def levelled(self, rows: Rows, structure: Structure) -> csr_array:
+        """The rows' counts, less each batch's overall departure from the others."""
+        if rows.batches is None:
+            return rows.matrix
+        multipliers = marginal_multipliers(rows, structure, self.threads)
+        return replace(rows, multipliers=multipliers).levelled()

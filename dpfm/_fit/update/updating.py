@@ -1,0 +1,199 @@
+"""An update: look for new themes, make room for them, and take each chain through the rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dpfm._fit import driver
+from dpfm._fit.loop import progress_bar
+from dpfm._fit.phases import Phase, locate
+from dpfm._fit.run import require_room
+from dpfm._fit.start.inputs import sample_of
+from dpfm._fit.start.levels import with_multipliers_of
+from dpfm._fit.start.topics import Seeds, Start
+from dpfm._fit.update import novelty
+from dpfm._fit.update.chain import UpdatingChain
+from dpfm._fit.update.growth import grown
+from dpfm._fit.update.window import Window
+from dpfm._model.curation import UserEdits
+from dpfm._model.draws import Draw
+from dpfm._model.multipliers import multipliers_under, with_batches
+from dpfm._model.posterior import Posterior
+from dpfm._model.prior import prior_counts_added
+from dpfm._model.state import State, copied
+from dpfm._rows.rows import Rows
+from dpfm._rows.sources import InMemory
+from dpfm._support.arrays import Array, stream_key
+
+_SETTLING = Phase("settle", 5, follows_start=True)
+_SAMPLING = Phase("sample", 10)  # each sweep may serve several draws
+_N_SWEEPS = _SETTLING.length + _SAMPLING.length
+
+
+def updated(old: Posterior, source: InMemory, threads: int, verbose: bool | str) -> Posterior:
+    """The posterior with the source's rows, whose columns begin with the model's."""
+    columns, row_batches = source.columns, source.annotations.batches
+    require_room((columns.size, *old.structure.widths), 1, source.n_rows, source.matrix.nnz)
+    keys = [stream_key(old.seed, "update", old.n_rows, chain) for chain in range(len(old.chains))]
+    mean = grown(replace(old, chains=[[old.mean_draw]]), columns, old.structure.widths)
+    rows = with_multipliers_of(mean, source.annotated(), threads)
+    themes = _new_themes(mean, old.columns.size, rows, keys, threads)
+    posterior = grown(old, columns, _widths_for(old, themes))
+    window = Window(posterior.structure, rows)
+    if themes:  # only new topics need a start
+        start = Start(sample_of(window.structure, window.rows), 0, 0, threads)
+    chains = []
+    batches = None
+    with progress_bar(verbose, total=len(keys) * _N_SWEEPS, unit="sweep") as bar:
+        for number, old_draws in enumerate(posterior.chains):
+            before = window.state(Draw.average(old_draws), old.n_rows)
+            first = replace(before, counts=copied(before.counts), n_rows=old.n_rows + rows.size)
+            if themes:
+                places = _places_for(posterior, number, themes[number])
+                first.counts[0][:, places[0]] += themes[number].counts[window.inputs]
+                _revive(first, places, themes[number].parents)
+                _relax(first, before, window, start)
+            if row_batches is not None:
+                before, first = _with_batches(before, first, window, row_batches.sizes)
+            chain = UpdatingChain(window, before, first, keys[number])
+            chains.append(_sample(chain, old_draws, threads, bar.update))
+            if row_batches is not None and chain.state.batches is not None and number == 0:
+                mean_topics = Draw.average(chains[0]).all_topics()
+                multipliers = multipliers_under(mean_topics, chain.state.batches, window.structure)
+                batches = row_batches.kept(multipliers)
+    is_new_topic = chains[0][-1].alive[0] & ~posterior.chains[0][-1].alive[0]
+    topics = np.flatnonzero(is_new_topic).tolist()
+    lengths = source.matrix.sum(axis=1)
+    return replace(
+        posterior,
+        chains=chains,
+        n_rows=old.n_rows + rows.size,
+        row_lengths=_pooled_lengths(old.row_lengths, old.n_rows, lengths[lengths > 0]),
+        n_supported=None if old.n_supported is None else old.n_supported + len(topics),
+        stream=None,
+        batches=batches,
+        added={"rows": rows.size, "columns": columns.size - old.columns.size, "topics": topics},
+    )
+
+
+def _new_themes(
+    mean: Posterior, n_old_columns: int, rows: Rows, keys: list[int], threads: int
+) -> list[novelty.Themes]:
+    """Each chain's first guess at the new themes; or an empty list, if the rows hold none.
+
+    ``mean`` has the old model's mean draw, in the rows' columns.
+    """
+    rng = np.random.default_rng(keys[0])
+    window = Window(mean.structure, Rows.numbered(rows.levelled_counts(rng)))
+    state = window.state(mean.chains[0][0], mean.n_rows)
+    most_unseen_rows = np.zeros(mean.columns.size)
+    most_unseen_rows[n_old_columns:] = (mean.columns.recipe.fewest_rows or 1) - 1
+    with prior_counts_added(state.counts[0], window.structure.priors, state.n_rows):
+        surplus = novelty.find_surplus(window, state, most_unseen_rows, threads)
+    # A model that has fewer topics than its rows showed gets new ones that are as broad as those.
+    is_broad = mean.n_supported is None or mean.n_supported > mean.structure.widths[0]
+    fewest_rows = mean.n_rows / state.alive[0].sum() if is_broad else 1
+    n_topics = novelty.count_topics(window, surplus, fewest_rows, threads)
+    if n_topics == 0:
+        return []
+    return [novelty.guess_themes(window, surplus, n_topics, key, threads) for key in keys]
+
+
+def _free_factors(posterior: Posterior, chain: int, layer: int) -> Array:
+    """The retired factors, but for those that a user has named or edited."""
+    is_alive = posterior.chains[chain][-1].alive[layer]
+    return np.flatnonzero(~is_alive & ~posterior.edits.is_touched(layer, len(is_alive)))
+
+
+def _widths_for(posterior: Posterior, themes: list[novelty.Themes]) -> list[int]:
+    """The layers' widths that give every chain room for its new factors."""
+    widths = list(posterior.structure.widths)
+    for chain, its_themes in enumerate(themes):
+        for layer, n_new in enumerate(its_themes.sizes):
+            n_taken = posterior.structure.widths[layer] - len(
+                _free_factors(posterior, chain, layer)
+            )
+            widths[layer] = max(widths[layer], n_taken + n_new)
+    return widths
+
+
+def _places_for(posterior: Posterior, chain: int, themes: novelty.Themes) -> list[Array]:
+    """The numbers that a chain's new factors get, in each layer."""
+    return [
+        _free_factors(posterior, chain, layer)[:n_new] for layer, n_new in enumerate(themes.sizes)
+    ]
+
+
+def _revive(state: State, places: list[Array], all_parents: list[Array]) -> None:
+    """Bring retired factors to life, with ordinary parameters, and with links to their parents."""
+    parameters = state.parameters
+    for layer, (new, is_alive) in enumerate(zip(places, state.alive, strict=True)):
+        by_factor = [parameters.dispersions[layer], parameters.start_weights[layer]]
+        if layer == len(places) - 1:
+            by_factor.append(parameters.top_rates)
+        elif parameters.backgrounds:
+            by_factor.append(parameters.backgrounds[layer])
+        for values in by_factor:
+            values[new] = np.median(values[is_alive])
+        is_alive[new] = True
+    for layer, parents in enumerate(all_parents, start=1):
+        children, new = places[layer - 1], places[layer]
+        state.counts[layer][children, new[parents]] += state.n_rows
+        if state.links:
+            links = state.links[layer - 1]
+            links[children] = False
+            links[:, new] = False
+            links[children, new[parents]] = True
+
+
+def _relax(state: State, old: State, window: Window, start: Start) -> None:
+    """Move the state's topics to suit the new rows, with the old rows' counts as their prior."""
+    is_alive = state.alive[0]
+    priors = window.structure.priors
+    with prior_counts_added(state.counts[0], priors, state.n_rows):
+        profiles = state.counts[0][:, is_alive]
+    with prior_counts_added(old.counts[0], priors, state.n_rows):
+        seeds = Seeds(profiles, old.counts[0][:, is_alive])
+    topics = start.finished(start.rough_topics(is_alive.sum(), seeds))
+    state.counts[0][:, is_alive] = old.counts[0][:, is_alive] + topics.by_column
+
+
+def _with_batches(old: State, first: State, window: Window, sizes: Array) -> tuple[State, State]:
+    """Both states with their counts dealt to the batches, whose ``sizes`` include the new rows.
+
+    A last batch, without a bias, stands for the old rows of the batches that were not kept.
+    """
+    rows = window.rows
+    assert rows.batches is not None and rows.multipliers is not None
+    multipliers = np.vstack([rows.multipliers, np.ones_like(rows.multipliers[:1])])
+    all_sizes = np.append(sizes, max(0, first.n_rows - sizes.sum()))
+    old_sizes = all_sizes - np.bincount(rows.batches, minlength=len(all_sizes))
+    return (
+        with_batches(old, window.structure, multipliers, old_sizes),
+        with_batches(first, window.structure, multipliers, all_sizes),
+    )
+
+
+def _sample(
+    chain: UpdatingChain, old_draws: list[Draw], threads: int, after_sweep: Callable[[], object]
+) -> list[Draw]:
+    """Give each old draw the new rows of one sweep."""
+    draws: list[Draw] = []
+    for iteration in range(1, _N_SWEEPS + 1):
+        place = locate([_SETTLING, _SAMPLING], iteration)
+        driver.advance([chain], place, chain.visit, UserEdits(), threads)
+        if place.phase is _SAMPLING:
+            n_due = len(old_draws) * place.done // _SAMPLING.length
+            draws += map(chain.added_to, old_draws[len(draws) : n_due])
+        after_sweep()
+    return draws
+
+
+def _pooled_lengths(old: Array, n_old: int, new: Array) -> Array:
+    """The quantiles of all rows' lengths, from the old rows' quantiles and the new lengths."""
+    lengths = np.append(old, new)
+    weights = np.append(np.full(len(old), n_old / len(old)), np.ones(len(new)))
+    order = np.argsort(lengths, kind="stable")
+    ranks = (np.arange(len(old)) + 0.5) / len(old) * weights.sum()
+    return lengths[order][np.searchsorted(weights[order].cumsum(), ranks)]

@@ -1,0 +1,85 @@
+"""How alike the factors of different chains are."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+from operator import add, matmul
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dpfm._model.draws import Draw
+from dpfm._model.structure import Sum, as_shares
+from dpfm._support.arrays import Array
+
+_LEAST_DEPARTURE = 1e-3  # a lone factor has none
+_SAME = 0.9  # a cosine
+_TOP = 20  # columns, by which a reader knows a factor
+_LEAST_TOP_WEIGHT = 0.02  # of the largest; a narrow factor has fewer top columns
+_NEAR_TIE = 0.95  # of the last top weight; the order of such columns is chance
+
+
+class Profiles(NamedTuple):
+    """Factors by columns. The prior is left out, since it makes all small factors look alike."""
+
+    weights: csr_array
+    departures: csr_array  # sqrt(weights) - sqrt(the corpus's) where that is above 0, of length 1
+
+
+def profiles(draws: Sequence[Draw], layer: int, mixing: csr_array | None = None) -> Profiles:
+    """The profiles of a layer's factors; with ``mixing``, those of these mixtures of them."""
+    shares = []
+    for below in reversed(range(layer + 1)):
+        pooled = reduce(add, (draw.loadings[below].counts() for draw in draws))
+        counts = csr_array(pooled.T).astype(float)
+        shares.append(csr_array(counts / counts.sum(axis=1).clip(1e-9)[:, None]))
+    weights = csr_array(reduce(matmul, shares))
+    sizes = np.mean([draw.row_means[layer][Sum.ASSIGNED] for draw in draws], axis=0)
+    corpus = as_shares(sizes) @ weights
+    if mixing is not None:
+        weights = csr_array(mixing @ weights)
+    roots = weights.sqrt()
+    roots.data = (roots.data - np.sqrt(corpus[roots.indices])).clip(0)
+    lengths = np.sqrt((roots**2).sum(axis=1))
+    lengths[lengths < _LEAST_DEPARTURE] = np.inf
+    return Profiles(weights, csr_array(roots / lengths[:, None]))
+
+
+def _top_columns(weights: csr_array, part_of_last: float, part_of_first: float) -> csr_array:
+    """A table of factors by columns, with a 1 for each of a factor's top columns.
+
+    Such a column's weight reaches the given parts of the 20th largest weight and of the largest.
+    """
+    marks = weights.copy()
+    for begin, end in pairwise(weights.indptr):
+        values = weights.data[begin:end]
+        largest = np.sort(values)[-_TOP:].tolist()
+        if largest:
+            limit = max(part_of_last * largest[0], part_of_first * largest[-1])
+            marks.data[begin:end] = values >= limit
+    marks.eliminate_zeros()
+    return marks
+
+
+def agreement(first: Profiles, others: Sequence[Profiles]) -> Array:
+    """From 0 to 1 for each factor: its likeness to its best match, as a mean over the other chains.
+
+    A likeness is the part of the factor's top columns that are at the top of the match too. Common
+    columns are at the top of any factor, so it is at most the cosine of the two departures.
+    """
+    top = _top_columns(first.weights, 1, _LEAST_TOP_WEIGHT)
+    sizes = top.sum(axis=1).clip(1)
+    scores = []
+    for other in others:
+        shared = (top @ _top_columns(other.weights, _NEAR_TIE, 0).T).toarray() / sizes[:, None]
+        cosines = (first.departures @ other.departures.T).toarray()
+        scores.append(np.minimum(shared, cosines).max(axis=1))
+    return np.mean(scores, axis=0).clip(0, 1)
+
+
+def twins(chains: Sequence[Sequence[Draw]]) -> list[Array]:
+    """For each other chain, its number for each of the first's topics; -1 if none is the same."""
+    first, *others = (profiles(draws, 0).departures for draws in chains)
+    cosines = ((first @ other.T).toarray() for other in others)
+    return [np.where(table.max(axis=1) > _SAME, table.argmax(axis=1), -1) for table in cosines]

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of the model: files, their upgrades, checks, limits and notes."""

@@ -1,0 +1,1 @@
+"""How the topics' shares differ with covariates."""

@@ -1,0 +1,71 @@
+"""Tests and intervals that hold for few rows, whose shares are skewed.
+
+A few rows often lack a topic by chance. Their own variance is then near 0, and too small. So each
+estimate has a second variance: the one that it would have if the value in question were true.
+That one alone would be too small where a few rows are rich in the topic. A value is ruled out only
+if both rule it out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from dpfm._support.arrays import Array
+
+
+@dataclass
+class Estimates:
+    """Estimates and what is known of their errors. Each field is lines by factors."""
+
+    values: Array
+    variances: Array  # as the rows themselves show; NaN if one row or cluster decides the value
+    freedom: Array  # the degrees of freedom of the variances
+    leaks: Array  # the most that a classifier's labels can have added
+
+    def as_effects(self, null_variances: Array, level: float) -> dict[str, Array]:
+        """The columns of a table of effects: estimates, errors, intervals and tests.
+
+        ``null_variances`` are those that the estimates would have without any effect.
+        """
+        errors, null_errors = np.sqrt([self.variances, null_variances]).clip(1e-150)
+        student = stats.t(self.freedom)
+        quantile = (1 + level) / 2
+        margins = self.leaks + np.maximum(
+            student.ppf(quantile) * errors, stats.norm.ppf(quantile) * null_errors
+        )
+        excess = (np.abs(self.values) - self.leaks).clip(0)
+        p_values = 2 * np.maximum(student.sf(excess / errors), stats.norm.sf(excess / null_errors))
+        q_values = np.full_like(p_values, np.nan)
+        is_tested = ~np.isnan(p_values).any(axis=1)
+        if is_tested.any():
+            q_values[is_tested] = stats.false_discovery_control(p_values[is_tested], axis=1)
+        return {
+            "estimate": self.values,
+            "std_error": np.maximum(errors, null_errors),
+            "lower": self.values - margins,
+            "upper": self.values + margins,
+            "p_value": p_values,
+            "q_value": q_values,
+        }
+
+    def as_shares(self, dispersions: Array | float, level: float) -> dict[str, Array]:
+        """The columns of a table of mean shares: estimates, errors and intervals.
+
+        A mean share s has the variance ``dispersions`` s (1 - s), as in Wilson's interval.
+        """
+        shares = self.values.clip(0, 1)
+        errors = np.sqrt(self.variances)
+        quantile = (1 + level) / 2
+        margins = stats.t.ppf(quantile, self.freedom) * errors
+        spread = stats.norm.ppf(quantile) ** 2 * dispersions
+        wilson_centres = (shares + spread / 2) / (1 + spread)
+        wilson_margins = np.sqrt(spread * shares * (1 - shares) + spread**2 / 4) / (1 + spread)
+        lower = np.minimum(shares - margins, wilson_centres - wilson_margins) - self.leaks
+        upper = np.maximum(shares + margins, wilson_centres + wilson_margins) + self.leaks
+        return {
+            "estimate": shares,
+            "std_error": errors,
+            "lower": lower.clip(0, 1),
+            "upper": upper.clip(0, 1),
+        }

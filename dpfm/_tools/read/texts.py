@@ -1,0 +1,216 @@
+"""Counting the words of texts: in a list, on the lines of a file, or in a folder of files."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dpfm._model.columns import as_names
+from dpfm._rows.matching import as_text, trimmed
+from dpfm._rows.passages import PLACE, TEXT
+from dpfm._support.notes import counted, listed, note
+from dpfm._tools.read import files
+from dpfm._tools.read.cells import BLANK, numbering, unify
+from dpfm._tools.read.passages import cut_passages
+from dpfm._tools.read.request import ReadResult, Request
+from dpfm._tools.read.word_recipe import word_recipe
+from dpfm._tools.read.words import WordRules
+
+_CHUNK_ENTRIES = 1 << 18
+_FIRST_TEXTS = 200  # how many texts are looked at for their language and their length
+_LONG_TEXT = 2000  # if the median text has more words than this, passages are suggested
+_LISTS = (list, tuple, np.ndarray)
+_NOT_TEXT = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".zip", ".png", ".jpg"}
+_NOT_TEXT |= {"thumbs.db", "desktop.ini"}
+
+
+def _passages(texts: Iterable[Any], size: int, n_passages: list[int]) -> Iterator[str]:
+    """Yield the texts' passages, and append each text's number of them to ``n_passages``."""
+    for text in texts:
+        if isinstance(text, (dict, *_LISTS)) and text is not np.ma.masked:
+            raise ValueError(f"passages= cuts texts, but row {len(n_passages) + 1:,} is not one.")
+        passages = cut_passages(as_text(text), size)
+        n_passages.append(len(passages))
+        yield from passages
+
+
+class _WordCounter:
+    """Counts row after row into a request's entries, with a column for each spelling."""
+
+    def __init__(self, rules: WordRules, request: Request) -> None:
+        self._rules = rules
+        self._request = request
+        self.n_rows = 0
+        self.has_prose = False  # whether any row was a text that is not empty
+        self.kept_texts: list[str] = []  # for keep_text=
+        self.first_lengths: list[int] = []  # the numbers of words in the first texts
+        self.uses = np.zeros(0, np.int64)  # each column's number of tokens
+
+        self.spellings, column_of = numbering(str)
+        self._column_of_word = cache(
+            lambda word: BLANK if rules.is_stopped(word) else column_of(word)
+        )
+        # Lists of tokens lose stop words only if the user named some.
+        options = request.options
+        stops_tokens = options.stop_words is not None or options.extra_stop_words is not None
+        self._column_of_token = self._column_of_word if stops_tokens else column_of
+
+        # The rows that are not yet among the request's entries
+        self._row_sizes: list[int] = []
+        self._columns: list[int] = []
+        self._counts: list[int] = []
+
+    def count(self, rows: Iterable[Any]) -> None:
+        """Count rows that are texts or lists of tokens."""
+        for row in rows:
+            self.n_rows += 1
+            is_list = isinstance(row, _LISTS) and row is not np.ma.masked
+            if isinstance(row, dict) or (
+                is_list and not {dict, *_LISTS}.isdisjoint(map(type, row))
+            ):
+                fault = "holds nested objects, not a text or a list of tokens"
+                raise ValueError(f"Row {self.n_rows:,} {fault}. Give each text a row of its own.")
+            if is_list:
+                tally = self._tally_tokens(row)
+                self._columns += map(self._column_of_token, tally)
+            else:
+                tally = self._tally_text(as_text(row))
+                self._columns += map(self._column_of_word, tally)
+            self._counts += tally.values()
+            self._row_sizes.append(len(tally))
+            if len(self._columns) >= _CHUNK_ENTRIES:
+                self._flush()
+        self._flush()
+
+    def _tally_tokens(self, tokens: Any) -> Counter[str]:
+        """How often each token is in a list. The row is also kept as a text, if that is wanted."""
+        tally = Counter(map(as_text, tokens))
+        if self._request.texts is not None:
+            self._request.texts.append(" ".join(map(as_text, tokens)))
+        if self._request.options.keep_text:
+            self.kept_texts.append(" ".join(tally))
+        return tally
+
+    def _tally_text(self, text: str) -> Counter[str]:
+        """How often each word or phrase is in a text. The text is also kept, if that is wanted."""
+        tally = Counter(self._rules.terms(text))
+        if text:
+            self.has_prose = True
+        if self._request.texts is not None:
+            self._request.texts.append(text)
+        if self._request.options.keep_text:
+            self.kept_texts.append(text)
+        if self.n_rows <= _FIRST_TEXTS:
+            self.first_lengths.append(tally.total())
+        return tally
+
+    def _flush(self) -> None:
+        """Move the waiting rows to the request's entries, without their stop words."""
+        first_row = self.n_rows - len(self._row_sizes)
+        rows = np.repeat(np.arange(first_row, self.n_rows), self._row_sizes)
+        columns = np.fromiter(self._columns, np.int64, len(self._columns))
+        counts = np.fromiter(self._counts, np.int64, len(self._counts))
+        is_kept = columns != BLANK
+        self._request.entries.add(rows[is_kept], columns[is_kept], counts[is_kept])
+        self.uses.resize(len(self.spellings), refcheck=False)
+        np.add.at(self.uses, columns[is_kept], counts[is_kept])
+        self._row_sizes.clear()
+        self._columns.clear()
+        self._counts.clear()
+
+
+def _review(counter: _WordCounter, unmatchable: list[str], request: Request) -> None:
+    """Tell the user of options that do not suit the texts, now that those have been counted."""
+    options = request.options
+    if unmatchable and counter.has_prose:
+        fault = "can never match, as the texts are cut and stopped"
+        note(f"{counted(len(unmatchable), 'listed word')} {fault}: {listed(unmatchable, 10)}.")
+    if options.phrases is not None and counter.spellings and not counter.has_prose:
+        raise ValueError("phrases= applies to texts, but these are lists of tokens.")
+    are_long = median(counter.first_lengths or [0]) > _LONG_TEXT
+    if are_long and options.passages is None and not request.expected_width:
+        note("These texts are long, so topics may follow their authors. Try passages=150.")
+
+
+def _passage_table(n_passages: list[int]) -> pd.DataFrame:
+    """A line for each passage, with its text's number and its place in that text."""
+    passages = pd.DataFrame({TEXT: np.repeat(np.arange(len(n_passages)), n_passages)})
+    passages[PLACE] = passages.groupby(TEXT).cumcount()
+    return passages
+
+
+def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
+    """Count the words of texts. A text may also be a list of tokens, which are not cut further."""
+    rest = iter(texts)
+    first = list(islice(rest, _FIRST_TEXTS))
+    recipe, unmatchable = word_recipe(request, [text for text in first if isinstance(text, str)])
+    rules = WordRules(recipe)
+
+    rows: Iterable[Any] = chain(first, rest)
+    n_passages: list[int] = []
+    if request.options.passages:
+        rows = _passages(rows, request.options.passages, n_passages)
+    counter = _WordCounter(rules, request)
+    counter.count(rows)
+    _review(counter, unmatchable, request)
+
+    kept_texts = pd.DataFrame({"text": counter.kept_texts}) if counter.kept_texts else None
+    names, targets = unify(as_names(counter.spellings), counter.uses, rules.stem)
+    kind = "words" if counter.has_prose or not counter.spellings else "items"
+    n_texts = len(n_passages) or counter.n_rows
+    result = ReadResult((n_texts, len(names)), kind, names, targets=targets, recipe=recipe.tree())
+    if n_passages:
+        result.passages = pd.concat([_passage_table(n_passages), kept_texts], axis=1)
+    else:
+        result.metadata = kept_texts
+    return result
+
+
+def read_text_lines(path: Path, request: Request) -> ReadResult:
+    """Read a file with a text on each line."""
+    return count_texts(files.read_lines(path, request.encoding_of(path), are_rows=True), request)
+
+
+def read_text_folder(folder: Path, request: Request) -> ReadResult:
+    """Read a folder in which each file is a text, labelled by the subfolder that it is in."""
+    stated_encoding = request.options.encoding
+    names: list[str] = []
+    skipped: list[str] = []
+    read_as_latin: list[str] = []
+
+    def texts() -> Iterator[str]:
+        for path in files.files_under(folder):
+            name = trimmed(path.relative_to(folder).as_posix())
+            if {files.suffix(path), path.name.lower()} & _NOT_TEXT:
+                skipped.append(name)
+                continue
+            encoding = stated_encoding or files.find_encoding(path)
+            errors = "strict" if stated_encoding else "replace"
+            with files.open_text(path, encoding, errors) as file:
+                start = file.read(4096)
+                if files.is_binary(start):
+                    skipped.append(name)
+                    continue
+                if encoding in files.WESTERN and not stated_encoding:
+                    read_as_latin.append(name)
+                names.append(name)
+                yield start + file.read()
+
+    result = count_texts(texts(), request)
+    if skipped:
+        note(f"{folder}: {counted(len(skipped), 'file')} left out as not text ({listed(skipped)}).")
+    if read_as_latin:
+        note(
+            f"{folder}: {counted(len(read_as_latin), 'file')} read as Latin-1, not UTF-8 "
+            f"({listed(read_as_latin)}). If that is wrong, set encoding=."
+        )
+    labels = [trimmed(name.partition("/")[0]) if "/" in name else None for name in names]
+    result.row_names = pd.Index(names, name="file")
+    result.labels = np.array(labels, object) if any(labels) else None
+    return result

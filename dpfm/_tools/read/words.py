@@ -1,0 +1,246 @@
+"""Cutting text into words. Whatever lists words passes through the same rules as the texts."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import cache
+
+import numpy as np
+
+from dpfm._model.columns import Columns, as_names
+from dpfm._model.recipe import Recipe
+from dpfm._rows.matching import match_names
+from dpfm._support.arrays import Array
+from dpfm._support.checks import one_of
+from dpfm._support.extras import require
+
+# A model saves the rules that it was fitted with. A change to what any text gives is a new rule.
+RULES = (
+    "plain i",  # a small İ loses its dot
+    "cut stop words",  # stop words are cut as texts are
+    "leading digits",  # as in 401k
+    "no markup",  # such as tags, entities and web addresses
+    "whole entries",  # a listed phrase holds its lone digits and letters, and leaves no pair behind
+)
+
+# Thai, Lao, kana and Han, which are written without spaces.
+_UNSPACED = "\u0e01-\u0eff\u3041-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003134f"
+UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\u00ad\u200c\u200d\u2060\ufeff]")  # colour codes too
+_ENTITY = re.compile(r"&(?:amp;)*(#?\w+;)")
+_VALUE = r"""=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+)"""
+_TAG = re.compile(
+    r"<(?:!--.*?--|(script|style)\b[^<>]*>.*?</\1|(?:!doctype|\?xml) [^<>]*"
+    rf"|/?[a-z][a-z\d:-]*(?:\s+[\w:-]+{_VALUE}(?:\s+[\w:-]+(?:{_VALUE})?+)*+)?\s*/?)>",
+    re.DOTALL | re.IGNORECASE,
+)
+_ENDING = r"(?:(?:com|org|gov|edu)\b|(?:net|[a-z]{2})/)"
+# The sign of a web address, which is found far faster than `_ADDRESS` itself
+_DOMAIN = re.compile(rf"\.(?:(?<=www\.)|{_ENDING})", re.IGNORECASE)
+_ADDRESS = re.compile(
+    rf"(?ai)(?:(?:https?|ftp)://|\bwww\.|(?<![\w.+-])[\w.+-]{{1,64}}(?:@[\w-]+\.\w|\.{_ENDING}))"
+    "[!#-;=?-~\u00c0-\u1fff]*"
+)
+
+
+@cache
+def _word_pattern(is_ascii: bool, digits_may_lead: bool, with_scraps: bool) -> re.Pattern[str]:
+    r"""The pattern of a word: a letter, then letters, digits or marks.
+
+    \w alone would cut Hindi at every vowel sign. With ``digits_may_lead``, a number may come
+    first. ``with_scraps`` also matches numbers and lone letters.
+    """
+    if is_ascii:  # the same rule, but faster
+        letter = "[A-Za-z]"
+        first = later = "[A-Za-z0-9]"
+    else:
+        characters = map(chr, range(0x300, 0xFFFF))
+        marks = "".join(mark for mark in characters if unicodedata.category(mark)[0] == "M")
+        letter = r"[^\W\d]"
+        first = r"\w"  # this would match _, but `cut` takes those out
+        later = rf"[\w{marks}]"
+    # Each of these matches what follows the first character, at which it looks back.
+    number = r"(?<=\d)(?<!\d\d)(?<!\d[.,]\d)\d*+(?:[.,]\d++)*+"
+    continuations = [rf"(?<={letter}){later}++"]
+    if digits_may_lead:
+        continuations.append(rf"{number}{letter}{later}*")
+    if with_scraps:
+        continuations += [number, rf"(?<={letter})"]
+    return re.compile(rf"{first}(?:{'|'.join(continuations)})")
+
+
+def without_markup(text: str) -> str:
+    """A text with its entities decoded, and with spaces for its tags and addresses."""
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text)
+    if "<" in text:
+        text = _TAG.sub(" ", text)
+    if "://" in text or "@" in text or _DOMAIN.search(text):
+        text = _ADDRESS.sub(" ", text)
+    return text
+
+
+def _user_pattern(token_pattern: str | None) -> re.Pattern[str] | None:
+    """The user's pattern of a word, compiled and checked, if there is one."""
+    if token_pattern is None:
+        return None
+    try:
+        pattern = re.compile(token_pattern)
+    except re.error as error:
+        raise ValueError(f"token_pattern= is not a regular expression: {error}.") from None
+    if pattern.groups > 1:
+        raise ValueError("token_pattern= may have one group at most; write others as (?:...).")
+    return pattern
+
+
+def _stemmer(language: str | None) -> Callable[[str], str]:
+    """A function that gives a word's stem; or, without a language, the word itself."""
+    if language is None:
+        return str
+    snowball = require("snowballstemmer", "text", "Stemming")
+    language = one_of("stemmer", language, *snowball.algorithms())
+    return cache(snowball.stemmer(language).stemWord)
+
+
+class WordRules:
+    """Cuts texts into words and phrases, by the rules in a recipe."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._rules = recipe.word_rules or ()
+        self._pattern = _user_pattern(recipe.token_pattern)
+        self._stem = _stemmer(recipe.stemmer)
+        stop_words = recipe.stop_words or ()
+        self._stopped = {self._normalised(word, lowercase=True) for word in stop_words}
+        self._unspaced_stops = self._unspaced_stop_pattern()
+
+        # Runs of words that are taken together: a phrase is kept, and a stopped run is not.
+        self._is_run_kept: dict[tuple[str, ...], bool] = {}
+        if "cut stop words" in self._rules:
+            for pieces in map(self.pieces, stop_words):
+                if len(pieces) == 1:
+                    self._stopped.add(self._normalised(pieces[0], lowercase=True))
+                elif pieces:
+                    self._is_run_kept[self._keys(pieces)] = False
+        for pieces in map(self.pieces, recipe.phrases or ()):
+            if len(pieces) > 1:
+                self._is_run_kept[self._keys(pieces)] = True
+        self._run_starts = {run[0] for run in self._is_run_kept}
+        self._run_lengths = sorted({len(run) for run in self._is_run_kept}, reverse=True)
+        self._is_word = cache(lambda piece: bool(self._pattern or self.cut(piece)))
+
+    def _unspaced_stop_pattern(self) -> re.Pattern[str]:
+        """A pattern of the stop words in scripts without spaces, at which a text is broken."""
+        words: set[str] = set()
+        if "cut stop words" in self._rules and "whole entries" in self._rules:
+            words = set(filter(UNSPACED_RUN.fullmatch, self._stopped))
+        longest_first = sorted(words, key=len, reverse=True)
+        return re.compile("|".join(longest_first) or "$^")  # "$^" is found in no word
+
+    def _normalised(self, text: str, lowercase: bool) -> str:
+        """A text in Unicode's compatibility form, without invisible characters."""
+        if "\x1b" in text or not text.isascii():
+            text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+        if lowercase:
+            text = text.lower()
+        return text.replace("i\u0307", "i") if "plain i" in self._rules else text
+
+    def _keys(self, words: list[str]) -> tuple[str, ...]:
+        """The words' stems in lower case, by which runs are recognised."""
+        return tuple(map(self._stem, map(str.lower, words)))
+
+    def stem(self, term: str) -> str:
+        """A word's stem, or a phrase with each of its words stemmed."""
+        return " ".join(map(self._stem, term.split(" ")))
+
+    def cut(self, text: str, has_scraps: bool = False) -> list[str]:
+        """A text's words. A script without spaces gives overlapping pairs of characters.
+
+        With ``has_scraps``, numbers and lone letters are words too.
+        """
+        text = self._normalised(text, self._recipe.lowercase is not False)
+        if self._pattern:
+            return self._pattern.findall(text)
+        pattern = _word_pattern(text.isascii(), "leading digits" in self._rules, has_scraps)
+        if text.isascii():
+            return pattern.findall(text)
+        words: list[str] = []
+        for number, stretch in enumerate(UNSPACED_RUN.split(text.replace("_", " "))):
+            if number % 2 == 0:  # the stretches with spaces and without them alternate
+                words += pattern.findall(stretch)
+                continue
+            for run in self._unspaced_stops.split(stretch):
+                if len(run) == 1:
+                    words.append(run)
+                else:
+                    words += (run[start : start + 2] for start in range(len(run) - 1))
+        return words
+
+    def pieces(self, text: str) -> list[str]:
+        """A text cut into what phrases are made of, which may include numbers and lone letters."""
+        return self.cut(text, "whole entries" in self._rules)
+
+    def terms(self, text: str) -> list[str]:
+        """A text's words and phrases. The longest phrase wins; single stop words are still in."""
+        if "no markup" in self._rules and not self._pattern:
+            text = without_markup(text)
+        if not self._is_run_kept:
+            return self.cut(text)
+        terms = []
+        for clause in re.split(r"[.,;:!?]\s", text):  # no phrase crosses punctuation
+            pieces = self.pieces(clause)
+            keys = self._keys(pieces)
+            start = 0
+            while start < len(pieces):
+                run = self._longest_run(keys, start) if keys[start] in self._run_starts else None
+                if run is None:
+                    if self._is_word(pieces[start]):
+                        terms.append(pieces[start])
+                    start += 1
+                else:
+                    if self._is_run_kept[run]:
+                        terms.append(" ".join(pieces[start : start + len(run)]))
+                    start += len(run)
+        return terms
+
+    def _longest_run(self, keys: tuple[str, ...], start: int) -> tuple[str, ...] | None:
+        """The longest phrase or stopped run that begins at ``keys[start]``, if there is one."""
+        for length in self._run_lengths:
+            run = keys[start : start + length]
+            if run in self._is_run_kept:
+                return run
+        return None
+
+    def is_stopped(self, word: str) -> bool:
+        return self._normalised(word, lowercase=True) in self._stopped
+
+    def key(self, entry: str) -> str:
+        """What a listed entry is counted as; or "" if a text never gives it."""
+        terms = self.terms(entry)
+        # A pattern's group may match only in a context, which an entry lacks.
+        if not terms and self._pattern and self._pattern.groups:
+            terms = [entry]
+        if len(terms) != 1 or self.is_stopped(terms[0]):
+            return ""
+        return self.stem(terms[0])
+
+
+def find_columns(entries: Iterable[str], columns: Columns) -> Array:
+    """Each entry's position among named columns, or -1. Words pass through the columns' rules."""
+    recipe = columns.recipe
+    distinct, codes = np.unique(as_names(entries), return_inverse=True)
+    names = as_names(() if columns.names is None else columns.names)
+    places = match_names(distinct, names, recipe.merge_spellings is not False)
+    if recipe.kind == "words" or recipe.stemmer:
+        rules = WordRules(recipe)
+        key_of = rules.key if recipe.kind == "words" else rules.stem
+        # A name is its own key too, since a vocabulary may list stems.
+        place_of_key = {name: place for place, name in enumerate(names)}
+        for place in reversed(range(len(names))):  # so that the first of a key's names wins
+            place_of_key[key_of(names[place])] = place
+        place_of_key[""] = -1
+        to_look_up = np.arange(len(distinct)) if recipe.stemmer else np.flatnonzero(places < 0)
+        for entry in to_look_up:
+            places[entry] = place_of_key.get(key_of(distinct[entry]), places[entry])
+    return places[codes]

@@ -1,0 +1,389 @@
+"""Figures of a fitted model. Each function draws on ``ax``, or on a new figure, and returns it.
+
+They need matplotlib, which comes with the ``plot`` extra.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dpfm._evaluate.factors import ranking, top
+from dpfm._evaluate.new_rows import model_rows
+from dpfm._rows.inputs import all_rows
+from dpfm._support.checks import one_of, whole_number
+from dpfm._tools.effects import covariates
+from dpfm._tools.show import canvas, effect_figures, structure_figure
+from dpfm._tools.show.canvas import BLUE, GREY, PALE
+from dpfm._tools.show.exports import percent
+from dpfm._tools.show.hierarchy import Factor, build_hierarchy, kind
+
+__all__ = [
+    "classes",
+    "effects",
+    "expected_shares",
+    "graph",
+    "structure",
+    "top_features",
+    "trace",
+    "weights",
+]
+
+
+def _level(model: Any, layer: int, n_features: int) -> list[Factor]:
+    return build_hierarchy(model._posterior, n_features, 0.02)[model._posterior.layer_number(layer)]
+
+
+def _meta_topics(model: Any, layer: int, n_features: int) -> list[Factor]:
+    if len(model.layers_) < 2:
+        raise ValueError("This model has one layer, so it has no meta-topics.")
+    return _level(model, whole_number("layer", layer, 1, len(model.layers_) - 1), n_features)
+
+
+def _find(level: list[Factor], number: int) -> Factor:
+    for factor in level:
+        if factor.number == number:
+            return factor
+    active = sorted(factor.number for factor in level)
+    raise ValueError(f"There is no active {kind(level[0].layer)} {number!r}; there are {active}.")
+
+
+def _caption(factor: Factor, n_features: int) -> str:
+    name = f"[{factor.name}] " if factor.name else ""
+    return f"{factor.number}  {name}{factor.words(n_features)}"
+
+
+def graph(
+    model: Any,
+    meta_topics: int | Sequence[int] | None = None,
+    *,
+    layer: int = 1,
+    n_topics: int = 4,
+    n_features: int = 6,
+    ax: Any = None,
+) -> Any:
+    """Meta-topics as circles, joined to their strongest topics as boxes of words.
+
+    Parameters
+    ----------
+    model : DPFM or DPFMClassifier
+        A fitted model.
+    meta_topics : int or sequence of int, optional
+        Their numbers; by default the six most prevalent.
+    layer : int, default=1
+        The layer of the meta-topics.
+    n_topics : int, default=4
+        Topics for each meta-topic.
+    n_features : int, default=6
+        Columns to call each topic by.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    level = _meta_topics(model, layer, n_features)
+    if meta_topics is None:
+        meta_topics = [factor.number for factor in level[:6]]
+    parents = [_find(level, number) for number in dict.fromkeys(np.ravel(meta_topics).tolist())]
+    links = [link for p in parents for link in p.children[: whole_number("n_topics", n_topics, 1)]]
+    if not links:
+        raise ValueError("meta_topics is empty.")
+    # A shared topic is drawn once, beside the meta-topic in which it is heaviest.
+    homes = {link.child: link.parent for link in sorted(links, key=lambda link: link.weight)}
+    heights: dict[Factor, float] = {}
+    row = 0.0
+    for parent in parents:
+        own = [link.child for link in links if link.parent is parent is homes[link.child]]
+        span = max(len(own), 2)
+        heights |= {child: row + (span - len(own)) / 2 + at for at, child in enumerate(own)}
+        heights[parent] = row + (span - 1) / 2
+        row += span + 0.6
+    ax = canvas.axes(ax, 7.5, 0.3 * row + 0.3)
+    ax.set(xlim=(0, 1), ylim=(row - 0.8, -0.8))
+    ax.set_axis_off()
+    size = min(9, 0.5 * canvas.points(ax)[1] / row)
+    along = np.linspace(0, 1, 30)
+    for link in links:
+        start, end = heights[link.parent], heights[link.child]
+        curve = 0.07 + 0.23 * along, start + (end - start) * along**2 * (3 - 2 * along)
+        colour, order = (PALE, 2) if homes[link.child] is link.parent else ("0.85", 1)
+        ax.plot(*curve, color=colour, zorder=order, lw=0.7 + 8 * link.weight, solid_capstyle="butt")
+    largest = max(parent.prevalence for parent in parents)
+    for parent in parents:
+        centre = 0.07, heights[parent]
+        diameter = size * max(2.2, 4 * np.sqrt(parent.prevalence / largest))
+        ax.scatter(*centre, diameter**2, BLUE, zorder=3, clip_on=False)
+        canvas.write(ax, *centre, str(parent.number), size, 1, color="white", ha="center", zorder=4)
+    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.6}
+    for child in homes:
+        canvas.write(ax, 0.3, heights[child], _caption(child, n_features), size, 0.68, bbox=box)
+    return ax
+
+
+def weights(
+    model: Any,
+    meta_topic: int,
+    *,
+    layer: int = 1,
+    n_labels: int = 5,
+    n_features: int = 3,
+    ax: Any = None,
+) -> Any:
+    """A meta-topic's weights over the topics, with the highest peaks labelled by their words.
+
+    Parameters
+    ----------
+    meta_topic : int
+        Its number.
+    n_labels : int, default=5
+        Peaks to label.
+    model, layer, n_features, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    factor = _find(_meta_topics(model, layer, n_features), meta_topic)
+    values = model.layers_[layer].components[meta_topic]
+    heaviest = factor.children[: whole_number("n_labels", n_labels, 1)]
+    peaks = sorted(heaviest, key=lambda link: link.child.number)
+    ax = canvas.axes(ax, 7.5, 3.6)
+    ax.vlines(np.arange(len(values)), 0, values, color=BLUE, linewidth=2)
+    # Labels have slots of their own above the peaks, in the peaks' order, so that none can overlap.
+    room = min(0.6, (n_features + 2) * 11 / canvas.points(ax)[1])
+    ceiling = 1.15 * values.max() / (1 - room)
+    ax.set(xlim=(-1, len(values)), ylim=(0, ceiling))
+    ax.set(xlabel=kind(layer - 1).capitalize(), ylabel="Weight")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    bottom, width = ceiling * (1 - room), 0.92 / len(peaks)
+    for slot, link in enumerate(peaks):
+        child, middle = link.child, -1 + (len(values) + 1) * (slot + 0.5) / len(peaks)
+        lines = [f"{child.number} {child.name or ''}".strip(), *child.features]
+        canvas.write(ax, middle, bottom, lines, 9, width, ha="center", va="bottom")
+        heights = [link.weight, 1.03 * values.max(), bottom - 0.01 * ceiling]
+        ax.plot([child.number, child.number, middle], heights, ":", color=GREY, linewidth=0.6)
+    canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
+    return ax
+
+
+def top_features(
+    model: Any, topic: int, n: int = 10, *, layer: int = 0, by: str = "weight", ax: Any = None
+) -> Any:
+    """A factor's top features as bars; a topic's have 90% intervals.
+
+    Parameters
+    ----------
+    topic : int
+        The factor's number.
+    n : int, default=10
+        How many features.
+    layer : int, default=0
+        The factor's layer.
+    by : {"weight", "relevance", "distinctiveness"}, default="weight"
+        How features are ranked.
+    model, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    factor = _find(_level(model, layer, n), topic)
+    weights, scores = (own[topic] for own in ranking(model._posterior, layer, by))
+    columns = top(scores, n)
+    values = weights[columns]
+    ax = canvas.axes(ax, 5.5, 1 + 0.26 * len(values))
+    rows = np.arange(len(values))
+    ax.barh(rows, values, color=PALE)
+    if layer == 0:
+        ends = model.feature_intervals(topic, columns=columns)
+        ax.hlines(rows, ends.lower, ends.upper, color="black", linewidth=1.2)
+    canvas.set_ticks(ax.yaxis, model._posterior.column_names()[columns], 36)
+    ax.set(ylim=(len(values) - 0.4, -0.6), xlabel="Weight" + ", with 90% interval" * (layer == 0))
+    ax.locator_params("x", nbins=5)
+    canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
+    return ax
+
+
+def trace(model: Any, column: str = "log_likelihood", *, ax: Any = None) -> Any:
+    """One column of ``history_`` against the iteration, for each chain, with the burn-in shaded.
+
+    Parameters
+    ----------
+    column : str, default="log_likelihood"
+        Which column.
+    model, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    history = model.history_
+    history = history.dropna(subset=one_of("column", column, *history.columns))
+    ax = canvas.axes(ax, 6.5, 3.4)
+    ax.axvspan(0, min(model._posterior.burn_in, model.n_iter_), color="0.92", label="burn-in")
+    for chain, own in history.groupby("chain"):
+        style = canvas.line_style(chain)
+        ax.plot(own.iteration, own[column], linewidth=1.2, label=f"chain {chain}", **style)
+    ax.set_xlim(0, model.n_iter_)
+    ax.set(xlabel="Iteration", ylabel=column.replace("_", " ").capitalize())
+    ax.legend(frameon=False)
+    return ax
+
+
+def classes(model: Any, n_topics: int = 30, *, n_features: int = 4, ax: Any = None) -> Any:
+    """A classifier's topics against its classes. Each class's best topics come first.
+
+    Parameters
+    ----------
+    model : DPFMClassifier
+        A fitted model.
+    n_topics : int, default=30
+        Topics in all.
+    n_features, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    topics = _level(model, 0, n_features)
+    if not hasattr(model, "classes_"):
+        raise ValueError("This model has no classes; fit a DPFMClassifier.")
+    table = model.class_topic_weights_.T[[topic.number for topic in topics]]
+    homes = table.argmax(axis=1)
+    # The classes take turns to choose their largest topics.
+    turns = [(homes[:at] == home).sum() for at, home in enumerate(homes)]
+    chosen = np.argsort(turns, kind="stable")[: whole_number("n_topics", n_topics, 1)]
+    chosen = chosen[np.argsort(homes[chosen], kind="stable")]
+    ax = canvas.axes(ax, 5 + 0.24 * table.shape[1], 2.2 + 0.22 * len(chosen))
+    image = ax.imshow(table[chosen], cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    canvas.set_ticks(ax.yaxis, [_caption(topics[at], n_features) for at in chosen], 44)
+    canvas.set_ticks(ax.xaxis, model.classes_, 26)
+    ax.tick_params("x", labelrotation=90)
+    ax.figure.colorbar(image, ax=ax, label="Share of the topic's labels", shrink=0.6)
+    return ax
+
+
+def structure(
+    model: Any,
+    X: Any,
+    by: Any = None,
+    *,
+    layer: int = 0,
+    n_topics: int = 12,
+    n_features: int = 3,
+    n_rows: int = 2000,
+    ax: Any = None,
+) -> Any:
+    """A stacked bar of shares for each row, such as a cell, with the rows in groups.
+
+    Within a group, rows are ordered by their largest factor, and then by its share. A group is as
+    wide as it is large, but a rare one is widened until it can be seen.
+
+    Parameters
+    ----------
+    X : counts
+        Anything that its ``transform`` takes.
+    by : str or array-like, optional
+        Each row's group, in order; or the name of a column of an AnnData's ``obs``, or of the
+        metadata or labels of ``X``. By default all rows are one group.
+    layer : int, default=0
+        0 for topics, 1 for meta-topics, and so on.
+    n_topics : int, default=12
+        The most factors to give a colour, up to 12. Those that are largest in some group get one.
+    n_rows : int, default=2000
+        Of more rows, only a fixed sample of about this many is inferred and drawn.
+    model, n_features, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    posterior = model._posterior
+    layer, n_rows = posterior.layer_number(layer), whole_number("n_rows", n_rows, 1)
+    n_topics = whole_number("n_topics", n_topics, 1, len(structure_figure.COLOURS))
+    level, counts = _level(model, layer, n_features), all_rows(posterior.columns, X)
+    if isinstance(by, str):
+        by = covariates.gather(counts if isinstance(X, Iterator) else X, None, [by])[by]
+    groups = structure_figure.as_groups([""] * len(counts) if by is None else by, len(counts))
+    chosen = structure_figure.choose_rows(groups, n_rows)
+    predictor = model._predictor("transform_sweeps")
+    all_model_rows = model_rows(posterior, counts, predictor.threads)
+    shares = predictor.describe(all_model_rows[np.concatenate(chosen)], layer)
+    parts = np.split(shares, np.cumsum([len(rows) for rows in chosen])[:-1])
+    shown = structure_figure.leading(parts, posterior.layers[layer].active, n_topics)
+    captions = {number: _caption(_find(level, number), n_features) for number in shown}
+    return structure_figure.draw(parts, groups, captions, ax)
+
+
+def effects(
+    model: Any,
+    table: pd.DataFrame,
+    term: str | None = None,
+    *,
+    n_topics: int = 20,
+    n_features: int = 4,
+    layer: int | None = None,
+    ax: Any = None,
+) -> Any:
+    """A forest plot: one term's effect on each factor, with its interval.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What its ``effects`` returned, or some lines of that.
+    term : str, optional
+        Which term; by default the first.
+    n_topics : int, default=20
+        The most factors to show. Those with the largest effects, of either sign, are chosen.
+    layer : int, optional
+        The factors' layer. Only a table that was read back from a file needs it.
+    model, n_features, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    lines = effect_figures.largest(table, term, whole_number("n_topics", n_topics, 1))
+    level = _level(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
+    captions = [_caption(_find(level, number), n_features) for number in lines.factor]
+    return effect_figures.forest(lines, captions, ax)
+
+
+def expected_shares(
+    model: Any,
+    table: pd.DataFrame,
+    topic: int,
+    *,
+    n_features: int = 4,
+    layer: int | None = None,
+    ax: Any = None,
+) -> Any:
+    """A factor's share as a curve with a band, one for each group; or as a point for each group.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What its ``expected_shares`` returned.
+    topic : int
+        The factor's number.
+    model, n_features, layer, ax
+        As for `effects`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    lines = effect_figures.of_factor(table, topic)
+    level = _level(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
+    factor, ax = _find(level, topic), effect_figures.shares(lines, ax)
+    canvas.set_title(ax, f"{factor.title}: {factor.words(n_features)}")
+    return ax

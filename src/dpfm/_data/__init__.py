@@ -1,1 +1,0 @@
-"""Where rows come from: matrices, shards, batches and Dask arrays, with their labels."""

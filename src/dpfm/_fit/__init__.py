@@ -1,1 +1,0 @@
-"""Fitting: the loop, and the inference methods that it drives."""

@@ -1,1 +1,0 @@
-"""Fitting the classifier's evidence rule, after the topics or along with them."""
