@@ -14,10 +14,10 @@ from dpfm._evaluate.new_rows import model_rows
 from dpfm._rows.inputs import all_rows
 from dpfm._support.checks import one_of, whole_number
 from dpfm._tools.effects import covariates
-from dpfm._tools.show import canvas, effect_figures, structure_figure
+from dpfm._tools.show import canvas, effect_figures, graph_figure, structure_figure
 from dpfm._tools.show.canvas import BLUE, GREY, PALE
 from dpfm._tools.show.exports import percent
-from dpfm._tools.show.hierarchy import Factor, build_hierarchy, kind
+from dpfm._tools.show.hierarchy import Factor, build_hierarchy, factor_noun
 
 __all__ = [
     "classes",
@@ -30,23 +30,29 @@ __all__ = [
     "weights",
 ]
 
+_LEAST_LINK = 0.02  # of a meta-topic's weight
 
-def _level(model: Any, layer: int, n_features: int) -> list[Factor]:
-    return build_hierarchy(model._posterior, n_features, 0.02)[model._posterior.layer_number(layer)]
+
+def _factors(model: Any, layer: int, n_features: int) -> list[Factor]:
+    """A layer's active factors, with their links."""
+    hierarchy = build_hierarchy(model._posterior, n_features, _LEAST_LINK)
+    return hierarchy[model._posterior.layer_number(layer)]
 
 
 def _meta_topics(model: Any, layer: int, n_features: int) -> list[Factor]:
     if len(model.layers_) < 2:
         raise ValueError("This model has one layer, so it has no meta-topics.")
-    return _level(model, whole_number("layer", layer, 1, len(model.layers_) - 1), n_features)
+    return _factors(model, whole_number("layer", layer, 1, len(model.layers_) - 1), n_features)
 
 
-def _find(level: list[Factor], number: int) -> Factor:
-    for factor in level:
+def _find(factors: list[Factor], number: int) -> Factor:
+    for factor in factors:
         if factor.number == number:
             return factor
-    active = sorted(factor.number for factor in level)
-    raise ValueError(f"There is no active {kind(level[0].layer)} {number!r}; there are {active}.")
+    active = sorted(factor.number for factor in factors)
+    raise ValueError(
+        f"There is no active {factor_noun(factors[0].layer)} {number!r}; there are {active}."
+    )
 
 
 def _caption(factor: Factor, n_features: int) -> str:
@@ -84,43 +90,16 @@ def graph(
     -------
     matplotlib.axes.Axes
     """
-    level = _meta_topics(model, layer, n_features)
+    factors = _meta_topics(model, layer, n_features)
     if meta_topics is None:
-        meta_topics = [factor.number for factor in level[:6]]
-    parents = [_find(level, number) for number in dict.fromkeys(np.ravel(meta_topics).tolist())]
-    links = [link for p in parents for link in p.children[: whole_number("n_topics", n_topics, 1)]]
+        meta_topics = [factor.number for factor in factors[:6]]
+    n_topics = whole_number("n_topics", n_topics, 1)
+    parents = [_find(factors, number) for number in dict.fromkeys(np.ravel(meta_topics).tolist())]
+    links = [link for parent in parents for link in parent.children[:n_topics]]
     if not links:
         raise ValueError("meta_topics is empty.")
-    # A shared topic is drawn once, beside the meta-topic in which it is heaviest.
-    homes = {link.child: link.parent for link in sorted(links, key=lambda link: link.weight)}
-    heights: dict[Factor, float] = {}
-    row = 0.0
-    for parent in parents:
-        own = [link.child for link in links if link.parent is parent is homes[link.child]]
-        span = max(len(own), 2)
-        heights |= {child: row + (span - len(own)) / 2 + at for at, child in enumerate(own)}
-        heights[parent] = row + (span - 1) / 2
-        row += span + 0.6
-    ax = canvas.axes(ax, 7.5, 0.3 * row + 0.3)
-    ax.set(xlim=(0, 1), ylim=(row - 0.8, -0.8))
-    ax.set_axis_off()
-    size = min(9, 0.5 * canvas.points(ax)[1] / row)
-    along = np.linspace(0, 1, 30)
-    for link in links:
-        start, end = heights[link.parent], heights[link.child]
-        curve = 0.07 + 0.23 * along, start + (end - start) * along**2 * (3 - 2 * along)
-        colour, order = (PALE, 2) if homes[link.child] is link.parent else ("0.85", 1)
-        ax.plot(*curve, color=colour, zorder=order, lw=0.7 + 8 * link.weight, solid_capstyle="butt")
-    largest = max(parent.prevalence for parent in parents)
-    for parent in parents:
-        centre = 0.07, heights[parent]
-        diameter = size * max(2.2, 4 * np.sqrt(parent.prevalence / largest))
-        ax.scatter(*centre, diameter**2, BLUE, zorder=3, clip_on=False)
-        canvas.write(ax, *centre, str(parent.number), size, 1, color="white", ha="center", zorder=4)
-    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.6}
-    for child in homes:
-        canvas.write(ax, 0.3, heights[child], _caption(child, n_features), size, 0.68, bbox=box)
-    return ax
+    captions = {link.child: _caption(link.child, n_features) for link in links}
+    return graph_figure.draw(parents, links, captions, ax)
 
 
 def weights(
@@ -157,11 +136,12 @@ def weights(
     room = min(0.6, (n_features + 2) * 11 / canvas.points(ax)[1])
     ceiling = 1.15 * values.max() / (1 - room)
     ax.set(xlim=(-1, len(values)), ylim=(0, ceiling))
-    ax.set(xlabel=kind(layer - 1).capitalize(), ylabel="Weight")
+    ax.set(xlabel=factor_noun(layer - 1).capitalize(), ylabel="Weight")
     ax.xaxis.get_major_locator().set_params(integer=True)
     bottom, width = ceiling * (1 - room), 0.92 / len(peaks)
     for slot, link in enumerate(peaks):
-        child, middle = link.child, -1 + (len(values) + 1) * (slot + 0.5) / len(peaks)
+        child = link.child
+        middle = -1 + (len(values) + 1) * (slot + 0.5) / len(peaks)
         lines = [f"{child.number} {child.name or ''}".strip(), *child.features]
         canvas.write(ax, middle, bottom, lines, 9, width, ha="center", va="bottom")
         heights = [link.weight, 1.03 * values.max(), bottom - 0.01 * ceiling]
@@ -192,10 +172,10 @@ def top_features(
     -------
     matplotlib.axes.Axes
     """
-    factor = _find(_level(model, layer, n), topic)
-    weights, scores = (own[topic] for own in ranking(model._posterior, layer, by))
-    columns = top(scores, n)
-    values = weights[columns]
+    factor = _find(_factors(model, layer, n), topic)
+    weights, scores = ranking(model._posterior, layer, by)
+    columns = top(scores[topic], n)
+    values = weights[topic, columns]
     ax = canvas.axes(ax, 5.5, 1 + 0.26 * len(values))
     rows = np.arange(len(values))
     ax.barh(rows, values, color=PALE)
@@ -203,7 +183,8 @@ def top_features(
         ends = model.feature_intervals(topic, columns=columns)
         ax.hlines(rows, ends.lower, ends.upper, color="black", linewidth=1.2)
     canvas.set_ticks(ax.yaxis, model._posterior.column_names()[columns], 36)
-    ax.set(ylim=(len(values) - 0.4, -0.6), xlabel="Weight" + ", with 90% interval" * (layer == 0))
+    ax.set_ylim(len(values) - 0.4, -0.6)
+    ax.set_xlabel("Weight, with 90% interval" if layer == 0 else "Weight")
     ax.locator_params("x", nbins=5)
     canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
     return ax
@@ -227,9 +208,9 @@ def trace(model: Any, column: str = "log_likelihood", *, ax: Any = None) -> Any:
     history = history.dropna(subset=one_of("column", column, *history.columns))
     ax = canvas.axes(ax, 6.5, 3.4)
     ax.axvspan(0, min(model._posterior.burn_in, model.n_iter_), color="0.92", label="burn-in")
-    for chain, own in history.groupby("chain"):
+    for chain, lines in history.groupby("chain"):
         style = canvas.line_style(chain)
-        ax.plot(own.iteration, own[column], linewidth=1.2, label=f"chain {chain}", **style)
+        ax.plot(lines.iteration, lines[column], linewidth=1.2, label=f"chain {chain}", **style)
     ax.set_xlim(0, model.n_iter_)
     ax.set(xlabel="Iteration", ylabel=column.replace("_", " ").capitalize())
     ax.legend(frameon=False)
@@ -252,18 +233,18 @@ def classes(model: Any, n_topics: int = 30, *, n_features: int = 4, ax: Any = No
     -------
     matplotlib.axes.Axes
     """
-    topics = _level(model, 0, n_features)
+    topics = _factors(model, 0, n_features)
     if not hasattr(model, "classes_"):
         raise ValueError("This model has no classes; fit a DPFMClassifier.")
     table = model.class_topic_weights_.T[[topic.number for topic in topics]]
     homes = table.argmax(axis=1)
     # The classes take turns to choose their largest topics.
-    turns = [(homes[:at] == home).sum() for at, home in enumerate(homes)]
+    turns = [(homes[:place] == home).sum() for place, home in enumerate(homes)]
     chosen = np.argsort(turns, kind="stable")[: whole_number("n_topics", n_topics, 1)]
     chosen = chosen[np.argsort(homes[chosen], kind="stable")]
     ax = canvas.axes(ax, 5 + 0.24 * table.shape[1], 2.2 + 0.22 * len(chosen))
     image = ax.imshow(table[chosen], cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    canvas.set_ticks(ax.yaxis, [_caption(topics[at], n_features) for at in chosen], 44)
+    canvas.set_ticks(ax.yaxis, [_caption(topics[place], n_features) for place in chosen], 44)
     canvas.set_ticks(ax.xaxis, model.classes_, 26)
     ax.tick_params("x", labelrotation=90)
     ax.figure.colorbar(image, ax=ax, label="Share of the topic's labels", shrink=0.6)
@@ -307,9 +288,11 @@ def structure(
     matplotlib.axes.Axes
     """
     posterior = model._posterior
-    layer, n_rows = posterior.layer_number(layer), whole_number("n_rows", n_rows, 1)
+    layer = posterior.layer_number(layer)
+    n_rows = whole_number("n_rows", n_rows, 1)
     n_topics = whole_number("n_topics", n_topics, 1, len(structure_figure.COLOURS))
-    level, counts = _level(model, layer, n_features), all_rows(posterior.columns, X)
+    factors = _factors(model, layer, n_features)
+    counts = all_rows(posterior.columns, X)
     if isinstance(by, str):
         by = covariates.gather(counts if isinstance(X, Iterator) else X, None, [by])[by]
     groups = structure_figure.as_groups([""] * len(counts) if by is None else by, len(counts))
@@ -317,10 +300,10 @@ def structure(
     predictor = model._predictor("transform_sweeps")
     all_model_rows = model_rows(posterior, counts, predictor.threads)
     shares = predictor.describe(all_model_rows[np.concatenate(chosen)], layer)
-    parts = np.split(shares, np.cumsum([len(rows) for rows in chosen])[:-1])
-    shown = structure_figure.leading(parts, posterior.layers[layer].active, n_topics)
-    captions = {number: _caption(_find(level, number), n_features) for number in shown}
-    return structure_figure.draw(parts, groups, captions, ax)
+    by_group = np.split(shares, np.cumsum([len(rows) for rows in chosen])[:-1])
+    shown = structure_figure.leading(by_group, posterior.layers[layer].active, n_topics)
+    captions = {number: _caption(_find(factors, number), n_features) for number in shown}
+    return structure_figure.draw(by_group, groups, captions, ax)
 
 
 def effects(
@@ -353,8 +336,8 @@ def effects(
     matplotlib.axes.Axes
     """
     lines = effect_figures.largest(table, term, whole_number("n_topics", n_topics, 1))
-    level = _level(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
-    captions = [_caption(_find(level, number), n_features) for number in lines.factor]
+    factors = _factors(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
+    captions = [_caption(_find(factors, number), n_features) for number in lines.factor]
     return effect_figures.forest(lines, captions, ax)
 
 
@@ -383,7 +366,8 @@ def expected_shares(
     matplotlib.axes.Axes
     """
     lines = effect_figures.of_factor(table, topic)
-    level = _level(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
-    factor, ax = _find(level, topic), effect_figures.shares(lines, ax)
+    factors = _factors(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
+    factor = _find(factors, topic)
+    ax = effect_figures.shares(lines, ax)
     canvas.set_title(ax, f"{factor.title}: {factor.words(n_features)}")
     return ax

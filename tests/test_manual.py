@@ -70,7 +70,7 @@ def test_an_example_runs(example, given, tmp_path, monkeypatch):
     write_inputs(names["counts"])
     if "posts.csv" in example:
         runpy.run_path(str(ROOT / "examples/write_posts.py"))
-    names["batches"] = [(X, names["y"])] if "clf" in example else [X]
+    names["parts"] = [(X, names["y"])] if "clf" in example else [X]
     names["clf"] = dpfm.DPFMClassifier(8)
     with warnings.catch_warnings(action="ignore"):
         names["model"] = dpfm.DPFM((16, 4), max_iter=20).fit(names["counts"])

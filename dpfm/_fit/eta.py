@@ -67,7 +67,7 @@ def _draw_exposure(dirichlets: _Dirichlets, eta: float, key: int) -> float:
     prior_totals = np.full(counts.shape[1], len(counts) * eta)
     prior_totals[: prior_counts.shape[1]] += prior_counts.sum(axis=0)
     totals = counts.sum(axis=0).astype(float)
-    of_prior = native.draw_log_gamma(prior_totals[totals > 0], stream_key(key, "own"))
+    of_prior = native.draw_log_gamma(prior_totals[totals > 0], stream_key(key, "prior"))
     of_counts = native.draw_log_gamma(totals[totals > 0], stream_key(key, "rest"))
     return -len(counts) * (of_prior - np.logaddexp(of_prior, of_counts)).sum()
 

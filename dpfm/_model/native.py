@@ -3,6 +3,7 @@
 That is: given the globals, advance these rows and return their summed statistics.
 """
 
+import math
 import os
 from copy import copy
 from enum import IntEnum
@@ -65,7 +66,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 def factor_table(n_rows: int, width: int, dtype: DTypeLike = np.float32) -> Array:
     """Zeros with a column for each factor, padded so that every row starts on a cache line."""
-    stride = -(-width // _core.PADDING) * _core.PADDING
+    stride = math.ceil(width / _core.PADDING) * _core.PADDING
     size = n_rows * stride * np.dtype(dtype).itemsize
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE

@@ -70,7 +70,7 @@ def remove_prior_counts(
     """
     for topic, prior in enumerate(priors):
         if prior.is_frozen:
-            own_counts = prior.amounts * topic_sizes[topic] / prior.amounts.sum()
+            rows_counts = prior.amounts * topic_sizes[topic] / prior.amounts.sum()
         else:
-            own_counts = (table[prior.columns, topic] - prior.counts(n_rows)).clip(0)
-        table[prior.columns, topic] = own_counts
+            rows_counts = (table[prior.columns, topic] - prior.counts(n_rows)).clip(0)
+        table[prior.columns, topic] = rows_counts

@@ -83,11 +83,11 @@ class Counts:
         self.embeddings = as_vectors(embeddings, self.shape[0])
         self._metadata = metadata
         self._recipe = Recipe()
-        for name in ("feature_names", "row_names", "labels", "_metadata"):
-            axis = "columns" if name == "feature_names" else "rows"
-            given, size = getattr(self, name), self.shape[axis == "columns"]
-            if given is not None and len(given) != size:
-                raise ValueError(f"There are {len(given):,} {name.strip('_')} for {size:,} {axis}.")
+        n_rows, n_columns = self.shape
+        _require_length("feature_names", self.feature_names, n_columns, "columns")
+        _require_length("row_names", self.row_names, n_rows, "rows")
+        _require_length("labels", self.labels, n_rows, "rows")
+        _require_length("metadata", metadata, n_rows, "rows")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -118,11 +118,14 @@ class Counts:
     def __getitem__(self, key: Any) -> Self:
         keys = key if isinstance(key, tuple) else (key, slice(None))
         rows, columns = (
-            np.atleast_1d(np.arange(size)[own]) for size, own in zip(self.shape, keys, strict=True)
+            np.atleast_1d(np.arange(size)[chosen])
+            for size, chosen in zip(self.shape, keys, strict=True)
         )
         matrix = self.matrix[rows]
+        if not np.array_equal(columns, np.arange(self.shape[1])):
+            matrix = matrix[:, columns]
         part = type(self)(
-            matrix if np.array_equal(columns, np.arange(self.shape[1])) else matrix[:, columns],
+            matrix,
             None if self.feature_names is None else self.feature_names[columns],
             None if self.row_names is None else self.row_names[rows],
             None if self.labels is None else self.labels[rows],
@@ -139,15 +142,17 @@ class Counts:
 
     def __repr__(self) -> str:
         sizes = f"{self.shape[0]:,} rows x {self.shape[1]:,} columns, {self.matrix.sum():,} tokens"
-        return f"Counts({sizes}{', labelled' * (self.labels is not None)})"
+        return f"Counts({sizes})" if self.labels is None else f"Counts({sizes}, labelled)"
 
     def _with_unknown(self) -> "Counts":
-        """With the columns that reading with like= left out, after the others."""
-        if (unknown := self._unknown) is None:
+        """The same rows, with the columns that reading with like= left out after the others."""
+        unknown = self._unknown
+        if unknown is None:
             return self
         names = np.append(np.asarray(self.feature_names), np.asarray(unknown.feature_names))
-        kinds: list[Any] = [self.feature_groups, unknown.feature_groups]
-        groups = None if any(own is None for own in kinds) else np.concatenate(kinds)
+        groups = None
+        if self.feature_groups is not None and unknown.feature_groups is not None:
+            groups = np.append(self.feature_groups, unknown.feature_groups)
         matrix = sparse.hstack([self.matrix, unknown.matrix], format="csr")
         return self._with(matrix, Columns(len(names), names, self._recipe, groups))
 
@@ -159,12 +164,20 @@ class Counts:
         return other
 
 
+def _require_length(name: str, values: Any, size: int, axis: str) -> None:
+    if values is not None and len(values) != size:
+        raise ValueError(f"There are {len(values):,} {name} for {size:,} {axis}.")
+
+
 def is_anndata(X: Any) -> bool:
+    """Whether it is an AnnData, judged without importing that package."""
     return not isinstance(X, pd.DataFrame) and hasattr(X, "obs_names") and hasattr(X, "layers")
 
 
 def anndata_layers(data: Any) -> list[str]:
-    return ["X", *filter(None, data.layers)] + ["raw"] * (data.raw is not None)
+    """The names of an AnnData's matrices."""
+    names = ["X", *filter(None, data.layers)]
+    return names if data.raw is None else [*names, "raw"]
 
 
 def anndata_part(data: Any, name: str, layer: str = "X") -> tuple[Any, pd.DataFrame]:
@@ -178,7 +191,7 @@ def anndata_part(data: Any, name: str, layer: str = "X") -> tuple[Any, pd.DataFr
             f"{name} has no layer {quoted(layer)}, but {listed(anndata_layers(data), 40)}. Choose "
             "one with dpfm.read and variable=."
         )
-    with suppress(KeyError):  # which one that is backed by its file raises, where another has None
+    with suppress(KeyError):  # an AnnData that is backed by its file raises this, and gives no None
         if data.X is not None:
             return data.X, data.var
     raise ValueError(f"{name} has no matrix X. Choose a layer with dpfm.read and variable=.")
@@ -193,7 +206,8 @@ def as_pandas(X: Any) -> Any:
     if hasattr(type(X), "npartitions") and hasattr(type(X), "index"):  # Dask's
         return X.compute()
     other = nw.from_native(X, allow_series=True, pass_through=True)
-    other = other.collect() if isinstance(other, nw.LazyFrame) else other
+    if isinstance(other, nw.LazyFrame):
+        other = other.collect()
     if isinstance(other, nw.DataFrame | nw.Series):
         return other.to_arrow().to_pandas(integer_object_nulls=True)
     return X
@@ -203,7 +217,8 @@ def as_table(X: Any, name: str = "X", layer: str | None = None) -> Counts:
     """Check and copy ``X``, so that its entries are sorted, distinct, positive and int64."""
     if isinstance(X, Counts):
         return X._with(as_counts(X.matrix, name), X._columns)
-    if isinstance(X := as_pandas(X), pd.DataFrame):
+    X = as_pandas(X)
+    if isinstance(X, pd.DataFrame):
         is_numbered = isinstance(X.columns, pd.RangeIndex) and [*X] == [*range(X.shape[1])]
         return Counts(as_counts(X, name), None if is_numbered else X.columns, X.index)
     if is_anndata(X):
@@ -213,27 +228,32 @@ def as_table(X: Any, name: str = "X", layer: str | None = None) -> Counts:
 
 
 def as_groups(groups: Any, n_columns: int) -> Array | None:
+    """Check the columns' kinds, and give them as text."""
     if groups is None:
         return None
-    if isinstance(groups, Mapping) or np.ndim(groups := as_pandas(groups)) != 1:
+    groups = as_pandas(groups)
+    if isinstance(groups, Mapping) or np.ndim(groups) != 1:
         raise ValueError("feature_groups must be a sequence with a kind for each column.")
-    if len(groups) != n_columns:
-        raise ValueError(f"There are {len(groups):,} feature_groups for {n_columns:,} columns.")
-    if (is_blank := pd.isna(own := np.array(groups, object)) | (as_names(own) == "")).any():
+    _require_length("feature_groups", groups, n_columns, "columns")
+    cells = np.array(groups, object)
+    kinds = as_names(cells)
+    is_blank = pd.isna(cells) | (kinds == "")
+    if is_blank.any():
         raise ValueError(f"feature_groups gives column {is_blank.argmax()} no kind.")
-    return as_names(own)
+    return kinds
 
 
 def as_vectors(vectors: Any, n_rows: int) -> Array | None:
+    """Check the rows' embeddings, and give them as float32."""
     if vectors is None:
         return None
     try:
         found = check_array(vectors, dtype="f4", ensure_all_finite=False, ensure_min_samples=0)
     except (TypeError, ValueError) as error:
         raise ValueError("The embeddings must be a dense table of numbers, row by row.") from error
-    if len(found) != n_rows:
-        raise ValueError(f"There are {len(found):,} embeddings for {n_rows:,} rows.")
-    if not (is_sound := np.isfinite(found).all(axis=1)).all():
+    _require_length("embeddings", found, n_rows, "rows")
+    is_sound = np.isfinite(found).all(axis=1)
+    if not is_sound.all():
         raise ValueError(
             f"The embedding of row {is_sound.argmin():,} has NaN or infinity. Give zeros for a row "
             "that has none."
@@ -242,7 +262,11 @@ def as_vectors(vectors: Any, n_rows: int) -> Array | None:
 
 
 def as_counts(X: Any, name: str = "X") -> csr_array:
-    X = X.matrix if isinstance(X, Counts) else anndata_part(X, name)[0] if is_anndata(X) else X
+    """Check and copy the matrix of ``X``, as `as_table` does, and leave out its names."""
+    if isinstance(X, Counts):
+        X = X.matrix
+    elif is_anndata(X):
+        X, _ = anndata_part(X, name)
     if hasattr(type(X), "to_memory"):  # an AnnData that is backed by its file
         X = X.to_memory()
     if hasattr(type(X), "compute"):  # or by Dask
@@ -260,8 +284,9 @@ def as_counts(X: Any, name: str = "X") -> csr_array:
         X = np.asarray(X)
     X = check_array(X, accept_sparse=["csr", "csc", "coo"], input_name=name)
     if not sparse.issparse(X):
-        unusual = X.dtype in (object, np.float16) or not X.dtype.isnative
-        X = csr_array(X.astype(float) if unusual else X)
+        if X.dtype in (object, np.float16) or not X.dtype.isnative:  # which SciPy does not take
+            X = X.astype(float)
+        X = csr_array(X)
     check_values(X.data, name)
     # Widen first: duplicate entries could overflow a narrow type when they are summed.
     X.data = X.data.astype(np.int64, copy=False)
@@ -272,7 +297,7 @@ def as_counts(X: Any, name: str = "X") -> csr_array:
 
 
 def _sound_copy(X: Any, name: str) -> Any:
-    """SciPy trusts a matrix's indices, and would crash on bad ones."""
+    """A copy of a sparse matrix, with its indices checked. SciPy would crash on bad ones."""
     try:
         X = X.copy()
         if hasattr(X, "check_format"):
@@ -283,6 +308,7 @@ def _sound_copy(X: Any, name: str) -> Any:
 
 
 def check_values(values: Array, name: str) -> None:
+    """Raise an error unless the values are counts."""
     if not len(values):
         return
     if not np.isfinite(values).all():
@@ -291,20 +317,26 @@ def check_values(values: Array, name: str) -> None:
         raise ValueError(
             f"Negative values in data: {name} holds {values.min()}, but counts cannot be negative."
         )
-    if values.dtype.kind == "f" and (fractional := values != np.floor(values)).any():
-        raise ValueError(
-            f"{name} holds fractional values such as {values[fractional.argmax()]}, but counts "
-            "must be whole numbers. Pass raw counts, not tf-idf or normalised values."
-        )
-    if (total := values.sum(dtype=np.float64)) > MAX_TOTAL:
+    if values.dtype.kind == "f":
+        is_fraction = values != np.floor(values)
+        if is_fraction.any():
+            raise ValueError(
+                f"{name} holds fractional values such as {values[is_fraction.argmax()]}, but "
+                "counts must be whole numbers. Pass raw counts, not tf-idf or normalised values."
+            )
+    total = values.sum(dtype=np.float64)
+    if total > MAX_TOTAL:
         raise ValueError(f"The counts in {name} sum to {total:.3g}; the limit is {MAX_TOTAL:.0e}.")
 
 
 def split_tokens(matrix: csr_array, held_out: float, seed: int) -> tuple[csr_array, csr_array]:
     """Hold out each token with the given probability; return the rest, and those."""
     hidden = draw_binomial(matrix.data.astype(float), held_out, stream_key(seed, "split"))
-    parts = matrix.copy(), matrix.copy()
-    parts[0].data, parts[1].data = matrix.data - hidden, hidden
-    for part in parts:
-        part.eliminate_zeros()
-    return parts
+    return _with_values(matrix, matrix.data - hidden), _with_values(matrix, hidden)
+
+
+def _with_values(matrix: csr_array, values: Array) -> csr_array:
+    other = matrix.copy()
+    other.data = values
+    other.eliminate_zeros()
+    return other

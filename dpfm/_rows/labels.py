@@ -14,7 +14,7 @@ from dpfm._support.arrays import Array
 def labels_of(X: Any) -> Array | None:
     """The labels that came with counts, or with a folder of shards."""
     parts = [labels for _, labels, _ in details_of(X)]
-    known = [own for own in parts if own is not None]
+    known = [labels for labels in parts if labels is not None]
     return np.concatenate(known) if len(known) == len(parts) else None
 
 
@@ -29,37 +29,49 @@ def split_labels(
     """Which rows have a label, and those labels. With ``may_lack``, there need be none."""
     if y is None:
         raise ValueError("The classifier requires y to be passed, but the target y is None.")
-    if isinstance(y, np.ndarray):
-        values = y
-    else:  # as objects, so that a NaN among strings does not become the string "nan"
-        values = np.asarray(y).astype(object) if hasattr(y, "__array__") else np.array(y, object)
-    if values.ndim != 1:
-        values = column_or_1d(values, warn=True)
+    values = _as_column(y)
     if len(values) != n_rows:
         raise ValueError(f"y has {len(values):,} labels, but X has {n_rows:,} rows.")
-    known = ~pd.isna(values)
+    is_labelled = ~pd.isna(values)
     if unlabelled is not None:
-        known[known] = values[known].astype(object) != unlabelled
-    if not known.any() and not may_lack:
+        is_labelled[is_labelled] = values[is_labelled].astype(object) != unlabelled
+    if not is_labelled.any() and not may_lack:
         raise ValueError("Input y contains NaN or other missing labels only.")
-    labels = values[known]
+    return is_labelled, _as_classes(values[is_labelled])
+
+
+def _as_column(y: Any) -> Array:
+    """The labels as an array, in which a NaN among strings has not become the string "nan"."""
+    if isinstance(y, np.ndarray):
+        values = y
+    elif hasattr(y, "__array__"):
+        values = np.asarray(y).astype(object)
+    else:
+        values = np.array(y, object)
+    return values if values.ndim == 1 else column_or_1d(values, warn=True)
+
+
+def _as_classes(labels: Array) -> Array:
+    """Check that labels are all text or all whole numbers, and give numbers their own type."""
     if labels.dtype == object and len(labels):
-        kind = pd.api.types.infer_dtype(labels)
-        if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
+        found_type = pd.api.types.infer_dtype(labels)
+        if found_type in ("integer", "floating", "mixed-integer-float", "boolean"):
             labels = np.array(labels.tolist())
-        elif kind != "string":
+        elif found_type != "string":
             raise ValueError(
-                f"Unknown label type: {kind}. Labels must be all text or all integers."
+                f"Unknown label type: {found_type}. Labels must be all text or all integers."
             )
     if labels.dtype.kind == "f" and np.isinf(labels).any():
         raise ValueError("Input y contains infinity or a value too large for a label.")
     if labels.dtype.kind == "f" and (labels % 1).any():
         raise ValueError("Unknown label type: continuous. Labels must be classes, not amounts.")
-    return known, labels
+    return labels
 
 
 def find_classes(labels: Array, name: str = "y") -> Array:
-    if len(classes := np.unique(labels)) < 2:
+    """The distinct labels in order, of which there must be two or more."""
+    classes = np.unique(labels)
+    if len(classes) < 2:
         raise ValueError(
             f"{name} has only one class, {classes[0]}; a classifier needs at least two."
         )

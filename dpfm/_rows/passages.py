@@ -29,4 +29,5 @@ def texts_of(X: Any) -> Array | None:
 
 
 def first_passages(texts: Array) -> Array:
+    """The row of each text's first passage."""
     return np.unique(texts, return_index=True)[1]

@@ -14,6 +14,8 @@ _BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64
 
 @dataclass
 class RowSummary:
+    """The sizes of some rows, their lengths, and a digest that depends on their order."""
+
     n_rows: int
     n_columns: int
     n_entries: int
@@ -31,6 +33,7 @@ class RowSummary:
         return cls(n_rows, n_columns, int(matrix.nnz), int(lengths.sum()), digest, *histogram)
 
     def followed_by(self, other: Self) -> Self:
+        """The summary of these rows and then the other's."""
         lengths, places = np.unique(np.append(self.lengths, other.lengths), return_inverse=True)
         frequencies = np.bincount(places, np.append(self.frequencies, other.frequencies))
         return type(self)(
@@ -54,11 +57,11 @@ class RowSummary:
             raise ValueError(f"The counts sum to more than the limit of {MAX_TOTAL:.0e}.")
 
     def length_quantiles(self) -> Array:
+        """The rows' lengths at 100 evenly spaced quantiles."""
         if not len(self.lengths):
             return np.ones(1)
         ends = self.frequencies.cumsum()
         ranks = np.linspace(0.005, 0.995, 100) * (ends[-1] - 1)
-        low, high = (
-            self.lengths[np.searchsorted(ends, f(ranks), "right")] for f in (np.floor, np.ceil)
-        )
+        low = self.lengths[np.searchsorted(ends, np.floor(ranks), "right")]
+        high = self.lengths[np.searchsorted(ends, np.ceil(ranks), "right")]
         return low + (high - low) * (ranks % 1)

@@ -32,7 +32,7 @@ def natural_order(name: str) -> tuple[str, str]:
 
 
 def _npz_files(folder: Path) -> list[Path]:
-    paths = [p for p in folder.iterdir() if p.suffix.lower() == ".npz" and p.name[0] != "."]
+    paths = [path for path in folder.glob("[!.]*") if path.suffix.lower() == ".npz"]
     return sorted(paths, key=lambda path: natural_order(path.name))
 
 
@@ -46,17 +46,21 @@ def is_shard_folder(path: Path) -> bool:
 
 @dataclass
 class Shards:
+    """The files of a folder of shards, in order, and what its index says of the columns."""
+
     paths: list[Path]
     columns: Columns = Columns(0)  # noqa: RUF009, since it is frozen. Only an index names them.
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """List a folder's shards. A single .npz file is taken for a folder of one."""
         if folder.is_file() and folder.suffix.lower() == ".npz":
             return cls([folder])
         if not folder.is_dir():
-            hint = " For other files, pass dpfm.read(path)." * folder.exists()
+            hint = " For other files, pass dpfm.read(path)." if folder.exists() else ""
             raise FileNotFoundError(f"There is no folder of .npz shards at {folder}.{hint}")
-        if not (paths := _npz_files(folder)):
+        paths = _npz_files(folder)
+        if not paths:
             raise ValueError(f"{folder} holds no .npz shards.")
         if not (folder / INDEX).exists():
             return cls(paths)
@@ -71,6 +75,7 @@ class Shards:
         return cls(paths, Columns(index["columns"], names, recipe, groups))
 
     def read(self, index: int) -> Counts:
+        """One shard's rows, with all that is known of them."""
         path = self.paths[index]
         with reporting_damage(path), path.open("rb") as file:
             matrix = sparse.load_npz(file)
@@ -79,10 +84,12 @@ class Shards:
         return counts._with(counts.matrix, self.columns)
 
     def embeddings(self, index: int) -> Array | None:
+        """One shard's embeddings, if it has any."""
         with reporting_damage(self.paths[index]), np.load(self.paths[index]) as archive:
             return archive.get(_VECTORS)
 
     def row_details(self, index: int) -> RowDetails:
+        """One shard's names, labels and metadata of rows, without reading its matrix."""
         with reporting_damage(self.paths[index]), zipfile.ZipFile(self.paths[index]) as archive:
             if _ROWS not in archive.namelist():
                 return None, None, None
@@ -122,43 +129,32 @@ def details_of(X: Any) -> Iterable[RowDetails]:
 
 
 def require_width(name: str, width: int, first: str, expected: int) -> None:
+    """Raise an error unless a part has as many columns as the ``first`` one."""
     if width != expected:
         raise ValueError(f"{name} has {width:,} columns, but {first} has {expected:,}.")
 
 
 def require_replaceable(folder: Path) -> None:
+    """Raise an error unless the folder is new, empty, or holds only what `write_shards` wrote."""
     if not folder.exists():
         require_writable(folder)
         return
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
-    ours = INDEX in names and all(re.fullmatch(r"shard\d+\.npz", n) for n in names - {INDEX})
-    if names and not ours:
+    are_shards = all(re.fullmatch(r"shard\d+\.npz", name) for name in names - {INDEX})
+    if names and not (INDEX in names and are_shards):
         raise FileExistsError(f"{folder} exists and holds more than shards. Choose a new folder.")
 
 
 def write_shards(parts: Iterable[Counts], target: Path, scratch: Path) -> dict[str, int]:
-    """``scratch`` is a folder beside the target, which the caller removes."""
+    """Write a shard for each part, and return the corpus's sizes.
+
+    ``scratch`` is a folder beside the target, which the caller removes.
+    """
     folder = scratch / "new"
     folder.mkdir()
     sizes = {"rows": 0, "columns": 0, "tokens": 0, "shards": 0}
     for part in parts:
-        path = folder / f"shard{sizes['shards']:06}.npz"
-        sparse.save_npz(path, part.matrix)
-        assert part.row_names is not None
-        labels = None if part.labels is None else part.labels.tolist()
-        rows = {"title": part.row_names.name, "names": part.row_names.tolist(), "labels": labels}
-        cells = part.metadata.astype(object).where(part.metadata.notna(), None)
-        rows["metadata"] = {str(name): column.tolist() for name, column in cells.items()}
-        rows["categories"] = {
-            str(name): [column.cat.categories.tolist(), column.cat.ordered]
-            for name, column in part.metadata.select_dtypes("category").items()
-        }
-        rows["attrs"] = {"thousands": part.metadata.attrs.get("thousands")}
-        with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr(_ROWS, json.dumps(rows, default=str))
-            if part.embeddings is not None:
-                with archive.open(f"{_VECTORS}.npy", "w", force_zip64=True) as member:
-                    np.save(member, part.embeddings)
+        _write_shard(part, folder / f"shard{sizes['shards']:06}.npz")
         sizes["rows"] += int(part.shape[0])
         sizes["tokens"] += int(part.matrix.data.sum())
         sizes["shards"] += 1
@@ -167,13 +163,40 @@ def write_shards(parts: Iterable[Counts], target: Path, scratch: Path) -> dict[s
     groups = None if part.feature_groups is None else part.feature_groups.tolist()
     columns = {"feature_names": names, "feature_groups": groups, "recipe": part._recipe.tree()}
     (folder / INDEX).write_text(json.dumps(sizes | columns))
+    _replace(target, folder, scratch / "old")
+    return sizes
+
+
+def _write_shard(part: Counts, path: Path) -> None:
+    assert part.row_names is not None
+    cells = part.metadata.astype(object).where(part.metadata.notna(), None)
+    rows = {
+        "title": part.row_names.name,
+        "names": part.row_names.tolist(),
+        "labels": None if part.labels is None else part.labels.tolist(),
+        "metadata": {str(name): column.tolist() for name, column in cells.items()},
+        "categories": {
+            str(name): [column.cat.categories.tolist(), column.cat.ordered]
+            for name, column in part.metadata.select_dtypes("category").items()
+        },
+        "attrs": {"thousands": part.metadata.attrs.get("thousands")},
+    }
+    sparse.save_npz(path, part.matrix)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(_ROWS, json.dumps(rows, default=str))
+        if part.embeddings is not None:
+            with archive.open(f"{_VECTORS}.npy", "w", force_zip64=True) as member:
+                np.save(member, part.embeddings)
+
+
+def _replace(target: Path, new: Path, aside: Path) -> None:
+    """Put a new folder in the target's place. The old one goes aside, and back if that fails."""
     if target.exists():
         require_replaceable(target)
-        target.rename(scratch / "old")
+        target.rename(aside)
     try:
-        folder.rename(target)
+        new.rename(target)
     except BaseException:
-        if (scratch / "old").exists() and not target.exists():
-            (scratch / "old").rename(target)
+        if aside.exists() and not target.exists():
+            aside.rename(target)
         raise
-    return sizes

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import os
 import zipfile
 from abc import ABC, abstractmethod
@@ -189,8 +190,8 @@ class ShardFolder(Source):
             yield from ([self._slice(index, 0, 1)] for index in shards)
             return
         # Large shards are cut into interleaved slices, and read once for each.
-        n_windows = -(-sum(self.sizes) // max(WINDOW, max(self.sizes)))
-        wanted = -(-_SHARDS_PER_WINDOW * n_windows // len(shards))
+        n_windows = math.ceil(sum(self.sizes) / max(WINDOW, max(self.sizes)))
+        wanted = math.ceil(_SHARDS_PER_WINDOW * n_windows / len(shards))
         n_slices = min(wanted, _MOST_READS, n_windows)
         slices = [(index, int(offset)) for index in shards for offset in rng.permutation(n_slices)]
         # Dealt like cards: a window gets one slice from each run of n_windows neighbours.

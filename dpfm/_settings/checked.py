@@ -99,4 +99,4 @@ class Settings(Arguments):
 
 
 class ClassifierSettings(ClassifierArguments, Settings):  # type: ignore[misc]
-    """The same for a classifier."""
+    """A copy of a classifier's settings, in the forms that their checks give."""

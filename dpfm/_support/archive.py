@@ -13,23 +13,23 @@ from dpfm._version import __version__
 
 FORMAT_VERSION = 5
 
-
 _DOCUMENT = "dpfm.json"
 _ARRAY = "$array"
 
 
 def as_tree(value: Any) -> Any:
-    """As nested dicts and lists of numbers, strings and arrays, which name none of our classes."""
+    """The value as dicts and lists of numbers, strings and arrays, without any of our classes."""
     if hasattr(value, "__dataclass_fields__"):
         value = value.tree() if hasattr(value, "tree") else value.__getstate__()
     if isinstance(value, dict):
-        return {name: as_tree(own) for name, own in value.items()}
+        return {name: as_tree(part) for name, part in value.items()}
     if isinstance(value, list | tuple | range):
-        return [as_tree(own) for own in value]
+        return [as_tree(part) for part in value]
     return np.array(value) if isinstance(value, array.array) else value
 
 
 def write_archive(path: PathLike, tree: dict[str, Any], compress: bool) -> None:
+    """Write a tree to a file, which is replaced only once the new one is whole."""
     method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     with replacing(path) as file, zipfile.ZipFile(file, "w", method, compresslevel=1) as archive:
 
@@ -50,6 +50,7 @@ def write_archive(path: PathLike, tree: dict[str, Any], compress: bool) -> None:
 
 
 def read_archive(path: PathLike) -> dict[str, Any]:
+    """The tree in a file, in the format that it was written in."""
     foreign = UnreadableError(f"{path} is not a dpfm model file.")
     with reporting_damage(path), open(path, "rb") as file:
         if not b"PK\x03\x04".startswith(file.read(4)):

@@ -130,11 +130,11 @@ def _cut(expected: ExpectedCounts, n_cuts: int, rng: np.random.Generator) -> Arr
 def recut(expected: ExpectedCounts, n_seeded: int, rng: np.random.Generator) -> None:
     """While some topics are alike, cut as many others, relax, and join the most alike."""
     n_topics = expected.n_topics
-    for done in range(_MOST_ROUNDS):
+    for n_done in range(_MOST_ROUNDS):
         n_alike = int((_Likenesses(expected, n_seeded).table().max(axis=0) > _ALIKE).sum())
         if not n_alike:
             return
-        if done:
+        if n_done > 0:
             expected.relax(_PASSES // 2)
         parents = _cut(expected, min(n_alike, max(3, n_topics // 3)), rng)
         expected.relax(_PASSES)

@@ -16,7 +16,8 @@ def without_surplus(topics: Topics, structure: Structure, n_seeded: int) -> Topi
     kinds = [block.inputs for block in structure.kinds]
     while True:
         pairs = copies(by_column, by_row.clip(max=1).sum(axis=0), eta, kinds)
-        targets = joining(((a, b) for a, b in pairs if b >= n_seeded), by_row.shape[1])
+        allowed = [(kept, given_up) for kept, given_up in pairs if given_up >= n_seeded]
+        targets = joining(allowed, by_row.shape[1])
         is_kept = targets == np.arange(len(targets))
         if is_kept.all():
             break

@@ -4,6 +4,7 @@ The leading directions hardly depend on the sample, so neither do the topics. Th
 that each row lies along few of them, and each then points at one group of rows.
 """
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -106,7 +107,7 @@ class Directions:
             self.common_by_row = cooccurrences.common_by_row
 
     def _put_in(self, guess: Guess, noise: Array) -> None:
-        """Some noise stays, in case the guess spans less than these rows do."""
+        """Add the guess to the noise, in place. Some stays, in case the guess spans too little."""
         _, here, there = np.intersect1d(self.columns, guess.columns, return_indices=True)
         guessed = guess.vectors[there, : noise.shape[1]] / self.scales[here, None]
         noise *= np.float32(_NOISE / np.sqrt(len(noise)))
@@ -134,8 +135,10 @@ class Directions:
 def _varimax(axes: Array, threads: int) -> Array:
     """The rotation T that maximises the variance of the squares in each column of Z = axes T."""
     n_rows, size = axes.shape
-    parts = np.array_split(axes, -(-n_rows // _ROWS_PER_TASK))
-    products, turn, criterion = axes.T @ axes, np.eye(size, dtype=np.float32), 0.0
+    parts = np.array_split(axes, math.ceil(n_rows / _ROWS_PER_TASK))
+    products = axes.T @ axes
+    turn = np.eye(size, dtype=np.float32)
+    criterion = 0.0
 
     def cubes_along_axes(part: Array) -> Array:
         turned = part @ turn
@@ -149,7 +152,8 @@ def _varimax(axes: Array, threads: int) -> Array:
             mean_squares = (turn * along).sum(axis=0) / n_rows
             gradient = sum(pool.map(cubes_along_axes, parts)) - along * mean_squares
             left, values, right = np.linalg.svd(gradient)
-            turn, earlier, criterion = left @ right, criterion, values.sum()
+            turn = left @ right
+            earlier, criterion = criterion, values.sum()
             if abs(criterion - earlier) < _LEAST_TURN_GAIN * criterion:
                 break
     return turn

@@ -166,7 +166,8 @@ class Start:
             expected.replace_matrix(
                 matrix.scaled(columns=1 / new_divisors), divisors / new_divisors
             )
-            divisors, has_settled = new_divisors, expected.relax()
+            divisors = new_divisors
+            has_settled = expected.relax()
         topics, by_row = _undivided(expected, divisors)
         by_row /= self.row_weights[:, None]
         by_column = topics * by_row.sum(axis=0) / column_weights[:, None].astype(np.float32)

@@ -24,6 +24,7 @@ _STANDARD_ERRORS = 3
 
 
 def thinned(matrix: csr_array, longest: float) -> csr_array:
+    """The rows, with tokens left out at random from those that are longer than this."""
     lengths = np.repeat(matrix.sum(axis=1), np.diff(matrix.indptr))
     kept = np.random.default_rng(0).binomial(matrix.data, np.minimum(1, longest / lengths))
     matrix = csr_array((kept, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
@@ -32,6 +33,7 @@ def thinned(matrix: csr_array, longest: float) -> csr_array:
 
 
 def has_repeats(sample: csr_array, threads: int) -> bool:
+    """Whether the rows repeat their columns more than topics explain."""
     for n_entries, n_topics in _PILOTS:
         head = first_rows(sample, n_entries)
         gain, error = gain_from_repeats(head, n_topics, threads)
@@ -48,16 +50,17 @@ def gain_from_repeats(matrix: csr_array, n_topics: int, threads: int) -> tuple[f
     rows = np.repeat(np.arange(seen.shape[0]), np.diff(hidden.indptr))
     if not (seen * hidden).nnz:
         return 0.0, 0.0
-    own = seen[rows, hidden.indices] / np.maximum(seen.sum(axis=1), 1)[rows]
-    ratios = own / _pilot_probabilities(seen, hidden, n_topics, threads)
+    frequencies = seen[rows, hidden.indices] / np.maximum(seen.sum(axis=1), 1)[rows]
+    ratios = frequencies / _pilot_probabilities(seen, hidden, n_topics, threads)
     candidates = (hidden.data * np.log1p(share * (ratios - 1)) for share in 0.7 ** np.arange(1, 16))
     gains = np.bincount(rows, max(candidates, key=np.sum), seen.shape[0])
-    lengths, mean = hidden.sum(axis=1), gains.sum() / hidden.sum()
+    lengths = hidden.sum(axis=1)
+    mean = gains.sum() / hidden.sum()
     return float(mean), float(np.sqrt(np.square(gains - mean * lengths).sum()) / lengths.sum())
 
 
 def _pilot_probabilities(seen: csr_array, hidden: csr_array, n_topics: int, threads: int) -> Array:
-    """For each entry of ``hidden``."""
+    """The chance of each entry of ``hidden``, by a Poisson model of the ``seen`` tokens."""
     pilot = Start(Sample.plain(seen, _ETA), n_topics, 0, threads).rough_topics(n_topics)
     pilot.relax(discounts=False)
     return pilot.probabilities(hidden)

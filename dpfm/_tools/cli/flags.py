@@ -26,9 +26,9 @@ def flag(name: str) -> str:
 
 def _value(text: str) -> Any:
     """What Python would be given: a number, None, a word, or several numbers."""
-    for kind in (int, float):
+    for number_type in (int, float):
         with suppress(ValueError):
-            return kind(text)
+            return number_type(text)
     if "," in text:
         return tuple(_value(part) for part in text.split(",") if part)
     if re.fullmatch(r"\d+(-\d+)+", text):

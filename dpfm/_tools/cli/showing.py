@@ -32,7 +32,7 @@ from dpfm._tools.cli.inputs import given_covariates, input_files
 from dpfm._tools.cli.output import print_summary, require_free_output, say, text_output, write_rows
 from dpfm._tools.read import read
 from dpfm._tools.show.exports import as_text, with_closing_note
-from dpfm._tools.show.hierarchy import Factor, build_hierarchy, joined, kind, roots
+from dpfm._tools.show.hierarchy import Factor, build_hierarchy, factor_noun, joined, roots
 from dpfm._tools.show.quotes import pieces
 
 _FORMATS = ("text", "csv", "dot", "json")
@@ -71,7 +71,8 @@ def _first_trees(trees: list[Factor], n_trees: int | None) -> str:
     n_shown = sum(tree.layer == layer for tree in shown)
     n_all = sum(tree.layer == layer for tree in trees)
     adjective = "most distinctive" if layer > 0 else "largest"
-    say(f"note: These are the {adjective} {n_shown} of {n_all} {kind(layer)}s. --top 0 prints all.")
+    nouns = f"{factor_noun(layer)}s"
+    say(f"note: These are the {adjective} {n_shown} of {n_all} {nouns}. --top 0 prints all.")
     return as_text(shown)
 
 

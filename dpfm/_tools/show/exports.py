@@ -13,7 +13,7 @@ from dpfm._model.posterior import Posterior
 from dpfm._support.arrays import Array
 from dpfm._support.escaping import printable
 from dpfm._support.notes import counted, listed
-from dpfm._tools.show.hierarchy import Factor, Link, build_hierarchy, kind
+from dpfm._tools.show.hierarchy import Factor, Link, build_hierarchy, factor_noun
 
 _NOTEBOOK_ROWS = 8
 
@@ -149,7 +149,9 @@ def as_notebook_html(hierarchy: list[list[Factor]], heading: str) -> str:
             contents="<br>".join(map(escaped, lines)),
         )
 
-    sizes = [f"{len(factors)} active {kind(layer)}s" for layer, factors in enumerate(hierarchy)]
+    sizes = [
+        f"{len(factors)} active {factor_noun(layer)}s" for layer, factors in enumerate(hierarchy)
+    ]
     shown_layer = min(1, len(hierarchy) - 1)
     rows = [row(factor) for factor in hierarchy[shown_layer][:_NOTEBOOK_ROWS]]
     return Template(asset("notebook.html")).substitute(

@@ -69,7 +69,7 @@ class Factor:
     @property
     def title(self) -> str:
         """The factor's number and any name, such as 'topic 3 "cars"'."""
-        numbered = f"{kind(self.layer)} {self.number}"
+        numbered = f"{factor_noun(self.layer)} {self.number}"
         return numbered if self.name is None else f'{numbered} "{printable(self.name)}"'
 
     def words(self, n: int | None = None) -> str:
@@ -88,7 +88,7 @@ class Factor:
         return "; ".join(listings)
 
 
-def kind(layer: int) -> str:
+def factor_noun(layer: int) -> str:
     """The noun for a factor of this layer."""
     if layer == 0:
         return "topic"
