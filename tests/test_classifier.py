@@ -26,6 +26,7 @@ def fitted():
     return make().fit(TRAIN, np.array(["a", "b", "c"])[GROUPS])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])
 @pytest.mark.parametrize(
     "settings", [{}, {"label_form": "poisson"}, {"link": "gamma", "n_chains": 2}]
@@ -50,6 +51,7 @@ def test_shuffled_labels_give_chance():
     assert model.predict_proba(TEST).max(axis=1).mean() < 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spell", "settings", "classes"),
     [
@@ -141,6 +143,7 @@ def test_explanations_name_the_classes_own_topics(fitted, decision):
         assert list(lines.label) == ["abc"[group] for group in groups[lines.topic]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])
 def test_saving_threads_and_resuming(tmp_path, inference):
     y, path = pd.Series(list("abc"))[GROUPS], tmp_path / "run.ckpt"

@@ -162,6 +162,7 @@ def test_shards_stream_through_the_commands(run):
     assert run("transform m.dpfm shards").out == run("transform m.dpfm t.csv").out
 
 
+@pytest.mark.slow
 def test_the_version_names_the_instruction_set_and_threads():
     command = [sys.executable, "-m", "dpfm", "--version"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -80,6 +80,7 @@ SAVED_KEYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", SAVED_KEYS)
 @pytest.mark.parametrize("has_index", [False, True])
 def test_any_key_that_both_files_have_decides(study, command, saved, has_index):

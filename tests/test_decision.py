@@ -134,6 +134,7 @@ def test_probabilities_are_calibrated(n_labelled, n_scored):
     assert overconfidence(model, *new, n_scored) > 3
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.* empty")
 @pytest.mark.parametrize("learn", ["fit", "partial_fit"])
 @pytest.mark.parametrize("share", [0.01, 0.05, 0.25])
@@ -144,6 +145,7 @@ def test_short_rows_are_classified_with_due_doubt(learn, share):
     assert abs(overconfidence(model, thinned(matrix[800:], share), y[800:], 150)) < 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_copies", "share"), [(2, 1), (6, 1), (3, 0.9)])
 def test_repeated_rows_do_not_make_a_guess_look_sure(n_copies, share):
     matrix, y = weak_classes(1400)[0], np.random.default_rng(1).integers(2, size=1400)
@@ -183,6 +185,7 @@ def test_large_counts_are_classified_as_well_as_by_tf_idf(learn, allowance):
     assert gain > -allowance - 3 * error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "n_fitted"), [(250, 0), (20, 0), (250, 300)])
 def test_batches_may_come_class_by_class(size, n_fitted):
     corpus = planted(n_rows=2500, n_columns=500, length=20)

@@ -44,7 +44,6 @@ def test_arguments_and_results_are_described(name):
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in (PUBLIC[name].__doc__ or "")])
 def test_examples_run(name):
-    example = doctest.DocTestParser().get_doctest(
-        PUBLIC[name].__doc__, vars(dpfm) | {"dpfm": dpfm}, name, None, 0
-    )
+    names = {public: getattr(dpfm, public) for public in dpfm.__all__} | {"dpfm": dpfm}
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

@@ -96,6 +96,7 @@ def test_the_papers_settings(X):
     assert not np.array_equal(model.components_, other.components_)
 
 
+@pytest.mark.slow
 def test_sampled_rows_resemble_the_corpus():
     corpus = planted(n_rows=1000)
     model = DPFM((20, 6), max_iter=300).fit(corpus.matrix)

@@ -66,6 +66,7 @@ def plain(result):
     return result.to_numpy().tolist() if hasattr(result, "to_numpy") else result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "source"),
     # That one is lazy and needs a cluster, with which it is tested.

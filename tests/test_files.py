@@ -33,6 +33,7 @@ def test_saving_and_pickling_keep_everything(X, tmp_path):
         assert (copy.sample(4) != model.sample(4)).nnz == 0
 
 
+@pytest.mark.slow
 @given(named_counts(), st.sampled_from(["fit", "partial_fit"]))
 def test_a_saved_model_agrees_for_any_columns(tmp_path, counts, method):
     model = getattr(make(max_iter=5, likelihood="poisson"), method)(counts)
@@ -53,6 +54,7 @@ def test_files_hold_no_rows(X):
     assert sizes[1] < 1.5 * sizes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [1, 10, 20, 39, 55, 100])
 @pytest.mark.parametrize(
     "settings", [{}, {"kernel": "blocked"}, {"link": "gamma", "eta": "learn", "n_chains": 2}]

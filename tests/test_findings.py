@@ -58,6 +58,7 @@ def discoveries(model, X, draw, formula="t", cluster=None, **others):
     return np.mean(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [10, 50, None])
 def test_a_small_random_group_or_a_skewed_number_has_no_effects(twelve, size):
     rng = np.random.default_rng(1)
@@ -173,6 +174,7 @@ def test_kinds_have_effects_and_a_missing_kind_has_none(n_codes):
     assert table.q_value.iloc[0] < 0.001
 
 
+@pytest.mark.slow
 def test_a_classifier_s_labels_have_effects_only_if_the_rows_bear_them_out(twelve):
     rng, X = np.random.default_rng(6), twelve.X[:600]
 

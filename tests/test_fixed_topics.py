@@ -40,6 +40,7 @@ def counting_noise(shares, length):
     return np.sqrt(shares * (1 - shares) / length / (2 * np.pi)).sum(axis=1).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("length", "n_new", "n_unused", "settings"),
     [

@@ -56,6 +56,7 @@ def test_a_meta_topic_s_share_follows_the_tokens(model):
     assert model.shares(row, layer=1, normalize=False).to_numpy().sum() < row.sum() / 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layers", "most"), [(8, 8), ((32, 8), 12)])
 @SHORT_FITS
 def test_overlapping_topics_are_kept_and_copies_are_not(layers, most):
@@ -101,6 +102,7 @@ def test_stability_tells_topics_from_noise(model, noise):
     assert all(np.quantile(unmerged.stability(layer), 0.75) < 0.5 for layer in (0, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])
 def test_a_resume_at_the_last_edit_changes_nothing(inference, tmp_path):
     X, settings = CORPUS.matrix[:200], SHORT | {"inference": inference, "max_iter": 130}

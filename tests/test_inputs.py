@@ -42,6 +42,7 @@ SPELLINGS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("spell", SPELLINGS)
 def test_every_spelling_gives_the_same_model(X, spell):
@@ -82,6 +83,7 @@ def test_empty_rows_and_columns_keep_their_places(X):
         assert model.predictive_distribution(dense[:1]).sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_odd_shapes_and_settings_give_finite_results(seed):
     rng = np.random.default_rng(seed)

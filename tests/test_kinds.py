@@ -48,6 +48,7 @@ def test_topics_that_differ_only_in_a_small_kind_are_recovered(corpus, fitted):
     assert_recovered(corpus, fitted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_default_fit_keeps_topics_that_differ_in_a_hundredth_of_their_counts(seed):
     rng = np.random.default_rng(seed)

@@ -44,6 +44,7 @@ def test_repeats_get_the_negative_binomial_from_every_source(tmp_path):
     assert chosen(TRAIN, b=0.5, likelihood="negative_binomial") == "negative_binomial"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -99,6 +100,7 @@ def test_threads_a_resume_and_a_file_change_nothing(model, tmp_path):
     assert_same_model(load(tmp_path / "model"), model, SEEN)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["exact", "poisson"])
 def test_labels_are_not_taken_for_repeats(form):
     groups = CORPUS.row_groups

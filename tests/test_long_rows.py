@@ -45,6 +45,7 @@ def likeliest_shares(topics, row):
     return minimize(loss, np.full(len(topics), 0.1), jac=True, bounds=limits, options=exact).x
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"inference": "svi", "max_iter": 30}])
 def test_a_fit_explains_long_rows_as_well_as_their_true_topics(settings):
     model = DPFM((20, 4), **settings).fit(CORPUS.matrix)

@@ -72,6 +72,7 @@ def test_a_forked_child_can_fit(X):
     assert child.exitcode == 0
 
 
+@pytest.mark.slow
 def test_the_environment_can_force_an_instruction_set():
     def run(name):
         command = [sys.executable, "-c", "import dpfm; print(dpfm._core.instruction_set())"]

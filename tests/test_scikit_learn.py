@@ -49,6 +49,7 @@ def on_rounded_data(estimator):
 RoundingDPFM, RoundingDPFMClassifier = map(on_rounded_data, (DPFM, DPFMClassifier))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*empty and get")
 @parametrize_with_checks(
     [

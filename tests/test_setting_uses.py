@@ -83,6 +83,7 @@ def outcome(name, way, is_changed):
     return [own.tobytes() for own in (model.transform(X[:3]), predict(X[:3]), history)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", Uses._fields)
 @pytest.mark.parametrize("name", OTHERS)
 def test_each_cell_of_the_table(name, way, capsys):

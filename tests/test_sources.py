@@ -70,6 +70,7 @@ def test_sorted_shards_are_mixed(tmp_path, shard_size):
         assert len(set(rows // 800)) >= 4  # of five subjects
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["folder", "batches"])
 def test_a_streamed_fit_resumes(X, folder, tmp_path, kind):
     source = folder if kind == "folder" else parts_of(X)
@@ -104,6 +105,7 @@ def test_bad_shards_are_named(model, X, folder):
         make().fit(folder / "missing")
 
 
+@pytest.mark.slow
 def test_a_shard_damaged_during_the_fit_spares_the_checkpoint(X, folder, tmp_path):
     expected, path, shard = make().fit(folder), tmp_path / "run.ckpt", folder / "shard7.npz"
     whole = shard.read_bytes()

@@ -29,6 +29,7 @@ def equal_themes(n_themes, n_rows, length):
     return np.random.default_rng(0).multinomial(length, themes[np.arange(n_rows) % n_themes])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"inference": "svi", "max_iter": 20}])
 def test_rare_topics_survive_beside_a_dominant_one(settings):
     rng = np.random.default_rng(1)
@@ -50,6 +51,7 @@ def test_the_first_batch_of_a_stream_finds_the_topics():
     assert n_found(corpus.topics, DPFM(8).partial_fit(corpus.matrix)) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other_rows", [False, True])
 def test_a_start_from_a_model_keeps_the_topics_their_numbers_and_their_names(other_rows):
     corpus = mixtures(600, 12, 1000, 60)

@@ -79,6 +79,7 @@ def test_schedules(X, tmp_path):
         load(tmp_path / "model.dpfm").partial_fit(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inference", ["svi", "gibbs"])
 def test_early_stopping(X, inference):
     settings = {"inference": inference, "max_iter": 5000, "burn_in": 100, "evaluate_every": 50}

@@ -85,6 +85,7 @@ def test_only_an_unsettled_fit_warns(monkeypatch):
         DPFM((24, 5), inference="svi", batch_size=32, max_iter=1000).fit(X)
 
 
+@pytest.mark.slow
 def test_eta_is_learnt():
     rng = np.random.default_rng(0)
     for eta in (0.02, 0.2):

@@ -162,6 +162,7 @@ def records(themes, n_rows, seed):
     return pd.DataFrame(lines, columns=["patient", "item", "kind"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The fit has not settled", "ignore:.* lacks .* column")
 @pytest.mark.parametrize(
     "case", ["svi", "gamma", "paper", "deep", "keywords", "known", "kinds", "embeddings"]

@@ -62,6 +62,7 @@ def table_law(customers, r, most=1500):
     return np.convolve(mass, stats.poisson(rest).pmf(np.arange(most)))[:most]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("customers", "r"),
     [

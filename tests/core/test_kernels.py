@@ -42,6 +42,7 @@ def one_layer(width, kernel, r, top_rates, column, n_rows, count):
     return structure, sweep, rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", WIDTHS[1:])
 def test_a_lone_token_follows_its_weights(instruction_set, width):
     rng = np.random.default_rng(width)
@@ -55,6 +56,7 @@ def test_a_lone_token_follows_its_weights(instruction_set, width):
     assert stats.chisquare(statistics.counts[0][0], expected).pvalue > FALSE_ALARM
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_occupied", [3, 8, 13, 20, 29, 37, 46, 70])
 def test_a_token_among_others_follows_its_weights(instruction_set, n_occupied):
     """The first token moves before the others, whatever number of vectors their units fill."""

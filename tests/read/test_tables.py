@@ -273,6 +273,7 @@ def test_faults_and_ambiguities_are_named(tmp_path, text, options, message):
     assert "table.csv" in str(caught.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(25))
 def test_random_long_tables_round_trip(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 90)

@@ -88,6 +88,7 @@ def test_pyldavis_arguments(named, corpus):
     assert given["vocab"] == list(corpus.feature_names)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_pyldavis_keeps_the_order_and_counts_from_one(named, corpus):
     prepared = pytest.importorskip("pyLDAvis").prepare(**named.to_pyldavis(corpus), n_jobs=1)

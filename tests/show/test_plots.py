@@ -34,6 +34,7 @@ def close_figures():
     pyplot.close("all")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIGURES)
 @pytest.mark.parametrize("size", [None, (5, 4)])
 def test_labels_are_plain_text_and_do_not_overlap(named, name, size):
