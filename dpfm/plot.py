@@ -26,6 +26,7 @@ __all__ = [
     "graph",
     "structure",
     "top_features",
+    "topic_count",
     "trace",
     "weights",
 ]
@@ -214,6 +215,37 @@ def trace(model: Any, column: str = "log_likelihood", *, ax: Any = None) -> Any:
     ax.set_xlim(0, model.n_iter_)
     ax.set(xlabel="Iteration", ylabel=column.replace("_", " ").capitalize())
     ax.legend(frameon=False)
+    return ax
+
+
+def topic_count(model: Any, *, ax: Any = None) -> Any:
+    """The held-out score of each number of topics that the fit tried, with a standard error.
+
+    Parameters
+    ----------
+    model, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    posterior = model._posterior
+    record = posterior.size_scores
+    if record is None:
+        raise ValueError(
+            "This model has no scores by number of topics. A fit makes them from 25 rows or more, "
+            "unless it has b or merge_duplicates=False; partial_fit and dpfm 0.4 do not."
+        )
+    ax = canvas.axes(ax, 6.5, 3.4)
+    band = record.scores - record.errors, record.scores + record.errors
+    ax.fill_between(record.sizes, *band, color=PALE, alpha=0.5, linewidth=0)
+    ax.plot(record.sizes, record.scores, color=BLUE, marker=".", markersize=4)
+    n_kept = int(posterior.fitted_layers[0].active.sum())
+    ax.axvline(n_kept, color=GREY, linestyle=":", label=f"{n_kept} in the model")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.set(xlabel="Topics", ylabel=f"{record.measure},\nin held-out rows")
+    ax.legend(frameon=False, loc="lower right")
     return ax
 
 

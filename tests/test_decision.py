@@ -14,12 +14,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from dpfm import DPFMClassifier, load
-from dpfm._decision import copies, training_set
 from dpfm._decision import softmax as solver
+from dpfm._decision import training_set
 from dpfm._decision.calibration import Calibration, Scores, calibrate
 from dpfm._decision.evidence import token_weights, topic_evidence
 from dpfm._decision.left_out import left_out_evidence
 from dpfm._rows.label_block import encode_labels, with_some_withheld
+from dpfm._rows.near_copies import copy_groups
 from tests import test_released_files as released
 from tests.corpora import SHORT_FITS, interrupt_at, planted
 from tests.test_sources import parts_of
@@ -164,7 +165,7 @@ def test_rows_beyond_a_streams_total_do_not_make_it_surer():
 def test_copies_are_told_from_rows_that_are_alike_by_chance():
     def groups(matrix):
         idf = TfidfTransformer().fit(matrix).idf_
-        return copies.copy_groups(matrix, idf, np.random.default_rng(0))
+        return copy_groups(matrix, idf, np.random.default_rng(0))
 
     for matrix in (weak_classes(500)[0], large_counts(500)[0]):
         twice = sparse.vstack([matrix, 2 * matrix], format="csr")

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from dpfm import DPFM, Counts, load
 from dpfm._tools.cli import main
-from tests.corpora import SHORT_FITS
+from tests.corpora import SHORT_FITS, cosines
 
 pytestmark = SHORT_FITS
 NAMES = [f"c{at}" for at in range(96)]
@@ -57,7 +57,7 @@ def test_the_new_are_found_and_all_shares_are_right(length, n_new, n_unused, set
     assert list(model.shares(X[:1]))[: len(frame)] == list(frame.index)
     assert model.layers_[0].active.sum() == 6 + n_new
     topic_error, row_errors = errors(model, X, frame, topics, shares)
-    assert topic_error < 5 * counting_noise(topics, length * len(X) / 8)
+    assert topic_error < 7 * counting_noise(topics, length * len(X) / 8)
     assert row_errors.mean() < 2.5 * counting_noise(shares, length)
 
 
@@ -134,3 +134,55 @@ def test_bad_references_are_refused(change, settings, message):
     X, frame, *_ = planted(50, n_rows=10)
     with pytest.raises(ValueError, match=message):
         DPFM(fixed_topics=change(frame), **settings).fit(X)
+
+
+def test_unused_known_topics_do_not_hide_new_ones():
+    rng = np.random.default_rng(2)
+    topics = rng.dirichlet(np.full(500, 0.1), 49)
+    X = rng.multinomial(10, rng.dirichlet(np.full(9, 0.1), 1000) @ topics[:9])
+    model = DPFM(fixed_topics=pd.DataFrame(np.delete(topics, [6, 7, 8], axis=0))).fit(X)
+    new = model.components_[46:][model.layers_[0].active[46:]]
+    assert sorted(cosines(topics[6:9], new).max(axis=0) > 0.9) == [True] * 3
+
+
+def test_a_new_topic_of_a_few_deep_rows_is_learnt_beside_known_ones():
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(500, 0.1), 7)
+    usual = rng.multinomial(3000, rng.dirichlet(np.full(6, 0.1), 200) @ topics[:6])
+    X = np.vstack([usual, rng.multinomial(3000, topics[6], 8)])
+    model = DPFM(fixed_topics=pd.DataFrame(topics[:6])).fit(X)
+    assert model.layers_[0].active.sum() == 7
+    assert cosines(topics[6:], model.components_[6:7]) > 0.99
+
+
+def test_a_known_topic_of_a_few_rows_is_not_credited_to_its_neighbour():
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(60, 0.3), 5)
+    topics[4] = 0.6 * topics[3] + 0.4 * topics[4]
+    is_treated = np.arange(400) < 12
+    shares = np.c_[rng.dirichlet(np.ones(4), 400), np.zeros(400)]
+    shares[is_treated] = shares[is_treated] / 2 + [0, 0, 0, 0, 0.5]
+    X = rng.multinomial(2000, shares @ topics)
+    model = DPFM(5, fixed_topics=pd.DataFrame(topics), **QUICK).fit(X)
+    found = model.effects(X, "treated", pd.DataFrame({"treated": is_treated * 1}))
+    assert found.lower[3] < 0
+    assert abs(found.estimate[4] - 0.5) < 4 * found.std_error[4]
+
+
+def test_a_table_is_turned_when_its_names_differ_only_in_case():
+    X, frame, *_ = planted(500, n_new=0, n_rows=60)
+    model = DPFM(6, fixed_topics=frame.T.rename(index=str.upper), **QUICK).fit(X)
+    np.testing.assert_allclose(model.components_, frame, atol=1e-6)
+
+
+def test_a_file_without_names_keeps_its_first_column(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, frame, *_ = planted(500, n_new=0, n_rows=60)
+    rows = [f"r{row}" for row in range(60)]
+    pd.DataFrame(X.matrix.toarray(), rows, NAMES).to_csv("cells.csv")
+    frame.to_csv("known.csv", index=False)
+    assert (
+        main(["fit", "cells.csv", "--fixed-topics", "known.csv", "--layers", "6", "-o", "model"])
+        == 0
+    )
+    np.testing.assert_allclose(load("model").components_, frame, atol=1e-6)

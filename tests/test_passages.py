@@ -153,14 +153,16 @@ def test_from_a_shell(model, table, tmp_path, monkeypatch):
 def test_passages_take_their_texts_batches():
     rng = np.random.default_rng(0)
     words = np.array([f"{a}{b}x" for a in "abcdef" for b in "abcdefgh"]).reshape(6, 8)
-    themes = [[words[rng.integers(4)], words[4 + at % 2]] for at in range(40) for _ in range(6)]
+    # Each batch uses the other's words a little. Words of one batch alone could be a topic too.
+    houses = [[*np.tile(words[4 + batch], 6), *words[5 - batch]] for batch in range(2)]
+    themes = [(words[rng.integers(4)], houses[at % 2]) for at in range(40) for _ in range(6)]
     sentences = [
         " ".join([*rng.choice(theme, 16), *rng.choice(house, 4)]) + "." for theme, house in themes
     ]
     texts = [" ".join(sentences[6 * at : 6 * at + 6]).upper() for at in range(40)]
     counts = dpfm.read(texts, passages=20, batches=["even", "odd"] * 20)
     model = dpfm.DPFM(8, max_iter=40).fit(counts)
-    assert abs(model.n_supported_topics_ - 4) <= 1
+    assert model.n_supported_topics_ == 4
     leaders = model.batch_features(8).groupby("batch").feature.agg(set)
     assert (leaders.even, leaders.odd) == (set(words[4]), set(words[5]))
 

@@ -8,11 +8,13 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm import DPFM, Counts
+from benchmarks import topic_counts
+from dpfm import DPFM, Counts, load
 from dpfm._fit.signal import find_signal
 from dpfm._fit.survey.samples import Survey
 from dpfm._fit.survey.structure import structure_for
 from dpfm._rows.distinct_rows import distinct_rows
+from dpfm._rows.near_copies import without_copies
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import InMemory
 from tests.corpora import SHORT_FITS, cosines, mixtures, planted, shuffled
@@ -104,3 +106,61 @@ def test_a_fit_of_noise_warns():
     with pytest.warns(UserWarning, match="no structure"):
         model = DPFM(max_iter=20).fit(shuffled(planted(n_rows=300).matrix))
     assert [layer.active.sum() for layer in model.layers_] == [1, 1]
+
+
+def bulk_samples(seed):
+    """Sixty overdispersed samples of three tissues, with about 200,000 counts in 1,000 genes."""
+    rng = np.random.default_rng(seed)
+    changes = rng.normal(0, 1.5, (3, 1000)) * (rng.random((3, 1000)) < 0.1)
+    tissues = np.exp(rng.normal(0, 1.5, 1000) + changes)
+    tissues /= tissues.sum(axis=1, keepdims=True)
+    depths = 200_000 * np.exp(rng.normal(0, 0.4, (60, 1)))
+    return rng.poisson(depths * tissues[np.arange(60) % 3] * rng.gamma(10, 0.1, (60, 1000)))
+
+
+@SHORT_FITS
+@pytest.mark.parametrize("likelihood", ["auto", "poisson"])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_overdispersion_is_noticed_and_not_counted_as_topics(seed, likelihood):
+    model = DPFM(likelihood=likelihood, max_iter=5).fit(bulk_samples(seed))
+    assert model.n_supported_topics_ == 3
+    assert model.likelihood_ == ("poisson" if likelihood == "poisson" else "negative_binomial")
+
+
+@pytest.mark.slow
+@SHORT_FITS
+@pytest.mark.parametrize("length", [50, 3000])
+@pytest.mark.parametrize("shape", topic_counts.SHAPES)
+def test_every_shape_of_corpus_is_counted_rightly(shape, length):
+    model = DPFM(max_iter=5).fit(topic_counts.planted(shape, 6, 600, length, seed=1))
+    assert topic_counts.is_near(model.layers_[0].active.sum(), 6)
+
+
+@SHORT_FITS
+def test_embeddings_that_are_made_of_word_vectors_add_no_topics():
+    counts = topic_counts.planted("embeddings", 6, 1500, 8, seed=0)
+    assert DPFM(max_iter=5).fit(counts).n_supported_topics_ == 6
+
+
+def test_rows_of_narrow_topics_are_not_taken_for_copies():
+    themes = np.kron(np.eye(30), np.full(10, 0.1))
+    X = np.random.default_rng(0).multinomial(20, themes[np.arange(900) % 30])
+    assert without_copies(Rows.numbered(csr_array(X)))[0].size > 0.95 * 900
+
+
+@SHORT_FITS
+@pytest.mark.parametrize("length", [40, 2000])
+def test_a_model_keeps_the_scores_that_chose_its_size(length, tmp_path):
+    DPFM(max_iter=5).fit(mixtures(400, 5, 300, length).matrix).save(tmp_path / "model")
+    record = load(tmp_path / "model")._posterior.size_scores
+    scores = dict(zip(record.sizes, record.scores, strict=True))
+    error = record.errors[record.sizes == 5]
+    assert scores[4] + error < scores[5] > max(scores.values()) - error
+
+
+@SHORT_FITS
+def test_a_wider_layer_is_advised_only_where_it_finds_more():
+    for length in (40, 2000):
+        X = mixtures(400, 5, 300, length).matrix
+        advice = [DPFM(width, max_iter=5).fit(X)._posterior.describe_size() for width in (4, 5)]
+        assert ["wider" in text for text in advice] == [True, False]

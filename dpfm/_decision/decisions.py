@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dpfm._decision.evidence import EvidenceRule, token_weights
+from dpfm._decision.evidence import EvidenceRule
 from dpfm._evaluate.factors import top_features
 from dpfm._evaluate.new_rows import for_rows, model_rows
 from dpfm._evaluate.prediction import Predictor
@@ -20,6 +20,7 @@ from dpfm._model.structure import as_shares
 from dpfm._rows.counts import Counts
 from dpfm._rows.inputs import all_rows
 from dpfm._rows.rows import Rows
+from dpfm._rows.tf_idf import token_weights
 from dpfm._support.arrays import Array
 from dpfm._support.checks import whole_number
 from dpfm._support.notes import note

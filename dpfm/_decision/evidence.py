@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import boxcox, softmax
+from scipy.special import softmax
 
 from dpfm._model.posterior import Posterior
+from dpfm._rows.tf_idf import damped_counts, token_weights
 from dpfm._support.arrays import Array
 
 KNOTS = np.arange(16)  # log(1 + length) of the rows at which a rule has a sharpness
@@ -45,23 +46,9 @@ def topic_evidence(posterior: Posterior, chain: int) -> Array:
     return evidence_table(posterior.content_topics(chain), topics.prevalence, is_heard)
 
 
-def _damped(matrix: csr_array, power: float) -> csr_array:
-    """Each count as 1 + log(count) at a power of 0, and as itself at 1. Those below 1 stay."""
-    damped = np.minimum(matrix.data, 1) + boxcox(np.maximum(matrix.data, 1.0), power)
-    return csr_array((damped, matrix.indices, matrix.indptr), matrix.shape)
-
-
-def token_weights(matrix: csr_array, idf: Array, power: float) -> csr_array:
-    """Each row's tf-idf, as a unit vector."""
-    weights = _damped(matrix, power).data * idf[matrix.indices]
-    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    weights /= np.sqrt(np.bincount(rows, weights**2).clip(1e-300))[rows]
-    return csr_array((weights, matrix.indices, matrix.indptr), matrix.shape)
-
-
 def row_lengths(matrix: csr_array, power: float) -> Array:
     """Each row's log(1 + length), in which a column's repeats count as they do in its weight."""
-    return np.log1p(_damped(matrix, power).sum(axis=1))
+    return np.log1p(damped_counts(matrix, power).sum(axis=1))
 
 
 def knot_weights(lengths: Array) -> Array:

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._decision.calibration import Calibration, Scores, calibrate, shortened
-from dpfm._decision.evidence import EvidenceRule, row_lengths, token_weights
+from dpfm._decision.evidence import EvidenceRule, row_lengths
 from dpfm._decision.rehearsal import lacking, rehearsed, updated_mix
 from dpfm._decision.softmax import (
     Examples,
@@ -24,6 +24,7 @@ from dpfm._decision.softmax import (
 )
 from dpfm._model.native import used_columns
 from dpfm._model.structure import Structure, as_shares
+from dpfm._rows.tf_idf import inverse_frequencies, token_weights
 from dpfm._support.arrays import Array, stream_key
 
 _MOST_DIRECT_WEIGHTS = 1 << 24  # columns by classes; beyond, the rule has the topics alone
@@ -174,7 +175,7 @@ class Learner:
 
     def idf(self) -> Array:
         """Each column's inverse document frequency."""
-        return 1 + np.log((1 + self.n_rows) / (1 + self.column_rows))
+        return inverse_frequencies(self.column_rows, self.n_rows)
 
     def count(self, matrix: csr_array) -> None:
         """Count rows toward the `idf`. They need no labels."""

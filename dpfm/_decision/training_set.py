@@ -6,8 +6,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from dpfm._decision.copies import copy_groups, with_texts
-from dpfm._decision.evidence import token_weights
 from dpfm._decision.learner import Learner, with_ones
 from dpfm._decision.left_out import left_out_evidence
 from dpfm._decision.softmax import Examples
@@ -15,8 +13,10 @@ from dpfm._decision.teaching import rule_counts
 from dpfm._fit.start.levels import with_multipliers_of
 from dpfm._model.posterior import Posterior
 from dpfm._rows.label_block import places_in_class
+from dpfm._rows.near_copies import copy_groups, with_texts
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import Source
+from dpfm._rows.tf_idf import token_weights
 from dpfm._support.arrays import Array
 
 _MOST_ROWS, _MOST_ENTRIES = 200_000, 20_000_000  # that a rule is fitted to

@@ -11,6 +11,7 @@ from dpfm._fit.survey.counting import Count, count_topics
 from dpfm._fit.survey.samples import Survey
 from dpfm._fit.survey.structure import structure_for
 from dpfm._model.posterior import Posterior
+from dpfm._model.size_scores import SizeScores
 from dpfm._model.state import State
 from dpfm._model.structure import Structure
 from dpfm._rows.sources import Source
@@ -26,6 +27,7 @@ class Beginning(NamedTuple):
     plan: Plan
     states: list[State]
     n_supported: int | None  # the topics that the rows show, if they were counted
+    size_scores: SizeScores | None
 
 
 @dataclass
@@ -50,17 +52,19 @@ class Beginner:
         states = self._first_states(survey, structure, seed, count, earlier, plan.n_chains)
         structure = structure.with_kernel_for(int(states[0].alive[0].sum()))
         if self.start is not None:  # whose factors keep their numbers, so none is merged
-            return Beginning(structure, seed, plan, states, self.start.n_supported)
+            return Beginning(
+                structure, seed, plan, states, self.start.n_supported, self.start.size_scores
+            )
         plan = plan.merging(self._uncounted_layers(structure, count))
-        return Beginning(structure, seed, plan, states, count.n_supported)
+        return Beginning(structure, seed, plan, states, count.n_supported, count.scores)
 
     def start_again(
         self, structure: Structure, seed: int, n_chains: int
-    ) -> tuple[list[State], int | None]:
+    ) -> tuple[list[State], Count]:
         """New first states for a fit that has its structure, and the topics that the rows show."""
         survey = Survey(self.source, self.threads)
         count = self._count(survey, structure)
-        return self._first_states(survey, structure, seed, count, [], n_chains), count.n_supported
+        return self._first_states(survey, structure, seed, count, [], n_chains), count
 
     def _chooses_sizes(self, structure: Structure) -> bool:
         """Whether the rows decide how many factors are kept."""

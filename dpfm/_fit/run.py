@@ -107,6 +107,7 @@ class Run(ABC):
         self.seed = beginning.seed
         self.phases = beginning.plan.phases
         self.n_supported = beginning.n_supported
+        self.size_scores = beginning.size_scores
         if start is not None:
             self.edits = start.edits
         self._make_chains(beginning.states)
@@ -120,6 +121,7 @@ class Run(ABC):
         self.seed = posterior.seed
         self.phases = phases
         self.n_supported = posterior.n_supported
+        self.size_scores = posterior.size_scores
         self.edits = posterior.edits
         self.iteration = posterior.n_iter
         self.history = replace(posterior.history)
@@ -133,8 +135,8 @@ class Run(ABC):
         structure, saved_chains = posterior.structure, tree["chains"]
         if locate(phases, posterior.n_iter + 1).follows_start:
             beginner = Beginner(self.settings, self.source, self.work, threads)
-            states, n_supported = beginner.start_again(structure, posterior.seed, len(saved_chains))
-            posterior = replace(posterior, n_supported=n_supported)
+            states, count = beginner.start_again(structure, posterior.seed, len(saved_chains))
+            posterior = replace(posterior, n_supported=count.n_supported, size_scores=count.scores)
         else:
             states = [State.from_tree(saved["state"], structure) for saved in saved_chains]
         self.go_on(posterior, phases, states, tree["n_kept"])
@@ -179,6 +181,7 @@ class Run(ABC):
             row_lengths=self.row_lengths,
             given_names=self.edits.given_names,
             n_supported=self.n_supported,
+            size_scores=self.size_scores,
             curated=self.edits.curated,
         )
         posterior.batches = self.batches_of(posterior)

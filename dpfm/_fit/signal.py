@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._model.native import SparseMatrix
+from dpfm._model.size_scores import SizeScores
 from dpfm._support.arrays import Array
 from dpfm._support.blas import orthonormal
 from dpfm._support.tasks import side_by_side
@@ -39,6 +40,7 @@ class Signal(NamedTuple):
 
     n_topics: int
     directions: Guess | None = None  # of some of the rows
+    scores: SizeScores | None = None
 
 
 def find_signal(
@@ -46,12 +48,12 @@ def find_signal(
     blocks: Array,
     most: int,
     threads: int,
-    texts: Array | None = None,
+    groups: Array | None = None,
 ) -> Signal:
     """Count the topics in ``rows``. The count is good up to ``most``.
 
-    ``blocks`` has the number of each column's kind. The passages of one of ``texts`` are one piece
-    of evidence, unless the texts are too few.
+    ``blocks`` has the number of each column's kind. The rows of one of the ``groups`` are one
+    piece of evidence, unless the groups are too few.
     """
     columns = _commonest_columns(rows)
     rows = rows[:, columns]
@@ -61,14 +63,17 @@ def find_signal(
         return Signal(1)
 
     units = np.arange(rows.shape[0])  # the piece of evidence that each row belongs to
-    if texts is not None and len(np.unique(texts[has_pairs])) >= FEWEST_ROWS:
-        units = np.unique(texts[has_pairs], return_inverse=True)[1]
+    if groups is not None and len(np.unique(groups[has_pairs])) >= FEWEST_ROWS:
+        units = np.unique(groups[has_pairs], return_inverse=True)[1]
     n_units = units.max() + 1
     unit_rows = csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
 
     pairs = _Pairs(rows, blocks[columns])
     # Some of the iteration's vectors go to large negative eigenvalues, so it has some to spare.
-    n_directions = min(8 + 17 * most // 16, len(columns) - 1)
+    # No more directions can be found than the rows of the other folds span.
+    n_directions = min(
+        8 + 17 * most // 16, len(columns) - 1, rows.shape[0] * (_FOLDS - 1) // _FOLDS
+    )
     rng = np.random.default_rng(0)
     z_by_deal = []
     # Where the count is in doubt, a small sample is dealt into folds several times.
@@ -80,7 +85,19 @@ def find_signal(
         z_scores = np.mean(z_by_deal, axis=0)
         if _count_directions(z_scores, _LEAST_Z - 1) == _count_directions(z_scores, _LEAST_Z + 1):
             break
-    return Signal(1 + _count_directions(z_scores, _LEAST_Z), Guess(columns, directions))
+    n_topics = 1 + _count_directions(z_scores, _LEAST_Z)
+    return Signal(n_topics, Guess(columns, directions), _size_scores(scores[:, : 2 * n_topics + 5]))
+
+
+def _size_scores(scores: Array) -> SizeScores:
+    """The record of held-out groups' scores along each direction. K topics have the first K - 1."""
+    sums = np.cumsum(np.pad(scores, [(0, 0), (1, 0)]), axis=1)
+    return SizeScores(
+        measure="Co-occurrence explained",
+        sizes=1 + np.arange(sums.shape[1]),
+        scores=sums.mean(axis=0),
+        errors=sums.std(axis=0) / np.sqrt(len(sums)),
+    )
 
 
 def _commonest_columns(rows: csr_array) -> Array:

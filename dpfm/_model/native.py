@@ -133,6 +133,9 @@ class SparseMatrix:
                 values = values * multipliers.astype(np.float32)[places]
         return self.with_values(values)
 
+    def as_csr(self) -> csr_array:
+        return csr_array((self.values, (self.rows, self.columns)), self.shape)
+
     def squared(self) -> Self:
         return self.with_values(np.square(self.values))
 

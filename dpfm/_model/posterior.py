@@ -14,12 +14,14 @@ from dpfm._model.draws import Draw, SparseLoadings
 from dpfm._model.history import History
 from dpfm._model.multipliers import Batches
 from dpfm._model.recipe import Recipe
+from dpfm._model.size_scores import SizeScores
 from dpfm._model.structure import Structure, Sum, as_array, as_shares, is_active, scale_within
 from dpfm._support.arrays import Array
 from dpfm._support.checks import whole_number
 from dpfm._support.notes import counted
 
 _LEAST_KEPT = 0.1  # of a meta-topic's weight; if the rest is dropped, it goes too
+_LEAST_KNOWN_USE = 0.25  # of one row, in all rows together, for a known topic to be active
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +71,7 @@ class Posterior:
     row_lengths: Array  # evenly spaced quantiles
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
     n_supported: int | None = None  # the topics that the survey found, if it counted them
+    size_scores: SizeScores | None = None  # by which it counted them
     stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
     batches: Batches | None = None  # if the rows had any
     curated: Curation | None = None  # once a topic of the first chain has been merged or dropped
@@ -108,6 +111,8 @@ class Posterior:
         }
         if tree.get("curated"):
             parts["curated"] = Curation.from_tree(tree["curated"], structure.widths[0])
+        if tree.get("size_scores"):
+            parts["size_scores"] = SizeScores(**tree["size_scores"])
         if tree.get("batches"):
             parts["batches"] = Batches.from_tree(tree["batches"], structure)
         return cls(**tree | parts)
@@ -136,7 +141,8 @@ class Posterior:
         if len(n_active) > 1:
             text += f" under {counted(n_active[1], 'meta-topic')}"
         text += "."
-        if (self.n_supported or 0) > self.structure.widths[0]:
+        is_full = self.fitted_layers[0].active.all()
+        if is_full and (self.n_supported or 0) > self.structure.widths[0]:
             text += " The rows hold more, so a wider first layer would find more."
         return text
 
@@ -231,10 +237,12 @@ class Posterior:
             pooled += loadings.prior
             scale_within(pooled, kinds)
             active = is_active(means) & draw.alive[layer]
-            if layer == 0 and self.n_supported:
-                # The rows showed every topic that is alive, but for the known ones.
+            if layer == 0:
+                if self.n_supported:  # the rows showed every topic that is alive
+                    active = draw.alive[0].copy()
+                # The few rows that use a known topic would be credited to others without it.
                 n_frozen = self.structure.n_frozen
-                active[n_frozen:] = draw.alive[0][n_frozen:]
+                active[:n_frozen] = means[Sum.SHARE, :n_frozen] * self.n_rows >= _LEAST_KNOWN_USE
             summary = Layer(
                 components=np.ascontiguousarray(pooled.T),
                 prevalence=as_shares(means[Sum.ASSIGNED]),

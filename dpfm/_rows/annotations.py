@@ -31,15 +31,6 @@ class BlockTokens:
 
 
 @dataclass(frozen=True, eq=False)
-class Embeddings(BlockTokens):
-    """The rows' embeddings, as a token for each of the nearest centres."""
-
-    # Only each row's nearest centre. Topics are counted by that, since neighbouring centres go
-    # together even without any topics.
-    nearest: csr_array
-
-
-@dataclass(frozen=True, eq=False)
 class Labels(BlockTokens):
     """The rows' labels, as a token for the class."""
 
@@ -63,7 +54,7 @@ class Labels(BlockTokens):
 class Annotations:
     """Any of the four may be known, and none rules out another."""
 
-    embeddings: Embeddings | None = None
+    embeddings: BlockTokens | None = None  # a token for each of a row's nearest centres
     labels: Labels | None = None
     batches: RowBatches | None = None
     texts: Array | None = None  # the number of the text that each row is a passage of

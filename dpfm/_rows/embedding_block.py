@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.sparse import csr_array
 
 from dpfm._model.structure import Block, Structure
-from dpfm._rows.annotations import Embeddings
+from dpfm._rows.annotations import BlockTokens
 from dpfm._rows.counts import Counts
 from dpfm._rows.shards import Shards
 from dpfm._support.arrays import Array
@@ -75,7 +75,7 @@ def _coarse(centres: Array) -> Array:
     return np.copysign(np.ceil(n_steps * (abs(centres) / largest)), centres).astype(np.int8)
 
 
-def embedding_tokens(block: Block, vectors: Array, n_tokens: int | None = None) -> csr_array:
+def embedding_tokens(block: Block, vectors: Array) -> csr_array:
     """Rows by centres, with a token for each of the nearest. A vector of zeros gets none."""
     assert block.origin is not None and block.centres is not None
     if vectors.shape[1] != len(block.origin):
@@ -83,7 +83,7 @@ def embedding_tokens(block: Block, vectors: Array, n_tokens: int | None = None) 
             f"The embeddings have {vectors.shape[1]:,} numbers for each row, but the model was "
             f"fitted to {len(block.origin):,}. Compute them in the same way."
         )
-    n_tokens = n_tokens or round(_SPREAD * block.size**0.5)
+    n_tokens = round(_SPREAD * block.size**0.5)
     tokens = _nearest(_unit(vectors) - block.origin, _unit(block.centres), n_tokens)
     tokens = csr_array(tokens * vectors.any(axis=1, keepdims=True), dtype=np.int64)
     tokens.eliminate_zeros()
@@ -104,7 +104,7 @@ def _vectors_of(X: Any) -> Iterator[Array]:
 
 def embeddings_of(
     X: Any, n_rows: int, n_columns: int, earlier: Structure | None
-) -> Embeddings | None:
+) -> BlockTokens | None:
     """What the embeddings of ``X`` add to a fit. One that goes on keeps the ``earlier`` centres."""
     block = None if earlier is None else earlier.embedding_block
     n_embedded = sum(map(len, _vectors_of(X)))
@@ -112,7 +112,7 @@ def embeddings_of(
         if block is None:
             return None
         blank = csr_array((n_rows, block.size), dtype=np.int64)
-        return Embeddings(block, blank, "", blank)
+        return BlockTokens(block, blank, "")
     if n_embedded != n_rows:
         raise ValueError(f"Only {n_embedded:,} of {n_rows:,} rows have embeddings.")
     if earlier is None:
@@ -122,6 +122,5 @@ def embeddings_of(
     elif block is None:
         raise ValueError("The model was fitted without embeddings, so it cannot go on with them.")
     tokens = sparse.vstack([embedding_tokens(block, part) for part in _vectors_of(X)], "csr")
-    nearest = sparse.vstack([embedding_tokens(block, part, 1) for part in _vectors_of(X)], "csr")
     digest = hashlib.sha256(tokens.indices.astype(np.int32).data).hexdigest()
-    return Embeddings(block, tokens, digest, nearest)
+    return BlockTokens(block, tokens, digest)

@@ -29,7 +29,7 @@ def test_the_hierarchy_has_the_models_own_numbers(named):
 
 
 def test_the_tree_shows_every_active_topic_and_no_other(named):
-    numbers = re.findall(r"  topic (\d+)", named.to_text(min_weight=1))
+    numbers = re.findall(r"(?m)(?:^|  )topic (\d+)", named.to_text(min_weight=1))
     assert set(map(int, numbers)) == set(np.flatnonzero(named.layers_[0].active))
 
 

@@ -24,6 +24,7 @@ FIGURES = {
     "weights": lambda model, **given: plot.weights(model, largest(model, 1), **given),
     "top features": lambda model, **given: plot.top_features(model, largest(model, 0), **given),
     "trace": plot.trace,
+    "topic_count": plot.topic_count,
     "classes": plot.classes,
 }
 

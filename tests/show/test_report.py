@@ -95,7 +95,7 @@ def test_clicking_through(visit, named, corpus, width):
 
     page.click("#tabs >> text=Fit")
     arrives(page, "The fit")
-    assert page.locator("polyline").count() == 2 + 3
+    assert page.locator("polyline").count() == 2 + 3 + 2
 
 
 def test_searching_by_keyboard(visit, named):

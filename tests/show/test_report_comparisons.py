@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dpfm import DPFM, read
+from dpfm._tools.show import comparisons
 from tests.show.conftest import HOSTILE
 from tests.show.test_report import arrives, browser, visit  # noqa: F401
 from tests.test_findings import twelve  # noqa: F401
@@ -79,3 +81,16 @@ def test_a_group_that_is_one_cluster_has_no_interval(visit, named, corpus):  # n
     page.click("#tabs >> text=Compare")
     page.get_by_text("a single cluster decides").wait_for()
     assert page.locator(".cards > .panel").first.locator(".whisker").count() == 1
+
+
+@pytest.mark.filterwarnings("ignore:The fit")
+def test_the_passages_of_a_text_count_as_one_row_toward_the_floor():
+    rng = np.random.default_rng(0)
+    stems = ["heart", "lung"] * 12 + ["mood"]
+    texts = [" ".join(rng.choice([stem + end for end in "abcdefgh"], 400)) for stem in stems]
+    table = pd.DataFrame({"text": texts, "ward": ["north"] * 12 + ["south"] * 12 + ["locked"]})
+    counts = read(table.assign(day=np.arange(25) + 0.5), passages=30)
+    posterior = DPFM(2, max_iter=20).fit(counts)._posterior
+    wards, days = comparisons.summarise(posterior, counts, ["ward", "day"], None, None)
+    assert (wards["labels"], wards["hidden"]) == (["north", "south"], 1)
+    assert len(days["periods"]) == 2

@@ -62,9 +62,10 @@ class ExpectedCounts:
         """Begin with these topics, and with rows that have all of them alike."""
         self.matrix, self.blocks, self.eta = matrix, blocks, eta
         self.lengths = matrix.row_sums()
-        self.by_column = by_column.astype(np.float32)
+        self.by_column: Array = by_column.astype(np.float32)
         self.by_row = np.repeat(self.lengths[:, None] / self.n_topics, self.n_topics, axis=1)
         self.prior_counts = np.zeros((len(blocks), 0)) if prior_counts is None else prior_counts
+        self.divisors: Array = np.ones(len(blocks), np.float32)  # of the matrix's columns
         self._members = np.equal.outer(np.arange(blocks.max() + 1), blocks).astype(np.float32)
 
     @property
@@ -94,9 +95,12 @@ class ExpectedCounts:
         add_sparse_rates(shares, topics, others, chances, self.matrix.threads)
         return chances
 
-    def replace_matrix(self, matrix: SparseMatrix, column_changes: Array) -> None:
-        """Go on with other values, in which each column counts for so many times as much."""
-        self.matrix, self.lengths = matrix, matrix.row_sums()
+    def replace_matrix(self, matrix: SparseMatrix, divisors: Array) -> None:
+        """Go on with other values, of which each column is divided by its divisor."""
+        column_changes = self.divisors / divisors
+        self.divisors = divisors
+        self.matrix = matrix.scaled(columns=1 / divisors)
+        self.lengths = self.matrix.row_sums()
         self.by_column = self.by_column * column_changes[:, None]
         self.prior_counts = self.prior_counts * column_changes[:, None]
         counts = self.by_row + np.float32(1e-9)

@@ -83,16 +83,14 @@ def marginal_multipliers(rows: Rows, structure: Structure, threads: int) -> Arra
     return levels.of_margins().multipliers
 
 
-def relax_with_levels(
-    expected: ExpectedCounts, counts: SparseMatrix, levels: Levels, holds_topics: bool
-) -> Levels:
-    """Fit the expected counts and the multipliers in turn. ``counts`` are not yet levelled.
+def _relax_with_levels(expected: ExpectedCounts, counts: SparseMatrix, levels: Levels) -> Levels:
+    """Fit the rows' shares and the multipliers in turn. ``counts`` are not yet levelled.
 
     The rows' shares come first, since multipliers would else explain what the topics can.
     """
     unchanged = np.ones(counts.shape[1], np.float32)
     for _ in range(_MOST_ROUNDS):
-        expected.relax(_PASSES, holds_topics, discounts=False)
+        expected.relax(_PASSES, holds_topics=True, discounts=False)
         earlier, levels = levels, levels.refitted(expected.topics(), expected.by_row)
         if levels.change_from(earlier) < _SETTLED:
             break
@@ -122,7 +120,7 @@ def with_multipliers(
         blocks = structure.block_numbers()[:n_inputs]
         expected = ExpectedCounts(counts, blocks, 1, OVERWHELMING * topics[:n_inputs])
         levels = Levels.even(counts, new_rows, biased_blocks(structure, n_inputs))
-        levels = relax_with_levels(expected, counts, levels, holds_topics=True)
+        levels = _relax_with_levels(expected, counts, levels)
         multipliers[len(known) :, :n_inputs] = levels.multipliers
     return replace(rows, multipliers=multipliers)
 

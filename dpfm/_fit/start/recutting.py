@@ -10,7 +10,7 @@ from dpfm._fit.start.expected_counts import ExpectedCounts
 from dpfm._support.arrays import Array
 from dpfm._support.blas import one_blas_thread
 
-_ALIKE = 0.6  # a likeness; distinct topics of texts stay below it
+ALIKE = 0.6  # a likeness; distinct topics of texts stay below it
 _MARGIN = 0.2  # by which two topics must be more alike than a cut's halves, to make room for it
 _EMPTY = 0.01  # of the median topic's counts
 _MOST_ROUNDS, _PASSES = 2, 8
@@ -70,15 +70,12 @@ class _Likenesses:
         return given_up
 
 
-def join_to(
-    expected: ExpectedCounts, n_topics: int, n_seeded: int = 0, parents: Array | None = None
-) -> int:
+def _join_to(expected: ExpectedCounts, n_topics: int, n_seeded: int, parents: Array) -> int:
     """Join the most alike until so many topics are left, and return the number of cuts that last.
 
-    The last topics may be halves that have just been cut from ``parents``.
+    The last topics are halves that have just been cut from ``parents``.
     """
     likenesses, is_kept = _Likenesses(expected, n_seeded), np.ones(expected.n_topics, bool)
-    parents = np.zeros(0, int) if parents is None else parents
     halves = np.arange(expected.n_topics - len(parents), expected.n_topics)
     likenesses.bonuses[parents, halves] += _MARGIN
     while is_kept.sum() > n_topics:
@@ -131,12 +128,12 @@ def recut(expected: ExpectedCounts, n_seeded: int, rng: np.random.Generator) -> 
     """While some topics are alike, cut as many others, relax, and join the most alike."""
     n_topics = expected.n_topics
     for n_done in range(_MOST_ROUNDS):
-        n_alike = int((_Likenesses(expected, n_seeded).table().max(axis=0) > _ALIKE).sum())
+        n_alike = int((_Likenesses(expected, n_seeded).table().max(axis=0) > ALIKE).sum())
         if not n_alike:
             return
         if n_done > 0:
             expected.relax(_PASSES // 2)
         parents = _cut(expected, min(n_alike, max(3, n_topics // 3)), rng)
         expected.relax(_PASSES)
-        if not join_to(expected, n_topics, n_seeded, parents):
+        if not _join_to(expected, n_topics, n_seeded, parents):
             return

@@ -9,12 +9,13 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
 from dpfm._fit.signal import Guess
-from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.expected_counts import MOST_PASSES, ExpectedCounts
 from dpfm._fit.start.levels import Levels
-from dpfm._fit.start.recutting import departures, recut
+from dpfm._fit.start.recutting import ALIKE, departures, recut
 from dpfm._fit.start.rotation import Directions
 from dpfm._fit.start.weights import row_weights, spreads, without_repeats
 from dpfm._model.native import SparseMatrix
+from dpfm._model.prior import OVERWHELMING
 from dpfm._rows.rows import Rows
 from dpfm._support.arrays import Array
 from dpfm._support.blas import one_blas_thread
@@ -48,6 +49,18 @@ class Sample(NamedTuple):
     def of_rows(self, is_used: Array) -> "Sample":
         return self._replace(rows=self.rows[is_used])
 
+    def of_columns(self, columns: Array, rows: Rows) -> "Sample":
+        """The sample of other ``rows``, which have only these of its columns."""
+        biased_blocks = [np.flatnonzero(np.isin(columns, block)) for block in self.biased_blocks]
+        return Sample(
+            rows=rows,
+            blocks=self.blocks[columns],
+            column_weights=self.column_weights[columns],
+            has_repeats=self.has_repeats[columns],
+            eta=self.eta,
+            biased_blocks=[block for block in biased_blocks if len(block)],
+        )
+
 
 class Seeds(NamedTuple):
     """The first topics. Both tables are columns by those topics."""
@@ -62,6 +75,12 @@ class Seeds(NamedTuple):
     @property
     def size(self) -> int:
         return self.profiles.shape[1]
+
+    @property
+    def is_frozen(self) -> Array:
+        """Whether each one's prior counts are so many that no rows can move it."""
+        totals = np.pad(self.prior_counts.sum(axis=0), (0, self.size - self.prior_counts.shape[1]))
+        return totals > np.sqrt(OVERWHELMING)
 
 
 class Topics(NamedTuple):
@@ -123,7 +142,7 @@ class Start:
         matrix = self.levels.levelled(self.counts) if self.levels else self.counts
         profiles = seeds.profiles * sample.column_weights[:, None]
         if n_topics > seeds.size:
-            profiles = np.hstack([profiles, self._free_topics(matrix, n_topics, profiles)])
+            profiles = np.hstack([profiles, self._free_topics(matrix, n_topics, seeds, profiles)])
         even_size = matrix.values.sum(dtype=float) / profiles.shape[1]
         by_column = profiles * (even_size / profiles.sum(axis=0).clip(1e-30))
         prior_counts = seeds.prior_counts * sample.column_weights[:, None]
@@ -133,42 +152,52 @@ class Start:
         recut(expected, seeds.size, np.random.default_rng(self.key))
         return expected
 
-    def _free_topics(self, matrix: SparseMatrix, n_topics: int, seeded: Array) -> Array:
-        """Columns by the rotation's topics, less the one that each seed takes the place of."""
-        has_theme = seeded.any(axis=0)
-        memberships = self._leading_directions().memberships(
-            n_topics - int((~has_theme).sum()), matrix.threads
-        )
+    def _free_topics(
+        self, matrix: SparseMatrix, n_topics: int, seeds: Seeds, seeded: Array
+    ) -> Array:
+        """Columns by the rotation's topics, less the one that each seed takes the place of.
+
+        A frozen seed cannot move to a theme, so it takes no place unless it is like one already.
+        """
+        n_free = n_topics - seeds.size
+        takes_place = seeded.any(axis=0)
+        rotated, likenesses = self._rotated(matrix, n_free + takes_place.sum(), seeded)
+        is_unused = seeds.is_frozen & (likenesses.max(axis=1, initial=0) < ALIKE)
+        if is_unused.any():
+            takes_place &= ~is_unused
+            rotated, likenesses = self._rotated(matrix, n_free + takes_place.sum(), seeded)
+        taken = linear_sum_assignment(likenesses[takes_place], maximize=True)[1]
+        return np.delete(rotated, taken, axis=1)
+
+    def _rotated(self, matrix: SparseMatrix, n_topics: int, seeded: Array) -> tuple[Array, Array]:
+        """Columns by so many topics of the rotation, and each seed's likeness to each of them."""
+        memberships = self._leading_directions().memberships(n_topics, matrix.threads)
         memberships /= np.sqrt(matrix.row_sums().clip(1))[:, None]
         rotated, corpus = matrix.transposed_times(memberships), matrix.column_sums()
         with one_blas_thread():
-            likenesses = departures(seeded[:, has_theme], corpus) @ departures(rotated, corpus).T
-        return np.delete(rotated, linear_sum_assignment(likenesses, maximize=True)[1], axis=1)
+            return rotated, departures(seeded, corpus) @ departures(rotated, corpus).T
 
-    def finished(self, expected: ExpectedCounts) -> Topics:
+    def finished(self, expected: ExpectedCounts, most_passes: int = MOST_PASSES) -> Topics:
         """Relax rough topics in turn with the weights that their fit implies.
 
         A few common columns vary far more than Poisson counts do, and would take the topics from
         the many that tell rows apart. So such a column is divided by its excess variance.
         """
-        levels, column_weights = self.levels, self.sample.column_weights
-        totals, divisors = self.counts.column_sums(), np.ones(len(column_weights), np.float32)
+        levels = self.levels
+        column_weights, totals = self.sample.column_weights, self.counts.column_sums()
         for n_reweighings in range(_MOST_REWEIGHINGS):
-            excesses = divisors * spreads(expected) / (_USUAL_SPREAD * column_weights)
-            new_divisors = excesses.clip(1).astype(np.float32)
-            change = np.average(abs(np.log(new_divisors / divisors)), weights=totals)
+            excesses = expected.divisors * spreads(expected) / (_USUAL_SPREAD * column_weights)
+            divisors = excesses.clip(1).astype(np.float32)
+            change = np.average(abs(np.log(divisors / expected.divisors)), weights=totals)
             if levels and n_reweighings > 0:
-                earlier, levels = levels, levels.refitted(*_undivided(expected, divisors))
+                earlier, levels = levels, levels.refitted(*_undivided(expected))
                 change += levels.change_from(earlier)
             if n_reweighings > 0 and change < _SETTLED_WEIGHTS:
                 break
             matrix = levels.levelled(self.counts) if levels else self.counts
-            expected.replace_matrix(
-                matrix.scaled(columns=1 / new_divisors), divisors / new_divisors
-            )
-            divisors = new_divisors
-            has_settled = expected.relax()
-        topics, by_row = _undivided(expected, divisors)
+            expected.replace_matrix(matrix, divisors)
+            has_settled = expected.relax(most_passes)
+        topics, by_row = _undivided(expected)
         by_row /= self.row_weights[:, None]
         by_column = topics * by_row.sum(axis=0) / column_weights[:, None].astype(np.float32)
         return Topics(
@@ -176,8 +205,8 @@ class Start:
         )
 
 
-def _undivided(expected: ExpectedCounts, divisors: Array) -> tuple[Array, Array]:
+def _undivided(expected: ExpectedCounts) -> tuple[Array, Array]:
     """The topics as distributions over all columns, and the rows' counts, without the divisors."""
-    by_column = expected.by_column * divisors[:, None]
+    by_column = expected.by_column * expected.divisors[:, None]
     sizes = by_column.sum(axis=0) + np.float32(1e-20)
     return by_column / sizes, expected.by_row * (sizes / expected.by_column.sum(axis=0).clip(1e-20))

@@ -48,9 +48,10 @@ def _matched(known: KnownTopics, columns: Columns) -> tuple[KnownTopics, Array]:
             )
         return known, np.arange(columns.size)
     # Catalogues of signatures have a column for each topic.
-    if len({*known.names} & {*columns.names}) > len({*known.column_names} & {*columns.names}):
-        known = known.transposed()
     places = match_columns(known.columns, columns)
+    transposed_places = match_columns(known.transposed().columns, columns)
+    if (transposed_places >= 0).sum() > (places >= 0).sum():
+        known, places = known.transposed(), transposed_places
     if (places < 0).all():
         raise ValueError(
             f"fixed_topics has none of the columns of X: it has "

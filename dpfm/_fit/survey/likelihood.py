@@ -2,13 +2,17 @@
 
 Counting repeats cannot tell, since narrow topics make them too. So a small Poisson model is fitted
 to most tokens of a sample, and is offered the help of each row's own tokens to predict the rest.
-It has a fixed size and seed, so the choice follows from the counts alone.
+That takes long rows thinned, which hides a mild overdispersion of large counts. So those rows are
+also tested whole, by their variance about such a model.
+
+The models have a fixed size and seed, so the choice follows from the counts alone.
 """
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._fit.start.topics import Sample, Start
+from dpfm._fit.start.weights import spreads
 from dpfm._model.native import used_columns
 from dpfm._rows.counts import split_tokens
 from dpfm._rows.sources import first_rows
@@ -21,6 +25,8 @@ _ETA = 0.05
 # In log probability per token. Poisson data mostly gain under 0.01, and texts over 0.1.
 _LEAST_GAIN, _PLAIN_GAIN = 0.02, 0.08
 _STANDARD_ERRORS = 3
+_LEAST_SPREAD = 2  # the median column's variance over its mean; Poisson counts have at most 1
+_MOST_OF_RANK = 0.25  # that a pilot's topics may take, or it would fit the noise
 
 
 def thinned(matrix: csr_array, longest: float) -> csr_array:
@@ -34,6 +40,28 @@ def thinned(matrix: csr_array, longest: float) -> csr_array:
 
 def has_repeats(sample: csr_array, threads: int) -> bool:
     """Whether the rows repeat their columns more than topics explain."""
+    return _is_overdispersed(sample, threads) or _gains_from_repeats(sample, threads)
+
+
+def _is_overdispersed(sample: csr_array, threads: int) -> bool:
+    """Whether the counts of long rows vary far more about a Poisson model than they should."""
+    if np.median(sample.sum(axis=1)) <= _LONGEST:
+        return False
+    for n_entries, most_topics in _PILOTS:
+        head = first_rows(sample, n_entries)
+        _, matrix = used_columns(head)
+        n_topics = int(np.clip(_MOST_OF_RANK * min(matrix.shape), 1, most_topics))
+        pilot = Start(Sample.plain(matrix, _ETA), n_topics, 0, threads).rough_topics(n_topics)
+        pilot.relax(discounts=False)
+        if np.median(spreads(pilot)) <= _LEAST_SPREAD:
+            return False
+        if head.nnz < n_entries:
+            break
+    return True
+
+
+def _gains_from_repeats(sample: csr_array, threads: int) -> bool:
+    """Whether a row's own tokens clearly help to predict its others."""
     for n_entries, n_topics in _PILOTS:
         head = first_rows(sample, n_entries)
         gain, error = gain_from_repeats(head, n_topics, threads)

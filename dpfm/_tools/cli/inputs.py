@@ -33,13 +33,21 @@ def given_covariates(arguments: argparse.Namespace) -> pd.DataFrame | None:
     return read_frame(Path(arguments.covariates).expanduser(), thousands=arguments.thousands)
 
 
+def _holds_names(column: pd.Series) -> bool:
+    """Whether a column has any text, or else whole numbers that never repeat, as ids do."""
+    numbers = pd.to_numeric(column, errors="coerce")
+    return bool(numbers.isna().any() or (numbers.is_unique and (numbers % 1 == 0).all()))
+
+
 def read_topics(path: Path) -> Any:
-    """Read known topics: a model, or a table with names in its header and its first column."""
+    """Read known topics: a model, or a table with a header, and names in any first column."""
     if zipfile.is_zipfile(path) and (zipfile.Path(path) / "dpfm.json").exists():
         return load(path)
     frame = read_frame(path)
+    if _holds_names(frame.iloc[:, 0]):
+        frame = frame.set_index(frame.columns[0])
     try:
-        return frame.set_index(frame.columns[0]).apply(pd.to_numeric)
+        return frame.apply(pd.to_numeric)
     except ValueError as error:
         raise ValueError(f"{path} must have only numbers beside its names: {error}.") from None
 

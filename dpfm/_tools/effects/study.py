@@ -37,7 +37,10 @@ class Study:
             _require_names(formula, names, self.by)
         cells = _gathered(X, covariates, names, by, cluster)
         self.has_given_clusters = cluster is not None
-        self.clusters = _cluster_numbers(X, covariates, cells, cluster)
+        self.texts = _text_numbers(X)
+        self.clusters = self.texts
+        if cluster is not None:
+            self.clusters = _cluster_numbers(X, covariates, cells, cluster)
         self.frame = _typed(cells, names, self.formula.codes if self.formula else ())
 
     def usable(self, names: list[str], unmixing: Unmixing) -> Array:
@@ -147,16 +150,19 @@ def _typed(cells: pd.DataFrame, names: list[str], codes: Any) -> pd.DataFrame:
     return pd.DataFrame(columns, cells.index)
 
 
-def _cluster_numbers(X: Any, covariates: Any, cells: pd.DataFrame, cluster: Any) -> Array | None:
-    """The number of each row's cluster, or -1 where it has none. By default they are texts."""
+def _text_numbers(X: Any) -> Array | None:
+    """The number of each row's text, if the rows are passages."""
+    if TEXT not in next(row_details(X)):
+        return None
+    return text_numbers(pd.concat(details[[TEXT]] for details in row_details(X)))
+
+
+def _cluster_numbers(X: Any, covariates: Any, cells: pd.DataFrame, cluster: Any) -> Array:
+    """The number of each row's cluster, or -1 where it has none."""
     if isinstance(cluster, str):
         values = cells[cluster] if cluster in cells else gather(X, covariates, [cluster])[cluster]
-    elif cluster is not None:
-        values = in_row_order(X, cluster, "clusters")
-    elif TEXT in next(row_details(X)):
-        values = text_numbers(pd.concat(details[[TEXT]] for details in row_details(X)))
     else:
-        return None
+        values = in_row_order(X, cluster, "clusters")
     if np.shape(values) != (len(cells),):
         rows = counted(len(cells), "row")
         raise ValueError(f"cluster must be a covariate's name, or a value for each of {rows}.")

@@ -14,7 +14,7 @@ from dpfm._tools.effects.tables import by_place, group_design
 from dpfm._tools.effects.unmixing import Unmixing
 from dpfm._tools.show.effect_figures import as_labels
 
-_FEWEST_ROWS = 10  # behind each number that is shown
+_FEWEST_ROWS = 10  # behind each number that is shown; the passages of a text count as one
 _MOST_GROUPS = 30
 _MOST_POINTS = 100
 _LEVEL = 0.95  # of the intervals
@@ -75,6 +75,12 @@ def _compare(study: Study, name: str, unmixings: list[Unmixing]) -> dict[str, An
     return _compare_groups(study, column, unmixings)
 
 
+def _texts(study: Study, column: pd.Series) -> pd.Series:
+    """The text of each of these rows. Rows that are not passages are each a text of their own."""
+    numbers = np.arange(len(study.frame)) if study.texts is None else study.texts
+    return pd.Series(numbers, study.frame.index)[column.index]
+
+
 def _by_factor(unmixing: Unmixing, values: Array) -> dict[int, Any]:
     """Each factor's values as lists, from an array whose last axis is the factors."""
     rounded = values.round(5).astype(object)
@@ -91,7 +97,8 @@ def _compare_groups(
     study: Study, column: pd.Series, unmixings: list[Unmixing]
 ) -> dict[str, Any] | None:
     """The mean shares of the largest groups, or None if fewer than two are large enough."""
-    sizes = column.value_counts()
+    pairs = pd.DataFrame({"group": column, "text": _texts(study, column)})
+    sizes = pairs.drop_duplicates().group.value_counts()
     large = sizes[sizes >= _FEWEST_ROWS].head(_MOST_GROUPS)
     if len(large) < 2:
         return None
@@ -130,9 +137,12 @@ def _compare_along(
     study: Study, column: pd.Series, unmixings: list[Unmixing]
 ) -> dict[str, Any] | None:
     """The curves of shares along a number or a date, or None if it has too few rows or values."""
-    if len(column) < 2 * _FEWEST_ROWS:
+    texts = _texts(study, column)
+    if texts.nunique() < 2 * _FEWEST_ROWS:
         return None
-    points = _points(column)
+    # Any more rows than the longest few texts have must come from enough texts.
+    fewest_rows = int(texts.value_counts().head(_FEWEST_ROWS - 1).sum()) + 1
+    points = _points(column.groupby(texts).first())
     n_points = len(points)
     if n_points < 2:
         return None
@@ -140,7 +150,7 @@ def _compare_along(
     layers = []
     means = []
     for unmixing in unmixings:
-        curves = study.curves(column.to_frame(), unmixing, _FEWEST_ROWS)
+        curves = study.curves(column.to_frame(), unmixing, fewest_rows)
         layers.append(_intervals_by_factor(unmixing, curves.shares(grid, _LEVEL)))
         starts, ends, period_means = curves.periods().values()
         means.append(_by_factor(unmixing, period_means))

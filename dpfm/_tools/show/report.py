@@ -179,6 +179,20 @@ def _diagnostics(posterior: Posterior) -> list[list[Any]] | None:
     return [[name, *map(_rounded, line)] for name, line in table.iterrows()]
 
 
+def _describe_size_scores(posterior: Posterior) -> dict[str, Any] | None:
+    """The held-out scores by number of topics, if the fit counted them."""
+    record = posterior.size_scores
+    if record is None:
+        return None
+    return {
+        "measure": record.measure,
+        "sizes": record.sizes.tolist(),
+        "scores": list(map(_rounded, record.scores)),
+        "errors": list(map(_rounded, record.errors)),
+        "kept": int(posterior.fitted_layers[0].active.sum()),
+    }
+
+
 def _describe_fit(posterior: Posterior) -> dict[str, Any]:
     """The fit's entry in the summary: its thinned traces, its diagnostics and any warnings."""
     history = posterior.history.frame()
@@ -195,6 +209,7 @@ def _describe_fit(posterior: Posterior) -> dict[str, Any]:
             for layer in range(posterior.structure.depth)
         ],
         "diagnostics": _diagnostics(posterior),
+        "sizeScores": _describe_size_scores(posterior),
         "size": posterior.describe_size(),
         "whyStabilityIsUnknown": stability.why_unknown(posterior),
         "hasStructure": posterior.has_structure,

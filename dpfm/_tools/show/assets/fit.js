@@ -37,6 +37,37 @@ function tracePanel(name, traces, labels, lowest, decimals) {
   );
 }
 
+// A chart of the held-out score by number of topics, with a line at the model's number.
+function sizePanel({ measure, sizes, scores, errors, kept }) {
+  const lows = scores.map((score, index) => score - errors[index]);
+  const highs = scores.map((score, index) => score + errors[index]);
+  const lowest = Math.min(...lows);
+  const range = Math.max(...highs) - lowest || 1;
+  const fewest = Math.min(sizes[0], kept);
+  const most = Math.max(sizes.at(-1), kept, fewest + 1);
+  const along = (size) => (size - fewest) / (most - fewest);
+  const height = (value) => 0.98 - (0.96 * (value - lowest)) / range;
+  const points = (values) => values.map((value, index) => `${along(sizes[index])},${height(value)}`);
+  const band = svg("polygon", { points: [...points(lows), ...points(highs).reverse()].join(" ") });
+  const curve = svg("polyline", { points: points(scores).join(" ") });
+  const mark = svg("polyline", { points: `${along(kept)},0 ${along(kept)},1`, ...traceStyle(2) });
+  const ticks = [0, 0.5, 1].map((fraction) => (lowest + fraction * range).toPrecision(3));
+  return panel(
+    html("h3", {}, "Why this many topics"),
+    html(
+      "div",
+      { class: "chart" },
+      axisLabels("up", ticks),
+      drawing(`${measure}, by number of topics`, band, curve, mark),
+      axisLabels("along", [String(fewest), `Topics (dotted: the model's ${kept})`, String(most)]),
+    ),
+    quiet(
+      `${measure}, in rows that had no part in making the topics, with a standard error. ` +
+        "Topics are added while they clearly raise it, and the first layer has room.",
+    ),
+  );
+}
+
 // The label of "log_likelihood", or of a name such as "units_per_row_1".
 function diagnosticLabel(name) {
   if (name === "log_likelihood") return "Log likelihood";
@@ -94,7 +125,7 @@ function fitFacts() {
 }
 
 function fitPage() {
-  const { likelihood, active, diagnostics, hasStructure } = model.fit;
+  const { likelihood, active, diagnostics, hasStructure, sizeScores } = model.fit;
   const page = [html("div", {}, heading("The fit"), quiet(fitFacts())), fitVerdict()];
   if (hasStructure === null) {
     const text = "The rows were not tested for structure, so topics may be found even in noise.";
@@ -107,6 +138,7 @@ function fitPage() {
     tracePanel("Log likelihood per token", likelihood, chainLabels, lowestLikelihood, 2),
     tracePanel("Active factors", active, layerLabels, 0, 0),
   ];
+  if (sizeScores) charts.push(sizePanel(sizeScores));
   page.push(html("div", { class: "columns" }, charts));
   if (diagnostics) page.push(diagnosticsPanel(diagnostics));
   return page;

@@ -5,7 +5,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtr
 
-from dpfm._decision.evidence import token_weights
+from dpfm._rows.rows import Rows
+from dpfm._rows.tf_idf import inverse_frequencies, token_weights
 from dpfm._support.arrays import Array
 
 _BUCKETS, _DIRECTIONS = 4093, 128  # of a row's random sketch
@@ -26,16 +27,22 @@ def copy_groups(matrix: csr_array, idf: Array, rng: np.random.Generator) -> Arra
     distinctive = np.flatnonzero(_is_distinctive(matrix, idf, n_rows))
     if len(distinctive) == 0:
         return np.arange(n_rows)
-    pairs = distinctive[_alike_pairs(matrix[distinctive], idf, rng)]
-    are_copies = np.zeros(pairs.shape[1], bool)
-    for begin in range(0, pairs.shape[1], _CHUNK_PAIRS):
-        chunk = slice(begin, begin + _CHUNK_PAIRS)
-        left, right = (matrix[rows].astype(float) for rows in pairs[:, chunk])
-        are_copies[chunk] = _are_copies(left, right, idf, n_rows)
-    graph = csr_array((np.ones(are_copies.sum()), tuple(pairs[:, are_copies])), (n_rows, n_rows))
+    pairs, closeness = _alike_pairs(matrix[distinctive], idf, rng)
+    pairs = _copies_among(distinctive[pairs[:, np.argsort(-closeness, kind="stable")]], matrix, idf)
+    graph = csr_array((np.ones(pairs.shape[1]), tuple(pairs)), (n_rows, n_rows))
     groups = connected_components(graph, directed=False)[1]
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     return np.where(sizes[groups] ** 2 <= n_rows, firsts[groups], np.arange(n_rows))
+
+
+def without_copies(rows: Rows) -> tuple[Rows, Array]:
+    """The first row of each group of copies, and a number for each one's group of passages."""
+    n_rows_with = np.bincount(rows.matrix.indices, minlength=rows.matrix.shape[1])
+    idf = inverse_frequencies(n_rows_with, rows.size)
+    originals = copy_groups(rows.matrix, idf, np.random.default_rng(0))
+    is_original = originals == np.arange(rows.size)
+    groups = originals if rows.texts is None else with_texts(originals, rows.texts)
+    return rows[is_original], groups[is_original]
 
 
 def with_texts(groups: Array, texts: Array) -> Array:
@@ -59,26 +66,60 @@ def _is_distinctive(matrix: csr_array, idf: Array, n_rows: int) -> Array:
     return totals > 2 * np.log(n_rows)
 
 
-def _alike_pairs(matrix: csr_array, idf: Array, rng: np.random.Generator) -> Array:
-    """The pairs of rows that fall side by side when sorted by the signs of random projections."""
+def _alike_pairs(matrix: csr_array, idf: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The pairs of rows that fall side by side when sorted by the signs of random projections.
+
+    The second result has the cosine of each pair's projections.
+    """
     tokens = token_weights(matrix, idf, 0.5)
     shape = matrix.shape[0], _BUCKETS
     folded = csr_array((tokens.data, tokens.indices % _BUCKETS, tokens.indptr), shape)
     sketches = np.float32(folded @ rng.normal(size=(_BUCKETS, _DIRECTIONS)))
     sketches -= sketches.mean(axis=0)
     sketches /= np.linalg.norm(sketches, axis=1, keepdims=True) + 1e-30
-    pairs = []
+    pairs, cosines = [], []
     for _ in range(_ROUNDS):
         signs = sketches[:, rng.permutation(_DIRECTIONS)[:_BITS]] > 0
         order = np.argsort(signs @ (1 << np.arange(_BITS)), kind="stable")
         in_order = sketches[order]
-        is_close = np.einsum("nd,nd->n", in_order[:-1], in_order[1:]) > _LEAST_COSINE
+        of_neighbours = np.einsum("nd,nd->n", in_order[:-1], in_order[1:])
+        is_close = of_neighbours > _LEAST_COSINE
+        cosines.append(of_neighbours[is_close])
         pairs.append(np.sort([order[:-1], order[1:]], axis=0)[:, is_close])
-    return np.unique(np.hstack(pairs), axis=1)
+    all_pairs = np.hstack(pairs)
+    distinct = np.unique(all_pairs[0] * matrix.shape[0] + all_pairs[1], return_index=True)[1]
+    return all_pairs[:, distinct], np.concatenate(cosines)[distinct]
 
 
-def _are_copies(left: csr_array, right: csr_array, idf: Array, n_rows: int) -> Array:
-    """Whether each row on the left is closer to the one on the right than chance would make it.
+def _copies_among(candidates: Array, matrix: csr_array, idf: Array) -> Array:
+    """The pairs of rows that are copies. The ``candidates`` come with the closest first.
+
+    Rows of one narrow topic share their columns too, and some are close by chance. So either the
+    counts alone must rule chance out, or a row has to be a copy of most rows that are like it.
+    """
+    n_rows = matrix.shape[0]
+    # Most rows have no copy, which their closest pair shows. The others' pairs are all compared.
+    closest = candidates[:, np.unique(np.unique(candidates.T, return_index=True)[1] // 2)]
+    suspects = closest[:, _compare(matrix, closest, idf)[0]]
+    pairs = candidates[:, np.isin(candidates, suspects).all(axis=0)]
+    is_close, chances = _compare(matrix, pairs, idf)
+    n_close = np.bincount(pairs[:, is_close].ravel(), minlength=n_rows)
+    is_mostly_close = 2 * n_close > np.bincount(candidates.ravel(), minlength=n_rows)
+    return pairs[:, is_close & ((chances < 1 / n_rows) | is_mostly_close[pairs].all(axis=0))]
+
+
+def _compare(matrix: csr_array, pairs: Array, idf: Array) -> tuple[Array, Array]:
+    """What `_closeness` gives for these pairs of rows, worked out chunk by chunk."""
+    is_close, chances = np.zeros(pairs.shape[1], bool), np.ones(pairs.shape[1])
+    for begin in range(0, pairs.shape[1], _CHUNK_PAIRS):
+        chunk = slice(begin, begin + _CHUNK_PAIRS)
+        left, right = (matrix[rows].astype(float) for rows in pairs[:, chunk])
+        is_close[chunk], chances[chunk] = _closeness(left, right, idf, matrix.shape[0])
+    return is_close, chances
+
+
+def _closeness(left: csr_array, right: csr_array, idf: Array, n_rows: int) -> tuple[Array, Array]:
+    """Whether each left row is as close to the right one as a copy, and the chance of its counts.
 
     Pearson's chi-square of two independent rows is at least about their number of columns.
     """
@@ -88,6 +129,7 @@ def _are_copies(left: csr_array, right: csr_array, idf: Array, n_rows: int) -> A
     n_columns = np.diff(both.indptr)
     shared = left.minimum(right)
     # How unlikely chance is to give two rows these columns, and then counts as close as theirs.
-    surprises = shared.sign() @ (idf - 1) - np.log(chdtr(n_columns, distances) + 1e-300)
+    chances = chdtr(n_columns, distances)
+    surprises = shared.sign() @ (idf - 1) - np.log(chances + 1e-300)
     is_close = (distances < _MOST_DISTANCE * n_columns) & (surprises > 2 * np.log(n_rows))
-    return is_close & _is_distinctive(shared, idf, n_rows)
+    return is_close & _is_distinctive(shared, idf, n_rows), chances

@@ -1,0 +1,75 @@
+"""Moving a first count of topics to the one that held-out groups of rows bear out."""
+
+import numpy as np
+
+from dpfm._fit.held_out import HeldOutTest
+from dpfm._support.arrays import Array
+
+_STEP = 1.3  # from one number of topics that is tried to the next
+_FINEST_STEP = 1.1  # to which the last step is narrowed
+_MISSES = 2  # steps in a row that are not taken, after which the search ends
+
+
+def best_size(test: HeldOutTest, first: int, fewest: int) -> int:
+    """The number of free topics, from ``fewest`` up. The ``first`` stands unless it is overruled.
+
+    A number is raised only for a clear gain, and lowered only if that costs next to nothing.
+    """
+    test.losses_with(first)  # whose fit gives the columns their weights
+    lowered = _lowered(test, first, fewest)
+    return lowered if lowered < first else _raised(test, first)
+
+
+def _standard_error(values: Array) -> float:
+    return float(values.std() / np.sqrt(len(values)))
+
+
+def _gains_clearly(test: HeldOutTest, fewer: int, more: int) -> bool:
+    """Whether the gain exceeds a standard error of the loss, and two of the gain itself."""
+    gains = test.losses_with(fewer) - test.losses_with(more)
+    return bool(gains.mean() > max(_standard_error(test.losses[more]), 2 * _standard_error(gains)))
+
+
+def _gains_at_all(test: HeldOutTest, fewer: int, more: int) -> bool:
+    """Whether the gain exceeds its own standard error, as even a rare topic's does."""
+    gains = test.losses_with(fewer) - test.losses_with(more)
+    return bool(gains.mean() > _standard_error(gains))
+
+
+def _raised(test: HeldOutTest, size: int) -> int:
+    """Step upward while that gains clearly, and then narrow the last step."""
+    lower = tried = size  # `lower` is the largest that was tried below `size`
+    n_misses = 0
+    while n_misses < _MISSES and tried < test.most_free:
+        before, tried = tried, min(test.most_free, max(tried + 1, round(tried * _STEP)))
+        if _gains_clearly(test, size, tried):
+            lower, size = before, tried
+            n_misses = 0
+        else:
+            n_misses += 1
+    while size - lower > 1 and size > _FINEST_STEP * lower:
+        middle = (lower + size) // 2
+        if _gains_clearly(test, middle, size):
+            lower = middle
+        else:
+            size = middle
+    return size
+
+
+def _lowered(test: HeldOutTest, first: int, fewest: int) -> int:
+    """Step downward until that loses clearly, and take the least that does as well as the best."""
+    sizes, best = [first], first
+    while sizes[-1] > fewest and not _gains_clearly(test, sizes[-1], best):
+        sizes.append(max(fewest, min(sizes[-1] - 1, round(sizes[-1] / _STEP))))
+        best = min(sizes, key=lambda size: test.losses_with(size).mean())
+    size = min(size for size in sizes if not _gains_at_all(test, size, best))
+    if size == first:
+        return first
+    lower = max((tried for tried in sizes if tried < size), default=size)
+    while size - lower > 1 and size > _FINEST_STEP * lower:
+        middle = (lower + size) // 2
+        if _gains_at_all(test, middle, best):
+            lower = middle
+        else:
+            size = middle
+    return size
