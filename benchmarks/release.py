@@ -2,14 +2,13 @@
 
 import argparse
 import sys
-import time
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
-import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
+from benchmarks.default_fit import timed_fit
 from benchmarks.reporting import Table, in_new_process
 
 
@@ -19,20 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--turns", type=int, default=3)
 
 
-def fit(arguments: argparse.Namespace) -> tuple[str, float, float]:
-    corpus, model = corpus_from(arguments), dpfm.DPFM(n_jobs=arguments.threads, verbose=False)
-    started = time.perf_counter()
-    model.fit(corpus.train)
-    seconds = time.perf_counter() - started
-    return dpfm.__version__, seconds, model.perplexity(corpus.observed, corpus.scored)
-
-
 def run(arguments: argparse.Namespace) -> None:
+    corpus = corpus_from(arguments)
+    inputs = corpus.train, corpus.observed, corpus.scored, arguments.threads
     table, seconds = Table("Version", "Seconds", "Perplexity", "Peak MB"), []
     for _ in range(arguments.turns):
         for search_path in [str(arguments.against), *sys.path], sys.path:
             with patch.object(sys, "path", search_path):  # which a new process takes over
-                (version, taken, perplexity), peak = in_new_process(fit, arguments)
+                (version, taken, perplexity), peak = in_new_process(timed_fit, *inputs)
             table.add(version, f"{taken:.1f}", f"{perplexity:.1f}", f"{peak:.0f}")
             seconds.append(taken)
     ratio = np.median(np.divide(seconds[1::2], seconds[::2]))
