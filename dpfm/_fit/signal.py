@@ -91,12 +91,17 @@ def find_signal(
 
 def _size_scores(scores: Array) -> SizeScores:
     """The record of held-out groups' scores along each direction. K topics have the first K - 1."""
-    sums = np.cumsum(np.pad(scores, [(0, 0), (1, 0)]), axis=1)
+    means, errors = [0.0], [0.0]
+    sums = np.zeros(len(scores))
+    for along_direction in scores.T:  # one at a time, since a table of all sums would be large
+        sums += along_direction
+        means.append(sums.mean())
+        errors.append(sums.std() / np.sqrt(len(sums)))
     return SizeScores(
         measure="Co-occurrence explained",
-        sizes=1 + np.arange(sums.shape[1]),
-        scores=sums.mean(axis=0),
-        errors=sums.std(axis=0) / np.sqrt(len(sums)),
+        sizes=1 + np.arange(len(means)),
+        scores=np.array(means),
+        errors=np.array(errors),
     )
 
 
