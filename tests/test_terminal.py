@@ -3,6 +3,7 @@
 import os
 import pty
 import sys
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -43,10 +44,11 @@ def test_control_characters_are_spelt_out(folder, monkeypatch, connect, command)
     pytest.importorskip("formulaic")
     monkeypatch.chdir(folder)
     ours, theirs = connect()
-    with open(ours, "rb", buffering=0) as screen, open(theirs, "w") as terminal:
+    with open(ours, "rb") as screen, open(theirs, "w") as terminal:
         monkeypatch.setattr(sys, "stdout", terminal)
         assert main(command.split()) == 0
-        shown = screen.read(1 << 16).decode()
+        print("\nTHE END", file=terminal, flush=True)  # a terminal passes its text on in pieces
+        shown = b"".join(takewhile(lambda line: b"THE END" not in line, screen)).decode()
     assert "[2J" in shown.upper() and not set(shown) & set("\x1b\x9b\x07")
 
 
