@@ -1,5 +1,8 @@
 """Moving a first count of topics to the one that held-out groups of rows bear out."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from dpfm._fit.held_out import HeldOutTest
@@ -36,6 +39,17 @@ def _gains_at_all(test: HeldOutTest, fewer: int, more: int) -> bool:
     return bool(gains.mean() > _standard_error(gains))
 
 
+def _narrowed(fewer: int, more: int, needs_more: Callable[[int, int], bool]) -> int:
+    """Halve the step between two numbers of topics until it is fine, and return its upper end."""
+    while more - fewer > 1 and more > _FINEST_STEP * fewer:
+        middle = (fewer + more) // 2
+        if needs_more(middle, more):
+            fewer = middle
+        else:
+            more = middle
+    return more
+
+
 def _raised(test: HeldOutTest, size: int) -> int:
     """Step upward while that gains clearly, and then narrow the last step."""
     lower = tried = size  # `lower` is the largest that was tried below `size`
@@ -47,13 +61,7 @@ def _raised(test: HeldOutTest, size: int) -> int:
             n_misses = 0
         else:
             n_misses += 1
-    while size - lower > 1 and size > _FINEST_STEP * lower:
-        middle = (lower + size) // 2
-        if _gains_clearly(test, middle, size):
-            lower = middle
-        else:
-            size = middle
-    return size
+    return _narrowed(lower, size, partial(_gains_clearly, test))
 
 
 def _lowered(test: HeldOutTest, first: int, fewest: int) -> int:
@@ -66,10 +74,4 @@ def _lowered(test: HeldOutTest, first: int, fewest: int) -> int:
     if size == first:
         return first
     lower = max((tried for tried in sizes if tried < size), default=size)
-    while size - lower > 1 and size > _FINEST_STEP * lower:
-        middle = (lower + size) // 2
-        if _gains_at_all(test, middle, best):
-            lower = middle
-        else:
-            size = middle
-    return size
+    return _narrowed(lower, size, lambda fewer, _: _gains_at_all(test, fewer, best))
