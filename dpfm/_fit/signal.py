@@ -66,10 +66,10 @@ def find_signal(
     if groups is not None and len(np.unique(groups[has_pairs])) >= FEWEST_ROWS:
         units = np.unique(groups[has_pairs], return_inverse=True)[1]
     n_units = units.max() + 1
-    unit_rows = csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
+    unit_rows = csr_array((np.ones(len(units), np.float32), (units, np.arange(len(units)))))
 
     pairs = _Pairs(rows, blocks[columns])
-    # Some of the iteration's vectors go to large negative eigenvalues, so it has some to spare.
+    # The iteration's last vectors converge slowly, so it has some to spare.
     # No more directions can be found than the rows of the other folds span.
     n_directions = min(
         8 + 17 * most // 16, len(columns) - 1, rows.shape[0] * (_FOLDS - 1) // _FOLDS
@@ -119,7 +119,7 @@ def _cross_validate(
     held_out_masks = [folds == fold for fold in range(_FOLDS)]
     tested = side_by_side(partial(pairs.test, n_directions), held_out_masks, threads)
     directions_by_fold, scores_by_fold = zip(*tested, strict=True)
-    scores = np.zeros((len(folds), n_directions))
+    scores = np.zeros((len(folds), n_directions), np.float32)
     for is_held_out, fold_scores in zip(held_out_masks, scores_by_fold, strict=True):
         scores[is_held_out] = fold_scores
     return directions_by_fold[0], scores
@@ -182,6 +182,7 @@ class _Pairs:
         correction = (chance_diagonal - rows.squared().column_sums()).astype("f4")[:, None]
         images = np.random.default_rng(0).standard_normal((rows.shape[1], n_directions), np.float32)
         implied_diagonal = np.zeros_like(correction)
+        shift = 0.0
         for _ in range(_ROUNDS):
             vectors = orthonormal(images)
             centred = self._centred(vectors)
@@ -190,6 +191,10 @@ class _Pairs:
             images -= self.frequencies @ (self.in_kind.T @ images)
             images *= self.scales
             eigenvalues, rotation = np.linalg.eigh(vectors.T @ images)
+            # Without a diagonal, half of the large eigenvalues are negative, and would take as many
+            # of the vectors. Raising all of them leaves the eigenvectors as they are.
+            shift = max(shift, -eigenvalues[0] / 2)
+            images += shift * vectors
             vectors = vectors @ rotation
             implied_diagonal = vectors**2 @ eigenvalues.clip(0)[:, None]
         return self._centred(vectors[:, ::-1])

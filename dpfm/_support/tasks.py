@@ -18,8 +18,15 @@ def side_by_side(
     with one_blas_thread():
         if n_workers <= 1:
             return [task(item, threads) for item in items]
-        pool = ThreadPoolExecutor(n_workers)
+        threads_each = threads // n_workers
+        # The caller is one of the workers, since each further thread keeps a heap of its own.
+        pool = ThreadPoolExecutor(n_workers - 1)
         try:
-            return list(pool.map(lambda item: task(item, threads // n_workers), items))
+            futures = [pool.submit(task, item, threads_each) for item in items]
+            done_here = {}
+            for future, item in zip(futures, items, strict=True):
+                if future.cancel():
+                    done_here[future] = task(item, threads_each)
+            return [done_here[each] if each.cancelled() else each.result() for each in futures]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C need not wait
