@@ -26,6 +26,7 @@ COMMANDS = [
     "effects",
     "knowledge",
     "update",
+    "intents",
     "read",
     "cluster",
 ]

@@ -35,10 +35,11 @@ from dpfm._fit.fitted import Fitted
 from dpfm._fit.loop import Callback, LoopOptions, drive, new_run
 from dpfm._fit.run import Run
 from dpfm._fit.stream import Stream, Watcher
-from dpfm._fit.update.updating import updated
+from dpfm._fit.update.growth import grown_structure
 from dpfm._model.columns import Columns, as_names
 from dpfm._model.native import thread_count
 from dpfm._model.posterior import Layer, Posterior
+from dpfm._model.structure import Structure
 from dpfm._rows.annotating import annotations_of_corpus, annotations_of_part
 from dpfm._rows.inputs import all_rows, named, open_source
 from dpfm._rows.keywords import keyword_columns
@@ -1096,16 +1097,13 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         kinds = np.asarray(source.columns.groups)
         if columns is not None and not np.array_equal(kinds, np.asarray(columns.groups)):
             raise ValueError("feature_groups differ from the fitted model's. Start a new one.")
-        self._annotate(source)
+        self._annotate(source, None if self._fitted is None else self._fitted.structure)
         return source
 
-    def _annotate(self, source: InMemory) -> None:
+    def _annotate(self, source: InMemory, structure: Structure | None) -> None:
         """Give further rows their embeddings' tokens and their batches, as the model has those."""
-        if self._fitted is None:
-            source.annotations = annotations_of_part(source, None, None)
-        else:
-            fitted = self._fitted
-            source.annotations = annotations_of_part(source, fitted.structure, fitted.batches)
+        batches = None if self._fitted is None else self._fitted.batches
+        source.annotations = annotations_of_part(source, structure, batches)
 
     def _learn(
         self, source: InMemory, total_samples: int | None, watch: Watcher | None = None
@@ -1122,7 +1120,7 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
                 stream = fitted.run
             else:
                 stream = Stream.after(fitted.posterior, settings, source, threads)
-        stream.feed(settings, source, total_samples)
+        stream.feed(settings, source, total_samples, threads)
         stream.watch = watch
         # A bar for each of many calls would fill a terminal, so it has to be asked for.
         drive(self, stream, LoopOptions(verbose=settings.verbose is True))
@@ -1130,8 +1128,8 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
             named_topics.report_without_company(stream.structure)
         return self
 
-    def _open_update(self, X: Any, may_add_columns: bool) -> InMemory:
-        """The rows of an update, in the model's columns and in those that it gains."""
+    def _open_update(self, X: Any, may_add_columns: bool) -> tuple[InMemory, Structure]:
+        """The rows of an update, and the model's structure with the inputs that they bring."""
         from dpfm._tools.read.new_columns import with_new_columns
 
         self._check()
@@ -1140,11 +1138,9 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
             raise ValueError("X has no counts in the model's columns, or in any that it could add.")
         source = InMemory(counts)
         source.columns = columns
-        self._annotate(source)
-        return source
-
-    def _updated(self, source: InMemory) -> Posterior:
-        return updated(self._posterior, source, self._threads(), checked_setting(self, "verbose"))
+        structure = grown_structure(self._posterior.structure, columns, counts.embeddings)
+        self._annotate(source, structure)
+        return source, structure
 
     def _take_update(self, posterior: Posterior) -> None:
         if posterior.structure.widths != self._posterior.structure.widths:

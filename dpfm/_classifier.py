@@ -14,11 +14,12 @@ from dpfm._base import BaseDPFM
 from dpfm._decision import decisions
 from dpfm._decision.evidence import EvidenceRule, topic_evidence
 from dpfm._decision.learner import Learner
-from dpfm._decision.teaching import teach_minibatch, updated_learners
+from dpfm._decision.teaching import further_rows_to_show, teach_minibatch, updated_learners
 from dpfm._decision.tuning import fit_learners
 from dpfm._evaluate.prediction import Predictor
 from dpfm._fit.run import Run
 from dpfm._fit.svi_chain import SviChain
+from dpfm._fit.update.updating import updated
 from dpfm._model.structure import Block
 from dpfm._rows.joining import in_row_order
 from dpfm._rows.label_block import class_block, encode_labels, with_some_withheld
@@ -83,10 +84,11 @@ class DPFMClassifier(ClassifierMixin, ClassifierArguments, BaseDPFM):
         block = self._label_block(self._given_classes(classes), source)
         y = source.counts.labels if y is None else given_labels(X, y)
         codes = self._add_further_labels(source, y, block)
+        is_shown = further_rows_to_show(self._learners, source)
 
         def watch(chains: Sequence[SviChain], rows: Rows) -> None:
             learners = self._learners or [Learner.blank(chain.structure) for chain in chains]
-            teach_minibatch(learners, chains, rows, codes[rows.numbers])
+            teach_minibatch(learners, chains, rows, codes[rows.numbers], is_shown[rows.numbers])
             self._take_learners(learners)
 
         return self._learn(source, total_samples, watch)
@@ -108,12 +110,12 @@ class DPFMClassifier(ClassifierMixin, ClassifierArguments, BaseDPFM):
         -------
         self
         """
-        source = self._open_update(X, new_columns)
+        source, structure = self._open_update(X, new_columns)
         y = given_labels(source.counts, y)
         if y is None:
             y = np.full(source.n_rows, None)
         self._add_further_labels(source, y, self._label_block(None, source))
-        posterior = self._updated(source)
+        posterior = updated(self._posterior, source, structure, self._check())
         batch_size = checked_setting(self, "batch_size")
         learners = updated_learners(
             self._learners, self._posterior, posterior, source, batch_size, self._threads()

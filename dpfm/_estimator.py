@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm._base import BaseDPFM
+from dpfm._fit.update.updating import updated
 from dpfm._settings.declaring import with_documented_settings
 
 
@@ -81,8 +82,8 @@ class DPFM(BaseDPFM):
         >>> model.update(["moon rocket orbit"] * 30).added_
         {'rows': 30, 'columns': 3, 'topics': [2]}
         """
-        source = self._open_update(X, new_columns)
-        self._take_update(self._updated(source))
+        source, structure = self._open_update(X, new_columns)
+        self._take_update(updated(self._posterior, source, structure, self._check()))
         return self
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -12,6 +12,8 @@ from dpfm import Counts
 
 # For tests of something else, whose fits are too short to settle or whose few rows are random.
 SHORT_FITS = pytest.mark.filterwarnings("ignore:The fit (has not settled|found no structure)")
+# For tests of something else, whose rows are so few or long that one may fill a topic or a class.
+LONE_ROWS = pytest.mark.filterwarnings("ignore:.* give (it|them) back")
 
 
 def planted(n_rows=2000, n_columns=300, length=80, seed=0):

@@ -8,7 +8,7 @@ from scipy import sparse, stats
 
 from dpfm import Counts, DPFMClassifier, load, read
 from tests.core.laws import FALSE_ALARM
-from tests.corpora import assert_same_model, cosines, interrupt_at, planted
+from tests.corpora import LONE_ROWS, assert_same_model, cosines, interrupt_at, planted
 from tests.test_sources import parts_of, write_shards
 
 CORPUS = planted(n_rows=900, n_columns=150, length=40)
@@ -76,6 +76,7 @@ def test_minus_one_is_a_class():
     assert list(make(max_iter=5).fit(TRAIN, GROUPS - 1).classes_) == [-1, 0, 1]
 
 
+@LONE_ROWS
 def test_unlabelled_rows_teach_the_topics():
     y = np.where(np.arange(600) < 15, GROUPS, np.nan)
     with_all, alone = make(max_iter=200).fit(TRAIN, y), make(max_iter=200).fit(TRAIN[:15], y[:15])

@@ -23,12 +23,13 @@ from dpfm._rows.rows import Rows
 from dpfm._tools.cli import main
 from tests import test_released_files as released
 from tests.core.joint import structure_of
-from tests.corpora import SHORT_FITS, assert_same_model, interrupt_at, planted
+from tests.corpora import LONE_ROWS, SHORT_FITS, assert_same_model, interrupt_at, planted
 from tests.processes import LOCAL_CLUSTER, dpfm
 
 pytestmark = [
     pytest.mark.slow,
     SHORT_FITS,
+    LONE_ROWS,
     pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*empty and get"),
 ]
 

@@ -22,7 +22,7 @@ from dpfm._decision.left_out import left_out_evidence
 from dpfm._rows.label_block import encode_labels, with_some_withheld
 from dpfm._rows.near_copies import copy_groups
 from tests import test_released_files as released
-from tests.corpora import SHORT_FITS, interrupt_at, planted
+from tests.corpora import LONE_ROWS, SHORT_FITS, interrupt_at, planted
 from tests.test_sources import parts_of
 
 CORPUS = planted(n_rows=900, n_columns=150, length=40)
@@ -188,6 +188,7 @@ def test_large_counts_are_classified_as_well_as_by_tf_idf(learn, allowance):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("size", "n_fitted"), [(250, 0), (20, 0), (250, 300)])
+@LONE_ROWS
 def test_batches_may_come_class_by_class(size, n_fitted):
     corpus = planted(n_rows=2500, n_columns=500, length=20)
     matrix, y = corpus.matrix, corpus.shares.argmax(axis=1)
@@ -216,6 +217,7 @@ def test_a_class_is_known_as_soon_as_its_batch_is_learnt():
     assert model.score(matrix, y) > 0.97
 
 
+@LONE_ROWS
 def test_labels_are_withheld_only_where_most_rows_have_none():
     block = make(max_iter=1).fit(X[:30], GROUPS[:30])._posterior.structure.blocks[-1]
     for n_labelled, share in [(900, 0), (450, 0), (300, 0.5), (40, 0)]:
@@ -235,6 +237,7 @@ def test_a_column_that_topics_cannot_hold_reaches_the_decision():
     assert model.explain(matrix[[601]]).direct_features[0][0][0] == "x150"
 
 
+@LONE_ROWS
 def test_a_large_corpus_is_sampled_with_every_class(monkeypatch):
     monkeypatch.setattr(training_set, "_MOST_ENTRIES", X.nnz // 4)
     y = np.append(GROUPS[:-1], 3)
@@ -276,6 +279,7 @@ def test_partial_fit_goes_on_alike_after_saving_and_on_any_threads(tmp_path):
         assert_array_equal(own.predict_proba(X[600:]), after)
 
 
+@LONE_ROWS
 def test_a_released_classifier_goes_on_without_forgetting():
     model = load(Path(released.FILES) / "v2" / "classifier.dpfm")
     model.partial_fit(released.X[:1], released.Y[:1])

@@ -14,7 +14,7 @@ from dpfm import DPFM, convert, load
 from dpfm._fit import gibbs_chain
 from dpfm._support import archive as _archive
 from dpfm._support.files import replacing
-from tests.corpora import assert_same_model, interrupt_at, named_counts
+from tests.corpora import LONE_ROWS, assert_same_model, interrupt_at, named_counts
 from tests.processes import leave_scratch, usual_handlers
 
 
@@ -35,6 +35,7 @@ def test_saving_and_pickling_keep_everything(X, tmp_path):
 
 @pytest.mark.slow
 @given(named_counts(), st.sampled_from(["fit", "partial_fit"]))
+@LONE_ROWS
 def test_a_saved_model_agrees_for_any_columns(tmp_path, counts, method):
     model = getattr(make(max_iter=5, likelihood="poisson"), method)(counts)
     model.save(tmp_path / "model.dpfm")

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from dpfm import DPFM, DPFMClassifier, read
 from dpfm._tools.effects.design import Design
-from tests.corpora import cosines
+from tests.corpora import LONE_ROWS, cosines
 
 pytest.importorskip("formulaic")
 pytestmark = pytest.mark.filterwarnings("ignore:Topics .* are nearly mixtures")
@@ -190,6 +190,7 @@ def test_a_classifier_s_labels_have_effects_only_if_the_rows_bear_them_out(twelv
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The limits")
+@LONE_ROWS
 def test_wars_peak_in_their_years(data_folder):
     X = read(data_folder / "sotu" / "speeches.csv.gz", passages=0)
     X = X[X.metadata.year.astype(int) > 1930]

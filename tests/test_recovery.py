@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dpfm import DPFM
-from tests.corpora import cosines, planted
+from tests.corpora import LONE_ROWS, cosines, planted
 
 pytestmark = pytest.mark.slow
 
@@ -23,6 +23,7 @@ def test_planted_hierarchy_is_found_and_surplus_falls_idle():
 
 @pytest.mark.parametrize(("huge", "link"), [(10**9, "gamma"), (5 * 10**9, "bernoulli")])
 @pytest.mark.parametrize("likelihood", ["poisson", "negative_binomial"])
+@LONE_ROWS
 def test_topics_survive_one_huge_count(huge, link, likelihood):
     corpus = planted(n_rows=1000)
     matrix = corpus.matrix.tolil()
@@ -30,7 +31,7 @@ def test_topics_survive_one_huge_count(huge, link, likelihood):
     model = DPFM((32, 8), link=link, likelihood=likelihood, max_iter=250).fit(matrix)
     topics = model.layers_[0]
     assert cosines(corpus.topics, topics.components[topics.active]).max(axis=1).min() > 0.95
-    assert model.predictive_distribution(matrix[[5]])[0, 17] > 0.999
+    assert topics.components[topics.active, 17].max() < 0.5
 
 
 def test_rows_of_large_counts_give_the_same_topics():

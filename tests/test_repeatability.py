@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from dpfm import DPFM, _core
 from dpfm._evaluate import prediction as _prediction
 from dpfm._model.native import thread_count
-from tests.corpora import SHORT_FITS, assert_same_model, planted
+from tests.corpora import LONE_ROWS, SHORT_FITS, assert_same_model, planted
 
 pytestmark = SHORT_FITS
 
@@ -24,6 +24,7 @@ pytestmark = SHORT_FITS
         ("auto", "gamma", "negative_binomial"),
     ],
 )
+@LONE_ROWS
 def test_threads_do_not_change_the_model(instruction_set, kernel, link, likelihood):
     settings = {"kernel": kernel, "link": link, "likelihood": likelihood, "eta": "learn"}
     X = planted(n_rows=300).matrix.tolil()

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dpfm import DPFM, DPFMClassifier
-from tests.corpora import SHORT_FITS, planted
+from tests.corpora import LONE_ROWS, SHORT_FITS, planted
 
 pytestmark = SHORT_FITS
 
@@ -58,6 +58,7 @@ RoundingDPFM, RoundingDPFMClassifier = map(on_rounded_data, (DPFM, DPFMClassifie
         RoundingDPFMClassifier((6, 2), max_iter=40, n_draws=3, likelihood="poisson"),
     ]
 )
+@LONE_ROWS
 def test_estimator_checks(estimator, check):
     check(estimator)
 

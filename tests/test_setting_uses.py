@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 from dpfm import DPFM, Counts, DPFMClassifier, load
 from dpfm._settings.declaring import Uses, declarations
-from tests.corpora import SHORT_FITS, bursty
+from tests.corpora import LONE_ROWS, SHORT_FITS, bursty
 
 pytestmark = [SHORT_FITS, pytest.mark.filterwarnings("ignore:The (data do not|keywords of|first)")]
 
@@ -86,6 +86,7 @@ def outcome(name, way, is_changed):
 @pytest.mark.slow
 @pytest.mark.parametrize("way", Uses._fields)
 @pytest.mark.parametrize("name", OTHERS)
+@LONE_ROWS
 def test_each_cell_of_the_table(name, way, capsys):
     use = getattr(USES[name], way)
     if use == "fixed":

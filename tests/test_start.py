@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from dpfm import DPFM, Counts
 from dpfm._evaluate.stability import STABLE
-from dpfm._fit.start.chains import ChainStarter
+from dpfm._fit.start.chains import ChainStarter, Needs
 from dpfm._rows.rows import Rows
 from tests.core.joint import structure_of
 from tests.corpora import SHORT_FITS, mixtures
@@ -85,7 +85,7 @@ def test_topics_that_could_be_cut_in_many_ways_are_not_stable():
 def test_a_pair_of_siblings_shares_no_row_and_no_text(texts):
     rows = Rows(csr_array(np.eye(200, dtype=np.int64)), np.arange(200), texts=texts)
     structure = structure_of(200, (4,), (0.1,), (0.0,))
-    starter = ChainStarter(structure, rows, None, False, seed=0)
+    starter = ChainStarter(structure, rows, Needs(None, False, False), seed=0)
     used = [starter._start_of(chain, None, 1).sample.rows.matrix.sum(axis=0) for chain in range(4)]
     assert used[0].all() and used[1].sum() == 100
     assert_array_equal(used[1] + used[2], 1)

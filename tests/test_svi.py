@@ -11,7 +11,7 @@ from dpfm._fit.pruning import close_unused
 from dpfm._fit.svi_chain import SviChain
 from dpfm._model.native import factor_table
 from dpfm._model.structure import Sum
-from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at, planted
+from tests.corpora import LONE_ROWS, SHORT_FITS, assert_same_model, cosines, interrupt_at, planted
 
 
 def make(**settings):
@@ -134,7 +134,9 @@ def test_partial_fit_builds_its_chain_once_and_draws_when_asked(X, monkeypatch):
             return method(*arguments)
 
         monkeypatch.setattr(SviChain, name, noted)
-    looked_at, model = make(likelihood="poisson"), make(likelihood="poisson")
+    # Else the search for topics that one row holds would make draws of these small topics.
+    settings = {"likelihood": "poisson", "merge_duplicates": False}
+    looked_at, model = make(**settings), make(**settings)
     for _ in range(3):
         model.partial_fit(X)
     assert calls == ["__init__"]
@@ -142,7 +144,7 @@ def test_partial_fit_builds_its_chain_once_and_draws_when_asked(X, monkeypatch):
         looked_at.partial_fit(X).name_factors({0: "first"})
     assert_same_model(model, looked_at, X)
     assert looked_at.partial_fit(X).get_feature_names_out()[0] == "first"
-    assert_same_model(model.fit(X), make(likelihood="poisson").fit(X), X)
+    assert_same_model(model.fit(X), make(**settings).fit(X), X)
 
 
 def test_copies_go_on_alike_across_the_end_of_burn_in(X):
@@ -166,6 +168,7 @@ def test_a_refused_batch_changes_nothing(X):
     assert_array_equal(model.transform(X), before)
 
 
+@LONE_ROWS
 def test_empty_minibatches_and_huge_counts(X):
     dense = X.toarray()
     dense[:70], dense[80, 3] = 0, 10**9

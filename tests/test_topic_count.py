@@ -123,7 +123,9 @@ def bulk_samples(seed):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_overdispersion_is_noticed_and_not_counted_as_topics(seed, likelihood):
     model = DPFM(likelihood=likelihood, max_iter=5).fit(bulk_samples(seed))
-    assert model.n_supported_topics_ == 3
+    assert model.n_supported_topics_ == model.layers_[0].active.sum() == 3
+    largest = model.transform(bulk_samples(seed)).argmax(axis=1)
+    assert len(set(largest)) == 3 and (largest == np.tile(largest[:3], 20)).all()
     assert model.likelihood_ == ("poisson" if likelihood == "poisson" else "negative_binomial")
 
 

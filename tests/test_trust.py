@@ -78,7 +78,7 @@ def test_only_an_unsettled_fit_warns(monkeypatch):
     X = planted(n_rows=500).matrix
     with pytest.warns(ConvergenceWarning, match="rose by"), monkeypatch.context() as patched:
         # So it begins with blank topics.
-        patched.setattr(chains.ChainStarter, "_with_topics", lambda _, state, *__: state)
+        patched.setattr(chains.ChainStarter, "_with_topics", lambda _, __, state, *___: state)
         DPFM((24, 5), max_iter=20, burn_in=1).fit(X)
     with warnings.catch_warnings(action="error"):
         DPFM((24, 5), max_iter=500).fit(X)

@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dpfm
 from dpfm._fit.update import updating
 from dpfm._tools.cli import main
+from tests.corpora import LONE_ROWS, cosines
 
 SIZE, OLD = 25, "abcde"  # each theme is a letter, and has so many words of its own
-pytestmark = pytest.mark.filterwarnings("ignore:.* unknown word", "ignore:The limits")
+pytestmark = pytest.mark.filterwarnings("ignore:.* unknown (word|item)", "ignore:The limits")
 
 
 def texts(themes, n_rows, seed=0, length=40):
@@ -78,6 +79,7 @@ def test_new_themes_become_topics_and_the_old_ones_stay(fitted, model, old, tmp_
 @pytest.mark.parametrize(
     ("themes", "n_rows", "length"), [(OLD, 1, 40), (OLD, 1000, 40), ("b", 100, 40), (OLD, 5, 5000)]
 )
+@LONE_ROWS
 def test_more_of_the_same_adds_no_topic(model, themes, n_rows, length):
     assert model.update(texts(themes, n_rows, 1, length)).added_["topics"] == []
 
@@ -104,6 +106,77 @@ def test_long_rows_of_a_new_type_go_whole_to_its_topic():
     model = dpfm.DPFM(verbose=False).fit(X[types < 3]).update(X[100:])
     (new,) = model.added_["topics"]
     assert_array_equal(model.transform(X).argmax(axis=1) == new, types == 3)
+
+
+@pytest.mark.parametrize("length", [40, 300])
+def test_only_the_new_topics_of_mixed_rows_are_added(length):
+    rng = np.random.default_rng(length)
+    topics = rng.dirichlet(np.full(500, 0.1), 8)
+    old, new = (rng.dirichlet([0.3] * k, n) @ topics[:k] for k, n in [(6, 600), (8, 200)])
+    model = dpfm.DPFM(verbose=False).fit(rng.multinomial(length, old))
+    added = model.update(rng.multinomial(length, new)).added_["topics"]
+    assert len(added) == 2
+    assert cosines(topics[6:], model.components_[added]).max(axis=1).min() > 0.9
+
+
+def test_columns_that_the_first_fit_left_out_are_no_theme():
+    rng = np.random.default_rng(1)
+    topics, words = rng.dirichlet(np.full(1500, 0.1), 6), [f"w{at}" for at in range(1500)]
+    chances = rng.dirichlet(np.full(6, 0.1), 5000) @ topics
+    rows = [list(rng.choice(words, 40, p=each)) for each in chances]
+    model = dpfm.DPFM(verbose=False).fit(dpfm.read(rows[:1000], min_df=20))
+    added = model.update(rows[1000:]).added_
+    assert added["columns"] > 100 and added["topics"] == []
+
+
+def test_a_small_old_topic_is_not_turned_into_a_large_new_theme():
+    rows = texts("abc", 300) + texts("d", 20, 2)
+    model = dpfm.DPFM(verbose=False).fit(dpfm.read(rows, min_df=1))
+    small = topic_of(model, "d")
+    new = [f"{own} dkq dkr" for own in texts("f", 500, 1)]
+    assert model.update(new).added_["topics"] and theme_of(model, small) == "d"
+
+
+def test_near_copies_of_one_new_row_are_no_theme(model):
+    (row,) = texts("f", 1, length=150)
+    copies = [" ".join(np.delete(row.split(), at)) for at in range(8)]
+    assert model.update(texts(OLD, 200, 1) + copies).added_["topics"] == []
+
+
+@pytest.mark.parametrize("estimator", [dpfm.DPFM, dpfm.DPFMClassifier])
+def test_each_new_theme_among_embeddings_gets_a_topic_and_centres(estimator, tmp_path):
+    rng = np.random.default_rng(0)
+    centres, chances = rng.normal(size=(15, 64)), np.arange(1, 16) ** -1.3
+
+    def tickets(sizes, **options):
+        themes = np.repeat(np.arange(len(sizes)), sizes)
+        picks = rng.choice(15, (len(themes), 4), p=chances / chances.sum())
+        rows = [
+            [f"t{k}w{a}", f"t{k}w{b}", f"fill{c}", f"fill{d}"]
+            for k, (a, b, c, d) in zip(themes, picks, strict=True)
+        ]
+        vectors = centres[themes] + 0.7 * rng.normal(size=(len(themes), 64))
+        return themes, dpfm.read(rows, embeddings=vectors, **options)
+
+    themes, first = tickets([60] * 12)
+    model = estimator(verbose=False).fit(first, themes % 2)
+    n_centres = model._posterior.structure.embedding_block.size
+    for sizes, n_new in ([20] * 12, 0), ([20] * 12 + [40] * 3, 3):
+        themes, more = tickets(sizes, like=model)
+        model.update(more, *[themes % 2] * (estimator is dpfm.DPFMClassifier))
+        assert (model._posterior.structure.embedding_block.size > n_centres) == (n_new > 0)
+        largest = model.transform(more).argmax(axis=1)
+        is_in_new = np.isin(largest, model.added_["topics"])
+        assert (is_in_new == (themes >= 12)).mean() > 0.97
+        assert len({np.bincount(largest[themes == 12 + k]).argmax() for k in range(n_new)}) == n_new
+    model.save(tmp_path / "model")
+    assert_array_equal(dpfm.load(tmp_path / "model").transform(more), model.transform(more))
+
+
+def test_it_is_said_which_old_topics_have_gained_words(model):
+    rows = [f"{own} zebra zebra zebra okapi okapi" for own in texts("b", 300, 1, length=20)]
+    with pytest.warns(UserWarning, match="names: 'all b' has gained 'zebra', 'okapi'[.]$"):
+        model.update(rows)
 
 
 def test_the_draws_hold_each_token_once(old):

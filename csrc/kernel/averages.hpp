@@ -16,7 +16,7 @@ class RowAverager {
     }
     for (const int unit : state.units)
       if (state.count[unit]) presence[unit] += gated ? 1 - state.open_chance[unit] : 1;
-    *averages.totals[row] += static_cast<double>(state.inputs.total);
+    *averages.totals[row] += static_cast<double>(state.assigned());
   }
 
  private:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from dpfm._decision.calibration import Calibration, Scores, calibrate, shortened
 from dpfm._decision.evidence import EvidenceRule, row_lengths
 from dpfm._decision.rehearsal import lacking, rehearsed, updated_mix
+from dpfm._decision.shown_rows import only_shown
 from dpfm._decision.softmax import (
     Examples,
     Precision,
@@ -22,6 +23,7 @@ from dpfm._decision.softmax import (
     fit_softmax,
     steadied,
 )
+from dpfm._fit.update.growth import new_input_places
 from dpfm._model.native import used_columns
 from dpfm._model.structure import Structure, as_shares
 from dpfm._rows.tf_idf import inverse_frequencies, token_weights
@@ -140,7 +142,7 @@ class Learner:
     def grown(self, old: Structure, new: Structure) -> Self:
         """A copy with room for the further topics and columns of a model that has been updated."""
         topic_places = np.full(new.widths[0] - old.widths[0], old.widths[0])
-        column_places = np.full(new.n_features - old.n_features, old.n_features)
+        column_places = new_input_places(old, new)
 
         def with_topics(table: Array, axis: int = 0) -> Array:
             return np.insert(table, topic_places, 0, axis)
@@ -176,6 +178,10 @@ class Learner:
     def idf(self) -> Array:
         """Each column's inverse document frequency."""
         return inverse_frequencies(self.column_rows, self.n_rows)
+
+    def shown_rows(self) -> Array:
+        """How many rows of each class the direct weights have learnt from."""
+        return self.class_columns.sum(axis=0) if self.has_columns else self.class_rows
 
     def count(self, matrix: csr_array) -> None:
         """Count rows toward the `idf`. They need no labels."""
@@ -221,11 +227,14 @@ class Learner:
         held = curvature(rows, self.means[used], weights)
         self.curvature.topics[:], self.curvature.columns[used] = held
 
-    def learn(self, matrix: csr_array, codes: Array, evidence: Array, corpus_rows: int) -> None:
+    def learn(
+        self, matrix: csr_array, codes: Array, is_shown: Array, evidence: Array, corpus_rows: int
+    ) -> None:
         """Take in a minibatch, by the evidence of topics that have yet to learn from it.
 
         Earlier rows enter as a Gaussian, as in assumed density filtering. Beyond ``corpus_rows``,
         all rows must have come before. They then fade the earlier ones, and leave the temperature.
+        Only the rows that ``is_shown`` marks reach the direct weights.
         """
         self.count(matrix)
         is_labelled = codes >= 0
@@ -233,7 +242,7 @@ class Learner:
             return
         part_of_stream = len(codes) / self.n_rows
         are_repeats = self.n_rows > corpus_rows
-        matrix, codes = matrix[is_labelled], codes[is_labelled]
+        matrix, codes, is_shown = matrix[is_labelled], codes[is_labelled], is_shown[is_labelled]
         rng = np.random.default_rng(stream_key("stream", self.n_rows))
         self._follow(evidence)
         class_sizes = np.bincount(codes, minlength=len(self.recent))
@@ -244,11 +253,13 @@ class Learner:
 
         lack = lacking(self.class_rows, self.recent) * self.class_columns.any(axis=0)
         used, rows = self._examples(*self._with_rehearsal(matrix, codes, lack, rng), evidence)
+        with_simulated = np.pad(is_shown, (0, len(rows.codes) - len(codes)), constant_values=True)
+        rows = rows._replace(columns=only_shown(rows.columns, with_simulated))
         kept = 1.0
         if are_repeats:
             kept = float(np.exp(-len(codes) / max(self.class_rows.sum(), 1)))
             self._fade_columns(kept)
-        self.remember(matrix, codes, np.ones(len(codes)))
+        self.remember(only_shown(matrix, is_shown), codes, np.ones(len(codes)))
         step = len(codes) / self.class_rows.sum()
         self.means *= 1 - step
         self.means[used] += step * _mean_row(rows.columns[: len(codes)])

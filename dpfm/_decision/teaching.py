@@ -9,12 +9,15 @@ from scipy.sparse import csr_array
 
 from dpfm._decision.evidence import evidence_table, topic_evidence
 from dpfm._decision.learner import Learner
+from dpfm._decision.shown_rows import report_unshown, rows_to_show
 from dpfm._fit.start.levels import with_multipliers_of
 from dpfm._fit.svi_chain import SviChain
+from dpfm._fit.update.growth import new_input_places
 from dpfm._model.posterior import Posterior
 from dpfm._model.structure import Structure, Sum, as_shares, is_active
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import InMemory
+from dpfm._rows.suppliers import has_enough_texts
 from dpfm._support.arrays import Array, stream_key
 from dpfm._support.blas import one_blas_thread
 
@@ -24,8 +27,27 @@ def rule_counts(rows: Rows, structure: Structure, rng: np.random.Generator) -> c
     return rows.with_matrix(rows.matrix[:, : structure.n_content_inputs]).levelled_counts(rng)
 
 
+def further_rows_to_show(learners: Sequence[Learner], source: InMemory) -> Array:
+    """Whether the direct weights may learn from each row of a part. The first has no learners."""
+    labels, texts = source.annotations.labels, source.annotations.texts
+    assert labels is not None
+    shown_before, n_rows = np.zeros(labels.block.size), source.n_rows
+    if learners:
+        shown_before, n_rows = learners[0].shown_rows(), n_rows + learners[0].n_rows
+    suppliers = np.arange(source.n_rows)
+    if texts is not None and (learners or has_enough_texts(texts)):
+        suppliers = texts
+    is_shown = rows_to_show(labels.codes, suppliers, np.ones(source.n_rows), shown_before, n_rows)
+    report_unshown(labels.codes, is_shown, np.asarray(labels.block.labels))
+    return is_shown
+
+
 def teach_minibatch(
-    learners: Sequence[Learner], chains: Sequence[SviChain], rows: Rows, codes: Array
+    learners: Sequence[Learner],
+    chains: Sequence[SviChain],
+    rows: Rows,
+    codes: Array,
+    is_shown: Array,
 ) -> None:
     """Give each chain's learner a minibatch that the chain is about to learn from."""
     with one_blas_thread():
@@ -37,7 +59,8 @@ def teach_minibatch(
             psi = chain.loadings[0][: structure.n_content_inputs, : structure.widths[0]]
             prevalence = as_shares(sums[Sum.ASSIGNED]).astype(np.float32)
             evidence = evidence_table(psi, prevalence, is_active(sums))
-            learner.learn(rule_counts(rows, structure, rng), codes, evidence, chain.state.n_rows)
+            counts = rule_counts(rows, structure, rng)
+            learner.learn(counts, codes, is_shown, evidence, chain.state.n_rows)
 
 
 def updated_learners(
@@ -55,13 +78,16 @@ def updated_learners(
     matrix = rule_counts(with_multipliers_of(new, source.annotated(), threads), new.structure, rng)
     n_minibatches = math.ceil(source.n_rows / minibatch_size)
     minibatches = np.array_split(rng.permutation(source.n_rows), n_minibatches)
+    is_shown = further_rows_to_show(learners, source)
     updated = [learner.grown(old.structure, new.structure) for learner in learners]
     with one_blas_thread():
         for chain, learner in enumerate(updated):
             evidence = _evidence_before(old, new, chain)
             corpus_rows = learner.n_rows + source.n_rows
             for rows in minibatches:
-                learner.learn(matrix[rows], labels.codes[rows], evidence, corpus_rows)
+                learner.learn(
+                    matrix[rows], labels.codes[rows], is_shown[rows], evidence, corpus_rows
+                )
     return updated
 
 
@@ -71,7 +97,7 @@ def _evidence_before(old: Posterior, new: Posterior, chain: int) -> Array:
     They have since seen the new rows' labels, and so would seem surer than they are.
     """
     evidence = topic_evidence(new, chain)
-    places = np.full(new.columns.size - old.columns.size, old.columns.size)
+    places = new_input_places(old.structure, new.structure)
     earlier = np.insert(topic_evidence(old, chain), places, 0, axis=0)
     old_topics = np.flatnonzero(earlier.any(axis=0))
     evidence[:, old_topics] = earlier[:, old_topics]

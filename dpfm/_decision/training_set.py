@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from dpfm._decision.learner import Learner, with_ones
 from dpfm._decision.left_out import left_out_evidence
+from dpfm._decision.shown_rows import only_shown, report_unshown, rows_to_show
 from dpfm._decision.softmax import Examples
 from dpfm._decision.teaching import rule_counts
 from dpfm._fit.start.levels import with_multipliers_of
@@ -16,6 +17,7 @@ from dpfm._rows.label_block import places_in_class
 from dpfm._rows.near_copies import copy_groups, with_texts
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import Source
+from dpfm._rows.suppliers import has_enough_texts
 from dpfm._rows.tf_idf import token_weights
 from dpfm._support.arrays import Array
 
@@ -48,8 +50,15 @@ class TrainingSet:
         self.with_labels = sparse.hstack([self.matrix, rows.matrix[:, n_inputs:]], format="csr")
         groups = copy_groups(rows.matrix[:, : structure.n_features], self.idf, rng)
         self.worth = 1 / np.bincount(groups)[groups]
+        suppliers = groups
         if rows.texts is not None:
             groups = with_texts(groups, rows.texts)
+            if has_enough_texts(source.annotations.texts):
+                suppliers = groups
+        self.is_shown = rows_to_show(
+            self.codes, suppliers, self.worth, learner.shown_rows(), learner.n_rows
+        )
+        report_unshown(self.codes, self.is_shown, np.asarray(labels.block.labels))
         self.folds = _folds(self.codes, groups, np.isin(rows.numbers, labels.withheld), rng)
         self.removed = _with_group_sums(self.matrix, groups)
         self.used = _commonest_columns(self.matrix, learner)
@@ -64,8 +73,9 @@ class TrainingSet:
         evidence = left_out_evidence(
             self.posterior, chain, self.with_labels[rows], self.removed[rows], tokens, self.threads
         )
+        is_shown, codes, worth = self.is_shown[rows], self.codes[rows], self.worth[rows]
         return [
-            Examples(with_ones(topics), columns[:, self.used], self.codes[rows], self.worth[rows])
+            Examples(with_ones(topics), only_shown(columns[:, self.used], is_shown), codes, worth)
             for topics, columns in zip(evidence, tokens, strict=True)
         ]
 

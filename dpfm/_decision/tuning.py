@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from dpfm._decision.calibration import Calibration, Scores, calibrate, shortened
 from dpfm._decision.evidence import row_lengths, topic_evidence
 from dpfm._decision.learner import Learner, Penalties, fit_afresh
+from dpfm._decision.shown_rows import only_shown
 from dpfm._decision.softmax import Examples, Weights
 from dpfm._decision.training_set import TrainingSet
 from dpfm._model.posterior import Posterior
@@ -32,7 +33,9 @@ def fit_learners(posterior: Posterior, source: Source, threads: int) -> list[Lea
     learners = []
     with one_blas_thread():
         training = TrainingSet(posterior, source, tuned, rng, threads)
-        tuned.remember(training.matrix, training.codes, training.worth)
+        tuned.remember(
+            only_shown(training.matrix, training.is_shown), training.codes, training.worth
+        )
         examples, start = _tune(training, tuned, rng)
         all_rows = np.arange(len(training.codes))
         for chain in range(len(posterior.chains)):
@@ -54,9 +57,10 @@ def _tune(
     all_rows = np.arange(len(training.codes))
     versions = training.examples(0, all_rows, [(training.matrix, power) for power in powers])
     examples = dict(zip(powers, versions, strict=True))
-    if not training.folds:  # each class has one row, and without that its topics know nothing of it
+    if not training.folds:  # each class has one row
         learner.power = powers[0]
-        learner.penalties = learner.penalties._replace(topics=_NO_TOPICS)
+        if training.is_shown.all():  # in so small a corpus, the topics know nothing without it
+            learner.penalties = learner.penalties._replace(topics=_NO_TOPICS)
         return versions[0], None
     folds = _CrossFitting(training, examples, learner)
     best = folds.attempt(powers[0], learner.penalties, [None] * len(training.folds))

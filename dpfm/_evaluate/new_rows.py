@@ -36,7 +36,8 @@ def rows_with_tokens(posterior: Posterior, counts: Counts, tokens: csr_array, th
     rows = Rows.numbered(tokens)
     if posterior.batches is None:
         return rows
-    batches = number_batches(new_batch_names(counts, posterior.columns.recipe), posterior.batches)
+    names = new_batch_names(counts, posterior.columns.recipe)
+    batches = number_batches(names, tokens.sum(axis=1), earlier=posterior.batches)
     report_new_batches(batches, posterior.batches)
     rows = replace(rows, batches=batches.numbers, n_batches=len(batches.names))
     return with_multipliers_of(posterior, rows, threads)

@@ -6,17 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpfm._evaluate.ascent import ascend
+from dpfm._fit.swept_rows import SweptRows
 from dpfm._model.draws import Draw
-from dpfm._model.native import (
-    CoreRows,
-    RowStart,
-    RowSums,
-    Scaling,
-    Sweep,
-    add_dense_rates,
-    row_hashes,
-    used_columns,
-)
+from dpfm._model.native import RowStart, RowSums, Sweep, add_dense_rates
 from dpfm._model.posterior import Posterior
 from dpfm._model.structure import Sum, as_shares
 from dpfm._rows.rows import Rows
@@ -72,7 +64,7 @@ class Predictor:
         posterior = self.posterior
         is_scaled = has_scale or not (last_weights or posterior.structure.kinds)
         n_recorded = 1 if last_weights else self.sweeps
-        swept = _SweptRows(posterior, rows, self.threads)
+        swept = SweptRows(posterior.structure, rows, self.threads)
         for chain, draws in enumerate(chains):
             for index, draw in enumerate(draws):
                 loadings, scaling = swept.globals_of(draw)
@@ -149,33 +141,6 @@ class Predictor:
         visits = short.visit(rows, layer, runs)
         total = sum(getattr(sums, name).astype(float) for _, sums in visits)
         return np.divide(total, short.sweeps * len(runs))
-
-
-class _SweptRows:
-    """Rows in the core, which is given only the inputs and the batches that they have."""
-
-    def __init__(self, posterior: Posterior, rows: Rows, threads: int) -> None:
-        self.depth = posterior.structure.depth
-        self.threads = threads
-        self.empty = np.flatnonzero(np.diff(rows.matrix.indptr) == 0)
-        self.inputs, matrix = used_columns(rows.matrix)
-        rows = rows.with_present_batches()
-        self.multipliers = rows.multipliers
-        keys = row_hashes(rows.matrix)
-        self.core = CoreRows(posterior.structure, matrix, keys, rows.batches, self.inputs)
-        self._last_draw: Draw | None = None
-
-    def globals_of(self, draw: Draw) -> tuple[list[Array], Scaling | None]:
-        """A draw's mean Psi and its scaling. They are kept, since a draw often comes again."""
-        if draw is not self._last_draw:
-            loadings = [draw.topics(self.inputs, self.threads)]
-            loadings += [upper.mean(None, self.threads) for upper in draw.loadings[1 : self.depth]]
-            scaling = None
-            if self.multipliers is not None:
-                scaling = Scaling(self.multipliers[:, self.inputs], draw.norms(self.multipliers))
-            self._last_draw = draw
-            self._last_globals = loadings, scaling
-        return self._last_globals
 
 
 def _give_means(sums: RowSums, empty: Array, draw: Draw, layer: int, n_recorded: int) -> None:

@@ -1,15 +1,22 @@
 """All that comes before a fit's first iteration: the survey, the plan and the chains' starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from dpfm._fit.plan import Plan, Workload
-from dpfm._fit.start.chains import ChainStarter
+from dpfm._fit.privacy.messages import report_thinning
+from dpfm._fit.privacy.weighing import Scales
+from dpfm._fit.start.chains import ChainStarter, Needs
 from dpfm._fit.start.states import states_of
+from dpfm._fit.start.weights import usual_length
 from dpfm._fit.survey.counting import Count, count_topics
 from dpfm._fit.survey.samples import Survey
 from dpfm._fit.survey.structure import structure_for
+from dpfm._model.draws import Draw
 from dpfm._model.posterior import Posterior
 from dpfm._model.size_scores import SizeScores
 from dpfm._model.state import State
@@ -17,6 +24,8 @@ from dpfm._model.structure import Structure
 from dpfm._rows.sources import Source
 from dpfm._settings.checked import Settings, resolve_seed
 from dpfm._support.arrays import Array
+
+_NOTABLE_THINNING = 0.1  # of the sample's tokens
 
 
 class Beginning(NamedTuple):
@@ -40,6 +49,7 @@ class Beginner:
     threads: int
     keywords: Mapping[str, Array] = field(default_factory=dict)  # each such topic's columns
     start: Posterior | None = None  # a model whose chains go on
+    holders: list[int] = field(default_factory=list)  # rows whose topics the start has given up
 
     def begin(self, plan: Plan) -> Beginning:
         seed = resolve_seed(self.settings.random_state)
@@ -91,12 +101,31 @@ class Beginner:
         earlier: list[State],
         n_chains: int,
     ) -> list[State]:
-        """The first chains go on from the ``earlier`` states, and the others start afresh."""
-        rows = self.source.annotations.attach(survey.sample)
-        starter = ChainStarter(structure, rows, count.n_kept, self._chooses_sizes(structure), seed)
-        states = [
-            starter.continued(chain, state, self.threads) for chain, state in enumerate(earlier)
-        ]
-        if len(earlier) < n_chains:
-            states += starter.fresh(range(len(earlier), n_chains), count.directions, self.threads)
-        return [state.for_rows(self.source.n_rows) for state in states]
+        """Start the chains. Thin any rows that need it, and start again if that changes much."""
+        source = self.source
+        source.annotations = replace(source.annotations, thinning=None)
+        protects = self.settings.protects_rows(source.n_rows)
+        needs = Needs(count.n_kept, self._chooses_sizes(structure), protects)
+        starter = ChainStarter(structure, source.annotations.attach(survey.sample), needs, seed)
+        states = starter.states(earlier, n_chains, count.directions, self.threads)
+        if protects:
+            self._scales(starter).thin(source, partial(Draw.of, states[0], structure), self.threads)
+        if source.annotations.thinning is not None:
+            report_thinning(source)
+            rows = source.annotations.attach(survey.sample)
+            if rows.matrix.sum() < (1 - _NOTABLE_THINNING) * starter.rows.matrix.sum():
+                starter = ChainStarter(structure, rows, needs, seed)
+                states = starter.states(earlier, n_chains, count.directions, self.threads)
+        self.holders = starter.holders.tolist()
+        return [state.for_rows(source.n_rows) for state in states]
+
+    def _scales(self, starter: ChainStarter) -> Scales:
+        """The sizes that the first chain's start has found, as the whole corpus would have them."""
+        structure, sample, by_text = starter.structure, starter.rows, starter.by_text
+        row_lengths = sample.matrix[:, : structure.n_features].sum(axis=1)
+        usual_row_length = usual_length(row_lengths)
+        scale = self.source.n_rows / sample.size
+        usual = usual_row_length
+        if by_text:  # of which the sample has only some passages
+            usual = scale * usual_length(np.bincount(starter.suppliers, row_lengths))
+        return Scales(structure, scale * starter.ordinary_sizes, usual, usual_row_length, by_text)

@@ -10,6 +10,7 @@ import numpy as np
 from dpfm._fit.run import Run
 from dpfm._model.history import History
 from dpfm._model.posterior import Posterior
+from dpfm._rows.thinning import Thinning
 from dpfm._settings.declaring import declarations
 from dpfm._support.archive import read_archive
 from dpfm._support.arrays import stream_key
@@ -56,9 +57,9 @@ def run_tree(run: Run) -> dict[str, Any]:
     Its identity lists, for each item, the values with which the fit may be resumed.
     """
     identity = {name: [value] for name, value in _identity(run).items()}
-    labels = run.source.annotations.labels
+    labels, thinning = run.source.annotations.labels, run.source.annotations.thinning
     withheld = None if labels is None else labels.withheld
-    return run.tree() | {"identity": identity, "withheld": withheld}
+    return run.tree() | {"identity": identity, "withheld": withheld, "thinning": thinning}
 
 
 def resume_from_memory(run: Run, earlier: Run, threads: int) -> None:
@@ -94,8 +95,10 @@ def _resume(
     annotations = run.source.annotations
     if annotations.labels is not None and tree["withheld"] is not None:
         labels = replace(annotations.labels, withheld=tree["withheld"])
-        run.source.annotations = replace(annotations, labels=labels)
+        annotations = replace(annotations, labels=labels)
     with reporting_damage(origin):
+        thinning = None if tree["thinning"] is None else Thinning(*tree["thinning"])
+        run.source.annotations = replace(annotations, thinning=thinning)
         run.restore(tree, posterior, threads)
 
 

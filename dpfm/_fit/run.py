@@ -13,6 +13,9 @@ from dpfm._fit.beginning import Beginner
 from dpfm._fit.chain import Chain, Visit
 from dpfm._fit.phases import Phase, burn_in, locate
 from dpfm._fit.plan import Plan, Workload
+from dpfm._fit.privacy.guard import Guard
+from dpfm._fit.privacy.messages import report_holders
+from dpfm._fit.privacy.removal import Emptying, Removal
 from dpfm._model.curation import UserEdits
 from dpfm._model.draws import Draw
 from dpfm._model.history import History
@@ -20,8 +23,10 @@ from dpfm._model.multipliers import Batches, multipliers_under
 from dpfm._model.native import release_free_memory
 from dpfm._model.posterior import Posterior
 from dpfm._model.state import State
-from dpfm._model.structure import with_tuples
+from dpfm._model.structure import is_active, with_tuples
+from dpfm._rows.rows import Rows
 from dpfm._rows.sources import Source
+from dpfm._rows.suppliers import has_enough_texts
 from dpfm._settings.checked import Settings
 from dpfm._support.arrays import Array, stream_key
 from dpfm._support.limits import require_memory
@@ -56,6 +61,7 @@ class Run(ABC):
         self.iteration = 0
         self.edits = UserEdits()
         self.seconds_to_start = 0.0  # which the history counts with the first iteration
+        self.holders: list[int] = []  # rows whose topics were given up, until that has been said
 
     @property
     @abstractmethod
@@ -103,6 +109,7 @@ class Run(ABC):
         began = time.perf_counter()
         beginner = Beginner(self.settings, self.source, self.work, threads, keywords, start)
         beginning = beginner.begin(self.plan(may_stop_early))
+        self.holders = beginner.holders
         self.structure = beginning.structure
         self.seed = beginning.seed
         self.phases = beginning.plan.phases
@@ -164,6 +171,51 @@ class Run(ABC):
                 draws.append(chain.draw())
         lines = [chain.summary() for chain in self.chains]
         return self.history.add(self.iteration, time.perf_counter() - started, lines)
+
+    def finish(self, threads: int) -> bool:
+        """Deal with the topics that one supplier holds most of. Returns whether there were any."""
+        if not self.settings.protects_rows(self.chains[0].state.n_rows):
+            return False
+        rows = self.source.annotations.attach(self.source.longest_rows)
+        has_changed = False
+        for number, chain in enumerate(self.chains):
+            state = chain.state
+            if state.batches is not None:
+                rows = replace(rows, multipliers=state.batches.multipliers.T)
+            held = self.guard(rows, threads).held_topics(self.examined_draws(number))
+            if number == 0:  # an idle topic was not shown, so its loss is no news
+                is_shown = is_active(state.sums[0])
+                self.holders += [held[topic].numbers[0] for topic in held if is_shown[topic]]
+            if held:
+                has_changed = True
+                self.remove(number, held, threads)
+        holders, self.holders = self.holders, []
+        self.report(holders)
+        return has_changed
+
+    def report(self, holders: list[int]) -> None:
+        """Say that these rows have held topics."""
+        report_holders(holders, self.source)
+
+    def guard(self, rows: Rows, threads: int) -> Guard:
+        """The examiner of the topics, by these rows."""
+        by_text = has_enough_texts(self.source.annotations.texts)
+        return Guard(self.structure, rows, self.chains[0].state.n_rows, by_text, threads)
+
+    def examined_draws(self, chain: int) -> Sequence[Draw]:
+        """The draws of a chain whose mean the guard examines."""
+        return self.draws[chain] or [self.chains[chain].draw()]
+
+    def remove(self, chain: int, held: dict[int, Rows], threads: int) -> None:
+        """Take held topics out of a chain's draws. The chain stays, so that it can be resumed."""
+        edits = self.edits if chain == 0 else UserEdits()
+        self.edit_draws(chain, Emptying(self.structure, held, edits))
+
+    def edit_draws(self, chain: int, removal: Removal) -> None:
+        draws, n_rows = self.draws[chain], self.chains[chain].state.n_rows
+        edited = [removal.applied(draw, n_rows) for draw in draws]
+        draws.clear()
+        draws.extend(edited)
 
     def posterior(self) -> Posterior:
         """The draws so far; during burn-in, the current state stands in for them."""

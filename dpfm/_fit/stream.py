@@ -10,9 +10,14 @@ import numpy as np
 
 from dpfm._fit.phases import Phase, locate
 from dpfm._fit.plan import Plan, Workload, stream_plan, stream_sampling
+from dpfm._fit.privacy.guard import Guard
+from dpfm._fit.privacy.messages import report_later_parts
+from dpfm._fit.privacy.removal import Subtraction
+from dpfm._fit.privacy.weighing import Scales
 from dpfm._fit.start.levels import with_multipliers
 from dpfm._fit.svi import Svi
 from dpfm._fit.svi_chain import SviChain
+from dpfm._model.draws import Draw
 from dpfm._model.multipliers import (
     Batches,
     mean_topics,
@@ -21,6 +26,7 @@ from dpfm._model.multipliers import (
     without_batches,
 )
 from dpfm._model.posterior import Posterior
+from dpfm._model.structure import Sum, is_active
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import InMemory
 from dpfm._settings.arguments import MAX_ROWS
@@ -41,6 +47,7 @@ class Stream(Svi):
 
     source: InMemory
     watch: Watcher | None = None
+    has_reported = False
 
     def __init__(self, settings: Settings, source: InMemory) -> None:
         super().__init__(settings, source)
@@ -90,18 +97,65 @@ class Stream(Svi):
     def plan(self, may_stop_early: bool) -> Plan:
         return stream_plan(self.settings)
 
-    def feed(self, settings: Settings, source: InMemory, total_samples: int | None) -> None:
+    def feed(
+        self, settings: Settings, source: InMemory, total_samples: int | None, threads: int
+    ) -> None:
         """Queue one pass over a part. Without a total, the rows seen so far are counted."""
         if total_samples is None:
             total_samples = settings.total_samples or self.n_rows + source.n_rows
         self.coming_rows = whole_number("total_samples", total_samples, source.n_rows, MAX_ROWS)
         self.settings = settings
         self.source = source
-        self.rows = source.annotated()
         order = np.arange(source.n_rows)
         if settings.shuffle:
             np.random.default_rng(stream_key(self.seed, "batch", self.iteration)).shuffle(order)
         self.waiting = deque(np.array_split(order, math.ceil(len(order) / settings.batch_size)))
+        self.has_earlier_rows = self.n_rows > 0
+        self.row_weight = self._row_weight()
+        if self.has_earlier_rows and settings.protects_rows(self.n_rows):
+            self._thin(threads)
+        self.rows = source.annotated()
+
+    def _row_weight(self) -> float:
+        """What a token of the queued part adds to a count, with any earlier passes over it."""
+        size, n_rows = len(self.waiting[0]), self.coming_rows
+        rate = self.rate_for(size, min(self.settings.batch_size, n_rows))
+        of_one_visit = rate * n_rows / size
+        n_passes = (self.iteration + len(self.waiting)) * size / n_rows
+        return max(of_one_visit, min(1, n_passes * of_one_visit))
+
+    def _thin(self, threads: int) -> None:
+        """Thin those of a later part's suppliers that would swamp a topic of the first chain."""
+        chain = self.chains[0]
+        sums = chain.state.sums[0]
+        sizes = sums[Sum.ASSIGNED] * is_active(sums) / self.row_weight
+        scales = Scales.for_further_rows(self.structure, sizes, self.row_lengths)
+        # One step cannot gather a row in a topic, as many sweeps can.
+        replace(scales, usual_row_length=np.inf).thin(self.source, chain.draw, threads)
+
+    def guard(self, rows: Rows, threads: int) -> Guard:
+        guard = super().guard(rows, threads)
+        by_text = guard.by_text or self.has_earlier_rows
+        return replace(guard, by_text=by_text, row_weight=self.row_weight)
+
+    def report(self, holders: list[int]) -> None:
+        """Name the first part's rows. Of later parts speak only once, since they may be many."""
+        if not self.has_earlier_rows:
+            super().report(holders)
+        elif (holders or self.source.annotations.thinning) and not self.has_reported:
+            self.has_reported = True
+            report_later_parts()
+
+    def examined_draws(self, chain: int) -> Sequence[Draw]:
+        """The current state alone, since the stored draws were examined with their own rows."""
+        return [self.chains[chain].draw()]
+
+    def remove(self, chain: int, held: dict[int, Rows], threads: int) -> None:
+        """Keep the topics, and edit the chain too, since a saved stream holds its state."""
+        subtraction = Subtraction(self.structure, held, self.row_weight)
+        self.edit_draws(chain, subtraction)
+        subtraction.apply(self.chains[chain].state)
+        self.chains[chain].follow([], threads)
 
     @property
     def max_iter(self) -> int:
@@ -145,11 +199,8 @@ class Stream(Svi):
         row_batches, first = self.source.annotations.batches, self.chains[0].state
         assert row_batches is not None and first.batches is not None
         topics = mean_topics(without_batches(first, self.structure), self.structure)
-        batches = row_batches.kept(multipliers_under(topics, first.batches, self.structure))
-        if self.kept_batches is not None:
-            absent = np.setdiff1d(np.arange(len(self.kept_batches.names)), row_batches.numbers)
-            batches.multipliers[absent] = self.kept_batches.multipliers[absent]
-        self.kept_batches = batches
+        multipliers = multipliers_under(topics, first.batches, self.structure)
+        self.kept_batches = row_batches.kept(multipliers, self.kept_batches)
         for chain in self.chains:
             chain.state = without_batches(chain.state, self.structure)
 

@@ -64,6 +64,10 @@ class Svi(Run):
             rows = CoreRows(self.structure, self.minibatch.matrix, batches=self.minibatch.batches)
             rows.collect(sweep, chain.statistics, threads)
 
+    def rate_for(self, size: int, full_size: int) -> float:
+        """The next step's size. A few left-over rows move the globals less than many do."""
+        return self.settings.step_size(self.n_steps + 1) * min(1, 2 * size / full_size)
+
     def visit(self, visit: Visit, threads: int) -> None:
         """Let all chains learn from the minibatch.
 
@@ -73,8 +77,7 @@ class Svi(Run):
         step = self.n_steps + 1
         size, mean_length = self.minibatch_size()
         full_size = min(settings.batch_size, self.chains[0].state.n_rows)
-        # A few left-over rows should not move the globals as far as a full minibatch does.
-        rate = settings.step_size(step) * min(1, 2 * size / full_size)
+        rate = self.rate_for(size, full_size)
         usual = np.clip(_SWEEPS_OF_ONE_TOKEN / np.sqrt(1 + mean_length), *_LOCAL_SWEEPS).round()
         sweeps = [chain.sweep(step, settings.local_sweeps or int(usual)) for chain in self.chains]
         self.collect(sweeps, threads)
@@ -87,6 +90,7 @@ class LocalSvi(Svi):
 
     def new_chains(self, states: list[State], seeds: list[int]) -> list[SviChain]:
         settings = self.settings
+        _ = self.source.longest_rows  # now, since parts that come once will be spent at the end
         self.minibatches = Minibatches(
             self.source, settings.batch_size, self.seed, settings.shuffle
         )

@@ -34,13 +34,15 @@ class Batches:
 
     names: Array
     sizes: Array  # in rows
+    n_tokens: Array
     multipliers: Array  # batches by inputs, in the first chain
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], structure: Structure) -> Self:
-        batches = cls(np.array(tree["names"], object), tree["sizes"], tree["multipliers"])
+        batches = cls(**tree | {"names": np.array(tree["names"], object)})
         shape = len(batches.names), structure.n_inputs
-        if batches.multipliers.shape != shape or batches.sizes.shape != shape[:1]:
+        have_sizes = batches.sizes.shape == batches.n_tokens.shape == shape[:1]
+        if batches.multipliers.shape != shape or not have_sizes:
             raise ValueError("the multipliers do not fit the batches")
         return batches
 

@@ -139,30 +139,13 @@ class Edit:
     def apply(self, state: State) -> None:
         """Change the state in place."""
         moved = self.moved
-        for table in self._amounts(state):
+        for table in _amounts(state, self.layer):
             held = table[moved]
             table[moved] = 0
             np.add.at(table, self.targets[moved], held)
         # A factor gains the links of those that it takes over.
         for links in self._links(state):
             np.logical_or.at(links, self.targets[moved], links[moved])
-
-    def _amounts(self, state: State) -> list[Array]:
-        """Views of all that adds up over the layer's factors, with the factors first."""
-        layer, parameters = self.layer, state.parameters
-        tables = [
-            state.counts[layer].T,
-            state.sums[layer][: Sum.UNGATED_EXPOSURE].T,  # the later sums are the whole layer's
-            parameters.dispersions[layer],
-            parameters.start_weights[layer],
-        ]
-        if layer < len(parameters.backgrounds):
-            tables.append(parameters.backgrounds[layer])
-        is_top = layer == len(state.counts) - 1
-        tables.append(parameters.top_rates if is_top else state.counts[layer + 1])
-        if layer == 0 and state.batches is not None:
-            tables += [state.batches.by_topic, state.batches.exposures]
-        return tables
 
     def _links(self, state: State) -> list[Array]:
         """Views of the links to the layers above and below, with this layer's factors first."""
@@ -172,3 +155,27 @@ class Edit:
         if self.layer > 0 and state.links:
             tables.append(state.links[self.layer - 1].T)
         return tables
+
+
+def _amounts(state: State, layer: int) -> list[Array]:
+    """Views of all that adds up over a layer's factors, with the factors first."""
+    parameters = state.parameters
+    tables = [
+        state.counts[layer].T,
+        state.sums[layer][: Sum.UNGATED_EXPOSURE].T,  # the later sums are the whole layer's
+        parameters.dispersions[layer],
+        parameters.start_weights[layer],
+    ]
+    if layer < len(parameters.backgrounds):
+        tables.append(parameters.backgrounds[layer])
+    is_top = layer == len(state.counts) - 1
+    tables.append(parameters.top_rates if is_top else state.counts[layer + 1])
+    if layer == 0 and state.batches is not None:
+        tables += [state.batches.by_topic, state.batches.exposures]
+    return tables
+
+
+def empty_topics(state: State, topics: Sequence[int]) -> None:
+    """Take all that these topics hold out of a state, in place."""
+    for table in _amounts(state, 0):
+        table[topics] = 0

@@ -155,6 +155,10 @@ class Structure:
             numbers[block.inputs] = number
         return numbers
 
+    def input_weights(self) -> Array:
+        """The tokens that the core makes of one observation of each input."""
+        return np.array([block.weight for block in self.blocks])[self.block_numbers()]
+
     def with_kernel_for(self, n_topics: int) -> Self:
         """The structure whose "auto" kernel suits so many topics."""
         return replace(self, longest_collapsed=_LONGEST_COLLAPSED * n_topics)

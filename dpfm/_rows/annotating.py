@@ -10,9 +10,11 @@ from dpfm._model.multipliers import Batches
 from dpfm._model.structure import Structure
 from dpfm._rows.annotations import Annotations
 from dpfm._rows.batches import RowBatches, batch_names, new_batch_names, number_batches
+from dpfm._rows.counts import Counts
 from dpfm._rows.embedding_block import embeddings_of
 from dpfm._rows.passages import texts_of
 from dpfm._rows.sources import InMemory, Source
+from dpfm._support.arrays import Array
 from dpfm._support.limits import require_memory
 
 _CELL_BYTES = 150  # of a batch's column, in three chains
@@ -20,10 +22,11 @@ _CELL_BYTES = 150  # of a batch's column, in three chains
 
 def annotations_of_corpus(X: Any, source: Source, start: Structure | None) -> Annotations:
     """The annotations of a whole corpus. A fit that has a ``start`` keeps that one's centres."""
+    texts = texts_of(X)
     return Annotations(
         embeddings=embeddings_of(X, source.n_rows, source.columns.size, start),
-        batches=_batches_of_corpus(X, source),
-        texts=texts_of(X),
+        batches=_batches_of_corpus(X, source, texts),
+        texts=texts,
     )
 
 
@@ -35,9 +38,11 @@ def annotations_of_part(
     Without a structure, they are the first rows of a new model.
     """
     counts, recipe = source.counts, source.columns.recipe
+    texts = texts_of(counts)
     row_batches = None
     if recipe.batch_column is not None:
-        row_batches = number_batches(new_batch_names(counts, recipe), batches)
+        names = new_batch_names(counts, recipe)
+        row_batches = number_batches(names, counts.matrix.sum(axis=1), texts, batches)
         _require_room(row_batches, source)
     elif counts._recipe.batch_column is not None:
         raise ValueError(
@@ -47,11 +52,15 @@ def annotations_of_part(
     return Annotations(
         embeddings=embeddings_of(counts, source.n_rows, source.columns.size, structure),
         batches=row_batches,
-        texts=texts_of(counts),
+        texts=texts,
     )
 
 
-def _batches_of_corpus(X: Any, source: Source) -> RowBatches | None:
+def _batches_and_lengths(counts: Counts, column: str) -> tuple[Array, Array]:
+    return batch_names(counts, column), counts.matrix.sum(axis=1)
+
+
+def _batches_of_corpus(X: Any, source: Source, texts: Array | None) -> RowBatches | None:
     column = source.columns.recipe.batch_column
     if column is None:
         return None
@@ -60,8 +69,9 @@ def _batches_of_corpus(X: Any, source: Source) -> RowBatches | None:
             "A fit has to know all batches beforehand, but these rows come only once. Pass a list "
             "or a folder of shards, or give each part to partial_fit."
         )
-    names = np.concatenate(list(source.map_parts(partial(batch_names, column=column))))
-    batches = number_batches(names)
+    by_part = source.map_parts(partial(_batches_and_lengths, column=column))
+    names, lengths = map(np.concatenate, zip(*by_part, strict=True))
+    batches = number_batches(names, lengths, texts)
     if not 1 < len(batches.names) <= len(names) / 2:
         raise ValueError(
             f"The batches in {column!r} put {len(names):,} rows in {len(batches.names):,}. There "

@@ -1,6 +1,6 @@
 """What is known of each row of a corpus, beside its counts. The counts may be on disk meanwhile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from dpfm._model.structure import Block
 from dpfm._rows.batches import RowBatches
 from dpfm._rows.rows import Rows
+from dpfm._rows.thinning import Thinning
 from dpfm._support.arrays import Array
 
 
@@ -52,12 +53,13 @@ class Labels(BlockTokens):
 
 @dataclass(frozen=True, eq=False)
 class Annotations:
-    """Any of the four may be known, and none rules out another."""
+    """Any of these may be known, and none rules out another."""
 
     embeddings: BlockTokens | None = None  # a token for each of a row's nearest centres
     labels: Labels | None = None
     batches: RowBatches | None = None
     texts: Array | None = None  # the number of the text that each row is a passage of
+    thinning: Thinning | None = None  # once a fit has found rows that would swamp a topic
 
     @property
     def further_tokens(self) -> list[BlockTokens]:
@@ -75,9 +77,12 @@ class Annotations:
         tokens = [further.of_rows(numbers) for further in self.further_tokens]
         matrix = sparse.hstack(tokens, format="csr") if tokens else csr_array((len(numbers), 0))
         texts = None if self.texts is None else self.texts[numbers]
+        kept_parts = None if self.thinning is None else self.thinning.of_rows(numbers)
+        rows = Rows(matrix, numbers, texts=texts, kept_parts=kept_parts)
         if self.batches is None:
-            return Rows(matrix, numbers, texts=texts)
-        return Rows(matrix, numbers, self.batches.numbers[numbers], len(self.batches.sizes), texts)
+            return rows
+        n_batches = len(self.batches.sizes)
+        return replace(rows, batches=self.batches.numbers[numbers], n_batches=n_batches)
 
     def attach(self, rows: Rows) -> Rows:
         """Add what is known of them to rows that have only their counts."""

@@ -12,10 +12,10 @@ from dpfm._model.recipe import Recipe
 from dpfm._rows.column_types import is_missing
 from dpfm._rows.counts import Counts
 from dpfm._rows.matching import as_text
+from dpfm._rows.suppliers import FEWEST_SUPPLIERS, amounts_by_supplier
 from dpfm._support.arrays import Array
 from dpfm._support.notes import listed, note, quoted
 
-FEWEST_ROWS = 10  # of a batch that a model keeps; a smaller one's multipliers would show its rows
 _UNNAMED = ""  # the batch of rows that name none. It is never kept.
 
 
@@ -26,16 +26,27 @@ class RowBatches:
     numbers: Array  # each row's
     names: Array  # each batch's
     sizes: Array  # each batch's rows, with those that the model has seen before
+    n_tokens: Array  # likewise
     n_kept: int
+    is_swamped: Array  # whether one of these rows' suppliers has most of a batch's tokens
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.numbers.data).hexdigest()
 
-    def kept(self, multipliers: Array) -> Batches:
-        """What a model keeps of these batches, given the multipliers of all."""
+    def kept(self, multipliers: Array, earlier: Batches | None = None) -> Batches:
+        """What a model keeps of these batches, given the multipliers of all.
+
+        An ``earlier`` batch stays as it was if these rows have none of it, or if one swamps it.
+        """
         kept = slice(self.n_kept)
-        return Batches(self.names[kept], self.sizes[kept], multipliers[kept].copy())
+        multipliers, n_tokens = multipliers[kept].copy(), self.n_tokens[kept].copy()
+        if earlier is not None:
+            is_absent = np.bincount(self.numbers, minlength=len(self.names)) == 0
+            stays = np.flatnonzero((is_absent | self.is_swamped)[: len(earlier.names)])
+            multipliers[stays] = earlier.multipliers[stays]
+            n_tokens[stays] = earlier.n_tokens[stays]
+        return Batches(self.names[kept], self.sizes[kept], n_tokens, multipliers)
 
 
 def batch_names(counts: Counts, column: str) -> Array:
@@ -67,17 +78,37 @@ def new_batch_names(counts: Counts, recipe: Recipe) -> Array:
     return np.full(len(counts), _UNNAMED, object)
 
 
-def number_batches(row_names: Array, earlier: Batches | None = None) -> RowBatches:
-    """Number the batches with these names, after the ``earlier`` ones of a model."""
+def number_batches(
+    row_names: Array, lengths: Array, texts: Array | None = None, earlier: Batches | None = None
+) -> RowBatches:
+    """Number the batches with these names, after the ``earlier`` ones of a model.
+
+    A new batch is kept only if it has enough suppliers, and none of them has most of its tokens.
+    Else its multipliers would show their counts.
+    """
     known = as_names([]) if earlier is None else earlier.names
-    new, new_sizes = np.unique(row_names[~pd.Index(row_names).isin(known)], return_counts=True)
-    is_kept = (new_sizes >= FEWEST_ROWS) & (new != _UNNAMED)
-    names = np.concatenate([known, new[is_kept], new[~is_kept]])
+    names = np.concatenate([known, np.unique(row_names[~pd.Index(row_names).isin(known)])])
     numbers = pd.Index(names).get_indexer(row_names)
     sizes = np.bincount(numbers, minlength=len(names))
+    n_tokens = np.bincount(numbers, lengths, len(names))
     if earlier is not None:
         sizes[: len(known)] += earlier.sizes
-    return RowBatches(numbers, names, sizes, len(known) + int(is_kept.sum()))
+        n_tokens[: len(known)] += earlier.n_tokens
+    suppliers = np.arange(len(numbers)) if texts is None else texts
+    supplies = amounts_by_supplier(numbers, suppliers, lengths).groupby(level=0)
+    largest, n_suppliers = supplies.agg(["max", "size"]).reindex(range(len(names))).to_numpy().T
+    is_swamped = 2 * largest > n_tokens
+    is_kept = (n_suppliers >= FEWEST_SUPPLIERS) & ~is_swamped & (names != _UNNAMED)
+    is_kept[: len(known)] = True
+    order = np.argsort(~is_kept, kind="stable")
+    return RowBatches(
+        numbers=np.argsort(order)[numbers],
+        names=names[order],
+        sizes=sizes[order],
+        n_tokens=n_tokens[order],
+        n_kept=int(is_kept.sum()),
+        is_swamped=is_swamped[order],
+    )
 
 
 def report_new_batches(batches: RowBatches, model: Batches) -> None:
@@ -85,6 +116,6 @@ def report_new_batches(batches: RowBatches, model: Batches) -> None:
     new = sorted(name for name in batches.names[len(model.names) :] if name != _UNNAMED)
     if new:
         note(
-            f"The model has no multipliers for {listed(new)}, new or of under {FEWEST_ROWS} "
-            "rows. They are estimated from these rows, so pass all of a batch's rows together."
+            f"The model has no multipliers for {listed(new)}: new, or with too few rows to hide "
+            "any one. They are estimated from these rows, so pass all of a batch's rows together."
         )

@@ -7,6 +7,7 @@ distinct rows, and there are too few of them to solve for the rows.
 import hashlib
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ _POOLED, _BITS = 8, 256  # a centre is the mean of so many rows, rounded to abou
 _SPREAD = 0.4  # a row gets this many tokens, times the root of the number of centres
 _SAMPLE = 20_000  # rows among which the centres are found
 _FEWEST_ROWS = 4 * _POOLED
+_FAR = 0.7  # rows get a further centre if no old one has this much of their cosine with that
 _CHUNK_ROWS = 1024
 
 
@@ -49,9 +51,22 @@ def _nearest(points: Array, others: Array, n: int) -> csr_array:
     return csr_array(entries, (len(points), len(others)))
 
 
+def _distinct_directions(vectors: Array) -> Array:
+    return np.unique(_unit(vectors[vectors.any(axis=1)]), axis=0)
+
+
+def _pools(points: Array) -> csr_array:
+    """Centres by points: the nearest points of each centre that spherical k-means finds."""
+    n_centres = min(_MOST_CENTRES, len(points) // 2)
+    centres = np.random.default_rng(0).permutation(points)[:n_centres]
+    for _ in range(_ROUNDS):
+        centres = _unit(_nearest(points, centres, 1).T @ points + 1e-3 * centres)
+    return _nearest(centres, points, _POOLED)
+
+
 def _new_block(sample: Array, first_input: int) -> Block:
-    """Find the centres of a sample of embeddings, by spherical k-means."""
-    sample = np.unique(_unit(sample[sample.any(axis=1)]), axis=0)
+    """Find the centres of a sample of embeddings."""
+    sample = _distinct_directions(sample)
     if len(sample) < _FEWEST_ROWS:
         raise ValueError(
             f"A fit needs embeddings in {_FEWEST_ROWS} or more distinct directions; these have "
@@ -59,13 +74,25 @@ def _new_block(sample: Array, first_input: int) -> Block:
         )
     origin = sample.mean(axis=0)
     points = _unit(sample - origin)
-    n_centres = min(_MOST_CENTRES, len(sample) // 2)
-    centres = np.random.default_rng(0).permutation(points)[:n_centres]
-    for _ in range(_ROUNDS):
-        centres = _unit(_nearest(points, centres, 1).T @ points + 1e-3 * centres)
-    centres = _coarse(_nearest(centres, points, _POOLED) @ points)
-    inputs = first_input + np.arange(n_centres)
+    centres = _coarse(_pools(points) @ points)
+    inputs = first_input + np.arange(len(centres))
     return Block(inputs, "multinomial", is_data=False, centres=centres, origin=origin)
+
+
+def with_further_centres(block: Block, vectors: Array) -> Block:
+    """The block with centres for those regions of these embeddings in which it has none."""
+    assert block.origin is not None and block.centres is not None
+    _require_length(block, vectors)
+    is_sampled = np.random.default_rng(0).random(len(vectors)) < _SAMPLE / len(vectors)
+    points = _unit(_distinct_directions(vectors[is_sampled]) - block.origin)
+    if len(points) < _FEWEST_ROWS:
+        return block
+    means = _unit(_pools(points) @ points)
+    old, new = _unit(block.centres), _coarse(means)
+    old_cosines = np.einsum("cd,cd->c", means, _nearest(means, old, 1) @ old)
+    own_cosines = np.einsum("cd,cd->c", means, _unit(new))
+    centres = np.vstack([block.centres, new[old_cosines < _FAR * own_cosines]])
+    return replace(block, inputs=block.inputs[0] + np.arange(len(centres)), centres=centres)
 
 
 def _coarse(centres: Array) -> Array:
@@ -75,14 +102,19 @@ def _coarse(centres: Array) -> Array:
     return np.copysign(np.ceil(n_steps * (abs(centres) / largest)), centres).astype(np.int8)
 
 
-def embedding_tokens(block: Block, vectors: Array) -> csr_array:
-    """Rows by centres, with a token for each of the nearest. A vector of zeros gets none."""
-    assert block.origin is not None and block.centres is not None
+def _require_length(block: Block, vectors: Array) -> None:
+    assert block.origin is not None
     if vectors.shape[1] != len(block.origin):
         raise ValueError(
             f"The embeddings have {vectors.shape[1]:,} numbers for each row, but the model was "
             f"fitted to {len(block.origin):,}. Compute them in the same way."
         )
+
+
+def embedding_tokens(block: Block, vectors: Array) -> csr_array:
+    """Rows by centres, with a token for each of the nearest. A vector of zeros gets none."""
+    assert block.origin is not None and block.centres is not None
+    _require_length(block, vectors)
     n_tokens = round(_SPREAD * block.size**0.5)
     tokens = _nearest(_unit(vectors) - block.origin, _unit(block.centres), n_tokens)
     tokens = csr_array(tokens * vectors.any(axis=1, keepdims=True), dtype=np.int64)

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
+from dpfm._rows.thinning import thinned_evenly
 from dpfm._support.arrays import Array, rounded_at_random
 
-_BY_ROW = "numbers", "batches", "texts"
+_BY_ROW = "numbers", "batches", "texts", "kept_parts"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Rows:
     n_batches: int = 0
     texts: Array | None = None  # the number of the text that each row is a passage of
     multipliers: Array | None = None  # batches by inputs, once those are taken as given
+    kept_parts: Array | None = None  # of each row's tokens, if `after` is to thin them
 
     @classmethod
     def numbered(cls, matrix: csr_array, first: int = 0) -> Self:
@@ -66,10 +68,12 @@ class Rows:
         return replace(self, matrix=matrix)
 
     def after(self, matrix: csr_array) -> Self:
-        """The same rows, with the columns of ``matrix`` before their own."""
-        if not self.matrix.shape[1]:
-            return self.with_matrix(matrix)
-        return self.with_matrix(sparse.hstack([matrix, self.matrix], format="csr"))
+        """The same rows, with the columns of ``matrix`` before their own, and any thinning done."""
+        if self.matrix.shape[1]:
+            matrix = sparse.hstack([matrix, self.matrix], format="csr")
+        if self.kept_parts is not None:
+            matrix = thinned_evenly(matrix, self.kept_parts, self.numbers)
+        return replace(self, matrix=matrix, kept_parts=None)
 
     def with_present_batches(self) -> Self:
         """The same rows, numbered among only the batches that they have."""

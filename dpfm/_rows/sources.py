@@ -23,12 +23,14 @@ from dpfm._rows.counts import Counts, as_table
 from dpfm._rows.row_summary import RowSummary
 from dpfm._rows.rows import Rows
 from dpfm._rows.shards import Shards, require_width
+from dpfm._rows.suppliers import has_enough_texts
+from dpfm._support.arrays import GOLDEN, Array
 from dpfm._support.files import reporting_damage
 
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
 WINDOW = 1 << 22
 _SHARDS_PER_WINDOW = 16
-_GOLDEN = (5**0.5 - 1) / 2
+_LONGEST_ENTRIES = 500_000  # non-zeros
 _MOST_READS = 8  # of one shard in one epoch
 
 
@@ -63,14 +65,35 @@ class Source(ABC):
 
         Multiples of the golden ratio rank them, so the first few are evenly spread too.
         """
+        return self._lowest(lambda rows: rows.numbers * GOLDEN % 1, n_entries)
+
+    @cached_property
+    def longest_rows(self) -> Rows:
+        """The longest rows, or the passages of the longest texts. Only those can fill a topic."""
+        texts = self.annotations.texts
+        if texts is None or not has_enough_texts(texts):
+            return self._lowest(lambda rows: -rows.matrix.sum(axis=1), _LONGEST_ENTRIES)
+        lengths = np.zeros(texts.max() + 1)
+        for part in self.parts_to_sample(_LONGEST_ENTRIES):
+            np.add.at(lengths, texts[part.numbers], part.matrix.sum(axis=1))
+        return self._lowest(lambda rows: -lengths[texts[rows.numbers]], _LONGEST_ENTRIES)
+
+    def _lowest(self, ranks_of: Callable[[Rows], Array], n_entries: int) -> Rows:
+        """The rows of the lowest ranks, in that order, with about so many non-zeros."""
         kept = []
-        highest_rank = 1.0
+        highest_rank = np.inf
         for part in self.parts_to_sample(n_entries):
-            kept.append(_lowest_ranks(part, n_entries, highest_rank))
+            kept.append(_lowest_ranks(part, ranks_of, n_entries, highest_rank))
             if sum(rows.matrix.nnz for rows in kept) > 2 * n_entries:
-                kept = [_lowest_ranks(Rows.stacked(kept), n_entries)]
-                highest_rank = kept[0].numbers[-1] * _GOLDEN % 1
-        return kept[0] if len(kept) == 1 else _lowest_ranks(Rows.stacked(kept), n_entries)
+                kept = [_lowest_ranks(Rows.stacked(kept), ranks_of, n_entries)]
+                highest_rank = ranks_of(kept[0])[-1]
+        if len(kept) == 1:
+            return kept[0]
+        return _lowest_ranks(Rows.stacked(kept), ranks_of, n_entries)
+
+    def row_names(self, numbers: Array) -> Iterable[object]:
+        """What a message calls the rows with these numbers."""
+        return numbers
 
 
 def first_rows(matrix: csr_array, n_entries: float) -> csr_array:
@@ -78,9 +101,11 @@ def first_rows(matrix: csr_array, n_entries: float) -> csr_array:
     return Rows.numbered(matrix).head_of_entries(n_entries).matrix
 
 
-def _lowest_ranks(rows: Rows, n_entries: int, highest_rank: float = 1) -> Rows:
+def _lowest_ranks(
+    rows: Rows, ranks_of: Callable[[Rows], Array], n_entries: int, highest_rank: float = np.inf
+) -> Rows:
     """The rows of the lowest ranks, up to that limit, that are not empty."""
-    ranks = rows.numbers * _GOLDEN % 1
+    ranks = ranks_of(rows)
     sizes = np.diff(rows.matrix.indptr)
     order = np.flatnonzero((ranks <= highest_rank) & (sizes > 0))
     order = order[np.argsort(ranks[order], kind="stable")]
@@ -132,6 +157,9 @@ class InMemory(Source):
     @cached_property
     def digest(self) -> str:  # type: ignore[override]
         return _digest(self.matrix)
+
+    def row_names(self, numbers: Array) -> Iterable[object]:
+        return numbers if self.counts.row_names is None else self.counts.row_names[numbers]
 
     def annotated(self) -> Rows:
         """All rows, with all that is known of them."""

@@ -113,8 +113,8 @@ class Arguments:
     merge_duplicates: bool = setting(
         True,
         checks.SWITCH,
-        "Whether a fit merges copies, keeps only as many topics as the rows show, and groups the "
-        "topics under as many meta-topics as their use shows.",
+        "Whether a fit merges copies, keeps only as many topics as the rows show and none that is "
+        "mostly one row's, and groups the topics under as many meta-topics as their use shows.",
     )
     batch_size: int = setting(128, whole(1), "Rows in one of SVI's minibatches.", uses=STEERS_SVI)
     learning_rate: LearningRate = setting(

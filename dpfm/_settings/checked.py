@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm._model.structure import Block, Structure
+from dpfm._rows.suppliers import FEWEST_SUPPLIERS
 from dpfm._settings.arguments import USUAL_ETA, Arguments, ClassifierArguments
 from dpfm._settings.checks import ETA_RANGE, Keywords
 from dpfm._settings.declaring import declarations
@@ -58,6 +59,10 @@ class Settings(Arguments):
                 f"{self.layers[0]}. Widen it with layers=."
             )
 
+    def protects_rows(self, n_rows: int) -> bool:
+        """Whether a model of so many rows keeps no topic that is mostly one supplier's."""
+        return self.merge_duplicates and n_rows >= FEWEST_SUPPLIERS
+
     def step_size(self, step: int) -> float:
         """SVI's step size, with steps counted from 1."""
         rate = self.learning_rate
@@ -100,3 +105,7 @@ class Settings(Arguments):
 
 class ClassifierSettings(ClassifierArguments, Settings):  # type: ignore[misc]
     """A copy of a classifier's settings, in the forms that their checks give."""
+
+    def protects_rows(self, n_rows: int) -> bool:
+        """It does so without merging too, since that is its default."""
+        return n_rows >= FEWEST_SUPPLIERS

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+GOLDEN = (5**0.5 - 1) / 2  # the fractions of its multiples spread evenly from 0 to 1
 
 
 def stream_key(*labels: int | str) -> int:

@@ -182,3 +182,11 @@ def test_an_encoding_that_cannot_be_recognised_is_asked_for(tmp_path, monkeypatc
     with pytest.raises(ValueError, match="encoding="):
         read(saved(path, "text\ncafés\n".encode("cp1252")))
     assert cells(read(saved(path, "text\ncafés\n"))) == {(0, "cafés"): 1}
+
+
+def test_names_with_colons_are_not_pairs_of_svmlight(tmp_path):
+    kinds = [f"{n}:{k}:{b}:{r}" for n, b in ["1C", "2R"] for k in ("Del", "Ins") for r in range(6)]
+    table = pd.DataFrame({"PD1a": range(24)}, pd.Index(kinds, name="MutationType"))
+    table.to_csv(tmp_path / "one.ID83.all", sep="\t")
+    counts = read(tmp_path / "one.ID83.all", transpose=True)
+    assert (counts.shape, list(counts.feature_names)) == ((1, 24), kinds)

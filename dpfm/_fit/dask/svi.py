@@ -4,6 +4,7 @@ With S minibatches in an epoch, minibatch s takes the rows whose place is s modu
 partition has shuffled its own. That depends on the partitions, but not on the workers.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,17 @@ class ClusterSvi(Svi, ClusterRun):
         return WorkerPool(self, SviWorker, self.epoch_steps, seed)
 
     def minibatch_size(self) -> tuple[int, float]:
-        n_rows, n_tokens = self.source.n_rows, self.source.summary.n_tokens
+        n_rows = self.source.n_rows
         size = len(range(self.iteration % self.epoch_steps, n_rows, self.epoch_steps))
-        return size, n_tokens / n_rows
+        return size, self.n_tokens / n_rows
+
+    @cached_property
+    def n_tokens(self) -> int:
+        """The tokens in the data's columns, after any thinning."""
+        source = self.source
+        whole = source.longest_rows
+        thinned = source.annotations.attach(whole).matrix[:, : source.columns.size]
+        return source.summary.n_tokens - int(whole.matrix.sum() - thinned.sum())
 
     def collect(self, sweeps: list[Sweep], threads: int) -> None:
         def collect(pool: WorkerPool) -> None:

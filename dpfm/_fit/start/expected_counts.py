@@ -88,6 +88,12 @@ class ExpectedCounts:
         counts = self.by_row + np.float32(ROW_PRIOR)
         return counts / counts.sum(axis=1, keepdims=True)
 
+    def counts_of(self, is_used: Array) -> Array:
+        """Columns by topics: the expected counts of only some rows."""
+        shares, topics, matrix = self.shares(), self.topics(), self.matrix
+        ratios = matrix.with_values(matrix.values / matrix.rates(shares, topics).clip(1e-15))
+        return topics * ratios.transposed_times(shares * is_used[:, None])
+
     def probabilities(self, others: csr_array) -> Array:
         """For each entry of other counts of the same rows, the chance that a token falls on it."""
         shares, topics = padded_table(self.shares()), padded_table(self.topics())

@@ -28,6 +28,12 @@ def departures(counts: Array, corpus: Array) -> Array:
     return away / (np.linalg.norm(away, axis=1, keepdims=True) + np.float32(1e-20))
 
 
+def likenesses_of(left: Array, right: Array, corpus: Array) -> Array:
+    """The likeness of each topic in one table of counts to each in another."""
+    with one_blas_thread():
+        return departures(left, corpus) @ departures(right, corpus).T
+
+
 class _Likenesses:
     """For each pair of topics (kept, given up), how much reason there is to join them.
 
@@ -112,7 +118,7 @@ def _best_cuts(expected: ExpectedCounts, rng: np.random.Generator) -> tuple[Arra
     return strengths, standardised(sides) * np.sqrt(sizes)
 
 
-def _cut(expected: ExpectedCounts, n_cuts: int, rng: np.random.Generator) -> Array:
+def cut(expected: ExpectedCounts, n_cuts: int, rng: np.random.Generator) -> Array:
     """Halve the topics with the strongest cuts, and return them. Their other halves come last."""
     strengths, sides = _best_cuts(expected, rng)
     parents = np.argsort(-strengths, kind="stable")[:n_cuts]
@@ -133,7 +139,7 @@ def recut(expected: ExpectedCounts, n_seeded: int, rng: np.random.Generator) -> 
             return
         if n_done > 0:
             expected.relax(_PASSES // 2)
-        parents = _cut(expected, min(n_alike, max(3, n_topics // 3)), rng)
+        parents = cut(expected, min(n_alike, max(3, n_topics // 3)), rng)
         expected.relax(_PASSES)
         if not _join_to(expected, n_topics, n_seeded, parents):
             return

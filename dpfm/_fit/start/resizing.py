@@ -1,13 +1,19 @@
-"""Where a start's topics are more or fewer than the survey has counted."""
+"""Where a start's topics are more than a model should keep."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from dpfm._fit.copies import copies, joining
-from dpfm._fit.start.topics import Sample, Topics
+from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.topics import Topics
+from dpfm._fit.start.weights import row_weights
 from dpfm._model.structure import Structure
+from dpfm._rows.suppliers import supplier_sums
+from dpfm._support.arrays import Array
 
 _IDLE = 0.1  # of an even share of the counts
+_MOST_HELD = 0.45  # of a topic, by one supplier; sampling will move that a little
+_PASSES = 6
 
 
 def without_surplus(topics: Topics, structure: Structure, n_seeded: int) -> Topics:
@@ -29,18 +35,31 @@ def without_surplus(topics: Topics, structure: Structure, n_seeded: int) -> Topi
     return topics._replace(by_column=by_column[:, is_kept], by_row=by_row[:, is_kept])
 
 
-def with_outsize_counts(topics: Topics, sample: Sample, room: int) -> Topics:
-    """Add a topic for each column in which one Poisson count is larger than an average topic.
+def ordinary_supplies(by_row: Array, suppliers: Array) -> Array:
+    """Suppliers by topics: their counts, where none counts for much more than the median one."""
+    supplies = supplier_sums(by_row, suppliers)
+    return supplies * row_weights(supplies.sum(axis=1))[:, None]
 
-    The start has weighed its row down, but a sweep would give it all to one topic, and swamp that.
+
+def give_up_held(expected: ExpectedCounts, suppliers: Array, n_named: int) -> tuple[Array, Array]:
+    """Remove the topics that one supplier has nearly half of, even if it is not long.
+
+    Only some go at once, since their suppliers may then come to share the others.
+    Returns the topics that are left, and a row of the supplier of each that is not.
     """
-    rows = sample.rows.matrix
-    n_topics = topics.by_row.shape[1]
-    usual_size = np.median(rows.sum(axis=1)) * rows.shape[0] / n_topics
-    is_outsize = (rows.data > usual_size) & ~sample.has_repeats[rows.indices]
-    sizes = np.bincount(rows.indices[is_outsize], rows.data[is_outsize], rows.shape[1])
-    columns = np.flatnonzero(sizes)[: room - n_topics]
-    by_column = np.pad(topics.by_column, [(0, 0), (0, len(columns))])
-    by_column[columns, n_topics + np.arange(len(columns))] = sizes[columns]
-    by_row = np.pad(topics.by_row, [(0, 0), (0, len(columns))])
-    return topics._replace(by_column=by_column, by_row=by_row)
+    left = np.arange(expected.n_topics)
+    holders = []
+    while len(left) > max(1, n_named):
+        supplies = ordinary_supplies(expected.by_row, suppliers)
+        largest_parts = supplies.max(axis=0) / supplies.sum(axis=0).clip(1)
+        largest_parts[:n_named] = 0
+        n_held = np.count_nonzero(largest_parts > _MOST_HELD)
+        if not n_held:
+            break
+        worst = np.argsort(-largest_parts, kind="stable")[: min(n_held, max(1, len(left) // 4))]
+        holders += [np.argmax(suppliers == supplies[:, topic].argmax()) for topic in worst]
+        is_kept = ~np.isin(np.arange(len(left)), worst)
+        left = left[is_kept]
+        expected.keep(is_kept)
+        expected.relax(_PASSES)
+    return left, np.array(holders, int)

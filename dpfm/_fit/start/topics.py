@@ -11,14 +11,13 @@ from scipy.sparse import csr_array
 from dpfm._fit.signal import Guess
 from dpfm._fit.start.expected_counts import MOST_PASSES, ExpectedCounts
 from dpfm._fit.start.levels import Levels
-from dpfm._fit.start.recutting import ALIKE, departures, recut
+from dpfm._fit.start.recutting import ALIKE, likenesses_of, recut
 from dpfm._fit.start.rotation import Directions
 from dpfm._fit.start.weights import row_weights, spreads, without_repeats
 from dpfm._model.native import SparseMatrix
 from dpfm._model.prior import OVERWHELMING
 from dpfm._rows.rows import Rows
 from dpfm._support.arrays import Array
-from dpfm._support.blas import one_blas_thread
 
 _FOLD_IN_PASSES, _EARLY_PASSES = 3, 12
 _USUAL_SPREAD = 1.5  # a variance over a mean, up to which a column keeps its whole weight
@@ -174,8 +173,14 @@ class Start:
         memberships = self._leading_directions().memberships(n_topics, matrix.threads)
         memberships /= np.sqrt(matrix.row_sums().clip(1))[:, None]
         rotated, corpus = matrix.transposed_times(memberships), matrix.column_sums()
-        with one_blas_thread():
-            return rotated, departures(seeded, corpus) @ departures(rotated, corpus).T
+        return rotated, likenesses_of(seeded, rotated, corpus)
+
+    def set_aside(self, is_set_aside: Array, rough: ExpectedCounts) -> None:
+        """Leave some rows out of this start from now on, and out of its rough topics."""
+        is_used = (~is_set_aside).astype(np.float32)
+        self.counts = self.counts.scaled(rows=is_used)
+        rough.replace_matrix(rough.matrix.scaled(is_used, rough.divisors), rough.divisors)
+        rough.relax(_FOLD_IN_PASSES)
 
     def finished(self, expected: ExpectedCounts, most_passes: int = MOST_PASSES) -> Topics:
         """Relax rough topics in turn with the weights that their fit implies.

@@ -28,9 +28,14 @@ def without_repeats(counts: SparseMatrix, has_repeats: Array) -> SparseMatrix:
     return counts.with_values(np.where(has_repeats[counts.columns], tables, counts.values))
 
 
+def usual_length(lengths: Array) -> float:
+    """The most that one of some rows counts for, given their lengths or quantiles of those."""
+    return _LONGEST * float(np.median(lengths[lengths > 0]))
+
+
 def row_weights(lengths: Array) -> Array:
     """1 for most rows, and less for those that are far longer than the median."""
-    return np.minimum(1, _LONGEST * np.median(lengths[lengths > 0]) / lengths.clip(1e-9))
+    return np.minimum(1, usual_length(lengths) / lengths.clip(1e-9))
 
 
 def spreads(expected: ExpectedCounts) -> Array:

@@ -7,16 +7,18 @@ known topics, it is moved to the number that best predicts held-out groups of ro
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dpfm._fit.held_out import HeldOutTest
-from dpfm._fit.signal import FEWEST_ROWS, Guess, find_signal
+from dpfm._fit.signal import FEWEST_ROWS, Guess, Signal, find_signal
 from dpfm._fit.size_search import best_size
 from dpfm._fit.start.inputs import sample_of, seeds_of_priors
-from dpfm._fit.start.topics import Seeds
+from dpfm._fit.start.topics import Sample, Seeds
 from dpfm._fit.survey.samples import Survey
 from dpfm._model.size_scores import SizeScores
 from dpfm._model.structure import Structure
 from dpfm._rows.near_copies import without_copies
+from dpfm._support.arrays import Array
 
 _MOST_TOPICS = 256  # that the quick test can count
 _LONG = 25  # tokens for each topic, from which a part of a row can tell its shares
@@ -37,31 +39,38 @@ def count_topics(survey: Survey, structure: Structure) -> Count:
     Only the data's columns count. Embeddings come from those, and so predict them by any topics.
     """
     rows, groups = without_copies(survey.distinct)
-    width, threads = structure.widths[0], survey.threads
+    width = structure.widths[0]
     has_theme = [prior.has_theme for prior in structure.priors]
     if rows.size < FEWEST_ROWS:
         return Count(n_kept=sum(has_theme)) if structure.n_frozen else Count()
-    levelled = survey.levelled(rows, structure)  # or the batches would be counted as topics
-    most = min(width, _MOST_TOPICS) + 1
-    quick = find_signal(levelled, structure.block_numbers(), most, threads, groups)
-    n_shown = quick.n_topics
-    is_long = np.median(rows.matrix.sum(axis=1)) >= _LONG * n_shown
-    if not structure.n_frozen and (not is_long or n_shown == 1):
-        n_kept = _n_kept(structure, n_shown) if n_shown <= _MOST_TOPICS else None
-        return Count(n_shown, n_kept, quick.directions, quick.scores)
-
     columns = np.arange(structure.n_features)
     seeds = Seeds.none(len(columns))
     if structure.n_frozen:
         seeds = Seeds(*(table[columns][:, has_theme] for table in seeds_of_priors(structure, 1)))
     sample = sample_of(structure, rows).of_columns(columns, rows)
+    levelled = survey.levelled(rows, structure)  # or the batches would be counted as topics
+    n_shown, directions, scores = count_shown(
+        sample, levelled, groups, seeds, width, survey.threads
+    )
+    if structure.n_frozen:
+        return Count(n_shown, min(width, n_shown), directions, scores)
+    n_kept = _n_kept(structure, n_shown) if n_shown <= _MOST_TOPICS else None
+    return Count(n_shown, n_kept, directions, scores)
+
+
+def count_shown(
+    sample: Sample, levelled: csr_array, groups: Array, seeds: Seeds, width: int, threads: int
+) -> Signal:
+    """The number of topics that a sample shows, with the ``seeds``. It may pass ``width``."""
+    quick = find_signal(levelled, sample.blocks, min(width, _MOST_TOPICS) + 1, threads, groups)
+    is_long = np.median(sample.rows.matrix.sum(axis=1)) >= _LONG * quick.n_topics
+    if not seeds.size and (not is_long or quick.n_topics == 1):
+        return quick
     test = HeldOutTest(sample, groups, seeds, width + 1 - seeds.size, threads)
-    first = min(max(0, n_shown - seeds.size), test.most_free)
+    first = min(max(0, quick.n_topics - seeds.size), test.most_free)
     # On short rows the held-out test finds too few, so there it may only add topics.
     fewest = max(0, 1 - seeds.size) if is_long else first
-    n_topics = seeds.size + best_size(test, first, fewest)
-    n_kept = min(width, n_topics) if structure.n_frozen else _n_kept(structure, n_topics)
-    return Count(n_topics, n_kept, quick.directions, test.scores())
+    return Signal(seeds.size + best_size(test, first, fewest), quick.directions, test.scores())
 
 
 def _n_kept(structure: Structure, n_shown: int) -> int:

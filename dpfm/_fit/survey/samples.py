@@ -22,7 +22,9 @@ class Survey:
     def __init__(self, source: Source, threads: int) -> None:
         self.source = source
         self.threads = threads
-        self._without_tokens = replace(source.annotations, embeddings=None, labels=None)
+        self._without_tokens = replace(
+            source.annotations, embeddings=None, labels=None, thinning=None
+        )
         spread = source.spread(_START_SAMPLE).head(_MOST_START_ROWS)
         self.sample = self._without_tokens.attach(spread)
 

@@ -1,6 +1,5 @@
 """Room for further columns and factors, in a structure and in its stored draws."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from dpfm._model.columns import Columns
 from dpfm._model.draws import Draw, SparseLoadings, kinds_of
 from dpfm._model.posterior import Posterior
 from dpfm._model.structure import Structure, Sum
+from dpfm._rows.embedding_block import with_further_centres
 from dpfm._support.arrays import Array
 
 
@@ -18,19 +18,31 @@ def _padded(values: Array, *shape: int) -> Array:
     return np.pad(values, [(0, new - old) for old, new in zip(values.shape, shape, strict=True)])
 
 
-def _grown_structure(old: Structure, columns: Columns, widths: Sequence[int]) -> Structure:
-    """The structure in which new columns follow the old ones, each in the block of its kind."""
+def grown_structure(old: Structure, columns: Columns, vectors: Array | None) -> Structure:
+    """The structure with inputs for further columns, and for new regions among the embeddings.
+
+    New columns follow the old ones, each in the block of its kind.
+    """
     further = np.arange(old.n_features, columns.size, dtype=np.int32)
     blocks = []
-    for block in old.blocks:
-        if not block.is_data:
-            inputs = block.inputs + len(further)
-        elif columns.groups is None or block.name is None:
-            inputs = np.append(block.inputs, further)
-        else:
-            inputs = np.append(block.inputs, further[columns.groups[further] == block.name])
-        blocks.append(replace(block, inputs=inputs))
-    return replace(old, blocks=tuple(blocks), widths=tuple(widths))
+    for block in old.data_blocks:
+        is_of_kind = np.ones(len(further), bool)
+        if columns.groups is not None and block.name is not None:
+            is_of_kind = columns.groups[further] == block.name
+        blocks.append(replace(block, inputs=np.append(block.inputs, further[is_of_kind])))
+    for block in old.blocks[len(blocks) :]:
+        if block is old.embedding_block and vectors is not None:
+            block = with_further_centres(block, vectors)
+        first_input = sum(earlier.size for earlier in blocks)
+        blocks.append(replace(block, inputs=first_input + np.arange(block.size)))
+    return replace(old, blocks=tuple(blocks))
+
+
+def new_input_places(old: Structure, new: Structure) -> Array:
+    """For each input that a structure has gained, the old one before which `np.insert` puts it."""
+    n_columns = new.n_features - old.n_features
+    n_centres = new.n_inputs - old.n_inputs - n_columns
+    return np.repeat([old.n_features, old.n_content_inputs], [n_columns, n_centres])
 
 
 def _grown_draw(draw: Draw, structure: Structure) -> Draw:
@@ -58,16 +70,16 @@ def _grown_draw(draw: Draw, structure: Structure) -> Draw:
     return Draw(loadings, parameters, row_means, alive, links)
 
 
-def grown(posterior: Posterior, columns: Columns, widths: Sequence[int]) -> Posterior:
-    """The posterior with further columns, which have no counts, and further retired factors."""
-    structure = _grown_structure(posterior.structure, columns, widths)
+def grown(posterior: Posterior, columns: Columns, structure: Structure) -> Posterior:
+    """The posterior with further inputs, which have no counts, and further retired factors."""
+    widths = structure.widths
     given_names = [
         list(names) + [None] * (width - len(names))
         for names, width in zip(posterior.given_names, widths, strict=False)
     ]
     batches = posterior.batches
     if batches is not None:
-        places = np.full(columns.size - posterior.columns.size, posterior.columns.size)
+        places = new_input_places(posterior.structure, structure)
         batches = replace(batches, multipliers=np.insert(batches.multipliers, places, 1, axis=1))
     return replace(
         posterior,

@@ -1,39 +1,36 @@
-"""Whether new rows hold themes that a model lacks, and a first guess at them.
+"""The themes that new rows hold and a model lacks.
 
-A theme is new if its columns are commoner in the new rows than any use of the old topics would make
-them. More rows of the old kind have no such columns, however few topics the model has.
+The rows that have most of the risen inputs are started by themselves. A topic that they give is new
+if it has some of those inputs, is no copy of an old topic, and predicts rows that did not make it.
 """
 
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.sparse import csr_array
-from scipy.special import kl_div
+from scipy.optimize import linear_sum_assignment
 
-from dpfm._fit.signal import find_signal
-from dpfm._fit.start.topics import Sample, Start
+from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.inputs import sample_of
+from dpfm._fit.start.recutting import likenesses_of
+from dpfm._fit.start.topics import Seeds, Start
+from dpfm._fit.survey.counting import count_shown
+from dpfm._fit.update.admission import predicts
+from dpfm._fit.update.risen import Risen, find_risen
 from dpfm._fit.update.window import Window
-from dpfm._model.native import CoreRows, RowStart, Statistics, Sweep, padded_table
-from dpfm._model.state import State
-from dpfm._model.structure import as_shares, scale_within
-from dpfm._rows.distinct_rows import distinct_rows
+from dpfm._model.posterior import Posterior
+from dpfm._model.prior import prior_counts_added
+from dpfm._model.structure import as_shares
+from dpfm._rows.near_copies import without_copies
 from dpfm._rows.rows import Rows
+from dpfm._rows.suppliers import supplier_numbers
 from dpfm._support.arrays import Array
 
-_FALSE_ALARMS = 0.01  # the chance that any column seems to have risen, if none has
 _MOST_TOPICS = 64  # that one update adds
-_MOST_ENTRIES = 1_000_000  # of the sample by which they are counted
-_ETA = 0.1
-
-
-class Surplus(NamedTuple):
-    """What the old topics do not explain, as places in a window."""
-
-    columns: Array  # that have risen
-    rows: Array  # that have most of them
+_MOST_ENTRIES = 1_000_000  # of the rows that are looked at
+_COPY = 0.8  # a likeness
 
 
 class Themes(NamedTuple):
@@ -48,90 +45,93 @@ class Themes(NamedTuple):
         return [self.counts.shape[1], *(int(numbers.max()) + 1 for numbers in self.parents)]
 
 
-def _explained(window: Window, old: State, threads: int) -> Array:
-    """The new rows' counts by input and topic, under the old topics."""
-    structure = window.structure
-    means = [counts + eta for counts, eta in zip(old.counts, old.eta, strict=True)]
-    scale_within(means[0], [block.inputs for block in structure.blocks])
-    for upper in means[1:]:
-        scale_within(upper, [])
-    loadings = [padded_table(table) for table in means]
-    sweep = Sweep(old.parameters, loadings, key=0, ungated=2, exact=3, start=RowStart.LIKELIEST)
-    statistics = Statistics(structure)
-    CoreRows(structure, window.rows.matrix).collect(sweep, statistics, threads)
-    return statistics.counts[0]
+def new_themes(
+    mean: Posterior, n_old_columns: int, rows: Rows, keys: list[int], threads: int
+) -> list[Themes]:
+    """Each chain's first guess at the new themes; or an empty list, if the rows hold none.
 
-
-def _independent_counts(rows: csr_array) -> Array:
-    """Each column's count, divided by how much more it varies among the rows than a Poisson."""
-    rows = rows.astype(float)
-    n_rows = rows.shape[0]
-    totals, lengths = rows.sum(axis=0), rows.sum(axis=1)
-    means = totals / max(1, lengths.sum())
-    squares = (rows**2).sum(axis=0) - means * (2 * (lengths @ rows) - means * (lengths**2).sum())
-    return totals / (squares / totals.clip(1) * n_rows / max(1, n_rows - 1)).clip(1)
-
-
-def find_surplus(window: Window, old: State, most_unseen_rows: Array, threads: int) -> Surplus:
-    """Find the columns that have risen. Each may have had ``most_unseen_rows`` uncounted.
-
-    The ``old`` state's counts include any prior counts.
-
-    The old counts are weighed by how much the new rows use their topics. Then each column has a
-    likelihood-ratio test of two counts, in which a row's repeats count as little as they tell.
+    ``mean`` has the old model's mean draw, in the rows' inputs. As in a fit, the chains after the
+    first start from halves of the rows.
     """
-    matrix, n_columns = window.rows.matrix, window.structure.n_features
-    explained = _explained(window, old, threads)
-    found, expected, variances, independent = np.zeros((4, n_columns))
-    for block in window.structure.data_blocks:
-        columns = block.inputs
-        old_counts, new_counts = old.counts[0][columns], explained[columns]
-        smoothed = old_counts + old.eta[0]
-        # What only a topic's prior explains is no sign of that topic, and is spread over all.
-        known = (new_counts * (old_counts / smoothed)).sum(axis=0)
-        weights = known / smoothed.sum(axis=0) + (new_counts.sum() - known.sum()) / smoothed.sum()
-        found[columns] = new_counts.sum(axis=1)
-        expected[columns] = np.einsum("mk,k->m", smoothed, weights)
-        variances[columns] = np.einsum("mk,k->m", smoothed, weights**2)
-        independent[columns] = _independent_counts(matrix[:, columns])
-    ratios = (expected + 1e-30) / (variances + 1e-30)  # old tokens for each new one
-    before = expected * ratios * independent / found.clip(1)
-    before += most_unseen_rows[window.inputs[:n_columns]]
-    if_unchanged = (independent + before) / (1 + ratios)
-    deviances = 2 * (kl_div(independent, if_unchanged) + kl_div(before, if_unchanged * ratios))
-    n_rows = np.count_nonzero(np.diff(matrix.indptr))
-    limit = stats.f.isf(2 * _FALSE_ALARMS / n_columns, 1, n_rows - 1) if n_rows > 1 else np.inf
-    risen = np.flatnonzero((independent > if_unchanged) & (deviances > limit))
-    usual_total = (expected / found.clip(1))[risen] @ matrix[:, risen].sum(axis=0)
-    return Surplus(risen, _densest_rows(matrix, risen, usual_total))
+    rng = np.random.default_rng(keys[0])
+    window = Window(mean.structure, _independent_rows(rows, mean.columns.size, rng))
+    state = window.state(mean.chains[0][0], mean.n_rows)
+    most_unseen = np.zeros(mean.structure.n_inputs)  # a column that the limits left out had these
+    most_unseen[n_old_columns : mean.columns.size] = (mean.columns.recipe.fewest_rows or 1) - 1
+    with prior_counts_added(state.counts[0], window.structure.priors, state.n_rows):
+        risen = find_risen(window, state, most_unseen, threads)
+        old_counts = state.counts[0][:, state.alive[0]]
+    chosen = window.rows[risen.densest_rows(window.rows.matrix)]
+    if not chosen.size:
+        return []
+    # A model that has fewer topics than its rows showed gets new ones that are as broad as those.
+    is_broad = mean.n_supported is None or mean.n_supported > mean.structure.widths[0]
+    fewest_rows = mean.n_rows / old_counts.shape[1] if is_broad else 1
+    search = _Search(window, chosen, min(_MOST_TOPICS, ceil(chosen.size / fewest_rows)), threads)
+    admitted = search.admitted(risen, old_counts, keys[0])
+    if not admitted.size:
+        return []
+    by_chain = [admitted]
+    for sibling, key in enumerate(keys[1:]):
+        if sibling % 2 == 0:
+            halves = rng.permutation(search.groups.max() + 1)[search.groups] % 2
+        by_chain.append(search.likest(admitted, halves == sibling % 2, key))
+    return [_with_parents(window, counts / search.weights[:, None]) for counts in by_chain]
 
 
-def _densest_rows(matrix: csr_array, columns: Array, usual_total: float) -> Array:
-    """The rows that in effect share the columns' surplus over their usual total."""
-    in_columns, lengths = matrix[:, columns], matrix.sum(axis=1)
-    excess = (in_columns.sum(axis=1) / lengths.clip(1) - usual_total / lengths.sum()).clip(0)
-    excess[np.diff(in_columns.indptr) < 2] = 0  # one column is no theme
-    n_rows = round(excess.sum() ** 2 / max((excess**2).sum(), 1e-300))
-    return np.sort(np.argsort(-excess, kind="stable")[:n_rows])
+def _independent_rows(rows: Rows, n_columns: int, rng: np.random.Generator) -> Rows:
+    """A sample of the rows, free of batches and of copies. Each one's text is its group."""
+    levelled = Rows(rows.levelled_counts(rng), np.arange(rows.size), texts=rows.texts)
+    data = levelled.with_matrix(levelled.matrix[:, :n_columns])
+    sample = data[rng.permutation(np.flatnonzero(np.diff(data.matrix.indptr)))]
+    originals, groups = without_copies(sample.head_of_entries(_MOST_ENTRIES))
+    return replace(levelled[originals.numbers], texts=groups)
 
 
-def count_topics(window: Window, surplus: Surplus, fewest_rows: float, threads: int) -> int:
-    """The number of topics that the risen columns show, with ``fewest_rows`` or more for each."""
-    if len(surplus.rows) < 2:
-        return 0
-    most = min(_MOST_TOPICS, ceil(len(surplus.rows) / fewest_rows))
-    risen = Rows.numbered(window.rows.matrix[surplus.rows][:, surplus.columns])
-    kinds = window.structure.block_numbers()[surplus.columns]
-    signal = find_signal(distinct_rows([risen], _MOST_ENTRIES).matrix, kinds, most, threads)
-    return min(signal.n_topics, most)
+class _Search:
+    """The candidates that some of a window's rows give. Tables are inputs by topics."""
+
+    def __init__(self, window: Window, chosen: Rows, most_topics: int, threads: int) -> None:
+        structure = window.structure
+        data = chosen.with_matrix(chosen.matrix[:, : structure.n_features])
+        self.groups = supplier_numbers(chosen, by_text=True)
+        self.n_content_inputs = structure.n_content_inputs
+        self.threads = threads
+        self.sample = sample_of(structure, chosen)
+        # What a stored count weighs in a start.
+        self.weights = self.sample.column_weights / structure.input_weights()
+        self.corpus = self.sample.rows.matrix.sum(axis=0) * self.sample.column_weights
+        of_data = self.sample.of_columns(np.arange(structure.n_features), data)
+        seeds = Seeds.none(structure.n_features)
+        count = count_shown(of_data, data.matrix, self.groups, seeds, most_topics, threads)
+        self.n_topics = min(count.n_topics, most_topics)
+
+    def _candidates(self, is_used: Array, key: int) -> ExpectedCounts:
+        start = Start(self.sample.of_rows(is_used), self.n_topics, key, self.threads)
+        return start.rough_topics(self.n_topics)
+
+    def admitted(self, risen: Risen, old_counts: Array, key: int) -> Array:
+        """The counts of the candidates that are new themes."""
+        candidates = self._candidates(np.ones(len(self.groups), bool), key)
+        counts, old_counts = candidates.by_column, old_counts * self.weights[:, None]
+        is_new = risen.is_in(counts)
+        content = slice(self.n_content_inputs)  # a class in common makes no copy
+        old_corpus = as_shares(old_counts[content].T).sum(axis=0)
+        likenesses = likenesses_of(counts[content], old_counts[content], old_corpus)
+        is_new &= likenesses.max(axis=1) < _COPY
+        if is_new.any():
+            is_new &= predicts(candidates, old_counts, risen, self.groups)
+        return counts[:, is_new]
+
+    def likest(self, admitted: Array, is_used: Array, key: int) -> Array:
+        """The counts of those candidates of some rows that are most like the admitted ones."""
+        counts = self._candidates(is_used, key).by_column
+        likenesses = likenesses_of(admitted, counts, self.corpus)
+        return counts[:, linear_sum_assignment(likenesses, maximize=True)[1]]
 
 
-def guess_themes(window: Window, surplus: Surplus, n_topics: int, key: int, threads: int) -> Themes:
-    """Let the start sort the risen columns into topics. Each begins as the sum of its rows."""
-    matrix = window.rows.matrix[surplus.rows]
-    sample = Sample.plain(matrix[:, surplus.columns], _ETA)
-    rough = Start(sample, n_topics, key, threads).rough_topics(n_topics)
-    counts = matrix.T @ as_shares(rough.by_row)
+def _with_parents(window: Window, counts: Array) -> Themes:
+    """The themes that have these counts in a window."""
     frequencies = as_shares(window.rows.matrix.sum(axis=0) + 1)
     parents = []
     counts_below = counts

@@ -8,22 +8,27 @@ import numpy as np
 from dpfm._fit import driver
 from dpfm._fit.loop import progress_bar
 from dpfm._fit.phases import Phase, locate
+from dpfm._fit.privacy.guard import Guard
+from dpfm._fit.privacy.messages import report_holders, report_thinning
+from dpfm._fit.privacy.removal import Emptying
+from dpfm._fit.privacy.weighing import Scales
 from dpfm._fit.run import require_room
-from dpfm._fit.start.inputs import sample_of
 from dpfm._fit.start.levels import with_multipliers_of
-from dpfm._fit.start.topics import Seeds, Start
-from dpfm._fit.update import novelty
 from dpfm._fit.update.chain import UpdatingChain
 from dpfm._fit.update.growth import grown
+from dpfm._fit.update.movement import report_moved
+from dpfm._fit.update.novelty import Themes, new_themes
 from dpfm._fit.update.window import Window
 from dpfm._model.curation import UserEdits
 from dpfm._model.draws import Draw
 from dpfm._model.multipliers import multipliers_under, with_batches
+from dpfm._model.native import thread_count
 from dpfm._model.posterior import Posterior
-from dpfm._model.prior import prior_counts_added
 from dpfm._model.state import State, copied
+from dpfm._model.structure import Structure, Sum
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import InMemory
+from dpfm._settings.checked import Settings
 from dpfm._support.arrays import Array, stream_key
 
 _SETTLING = Phase("settle", 5, follows_start=True)
@@ -31,21 +36,24 @@ _SAMPLING = Phase("sample", 10)  # each sweep may serve several draws
 _N_SWEEPS = _SETTLING.length + _SAMPLING.length
 
 
-def updated(old: Posterior, source: InMemory, threads: int, verbose: bool | str) -> Posterior:
-    """The posterior with the source's rows, whose columns begin with the model's."""
+def updated(
+    old: Posterior, source: InMemory, structure: Structure, settings: Settings
+) -> Posterior:
+    """The posterior with the source's rows, whose inputs are those of the grown ``structure``."""
+    threads, protects = thread_count(settings.n_jobs), settings.protects_rows(old.n_rows)
     columns, row_batches = source.columns, source.annotations.batches
     require_room((columns.size, *old.structure.widths), 1, source.n_rows, source.matrix.nnz)
     keys = [stream_key(old.seed, "update", old.n_rows, chain) for chain in range(len(old.chains))]
-    mean = grown(replace(old, chains=[[old.mean_draw]]), columns, old.structure.widths)
+    mean = grown(replace(old, chains=[[old.mean_draw]]), columns, structure)
+    if protects:
+        _thin(mean, source, threads)
     rows = with_multipliers_of(mean, source.annotated(), threads)
-    themes = _new_themes(mean, old.columns.size, rows, keys, threads)
-    posterior = grown(old, columns, _widths_for(old, themes))
+    themes = new_themes(mean, old.columns.size, rows, keys, threads)
+    posterior = grown(old, columns, replace(structure, widths=tuple(_widths_for(old, themes))))
     window = Window(posterior.structure, rows)
-    if themes:  # only new topics need a start
-        start = Start(sample_of(window.structure, window.rows), 0, 0, threads)
     chains = []
     batches = None
-    with progress_bar(verbose, total=len(keys) * _N_SWEEPS, unit="sweep") as bar:
+    with progress_bar(settings.verbose, total=len(keys) * _N_SWEEPS, unit="sweep") as bar:
         for number, old_draws in enumerate(posterior.chains):
             before = window.state(Draw.average(old_draws), old.n_rows)
             first = replace(before, counts=copied(before.counts), n_rows=old.n_rows + rows.size)
@@ -53,7 +61,6 @@ def updated(old: Posterior, source: InMemory, threads: int, verbose: bool | str)
                 places = _places_for(posterior, number, themes[number])
                 first.counts[0][:, places[0]] += themes[number].counts[window.inputs]
                 _revive(first, places, themes[number].parents)
-                _relax(first, before, window, start)
             if row_batches is not None:
                 before, first = _with_batches(before, first, window, row_batches.sizes)
             chain = UpdatingChain(window, before, first, keys[number])
@@ -61,43 +68,53 @@ def updated(old: Posterior, source: InMemory, threads: int, verbose: bool | str)
             if row_batches is not None and chain.state.batches is not None and number == 0:
                 mean_topics = Draw.average(chains[0]).all_topics()
                 multipliers = multipliers_under(mean_topics, chain.state.batches, window.structure)
-                batches = row_batches.kept(multipliers)
-    is_new_topic = chains[0][-1].alive[0] & ~posterior.chains[0][-1].alive[0]
-    topics = np.flatnonzero(is_new_topic).tolist()
+                batches = row_batches.kept(multipliers, posterior.batches)
     lengths = source.matrix.sum(axis=1)
-    return replace(
+    was_alive = posterior.chains[0][-1].alive[0]
+    posterior = replace(
         posterior,
         chains=chains,
         n_rows=old.n_rows + rows.size,
         row_lengths=_pooled_lengths(old.row_lengths, old.n_rows, lengths[lengths > 0]),
-        n_supported=None if old.n_supported is None else old.n_supported + len(topics),
         stream=None,
         batches=batches,
+    )
+    if protects:
+        posterior = _guarded(posterior, source, rows, threads)
+    topics = np.flatnonzero(posterior.chains[0][-1].alive[0] & ~was_alive).tolist()
+    posterior = replace(
+        posterior,
+        n_supported=None if old.n_supported is None else old.n_supported + len(topics),
         added={"rows": rows.size, "columns": columns.size - old.columns.size, "topics": topics},
     )
+    report_moved(old, posterior)
+    return posterior
 
 
-def _new_themes(
-    mean: Posterior, n_old_columns: int, rows: Rows, keys: list[int], threads: int
-) -> list[novelty.Themes]:
-    """Each chain's first guess at the new themes; or an empty list, if the rows hold none.
+def _thin(mean: Posterior, source: InMemory, threads: int) -> None:
+    """Thin those of the source's suppliers that would swamp an old topic."""
+    draw = mean.chains[0][0]
+    sizes = draw.row_means[0][Sum.ASSIGNED] * mean.n_rows
+    scales = Scales.for_further_rows(mean.structure, sizes, mean.row_lengths)
+    scales.thin(source, lambda: draw, threads)
+    report_thinning(source)
 
-    ``mean`` has the old model's mean draw, in the rows' columns.
-    """
-    rng = np.random.default_rng(keys[0])
-    window = Window(mean.structure, Rows.numbered(rows.levelled_counts(rng)))
-    state = window.state(mean.chains[0][0], mean.n_rows)
-    most_unseen_rows = np.zeros(mean.columns.size)
-    most_unseen_rows[n_old_columns:] = (mean.columns.recipe.fewest_rows or 1) - 1
-    with prior_counts_added(state.counts[0], window.structure.priors, state.n_rows):
-        surplus = novelty.find_surplus(window, state, most_unseen_rows, threads)
-    # A model that has fewer topics than its rows showed gets new ones that are as broad as those.
-    is_broad = mean.n_supported is None or mean.n_supported > mean.structure.widths[0]
-    fewest_rows = mean.n_rows / state.alive[0].sum() if is_broad else 1
-    n_topics = novelty.count_topics(window, surplus, fewest_rows, threads)
-    if n_topics == 0:
-        return []
-    return [novelty.guess_themes(window, surplus, n_topics, key, threads) for key in keys]
+
+def _guarded(posterior: Posterior, source: InMemory, rows: Rows, threads: int) -> Posterior:
+    """The updated posterior, without any topic that one of the new suppliers holds most of."""
+    structure, n_rows = posterior.structure, posterior.n_rows
+    guard = Guard(structure, rows[source.longest_rows.numbers], n_rows, True, threads)
+    chains = []
+    for number, draws in enumerate(posterior.chains):
+        held = guard.held_topics(draws)
+        if held:
+            edits = posterior.edits if number == 0 else UserEdits()
+            emptying = Emptying(structure, held, edits)
+            draws = [emptying.applied(draw, n_rows) for draw in draws]
+        if number == 0:
+            report_holders([holder.numbers[0] for holder in held.values()], source)
+        chains.append(draws)
+    return replace(posterior, chains=chains)
 
 
 def _free_factors(posterior: Posterior, chain: int, layer: int) -> Array:
@@ -106,7 +123,7 @@ def _free_factors(posterior: Posterior, chain: int, layer: int) -> Array:
     return np.flatnonzero(~is_alive & ~posterior.edits.is_touched(layer, len(is_alive)))
 
 
-def _widths_for(posterior: Posterior, themes: list[novelty.Themes]) -> list[int]:
+def _widths_for(posterior: Posterior, themes: list[Themes]) -> list[int]:
     """The layers' widths that give every chain room for its new factors."""
     widths = list(posterior.structure.widths)
     for chain, its_themes in enumerate(themes):
@@ -118,7 +135,7 @@ def _widths_for(posterior: Posterior, themes: list[novelty.Themes]) -> list[int]
     return widths
 
 
-def _places_for(posterior: Posterior, chain: int, themes: novelty.Themes) -> list[Array]:
+def _places_for(posterior: Posterior, chain: int, themes: Themes) -> list[Array]:
     """The numbers that a chain's new factors get, in each layer."""
     return [
         _free_factors(posterior, chain, layer)[:n_new] for layer, n_new in enumerate(themes.sizes)
@@ -145,18 +162,6 @@ def _revive(state: State, places: list[Array], all_parents: list[Array]) -> None
             links[children] = False
             links[:, new] = False
             links[children, new[parents]] = True
-
-
-def _relax(state: State, old: State, window: Window, start: Start) -> None:
-    """Move the state's topics to suit the new rows, with the old rows' counts as their prior."""
-    is_alive = state.alive[0]
-    priors = window.structure.priors
-    with prior_counts_added(state.counts[0], priors, state.n_rows):
-        profiles = state.counts[0][:, is_alive]
-    with prior_counts_added(old.counts[0], priors, state.n_rows):
-        seeds = Seeds(profiles, old.counts[0][:, is_alive])
-    topics = start.finished(start.rough_topics(is_alive.sum(), seeds))
-    state.counts[0][:, is_alive] = old.counts[0][:, is_alive] + topics.by_column
 
 
 def _with_batches(old: State, first: State, window: Window, sizes: Array) -> tuple[State, State]:

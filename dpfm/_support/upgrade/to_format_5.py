@@ -19,7 +19,7 @@ def upgrade(tree: Tree) -> None:
     if posterior.get("stream"):
         posterior["stream"] = _run(posterior["stream"], posterior, is_stream=True)
     if "run" in tree:
-        tree["run"] = _run(tree["run"], posterior, is_stream=False)
+        tree["run"] = _run(tree["run"], posterior, is_stream=False) | {"thinning": None}
         _upgrade_identity(tree["run"]["identity"])
 
 
@@ -59,7 +59,8 @@ def _take_batches(posterior: Tree) -> Tree | None:
     if multipliers is None:
         return None
     sizes = np.full(len(names), posterior["n_rows"] // n_batches)
-    return {"names": names, "sizes": sizes, "multipliers": multipliers}
+    n_tokens = sizes * np.mean(posterior["row_lengths"])
+    return {"names": names, "sizes": sizes, "n_tokens": n_tokens, "multipliers": multipliers}
 
 
 def _upgrade_identity(identity: Tree) -> None:

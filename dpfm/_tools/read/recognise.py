@@ -28,7 +28,7 @@ _FOREIGN = {
     b"\x93NUMPY": "a dense .npy array. Save it with scipy.sparse.save_npz",
 }
 # A line of LDA-C or svmlight. The groups are its head, if it has one, and its pairs.
-_PAIRS = re.compile(r"(?:([^\s:]+)\s+)?(?:qid:\d+\s+)?((?:\d+:\S*+\s*+)++)\d*\s*(?:#.*)?")
+_PAIRS = re.compile(r"(?:([^\s:]+)\s+)?(?:qid:\d+\s+)?((?:\d+:[^\s:]*+\s*+)++)\d*\s*(?:#.*)?")
 # Starts of markup, RTF, LaTeX, SQL, R's dput, YAML, nested lists, Mallet, ARFF and ruled tables
 _STRUCTURED = re.compile(
     r"\s*(<(\?xml|!doctype|html|table)|\{\\rtf|\\begin\{|(create table|insert into) |structure\("

@@ -52,9 +52,12 @@ def summarise(
             f"The report cannot compare by {listed(skipped, 8)}: it needs two groups of "
             f"{_FEWEST_ROWS} rows, or a number or a date, and not the rows' names."
         )
-        if by is not None or not comparisons:
+        if study.texts is not None:  # the covariate may well be sound, so the rest is written
+            note(f"{message} The passages of a text count as one row.")
+        elif by is not None or not comparisons:
             raise ValueError(message)
-        note(message)
+        else:
+            note(message)
     return list(comparisons.values())
 
 

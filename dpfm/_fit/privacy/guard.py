@@ -1,0 +1,42 @@
+"""The last step of a fit: finding the topics of which one supplier has given most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpfm._fit.privacy.supplies import is_at_risk, longer_than, topic_counts
+from dpfm._model.draws import Draw
+from dpfm._model.structure import Structure, Sum
+from dpfm._rows.rows import Rows
+from dpfm._rows.suppliers import supplier_numbers, supplier_sums
+
+
+@dataclass
+class Guard:
+    """The examiner of one model's chains, by the longest of the rows that they have just seen."""
+
+    structure: Structure
+    rows: Rows
+    n_rows: int  # of the model's whole corpus
+    by_text: bool
+    threads: int
+    row_weight: float = 1  # the most that one of their tokens adds to a stored count
+
+    def held_topics(self, draws: Sequence[Draw]) -> dict[int, Rows]:
+        """The topics that one supplier holds most of in these draws, each with its rows."""
+        mean_counts = np.mean([draw.row_means[0][Sum.ASSIGNED] for draw in draws], axis=0)
+        sizes = mean_counts * self.n_rows / self.row_weight
+        may_show = is_at_risk(sizes, self.structure)
+        shortest = sizes[may_show].min(initial=np.inf) / 2
+        rows = longer_than(self.rows, shortest, self.structure, self.by_text)
+        if not rows.size:
+            return {}
+        suppliers = supplier_numbers(rows, self.by_text)
+        by_row = topic_counts(rows, Draw.average(draws), self.structure, self.threads)
+        supplies = supplier_sums(by_row, suppliers)
+        is_held = may_show & (2 * supplies.max(axis=0) > np.maximum(sizes, supplies.sum(axis=0)))
+        if is_held.sum() == may_show.sum() and not self.structure.n_frozen:
+            is_held[sizes.argmax()] = False  # a model needs a topic
+        holders = supplies.argmax(axis=0)
+        return {int(topic): rows[suppliers == holders[topic]] for topic in np.flatnonzero(is_held)}
