@@ -22,6 +22,7 @@ from dpfm._fit.start.resizing import give_up_held, ordinary_supplies, without_su
 from dpfm._fit.start.states import blank_state
 from dpfm._fit.start.topics import Seeds, Start, Topics
 from dpfm._model.multipliers import with_batches
+from dpfm._model.native import release_free_memory
 from dpfm._model.state import State
 from dpfm._model.structure import Structure
 from dpfm._rows.rows import Rows
@@ -74,11 +75,13 @@ class ChainStarter:
         states = [self._fresh_state(chains[0], first, threads)]
         guess = first.found_directions()
         del first  # to make room for the siblings' tables
+        release_free_memory()
 
         def sibling(chain: int, threads: int) -> State:
             return self._fresh_state(chain, self._start_of(chain, guess, threads), threads)
 
         states += side_by_side(sibling, chains[1:], threads)
+        release_free_memory()
         return [self._with_parameters(*pair, threads) for pair in zip(chains, states, strict=True)]
 
     def _continued(self, chain: int, earlier: State, threads: int) -> State:
