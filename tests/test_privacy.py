@@ -12,7 +12,7 @@ from dpfm._fit.start import chains
 from dpfm._rows.thinning import thinned_evenly
 from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at
 
-pytestmark = SHORT_FITS
+pytestmark = [pytest.mark.slow, SHORT_FITS]
 N_SHARED, N_SECRET = 300, 40  # columns; only one row or text has the last ones
 TOPICS = np.pad(np.random.default_rng(0).dirichlet(np.full(N_SHARED, 0.05), 5), [(0, 0), (0, 40)])
 NAMES = [f"w{at}" for at in range(N_SHARED + N_SECRET)]
