@@ -94,6 +94,7 @@ def test_every_result_follows_the_rows_batch(likelihood, tmp_path):
     model.report(tmp_path / "report.html", X)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_shares_only_in_the_rows_own_batch():
     frame, shares, _ = planted(1000, (100, 100))
     model = DPFM(4, likelihood="poisson", n_jobs=1).fit(counted(frame))
@@ -204,6 +205,7 @@ def test_resuming_saving_and_threads_change_nothing(inference, tmp_path):
     np.testing.assert_array_equal(load(tmp_path / "model").transform(X), model.fit(X).transform(X))
 
 
+@pytest.mark.slow
 def test_shards_and_a_cluster_take_them(tmp_path):
     distributed = pytest.importorskip("distributed")
     frame, *_ = planted(100, (30, 30))

@@ -78,6 +78,7 @@ def play(model, edits):
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(EDITS)
+@pytest.mark.slow
 def test_any_edits_add_up_and_can_be_undone(fitted, counts, edits):
     rows, model = counts[:20], copy.copy(fitted)
     groups, before = play(model, edits), fitted.transform(rows)

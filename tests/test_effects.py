@@ -302,6 +302,7 @@ def test_transform_writes_a_table_s_metadata(tmp_path, monkeypatch):
     assert list(pd.read_csv("out.csv")) == ["row", "topic0", "topic1"]
 
 
+@pytest.mark.slow
 def test_the_figures_show_the_tables(study):
     figure = pytest.importorskip("matplotlib.figure").Figure()
     left, middle, right = figure.subplots(1, 3)

@@ -136,6 +136,7 @@ def test_bad_references_are_refused(change, settings, message):
         DPFM(fixed_topics=change(frame), **settings).fit(X)
 
 
+@pytest.mark.slow
 def test_unused_known_topics_do_not_hide_new_ones():
     rng = np.random.default_rng(2)
     topics = rng.dirichlet(np.full(500, 0.1), 49)
@@ -145,6 +146,7 @@ def test_unused_known_topics_do_not_hide_new_ones():
     assert sorted(cosines(topics[6:9], new).max(axis=0) > 0.9) == [True] * 3
 
 
+@pytest.mark.slow
 def test_a_new_topic_of_a_few_deep_rows_is_learnt_beside_known_ones():
     rng = np.random.default_rng(0)
     topics = rng.dirichlet(np.full(500, 0.1), 7)

@@ -79,6 +79,7 @@ def test_a_long_row_of_one_topic_is_all_that_topic(link, likelihood):
     assert_allclose(np.diag(model.activations(X)), 1, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_rare_topic_gets_little_of_short_rows_of_the_common_one_that_it_resembles():
     corpus, rng = mixtures(3000, 5, 200, 100, eta=0.1), np.random.default_rng(0)
     rare = np.where(rng.random(200) < 0.7, corpus.topics[0], rng.dirichlet(np.full(200, 0.1)))

@@ -78,6 +78,7 @@ def test_pipeline_with_pandas_output():
     assert list(pipeline[:2].transform(texts).columns) == ["topic0", "topic1", "topic2"]
 
 
+@pytest.mark.slow
 def test_grid_search_prefers_enough_topics():
     search = GridSearchCV(DPFM(max_iter=60), {"layers": [2, (16, 4)]}, cv=2)
     assert search.fit(planted(n_rows=300).matrix).best_params_ == {"layers": (16, 4)}

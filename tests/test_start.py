@@ -72,6 +72,7 @@ def test_other_keywords_beside_a_start_are_refused():
 
 
 @SHORT_FITS
+@pytest.mark.slow
 def test_topics_that_could_be_cut_in_many_ways_are_not_stable():
     """Thirty equal themes fit into eight topics in countless ways."""
     X = equal_themes(30, 900, 20)

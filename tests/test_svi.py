@@ -52,6 +52,7 @@ def test_planted_topics_are_found(corpus, layers, link):
     assert model.layers_[0].active.sum() <= 18
 
 
+@pytest.mark.slow
 def test_threads_and_resuming_change_nothing(X, tmp_path):
     expected = make(n_jobs=1).fit(X)
     assert_same_model(expected, make(n_jobs=5).fit(X), X)
@@ -63,6 +64,7 @@ def test_threads_and_resuming_change_nothing(X, tmp_path):
         assert_same_model(expected, model.fit(X, resume=True), X)
 
 
+@pytest.mark.slow
 def test_schedules(X, tmp_path):
     def same(left, right):
         return np.array_equal(make(**left).fit(X).components_, make(**right).fit(X).components_)

@@ -121,6 +121,7 @@ def bulk_samples(seed):
 @SHORT_FITS
 @pytest.mark.parametrize("likelihood", ["auto", "poisson"])
 @pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.slow
 def test_overdispersion_is_noticed_and_not_counted_as_topics(seed, likelihood):
     model = DPFM(likelihood=likelihood, max_iter=5).fit(bulk_samples(seed))
     assert model.n_supported_topics_ == model.layers_[0].active.sum() == 3
@@ -152,6 +153,7 @@ def test_rows_of_narrow_topics_are_not_taken_for_copies():
 
 @SHORT_FITS
 @pytest.mark.parametrize("length", [40, 2000])
+@pytest.mark.slow
 def test_a_model_keeps_the_scores_that_chose_its_size(length, tmp_path):
     DPFM(max_iter=5).fit(mixtures(400, 5, 300, length).matrix).save(tmp_path / "model")
     record = load(tmp_path / "model")._posterior.size_scores
@@ -161,6 +163,7 @@ def test_a_model_keeps_the_scores_that_chose_its_size(length, tmp_path):
 
 
 @SHORT_FITS
+@pytest.mark.slow
 def test_a_wider_layer_is_advised_only_where_it_finds_more():
     for length in (40, 2000):
         X = mixtures(400, 5, 300, length).matrix

@@ -98,6 +98,7 @@ def test_a_few_rows_are_enough_but_one_word_or_one_row_is_not(model):
     assert model.update(rows + texts("g", 12)).added_["topics"] == [5]
 
 
+@pytest.mark.slow
 def test_long_rows_of_a_new_type_go_whole_to_its_topic():
     """The types differ only in a tenth of their counts, as cells do."""
     rng, types = np.random.default_rng(0), np.repeat(range(4), 40)
@@ -109,6 +110,7 @@ def test_long_rows_of_a_new_type_go_whole_to_its_topic():
 
 
 @pytest.mark.parametrize("length", [40, 300])
+@pytest.mark.slow
 def test_only_the_new_topics_of_mixed_rows_are_added(length):
     rng = np.random.default_rng(length)
     topics = rng.dirichlet(np.full(500, 0.1), 8)
@@ -119,6 +121,7 @@ def test_only_the_new_topics_of_mixed_rows_are_added(length):
     assert cosines(topics[6:], model.components_[added]).max(axis=1).min() > 0.9
 
 
+@pytest.mark.slow
 def test_columns_that_the_first_fit_left_out_are_no_theme():
     rng = np.random.default_rng(1)
     topics, words = rng.dirichlet(np.full(1500, 0.1), 6), [f"w{at}" for at in range(1500)]
@@ -144,6 +147,7 @@ def test_near_copies_of_one_new_row_are_no_theme(model):
 
 
 @pytest.mark.parametrize("estimator", [dpfm.DPFM, dpfm.DPFMClassifier])
+@pytest.mark.slow
 def test_each_new_theme_among_embeddings_gets_a_topic_and_centres(estimator, tmp_path):
     rng = np.random.default_rng(0)
     centres, chances = rng.normal(size=(15, 64)), np.arange(1, 16) ** -1.3
@@ -189,6 +193,7 @@ def test_the_draws_hold_each_token_once(old):
         assert_allclose(draw.row_means[0][0] * 450, draw.loadings[0].totals, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_updates_in_a_row_predict_as_one_fit_does(fitted):
     rows = texts(OLD, 400)
     model = dpfm.DPFM((6, 4), verbose=False).fit(dpfm.read(rows[:100]))
