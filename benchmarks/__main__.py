@@ -17,6 +17,7 @@ COMMANDS = [
     "text_lengths",
     "shares",
     "topic_counts",
+    "signatures",
     "stability",
     "starts",
     "quality",

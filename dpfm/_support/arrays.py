@@ -33,3 +33,10 @@ def narrowed(values: Array) -> Array:
 def rounded_at_random(values: Array, rng: np.random.Generator) -> Array:
     """Whole numbers whose means are these values. Rounding to the nearest would lose small ones."""
     return (values + rng.random(values.shape, np.float32)).astype(np.int64)
+
+
+def weighted_quantiles(values: Array, weights: Array, levels: Array | float) -> Array:
+    """The first of the sorted values at which each of these parts of the weight is reached."""
+    order = np.argsort(values, kind="stable")
+    reached = weights[order].cumsum(dtype=float)
+    return values[order][np.searchsorted(reached, levels * reached[-1])]

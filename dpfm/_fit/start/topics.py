@@ -13,14 +13,13 @@ from dpfm._fit.start.expected_counts import MOST_PASSES, ExpectedCounts
 from dpfm._fit.start.levels import Levels
 from dpfm._fit.start.recutting import ALIKE, likenesses_of, recut
 from dpfm._fit.start.rotation import Directions
-from dpfm._fit.start.weights import row_weights, spreads, without_repeats
+from dpfm._fit.start.weights import dispersion_of, row_weights, without_repeats
 from dpfm._model.native import SparseMatrix
 from dpfm._model.prior import OVERWHELMING
 from dpfm._rows.rows import Rows
 from dpfm._support.arrays import Array
 
 _FOLD_IN_PASSES, _EARLY_PASSES = 3, 12
-_USUAL_SPREAD = 1.5  # a variance over a mean, up to which a column keeps its whole weight
 _MOST_REWEIGHINGS = 12
 _SETTLED_WEIGHTS = 0.03  # a token's mean change of its log weight
 
@@ -191,8 +190,7 @@ class Start:
         levels = self.levels
         column_weights, totals = self.sample.column_weights, self.counts.column_sums()
         for n_reweighings in range(_MOST_REWEIGHINGS):
-            excesses = expected.divisors * spreads(expected) / (_USUAL_SPREAD * column_weights)
-            divisors = excesses.clip(1).astype(np.float32)
+            divisors, is_general = dispersion_of(expected, totals, column_weights)
             change = np.average(abs(np.log(divisors / expected.divisors)), weights=totals)
             if levels and n_reweighings > 0:
                 earlier, levels = levels, levels.refitted(*_undivided(expected))
@@ -201,7 +199,8 @@ class Start:
                 break
             matrix = levels.levelled(self.counts) if levels else self.counts
             expected.replace_matrix(matrix, divisors)
-            has_settled = expected.relax(most_passes)
+            # Where all counts have been divided, a discount would outweigh too many of them.
+            has_settled = expected.relax(most_passes, discounts=not is_general)
         topics, by_row = _undivided(expected)
         by_row /= self.row_weights[:, None]
         by_column = topics * by_row.sum(axis=0) / column_weights[:, None].astype(np.float32)

@@ -1,13 +1,16 @@
 """The weights under which the start sees the counts, so that no few entries decide its topics."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dpfm._fit.start.expected_counts import ExpectedCounts
 from dpfm._model.native import SparseMatrix, product
-from dpfm._support.arrays import Array
+from dpfm._support.arrays import Array, weighted_quantiles
 
 _LONGEST = 2  # times the median row's length: the most that a row counts for
 _USUAL_LIFT = 5  # times its expected count: as common as a topic may well make a column in a row
+_USUAL_SPREAD = 1.5  # a variance over a mean, up to which a column keeps its whole weight
 
 
 def damped(values: Array, limits: Array | float = 1) -> Array:
@@ -54,3 +57,24 @@ def spreads(expected: ExpectedCounts) -> Array:
         terms -= 2 * matrix.transposed_times(sizes)
         squares += np.einsum("mk,mk->m", psi, terms) * (expected.blocks == block)
     return squares / matrix.column_sums().clip(1)
+
+
+class Dispersion(NamedTuple):
+    """How much more the columns vary about a fit than Poisson counts do."""
+
+    divisors: Array  # by which each column's counts tell as much as Poisson counts would
+    is_general: bool  # whether most tokens are in columns that vary too much
+
+
+def dispersion_of(expected: ExpectedCounts, totals: Array, column_weights: Array) -> Dispersion:
+    """``totals`` has each column's count, before any divisors.
+
+    Where only a few columns vary too much, each is divided by its own excess. Where most do, that
+    is the noise of the measurement, which grows with a column's mean as a negative binomial's does.
+    One rate of growth then serves all, since a column's own excess may be a topic still to be found.
+    """
+    excesses = (expected.divisors * spreads(expected) / (_USUAL_SPREAD * column_weights)).clip(1)
+    growth = weighted_quantiles((excesses - 1) / totals.clip(1), totals, 0.5)
+    if growth > 0:
+        return Dispersion((1 + growth * totals).astype(np.float32), is_general=True)
+    return Dispersion(excesses.astype(np.float32), is_general=False)

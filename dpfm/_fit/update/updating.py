@@ -29,7 +29,7 @@ from dpfm._model.structure import Structure, Sum
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import InMemory
 from dpfm._settings.checked import Settings
-from dpfm._support.arrays import Array, stream_key
+from dpfm._support.arrays import Array, stream_key, weighted_quantiles
 
 _SETTLING = Phase("settle", 5, follows_start=True)
 _SAMPLING = Phase("sample", 10)  # each sweep may serve several draws
@@ -199,6 +199,4 @@ def _pooled_lengths(old: Array, n_old: int, new: Array) -> Array:
     """The quantiles of all rows' lengths, from the old rows' quantiles and the new lengths."""
     lengths = np.append(old, new)
     weights = np.append(np.full(len(old), n_old / len(old)), np.ones(len(new)))
-    order = np.argsort(lengths, kind="stable")
-    ranks = (np.arange(len(old)) + 0.5) / len(old) * weights.sum()
-    return lengths[order][np.searchsorted(weights[order].cumsum(), ranks)]
+    return weighted_quantiles(lengths, weights, (np.arange(len(old)) + 0.5) / len(old))
