@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "folder",
         type=Path,
         nargs="?",
-        help="with counts.npz and true_signatures.csv; without one, each seed draws its own tumours",
+        help="with counts.npz and true_signatures.csv; without one, each seed draws tumours",
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
 

@@ -103,6 +103,19 @@ def test_a_fit_from_a_model_climbs_to_other_long_rows(fitted):
     assert_array_equal(cosines(*centred).argmax(axis=1), np.arange(8))
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* give it back")
+def test_flat_topics_of_overdispersed_rows_are_kept_apart_from_one_that_all_rows_have():
+    rng = np.random.default_rng(0)
+    common = rng.dirichlet(np.full(96, 2))
+    peaks = [rng.dirichlet(96 * flatness * common) for flatness in [1.5] * 3 + [0.05] * 7]
+    topics = 0.7 * np.array(peaks) + 0.3 * common
+    is_present = rng.random((500, 10)) < [1, 0.4, 0.3, 1, *[0.15] * 6]
+    amounts = is_present * rng.lognormal([8] * 3 + [7] * 7, 0.7, (500, 10))
+    model = DPFM().fit(rng.poisson(rng.gamma(30, amounts @ topics / 30)))
+    assert cosines(topics, model.components_[model.layers_[0].active]).max(axis=1).min() > 0.95
+
+
 def test_a_start_that_is_still_climbing_warns(monkeypatch):
     monkeypatch.setattr(expected_counts, "_LEAST_GAIN", -np.inf)
     with pytest.warns(ConvergenceWarning, match="still climbing"):

@@ -34,6 +34,10 @@ def most_secret(model):
     return max((own[N_SHARED:].sum(axis=0) / own.sum(axis=0).clip(3)).max() for own in tables)
 
 
+def give_up_none(expected, *_):
+    return np.arange(expected.n_topics), np.zeros(0, int)
+
+
 def assert_safe_and_sound(model):
     assert most_secret(model) <= 0.5
     assert cosines(TOPICS, model.components_[model.layers_[0].active]).max(axis=1).min() > 0.95
@@ -75,14 +79,13 @@ def test_a_narrow_layer_gets_a_real_topic_in_place_of_one_rows():
     assert_safe_and_sound(model)
 
 
-def test_a_topic_that_outlasts_the_start_is_taken_out_of_the_draws(monkeypatch):
-    def give_up_none(expected, *_):
-        return np.arange(expected.n_topics), np.zeros(0, int)
-
+@pytest.mark.parametrize("stopped_at", [None, 1, 12])
+def test_a_topic_that_outlasts_the_start_is_taken_out_of_the_draws(monkeypatch, stopped_at):
     monkeypatch.setattr(chains, "give_up_held", give_up_none)
     X = np.vstack([ordinary(22, 3000), secret(3000)])
     with pytest.warns(UserWarning, match="'22'.* had a topic mostly to itself"):
-        model = DPFM(6, likelihood="poisson").fit(X)
+        model = DPFM(6, likelihood="poisson")
+        model.fit(X, callback=lambda _, record: record["iteration"] == stopped_at)
     assert most_secret(model) <= 0.5
     assert np.isfinite(model.perplexity(X)) and model.to_text()
 
@@ -107,6 +110,22 @@ def test_a_later_outsize_row_is_thinned(method):
     with pytest.warns(UserWarning, match="give (it|them) back"):
         getattr(model, method)(np.vstack([ordinary(50, seed=1), secret(10**6)]))
     assert_safe_and_sound(model)
+
+
+def test_the_new_rows_of_a_tiny_model_are_protected():
+    model = DPFM(16, likelihood="poisson", verbose=False).fit(ordinary(5))
+    with pytest.warns(UserWarning, match="give it back|has gained"):
+        model.update(np.vstack([ordinary(500, seed=1), secret(8000)]))
+    assert most_secret(model) <= 0.5
+
+
+@pytest.mark.filterwarnings("ignore:.* give (it|them) back")
+def test_a_topic_is_not_left_to_its_second_holder(monkeypatch):
+    monkeypatch.setattr(chains, "give_up_held", give_up_none)
+    first, second = secret(1200), secret(600)
+    first[:, -10:], second[:, N_SHARED : N_SHARED + 10] = 0, 0
+    X = np.vstack([ordinary(100, 1000), first, second])
+    assert most_secret(DPFM(6, likelihood="poisson").partial_fit(X)) <= 0.5
 
 
 @pytest.mark.filterwarnings("ignore:.* give (it|them) back")
@@ -142,7 +161,9 @@ def test_thinning_keeps_each_columns_part_and_leaves_other_rows():
 def test_a_batch_that_is_mostly_one_row_keeps_no_multipliers():
     X = np.vstack([ordinary(411), secret(1000)])
     batches = np.repeat(["a", "b", "c"], [200, 200, 12])
-    model = DPFM(5, verbose=False).fit(dpfm.read(X, vocab=NAMES, batches=batches))
+    with pytest.warns(UserWarning, match="most of the counts in the batch 'c'|Row '411'") as said:
+        model = DPFM(5, verbose=False).fit(dpfm.read(X, vocab=NAMES, batches=batches))
+    assert "batch 'c'" in str(said[0].message)
     before = model._posterior.batches
     assert before.names.tolist() == ["a", "b"]
     X = np.vstack([ordinary(30, seed=1), secret(20_000)])

@@ -177,6 +177,23 @@ def test_each_new_theme_among_embeddings_gets_a_topic_and_centres(estimator, tmp
     assert_array_equal(dpfm.load(tmp_path / "model").transform(more), model.transform(more))
 
 
+@pytest.mark.slow
+def test_a_new_theme_that_lies_among_old_embeddings_is_told_by_its_words():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(8, 64))
+
+    def tickets(sizes, **options):
+        themes = np.repeat(np.arange(len(sizes)), sizes)
+        rows = [[f"t{theme}w{word}" for word in rng.integers(3, size=2)] for theme in themes]
+        vectors = centres[themes % 8] + 0.7 * rng.normal(size=(len(themes), 64))
+        return themes, dpfm.read(rows, embeddings=vectors, **options)
+
+    model = dpfm.DPFM(verbose=False).fit(tickets([100] * 8)[1])
+    themes, more = tickets([20] * 8 + [60], like=model)
+    largest = model.update(more).transform(more).argmax(axis=1)
+    assert (np.isin(largest, model.added_["topics"]) == (themes == 8)).mean() > 0.9
+
+
 def test_it_is_said_which_old_topics_have_gained_words(model):
     rows = [f"{own} zebra zebra zebra okapi okapi" for own in texts("b", 300, 1, length=20)]
     with pytest.warns(UserWarning, match="names: 'all b' has gained 'zebra', 'okapi'[.]$"):

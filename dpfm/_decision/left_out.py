@@ -63,7 +63,7 @@ def left_out_evidence(
     prior, prevalence = np.float32(layer.eta), layer.prevalence.astype(np.float32)
     psi_of_one_count = np.ascontiguousarray(topics / (counts + prior), np.float32)
     blocks, block_numbers = posterior.structure.blocks, posterior.structure.block_numbers()
-    token_weights = np.array([float(block.weight) for block in blocks])[block_numbers]
+    token_weights = posterior.structure.input_weights().astype(float)
     has_repeats = np.array([block.has_repeats for block in blocks])[block_numbers]
     rates = _rates(posterior, chain, topics, with_labels, threads)
     versions = np.array([version.data for version in weights], np.float32)

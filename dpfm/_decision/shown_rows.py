@@ -22,7 +22,7 @@ def rows_to_show(
     """
     if n_rows < FEWEST_SUPPLIERS:
         return np.ones(len(codes), bool)
-    worth = worth * (codes >= 0)
+    worth = np.where(codes >= 0, worth, 0)
     codes = codes.clip(0)
     by_supplier = pd.Series(worth, dtype=float).groupby([codes, suppliers])
     totals = shown_before + np.bincount(codes, worth, len(shown_before))

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpfm._fit.plan import Plan, Workload
 from dpfm._fit.privacy.messages import report_thinning
-from dpfm._fit.privacy.weighing import Scales
+from dpfm._fit.privacy.weighing import Thinner
 from dpfm._fit.start.chains import ChainStarter, Needs
 from dpfm._fit.start.states import states_of
 from dpfm._fit.start.weights import usual_length
@@ -37,6 +37,7 @@ class Beginning(NamedTuple):
     states: list[State]
     n_supported: int | None  # the topics that the rows show, if they were counted
     size_scores: SizeScores | None
+    holders: list[int]  # rows whose topics the start has given up
 
 
 @dataclass
@@ -49,7 +50,6 @@ class Beginner:
     threads: int
     keywords: Mapping[str, Array] = field(default_factory=dict)  # each such topic's columns
     start: Posterior | None = None  # a model whose chains go on
-    holders: list[int] = field(default_factory=list)  # rows whose topics the start has given up
 
     def begin(self, plan: Plan) -> Beginning:
         seed = resolve_seed(self.settings.random_state)
@@ -59,14 +59,14 @@ class Beginner:
         if self.start is not None:
             earlier = states_of(self.start, structure, self.source)[: plan.n_chains]
         count = self._count(survey, structure) if len(earlier) < plan.n_chains else Count()
-        states = self._first_states(survey, structure, seed, count, earlier, plan.n_chains)
+        states, holders = self._first_states(survey, structure, seed, count, earlier, plan.n_chains)
         structure = structure.with_kernel_for(int(states[0].alive[0].sum()))
-        if self.start is not None:  # whose factors keep their numbers, so none is merged
-            return Beginning(
-                structure, seed, plan, states, self.start.n_supported, self.start.size_scores
-            )
-        plan = plan.merging(self._uncounted_layers(structure, count))
-        return Beginning(structure, seed, plan, states, count.n_supported, count.scores)
+        if self.start is None:
+            plan = plan.merging(self._uncounted_layers(structure, count))
+            n_supported, size_scores = count.n_supported, count.scores
+        else:  # its factors keep their numbers, so none is merged
+            n_supported, size_scores = self.start.n_supported, self.start.size_scores
+        return Beginning(structure, seed, plan, states, n_supported, size_scores, holders)
 
     def start_again(
         self, structure: Structure, seed: int, n_chains: int
@@ -74,7 +74,8 @@ class Beginner:
         """New first states for a fit that has its structure, and the topics that the rows show."""
         survey = Survey(self.source, self.threads)
         count = self._count(survey, structure)
-        return self._first_states(survey, structure, seed, count, [], n_chains), count
+        states, _ = self._first_states(survey, structure, seed, count, [], n_chains)
+        return states, count
 
     def _chooses_sizes(self, structure: Structure) -> bool:
         """Whether the rows decide how many factors are kept."""
@@ -100,8 +101,11 @@ class Beginner:
         count: Count,
         earlier: list[State],
         n_chains: int,
-    ) -> list[State]:
-        """Start the chains. Thin any rows that need it, and start again if that changes much."""
+    ) -> tuple[list[State], list[int]]:
+        """The chains' states, and the rows whose topics were given up.
+
+        Any rows that need it are thinned, and the chains start again if that changes much.
+        """
         source = self.source
         source.annotations = replace(source.annotations, thinning=None)
         protects = self.settings.protects_rows(source.n_rows)
@@ -109,18 +113,19 @@ class Beginner:
         starter = ChainStarter(structure, source.annotations.attach(survey.sample), needs, seed)
         states = starter.states(earlier, n_chains, count.directions, self.threads)
         if protects:
-            self._scales(starter).thin(source, partial(Draw.of, states[0], structure), self.threads)
+            self._thinner(starter).thin(
+                source, partial(Draw.of, states[0], structure), self.threads
+            )
         if source.annotations.thinning is not None:
             report_thinning(source)
             rows = source.annotations.attach(survey.sample)
             if rows.matrix.sum() < (1 - _NOTABLE_THINNING) * starter.rows.matrix.sum():
                 starter = ChainStarter(structure, rows, needs, seed)
                 states = starter.states(earlier, n_chains, count.directions, self.threads)
-        self.holders = starter.holders.tolist()
-        return [state.for_rows(source.n_rows) for state in states]
+        return [state.for_rows(source.n_rows) for state in states], starter.holders.tolist()
 
-    def _scales(self, starter: ChainStarter) -> Scales:
-        """The sizes that the first chain's start has found, as the whole corpus would have them."""
+    def _thinner(self, starter: ChainStarter) -> Thinner:
+        """With the sizes that the first chain's start has found, as the whole corpus has them."""
         structure, sample, by_text = starter.structure, starter.rows, starter.by_text
         row_lengths = sample.matrix[:, : structure.n_features].sum(axis=1)
         usual_row_length = usual_length(row_lengths)
@@ -128,4 +133,4 @@ class Beginner:
         usual = usual_row_length
         if by_text:  # of which the sample has only some passages
             usual = scale * usual_length(np.bincount(starter.suppliers, row_lengths))
-        return Scales(structure, scale * starter.ordinary_sizes, usual, usual_row_length, by_text)
+        return Thinner(structure, scale * starter.ordinary_sizes, usual, usual_row_length, by_text)

@@ -15,7 +15,7 @@ from dpfm._fit.phases import Phase, burn_in, locate
 from dpfm._fit.plan import Plan, Workload
 from dpfm._fit.privacy.guard import Guard
 from dpfm._fit.privacy.messages import report_holders
-from dpfm._fit.privacy.removal import Emptying, Removal
+from dpfm._fit.privacy.removal import Emptying
 from dpfm._model.curation import UserEdits
 from dpfm._model.draws import Draw
 from dpfm._model.history import History
@@ -62,6 +62,7 @@ class Run(ABC):
         self.edits = UserEdits()
         self.seconds_to_start = 0.0  # which the history counts with the first iteration
         self.holders: list[int] = []  # rows whose topics were given up, until that has been said
+        self._emptyings: dict[int, Emptying] = {}  # by chain, once the run has finished
 
     @property
     @abstractmethod
@@ -109,7 +110,7 @@ class Run(ABC):
         began = time.perf_counter()
         beginner = Beginner(self.settings, self.source, self.work, threads, keywords, start)
         beginning = beginner.begin(self.plan(may_stop_early))
-        self.holders = beginner.holders
+        self.holders = beginning.holders
         self.structure = beginning.structure
         self.seed = beginning.seed
         self.phases = beginning.plan.phases
@@ -177,54 +178,49 @@ class Run(ABC):
         if not self.settings.protects_rows(self.chains[0].state.n_rows):
             return False
         rows = self.source.annotations.attach(self.source.longest_rows)
-        has_changed = False
+        by_text = has_enough_texts(self.source.annotations.texts)
+        is_shown = is_active(self.chains[0].state.sums[0])  # the loss of an idle topic is no news
+        held_by_chain = []
         for number, chain in enumerate(self.chains):
             state = chain.state
             if state.batches is not None:
                 rows = replace(rows, multipliers=state.batches.multipliers.T)
-            held = self.guard(rows, threads).held_topics(self.examined_draws(number))
-            if number == 0:  # an idle topic was not shown, so its loss is no news
-                is_shown = is_active(state.sums[0])
-                self.holders += [held[topic].numbers[0] for topic in held if is_shown[topic]]
-            if held:
-                has_changed = True
-                self.remove(number, held, threads)
+            guard = Guard(self.structure, rows, state.n_rows, by_text, threads)
+            held_by_chain.append(self.take_out_holders(number, guard))
         holders, self.holders = self.holders, []
+        holders += [rows.numbers[0] for topic, rows in held_by_chain[0].items() if is_shown[topic]]
         self.report(holders)
-        return has_changed
+        return any(held_by_chain)
+
+    def take_out_holders(self, chain: int, guard: Guard) -> dict[int, Rows]:
+        """Empty a chain's held topics in the posterior, and return each with its holder.
+
+        The chain and its draws stay as they are, so that the fit can be resumed.
+        """
+        held = guard.held_topics(self._draws_of(chain))
+        if held:
+            edits = self.edits if chain == 0 else UserEdits()
+            self._emptyings[chain] = Emptying(self.structure, held, edits)
+        return held
 
     def report(self, holders: list[int]) -> None:
         """Say that these rows have held topics."""
         report_holders(holders, self.source)
 
-    def guard(self, rows: Rows, threads: int) -> Guard:
-        """The examiner of the topics, by these rows."""
-        by_text = has_enough_texts(self.source.annotations.texts)
-        return Guard(self.structure, rows, self.chains[0].state.n_rows, by_text, threads)
-
-    def examined_draws(self, chain: int) -> Sequence[Draw]:
-        """The draws of a chain whose mean the guard examines."""
-        return self.draws[chain] or [self.chains[chain].draw()]
-
-    def remove(self, chain: int, held: dict[int, Rows], threads: int) -> None:
-        """Take held topics out of a chain's draws. The chain stays, so that it can be resumed."""
-        edits = self.edits if chain == 0 else UserEdits()
-        self.edit_draws(chain, Emptying(self.structure, held, edits))
-
-    def edit_draws(self, chain: int, removal: Removal) -> None:
-        draws, n_rows = self.draws[chain], self.chains[chain].state.n_rows
-        edited = [removal.applied(draw, n_rows) for draw in draws]
-        draws.clear()
-        draws.extend(edited)
+    def _draws_of(self, chain: int) -> list[Draw]:
+        """A chain's draws so far; during burn-in, its current state stands in for them."""
+        draws = list(self.draws[chain]) or [self.chains[chain].draw()]
+        if chain in self._emptyings:
+            return self._emptyings[chain].applied(draws, self.chains[chain].state.n_rows)
+        return draws
 
     def posterior(self) -> Posterior:
-        """The draws so far; during burn-in, the current state stands in for them."""
-        pairs = zip(self.draws, self.chains, strict=True)
+        """The model as it is now."""
         posterior = Posterior(
             structure=self.structure,
             columns=self.columns,
             seed=self.seed,
-            chains=[list(kept) or [chain.draw()] for kept, chain in pairs],
+            chains=[self._draws_of(chain) for chain in range(len(self.chains))],
             history=self.history,
             n_iter=self.iteration,
             n_steps=self.n_steps,

@@ -13,11 +13,10 @@ from dpfm._fit.plan import Plan, Workload, stream_plan, stream_sampling
 from dpfm._fit.privacy.guard import Guard
 from dpfm._fit.privacy.messages import report_later_parts
 from dpfm._fit.privacy.removal import Subtraction
-from dpfm._fit.privacy.weighing import Scales
+from dpfm._fit.privacy.weighing import Thinner
 from dpfm._fit.start.levels import with_multipliers
 from dpfm._fit.svi import Svi
 from dpfm._fit.svi_chain import SviChain
-from dpfm._model.draws import Draw
 from dpfm._model.multipliers import (
     Batches,
     mean_topics,
@@ -128,15 +127,36 @@ class Stream(Svi):
         """Thin those of a later part's suppliers that would swamp a topic of the first chain."""
         chain = self.chains[0]
         sums = chain.state.sums[0]
-        sizes = sums[Sum.ASSIGNED] * is_active(sums) / self.row_weight
-        scales = Scales.for_further_rows(self.structure, sizes, self.row_lengths)
-        # One step cannot gather a row in a topic, as many sweeps can.
-        replace(scales, usual_row_length=np.inf).thin(self.source, chain.draw, threads)
+        sizes = np.where(is_active(sums), sums[Sum.ASSIGNED] / self.row_weight, 0)
+        thinner = Thinner.for_further_rows(self.structure, sizes, self.row_lengths)
+        replace(thinner, may_gather_rows=False).thin(self.source, chain.draw, threads)
 
-    def guard(self, rows: Rows, threads: int) -> Guard:
-        guard = super().guard(rows, threads)
-        by_text = guard.by_text or self.has_earlier_rows
-        return replace(guard, by_text=by_text, row_weight=self.row_weight)
+    def take_out_holders(self, chain: int, guard: Guard) -> dict[int, Rows]:
+        """Subtract the holders' counts, but keep their topics, which later rows may fill."""
+        if self.has_earlier_rows:
+            return self._subtract(chain, replace(guard, by_text=True, row_weight=self.row_weight))
+        # The first part's rows are also in the start's counts, where they stand for all rows.
+        start_weight = self.n_rows / self.source.n_rows
+        held = self._subtract(chain, replace(guard, row_weight=start_weight))
+        return self._subtract(chain, replace(guard, row_weight=self.row_weight)) | held
+
+    def _subtract(self, number: int, guard: Guard) -> dict[int, Rows]:
+        """Edit a chain as well as its draws, since a saved stream holds its state.
+
+        Only that state is examined, as the stored draws were with their own rows. Without its first
+        holder, a topic may have a second.
+        """
+        chain, draws = self.chains[number], self.draws[number]
+        all_held: dict[int, Rows] = {}
+        while held := guard.held_topics([chain.draw()]):
+            subtraction = Subtraction(self.structure, held, guard.row_weight)
+            draws = deque(subtraction.applied(draws, self.n_rows), draws.maxlen)
+            subtraction.apply(chain.state)
+            chain.follow([], guard.threads)
+            all_held = held | all_held
+            guard = guard.without(held.values())
+        self.draws[number] = draws
+        return all_held
 
     def report(self, holders: list[int]) -> None:
         """Name the first part's rows. Of later parts speak only once, since they may be many."""
@@ -145,17 +165,6 @@ class Stream(Svi):
         elif (holders or self.source.annotations.thinning) and not self.has_reported:
             self.has_reported = True
             report_later_parts()
-
-    def examined_draws(self, chain: int) -> Sequence[Draw]:
-        """The current state alone, since the stored draws were examined with their own rows."""
-        return [self.chains[chain].draw()]
-
-    def remove(self, chain: int, held: dict[int, Rows], threads: int) -> None:
-        """Keep the topics, and edit the chain too, since a saved stream holds its state."""
-        subtraction = Subtraction(self.structure, held, self.row_weight)
-        self.edit_draws(chain, subtraction)
-        subtraction.apply(self.chains[chain].state)
-        self.chains[chain].follow([], threads)
 
     @property
     def max_iter(self) -> int:

@@ -9,7 +9,13 @@ import numpy as np
 from dpfm._model.multipliers import Batches
 from dpfm._model.structure import Structure
 from dpfm._rows.annotations import Annotations
-from dpfm._rows.batches import RowBatches, batch_names, new_batch_names, number_batches
+from dpfm._rows.batches import (
+    RowBatches,
+    batch_names,
+    new_batch_names,
+    number_batches,
+    report_swamped,
+)
 from dpfm._rows.counts import Counts
 from dpfm._rows.embedding_block import embeddings_of
 from dpfm._rows.passages import texts_of
@@ -44,6 +50,7 @@ def annotations_of_part(
         names = new_batch_names(counts, recipe)
         row_batches = number_batches(names, counts.matrix.sum(axis=1), texts, batches)
         _require_room(row_batches, source)
+        report_swamped(row_batches)
     elif counts._recipe.batch_column is not None:
         raise ValueError(
             "These rows have batches, but the model was fitted without any. Read them without "
@@ -78,6 +85,7 @@ def _batches_of_corpus(X: Any, source: Source, texts: Array | None) -> RowBatche
             "must be at least two, with two rows each on average."
         )
     _require_room(batches, source)
+    report_swamped(batches)
     return batches
 
 

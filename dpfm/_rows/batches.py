@@ -111,6 +111,17 @@ def number_batches(
     )
 
 
+def report_swamped(batches: RowBatches) -> None:
+    """Name the batches that have rows enough to be kept, but of which one supplier has most."""
+    is_notable = batches.is_swamped & (batches.sizes >= FEWEST_SUPPLIERS)
+    names = batches.names[is_notable & (batches.names != _UNNAMED)]
+    if len(names):
+        note(
+            f"One row or text has most of the counts in the batch {listed(names)}, and the batch's "
+            "multipliers could give it back. So the model keeps none that are made from these rows."
+        )
+
+
 def report_new_batches(batches: RowBatches, model: Batches) -> None:
     """Say that results for these rows rest on multipliers that are estimated from them."""
     new = sorted(name for name in batches.names[len(model.names) :] if name != _UNNAMED)

@@ -25,10 +25,10 @@ from dpfm._support.blas import one_blas_thread
 
 _MOST_CENTRES = 2000
 _ROUNDS = 3  # of k-means
-_POOLED, _BITS = 8, 256  # a centre is the mean of so many rows, rounded to about so many bits
+POOLED, _BITS = 8, 256  # a centre is the mean of so many rows, rounded to about so many bits
 _SPREAD = 0.4  # a row gets this many tokens, times the root of the number of centres
 _SAMPLE = 20_000  # rows among which the centres are found
-_FEWEST_ROWS = 4 * _POOLED
+_FEWEST_ROWS = 4 * POOLED
 _FAR = 0.7  # rows get a further centre if no old one has this much of their cosine with that
 _CHUNK_ROWS = 1024
 
@@ -61,7 +61,7 @@ def _pools(points: Array) -> csr_array:
     centres = np.random.default_rng(0).permutation(points)[:n_centres]
     for _ in range(_ROUNDS):
         centres = _unit(_nearest(points, centres, 1).T @ points + 1e-3 * centres)
-    return _nearest(centres, points, _POOLED)
+    return _nearest(centres, points, POOLED)
 
 
 def _new_block(sample: Array, first_input: int) -> Block:

@@ -107,5 +107,5 @@ class ClassifierSettings(ClassifierArguments, Settings):  # type: ignore[misc]
     """A copy of a classifier's settings, in the forms that their checks give."""
 
     def protects_rows(self, n_rows: int) -> bool:
-        """It does so without merging too, since that is its default."""
+        """A classifier protects its rows without merging too, since that is its default."""
         return n_rows >= FEWEST_SUPPLIERS

@@ -1,7 +1,8 @@
 """The last step of a fit: finding the topics of which one supplier has given most."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -22,6 +23,11 @@ class Guard:
     by_text: bool
     threads: int
     row_weight: float = 1  # the most that one of their tokens adds to a stored count
+
+    def without(self, holders: Iterable[Rows]) -> Self:
+        """The examiner of the other rows."""
+        numbers = np.concatenate([holder.numbers for holder in holders])
+        return replace(self, rows=self.rows[~np.isin(self.rows.numbers, numbers)])
 
     def held_topics(self, draws: Sequence[Draw]) -> dict[int, Rows]:
         """The topics that one supplier holds most of in these draws, each with its rows."""

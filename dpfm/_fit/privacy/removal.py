@@ -1,6 +1,7 @@
 """Taking out of a state what single suppliers hold of its topics."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +22,14 @@ class Removal(ABC):
     def apply(self, state: State) -> None:
         """Change a state in place."""
 
-    def applied(self, draw: Draw, n_rows: int) -> Draw:
-        state = draw.state(self.structure, n_rows)
-        self.apply(state)
-        return Draw.of(state, self.structure)
+    def applied(self, draws: Iterable[Draw], n_rows: int) -> list[Draw]:
+        """Changed copies of the draws of a model of so many rows."""
+        changed = []
+        for draw in draws:
+            state = draw.state(self.structure, n_rows)
+            self.apply(state)
+            changed.append(Draw.of(state, self.structure))
+        return changed
 
 
 @dataclass

@@ -20,18 +20,19 @@ _MOST_SHARE = 0.4  # of a topic. It is under a half, since sampling moves the sh
 
 
 @dataclass
-class Scales:
-    """The sizes against which long suppliers are weighed. Lengths are in the data's tokens."""
+class Thinner:
+    """It weighs long suppliers against the topics' sizes. Lengths are in the data's tokens."""
 
     structure: Structure
     topic_sizes: Array  # where no supplier counts for more than the usual length
     usual_length: float  # of a supplier
     usual_row_length: float
     by_text: bool
+    may_gather_rows: bool = True  # many sweeps may move all of a long row to its largest topic
 
     @classmethod
     def for_further_rows(cls, structure: Structure, topic_sizes: Array, row_lengths: Array) -> Self:
-        """The scales of a fitted model, whose rows had these quantiles of length."""
+        """The thinner of a fitted model, whose rows had these quantiles of length."""
         usual = usual_length(row_lengths)
         return cls(structure, topic_sizes, usual, usual, by_text=True)
 
@@ -54,9 +55,9 @@ class Scales:
         suppliers = supplier_numbers(rows, self.by_text)
         lengths = rows.matrix[:, : structure.n_features].sum(axis=1)
         by_row = topic_counts(rows, draw(), structure, threads)[:, topics]
-        # Sampling may gather all of a long row in the topic that it leans to.
-        long_rows = np.flatnonzero(lengths > self.usual_row_length)
-        by_row[long_rows, by_row[long_rows].argmax(axis=1)] = by_row[long_rows].sum(axis=1)
+        if self.may_gather_rows:
+            long_rows = np.flatnonzero(lengths > self.usual_row_length)
+            by_row[long_rows, by_row[long_rows].argmax(axis=1)] = by_row[long_rows].sum(axis=1)
         usual_parts = self.usual_length / np.bincount(suppliers, lengths).clip(self.usual_length)
         supplies = supplier_sums(by_row, suppliers)
         is_thinned = _must_be_thinned(supplies, usual_parts, self.topic_sizes[topics])[suppliers]
@@ -72,7 +73,8 @@ def _must_be_thinned(supplies: Array, usual_parts: Array, topic_sizes: Array) ->
     """
     is_whole = usual_parts < 1
     while True:
-        sizes = topic_sizes + np.einsum("n,nk->k", is_whole * (1 - usual_parts), supplies)
+        surplus_parts = np.where(is_whole, 1 - usual_parts, 0)
+        sizes = topic_sizes + np.einsum("n,nk->k", surplus_parts, supplies)
         swamps = is_whole & (supplies > _MOST_SHARE * sizes).any(axis=1)
         if not swamps.any():
             return ~is_whole & (usual_parts < 1)

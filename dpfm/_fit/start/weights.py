@@ -71,7 +71,7 @@ def dispersion_of(expected: ExpectedCounts, totals: Array, column_weights: Array
 
     Where only a few columns vary too much, each is divided by its own excess. Where most do, that
     is the noise of the measurement, which grows with a column's mean as a negative binomial's does.
-    One rate of growth then serves all, since a column's own excess may be a topic still to be found.
+    One rate of growth then serves all, since a column's own excess may be an unfound topic's.
     """
     excesses = (expected.divisors * spreads(expected) / (_USUAL_SPREAD * column_weights)).clip(1)
     growth = weighted_quantiles((excesses - 1) / totals.clip(1), totals, 0.5)

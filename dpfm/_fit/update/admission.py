@@ -4,7 +4,6 @@ It is set against the old topics as they would be if they had to take the new ro
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from dpfm._fit.start.expected_counts import ExpectedCounts
@@ -24,7 +23,9 @@ _MOST_GROUP_GAIN, _LEAST_GAIN = 3, 6
 _LEAST_TOKEN_GAIN = 0.02  # on long rows, even a second copy of an old theme gains a little
 
 
-def predicts(candidates: ExpectedCounts, old_counts: Array, risen: Risen, groups: Array) -> Array:
+def gains_enough(
+    candidates: ExpectedCounts, old_counts: Array, risen: Risen, groups: Array
+) -> Array:
     """Whether each candidate gains enough. ``old_counts`` is inputs by the old topics."""
     matrix, blocks, eta = candidates.matrix, candidates.blocks, candidates.eta
     old = ExpectedCounts(matrix, blocks, eta, old_counts, prior_counts=old_counts)
@@ -62,8 +63,11 @@ def _log_ratios(old: ExpectedCounts, candidates: Array) -> Array:
     """Rows by candidates: how much likelier each row is with some of each than without."""
     old.relax(_PASSES, holds_topics=True)
     rows = old.matrix
-    lifts = candidates[rows.columns] / rows.rates(old.shares(), old.topics())[:, None].clip(1e-30)
-    n_entries = len(rows.values)
-    counts = csr_array((rows.values, (rows.rows, np.arange(n_entries))), (rows.shape[0], n_entries))
-    by_share = [counts @ np.log1p(share * (lifts - 1)) for share in _SHARES]
+    old_rates = rows.rates(old.shares(), old.topics()).clip(1e-30)
+    by_share = np.zeros((len(_SHARES), rows.shape[0], candidates.shape[1]))
+    for number, candidate in enumerate(candidates.T):
+        excesses = candidate[rows.columns] / old_rates - 1
+        for table, share in zip(by_share, _SHARES, strict=True):
+            gains = rows.values * np.log1p(share * excesses)
+            table[:, number] = np.bincount(rows.rows, gains, len(table))
     return logsumexp(by_share, axis=0) - np.log(len(_SHARES))

@@ -9,7 +9,7 @@ from dpfm._model.columns import Columns
 from dpfm._model.draws import Draw, SparseLoadings, kinds_of
 from dpfm._model.posterior import Posterior
 from dpfm._model.structure import Structure, Sum
-from dpfm._rows.embedding_block import with_further_centres
+from dpfm._rows.embedding_block import POOLED, with_further_centres
 from dpfm._support.arrays import Array
 
 
@@ -43,6 +43,20 @@ def new_input_places(old: Structure, new: Structure) -> Array:
     n_columns = new.n_features - old.n_features
     n_centres = new.n_inputs - old.n_inputs - n_columns
     return np.repeat([old.n_features, old.n_content_inputs], [n_columns, n_centres])
+
+
+def uncounted_tokens(old: Posterior, grown_one: Structure) -> Array:
+    """For each input of a grown structure, the tokens that the old rows may have had uncounted.
+
+    A column that the limits left out may have been in almost enough rows. A new centre is given
+    as many as the new rows that made it, so that those alone cannot make it rise.
+    """
+    tokens = np.zeros(grown_one.n_inputs)
+    tokens[old.columns.size : grown_one.n_features] = (old.columns.recipe.fewest_rows or 1) - 1
+    old_block, block = old.structure.embedding_block, grown_one.embedding_block
+    if old_block is not None and block is not None:
+        tokens[block.inputs[old_block.size :]] = POOLED
+    return tokens
 
 
 def _grown_draw(draw: Draw, structure: Structure) -> Draw:

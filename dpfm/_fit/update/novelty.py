@@ -17,7 +17,7 @@ from dpfm._fit.start.inputs import sample_of
 from dpfm._fit.start.recutting import likenesses_of
 from dpfm._fit.start.topics import Seeds, Start
 from dpfm._fit.survey.counting import count_shown
-from dpfm._fit.update.admission import predicts
+from dpfm._fit.update.admission import gains_enough
 from dpfm._fit.update.risen import Risen, find_risen
 from dpfm._fit.update.window import Window
 from dpfm._model.posterior import Posterior
@@ -46,18 +46,16 @@ class Themes(NamedTuple):
 
 
 def new_themes(
-    mean: Posterior, n_old_columns: int, rows: Rows, keys: list[int], threads: int
+    mean: Posterior, most_unseen: Array, rows: Rows, keys: list[int], threads: int
 ) -> list[Themes]:
     """Each chain's first guess at the new themes; or an empty list, if the rows hold none.
 
-    ``mean`` has the old model's mean draw, in the rows' inputs. As in a fit, the chains after the
-    first start from halves of the rows.
+    ``mean`` has the old model's mean draw, in the rows' inputs, each of which may have had
+    ``most_unseen`` uncounted tokens. As in a fit, the later chains start from halves of the rows.
     """
     rng = np.random.default_rng(keys[0])
     window = Window(mean.structure, _independent_rows(rows, mean.columns.size, rng))
     state = window.state(mean.chains[0][0], mean.n_rows)
-    most_unseen = np.zeros(mean.structure.n_inputs)  # a column that the limits left out had these
-    most_unseen[n_old_columns : mean.columns.size] = (mean.columns.recipe.fewest_rows or 1) - 1
     with prior_counts_added(state.counts[0], window.structure.priors, state.n_rows):
         risen = find_risen(window, state, most_unseen, threads)
         old_counts = state.counts[0][:, state.alive[0]]
@@ -75,7 +73,7 @@ def new_themes(
     for sibling, key in enumerate(keys[1:]):
         if sibling % 2 == 0:
             halves = rng.permutation(search.groups.max() + 1)[search.groups] % 2
-        by_chain.append(search.likest(admitted, halves == sibling % 2, key))
+        by_chain.append(search.most_alike(admitted, halves == sibling % 2, key))
     return [_with_parents(window, counts / search.weights[:, None]) for counts in by_chain]
 
 
@@ -95,7 +93,11 @@ class _Search:
         structure = window.structure
         data = chosen.with_matrix(chosen.matrix[:, : structure.n_features])
         self.groups = supplier_numbers(chosen, by_text=True)
-        self.n_content_inputs = structure.n_content_inputs
+        self.content_blocks = [
+            block.inputs
+            for block in structure.blocks
+            if block.is_content and chosen.matrix[:, block.inputs].nnz
+        ]
         self.threads = threads
         self.sample = sample_of(structure, chosen)
         # What a stored count weighs in a start.
@@ -115,15 +117,20 @@ class _Search:
         candidates = self._candidates(np.ones(len(self.groups), bool), key)
         counts, old_counts = candidates.by_column, old_counts * self.weights[:, None]
         is_new = risen.is_in(counts)
-        content = slice(self.n_content_inputs)  # a class in common makes no copy
-        old_corpus = as_shares(old_counts[content].T).sum(axis=0)
-        likenesses = likenesses_of(counts[content], old_counts[content], old_corpus)
-        is_new &= likenesses.max(axis=1) < _COPY
+        is_new &= self._likenesses(counts, old_counts).max(axis=1) < _COPY
         if is_new.any():
-            is_new &= predicts(candidates, old_counts, risen, self.groups)
+            is_new &= gains_enough(candidates, old_counts, risen, self.groups)
         return counts[:, is_new]
 
-    def likest(self, admitted: Array, is_used: Array, key: int) -> Array:
+    def _likenesses(self, counts: Array, old_counts: Array) -> Array:
+        """Candidates by old topics: how alike they are in the block where they differ most."""
+        by_block = []
+        for inputs in self.content_blocks:  # a class in common makes no copy
+            old_corpus = as_shares(old_counts[inputs].T).sum(axis=0)
+            by_block.append(likenesses_of(counts[inputs], old_counts[inputs], old_corpus))
+        return np.min(by_block, axis=0)
+
+    def most_alike(self, admitted: Array, is_used: Array, key: int) -> Array:
         """The counts of those candidates of some rows that are most like the admitted ones."""
         counts = self._candidates(is_used, key).by_column
         likenesses = likenesses_of(admitted, counts, self.corpus)

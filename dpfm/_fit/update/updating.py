@@ -11,11 +11,11 @@ from dpfm._fit.phases import Phase, locate
 from dpfm._fit.privacy.guard import Guard
 from dpfm._fit.privacy.messages import report_holders, report_thinning
 from dpfm._fit.privacy.removal import Emptying
-from dpfm._fit.privacy.weighing import Scales
+from dpfm._fit.privacy.weighing import Thinner
 from dpfm._fit.run import require_room
 from dpfm._fit.start.levels import with_multipliers_of
 from dpfm._fit.update.chain import UpdatingChain
-from dpfm._fit.update.growth import grown
+from dpfm._fit.update.growth import grown, uncounted_tokens
 from dpfm._fit.update.movement import report_moved
 from dpfm._fit.update.novelty import Themes, new_themes
 from dpfm._fit.update.window import Window
@@ -40,7 +40,8 @@ def updated(
     old: Posterior, source: InMemory, structure: Structure, settings: Settings
 ) -> Posterior:
     """The posterior with the source's rows, whose inputs are those of the grown ``structure``."""
-    threads, protects = thread_count(settings.n_jobs), settings.protects_rows(old.n_rows)
+    threads = thread_count(settings.n_jobs)
+    protects = settings.protects_rows(old.n_rows + source.n_rows)
     columns, row_batches = source.columns, source.annotations.batches
     require_room((columns.size, *old.structure.widths), 1, source.n_rows, source.matrix.nnz)
     keys = [stream_key(old.seed, "update", old.n_rows, chain) for chain in range(len(old.chains))]
@@ -48,7 +49,7 @@ def updated(
     if protects:
         _thin(mean, source, threads)
     rows = with_multipliers_of(mean, source.annotated(), threads)
-    themes = new_themes(mean, old.columns.size, rows, keys, threads)
+    themes = new_themes(mean, uncounted_tokens(old, structure), rows, keys, threads)
     posterior = grown(old, columns, replace(structure, widths=tuple(_widths_for(old, themes))))
     window = Window(posterior.structure, rows)
     chains = []
@@ -95,8 +96,8 @@ def _thin(mean: Posterior, source: InMemory, threads: int) -> None:
     """Thin those of the source's suppliers that would swamp an old topic."""
     draw = mean.chains[0][0]
     sizes = draw.row_means[0][Sum.ASSIGNED] * mean.n_rows
-    scales = Scales.for_further_rows(mean.structure, sizes, mean.row_lengths)
-    scales.thin(source, lambda: draw, threads)
+    thinner = Thinner.for_further_rows(mean.structure, sizes, mean.row_lengths)
+    thinner.thin(source, lambda: draw, threads)
     report_thinning(source)
 
 
@@ -109,8 +110,7 @@ def _guarded(posterior: Posterior, source: InMemory, rows: Rows, threads: int) -
         held = guard.held_topics(draws)
         if held:
             edits = posterior.edits if number == 0 else UserEdits()
-            emptying = Emptying(structure, held, edits)
-            draws = [emptying.applied(draw, n_rows) for draw in draws]
+            draws = Emptying(structure, held, edits).applied(draws, n_rows)
         if number == 0:
             report_holders([holder.numbers[0] for holder in held.values()], source)
         chains.append(draws)
