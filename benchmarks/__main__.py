@@ -25,6 +25,7 @@ COMMANDS = [
     "race",
     "transform",
     "effects",
+    "wording",
     "knowledge",
     "update",
     "intents",

@@ -54,7 +54,7 @@ def fit_dpfm(task: Task) -> Fit:
         model.components_[topics.active],
         model.transform(task.left_out).argmax(axis=1),
         model.stability().to_numpy() >= STABLE,
-        (above.components @ model.components_)[above.active],
+        model._posterior.projected(1)[above.active],
     )
 
 

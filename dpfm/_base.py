@@ -23,12 +23,14 @@ from dpfm._evaluate import (
     editing,
     factors,
     intervals,
+    largest,
     named_topics,
     rows,
     simulation,
     stability,
 )
 from dpfm._evaluate.edit_file import EditFile
+from dpfm._evaluate.explained_rows import ExplainedRows
 from dpfm._evaluate.prediction import Predictor
 from dpfm._fit.checkpoint import resume_from_file, resume_from_memory
 from dpfm._fit.fitted import Fitted
@@ -248,6 +250,24 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         describe = rows.describe_texts if by_text else rows.describe
         return describe(self._predictor("transform_sweeps"), X, layer, what)
 
+    def largest_topics(self, X: Any, layer: int = 0, *, by_text: bool = False) -> pd.DataFrame:
+        """The factor that leads in each row.
+
+        None does in a row that is empty, or whose largest share is under 10% or all but tied.
+
+        Parameters
+        ----------
+        X, layer, by_text
+            As for `shares`.
+
+        Returns
+        -------
+        DataFrame
+            A line for each row, under its name: the largest ``share``, and the number as ``topic``
+            and the ``name`` of its factor. These two are missing if none leads.
+        """
+        return largest.largest_topics(self._predictor("transform_sweeps"), X, layer, by_text)
+
     def activations(self, X: Any, layer: int = 0) -> pd.DataFrame:
         """The probability that each of one layer's factors is present in each row.
 
@@ -334,7 +354,7 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         n : int, default=10
             Columns for each factor.
         layer : int, default=0
-            A factor above layer 0 is projected down to the columns.
+            A factor above layer 0 has the columns of its topics, by their parts of its tokens.
         by : {"weight", "relevance", "distinctiveness"}, default="weight"
             How columns are ranked. The last two discount those that are common in the corpus;
             labels go by relevance.
@@ -404,14 +424,14 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         return stability.as_series(self._posterior, layer)
 
     def feature_intervals(
-        self, topic: int, n: int = 10, *, level: float = 0.9, columns: Any = None
+        self, topic: int | str, n: int = 10, *, level: float = 0.9, columns: Any = None
     ) -> pd.DataFrame:
         """A topic's weights, with credible intervals.
 
         Parameters
         ----------
-        topic : int
-            Its number.
+        topic : int or str
+            Its number or name.
         n : int, default=10
             How many of its heaviest columns.
         level : float, default=0.9
@@ -429,7 +449,7 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
     def fold_changes(
         self,
         X: Any,
-        topic: int | None = None,
+        topic: int | str | None = None,
         n: int = 10,
         *,
         against: int | str = "rest",
@@ -446,13 +466,13 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         ----------
         X : counts
             Anything that `transform` takes; usually the rows that the model was fitted to.
-        topic : int, optional
-            Its number; by default each active topic in turn.
+        topic : int or str, optional
+            Its number or name; by default each active topic in turn.
         n : int, default=10
             Columns for each topic: those whose intervals have the highest lower ends.
-        against : "rest", "highest" or int, default="rest"
+        against : "rest", "highest", int or str, default="rest"
             What a column's frequency is divided by: that in all other active topics' rows, in
-            those of the one that has most of it, or in those of the topic with this number.
+            those of the one that has most of it, or in those of this topic.
         level : float, default=0.9
             The part of the intervals that cover. Those of the ``n`` allow for their being chosen.
         columns : positions, names or a mask, optional
@@ -586,13 +606,75 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         DataFrame
             ``factor``, ``name``, a column for each of ``by``, ``estimate``, ``std_error``,
             ``lower`` and ``upper``. Along one number or date, ``period_start``, ``period_end`` and
-            ``period_mean`` give the plain mean of the rows around each point.
+            ``period_mean`` give the plain mean of the rows around each point. A group's estimates
+            add up to 1. Without a formula, they are missing in a stretch where it has no rows.
         """
         from dpfm._tools.effects.tables import expected_shares
 
         return expected_shares(
             self._posterior, X, by, formula, covariates, layer, level, cluster, at
         )
+
+    def wording(
+        self,
+        X: Any,
+        topic: int | str,
+        by: str | Sequence[str],
+        covariates: pd.DataFrame | None = None,
+        cluster: Any = None,
+        *,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """How groups or periods differ in the words that they use for one topic.
+
+        How much of the topic each group has makes no difference here; `effects` tells that.
+
+        Parameters
+        ----------
+        X : counts
+            Anything that `transform` takes; usually the rows that the model was fitted to.
+        topic : int or str
+            Its number or name.
+        by : str or sequence of str
+            Covariates' names. A number or a date with over 12 values is cut into up to 8 periods.
+        covariates, cluster, level
+            As for `effects`.
+
+        Returns
+        -------
+        DataFrame
+            A line for each ``group`` and each ``feature`` of which the topic has ten tokens. It has
+            the feature's ``frequency`` in the group's use of the topic, and the ``texts`` that have
+            it there. ``ratio`` sets that frequency against the other groups', with ``lower`` and
+            ``upper``, a ``p_value``, and the ``q_value`` over all lines. Within a group, the
+            highest lower ends come first.
+        """
+        from dpfm._tools.effects.wording import wording
+
+        predictor = self._predictor("transform_sweeps")
+        return wording(predictor, X, topic, by, covariates, cluster, level)
+
+    def summary(self, X: Any = None, n_features: int = 8) -> pd.DataFrame:
+        """A table with a line for each active topic, the largest first.
+
+        Parameters
+        ----------
+        X : counts, optional
+            Adds what the rows show. For quotes, `read` it with ``keep_text=True``.
+        n_features : int, default=8
+            Words for each topic.
+
+        Returns
+        -------
+        DataFrame
+            Each ``topic`` with its ``name`` and ``grade``, its main ``meta_topic`` and
+            ``meta_topic_name`` if the model has those, its ``share`` of the tokens, and its
+            ``words``. With ``X``, ``rows`` counts those in which it leads, as in `largest_topics`,
+            and ``quote`` is from the most typical one.
+        """
+        from dpfm._tools.show.summary import summary
+
+        return summary(self._predictor("transform_sweeps"), X, n_features)
 
     def topic_quality(self, X: Any, n: int = 10, layer: int = 0) -> pd.DataFrame:
         """Each factor's coherence, and its exclusivity among the active ones.
@@ -616,8 +698,8 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
     def top_rows(self, X: Any, topic: Any = None, n: int = 5, layer: int = 0) -> pd.DataFrame:
         """A factor's most typical rows, each with the stretch of its text that shows it best.
 
-        Rows are ranked by share * tokens / (tokens + the median row's tokens), so neither the
-        shortest nor the longest win by their length. Of rows with equal counts, the first is given.
+        Rows are ranked by their shares, but so that neither the shortest nor the longest win by
+        their length. Of rows with equal counts, the first is given.
 
         Parameters
         ----------
@@ -640,8 +722,8 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         from dpfm._tools.show.typical import kept_texts, top_rows
 
         counts = all_rows(self._columns, X)
-        predictor = self._predictor("transform_sweeps")
-        return top_rows(predictor, counts, topic, n, layer, kept_texts(counts))
+        explained = ExplainedRows.of(self._predictor("transform_sweeps"), counts)
+        return top_rows(explained, topic, n, layer, kept_texts(counts))
 
     def apply_edits(self, path: PathLike) -> Self:
         """Apply all the names, merges and drops that were marked in a `report`, or else none.
@@ -657,13 +739,13 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         """
         return self._take_edits(EditFile.read(path).apply(self._posterior))
 
-    def name_factors(self, names: Mapping[int, str | None], layer: int = 0) -> Self:
+    def name_factors(self, names: Mapping[Any, str | None], layer: int = 0) -> Self:
         """Name factors. Names are saved, and head the columns of results; a new `fit` drops them.
 
         Parameters
         ----------
-        names : mapping of int to str or None
-            A name for each of some factors' numbers. None removes a name.
+        names : mapping of int or str to str or None
+            A name for each of some factors, by its number or its present name. None removes a name.
         layer : int, default=0
             0 for topics, 1 for meta-topics, and so on.
 
@@ -727,21 +809,23 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         """
         return self._take_edits(editing.merged(self._posterior, topics, name))
 
-    def drop_topics(self, topics: Sequence[int | str]) -> Self:
+    def drop_topics(self, topics: Sequence[int | str] = (), *, weak: bool = False) -> Self:
         """Leave topics out of all results. Their words are set aside, and not given to others.
 
         So the other topics' shares stay as they were, and a row's add up to less than 1.
 
         Parameters
         ----------
-        topics : sequence of int or str
+        topics : sequence of int or str, optional
             Their numbers or names.
+        weak : bool, default=False
+            Whether to drop all weak topics too, except those that have names.
 
         Returns
         -------
         self
         """
-        return self._take_edits(editing.dropped(self._posterior, topics))
+        return self._take_edits(editing.dropped(self._posterior, topics, weak))
 
     def restore_topics(self, topics: Sequence[int | str] | None = None) -> Self:
         """Undo the merges and drops that some topics took part in.
@@ -771,24 +855,30 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         Returns
         -------
         DataFrame
-            Each ``layer`` and ``factor``, with its ``name``, ``prevalence``, ``features`` and
-            ``parent``. ``weight`` is the factor's weight in that parent, and ``share`` the part of
-            the factor's use that the parent accounts for. Stable factors come first; ``stability``
-            is missing if there is only one chain.
+            Each ``layer`` and ``factor``, with its ``name``, ``features`` and ``parent``.
+            ``prevalence`` is its part of all tokens, and ``weight`` its part of that parent's.
+            ``share`` is the part of its own tokens that the parent has. They are in the order of
+            their ``grade``: "stable", "variable" or "weak". With only one chain, ``stability`` is
+            missing, and so is the grade of any that is not weak.
         """
         from dpfm._tools.show.hierarchy import as_frame, build_hierarchy
 
         return as_frame(build_hierarchy(self._posterior, n_features, min_weight))
 
-    def to_text(self, n_features: int = 8, min_weight: float = 0.05) -> str:
+    def to_text(
+        self, n_features: int = 8, min_weight: float = 0.05, *, show_weak: bool = False
+    ) -> str:
         """The `hierarchy` as an indented tree.
 
-        Doubtful factors are marked. A model of one chain ends by saying that it cannot tell them.
+        Variable and weak factors are marked. A model of one chain ends by saying that it cannot
+        tell which are stable.
 
         Parameters
         ----------
         n_features, min_weight
             As for `hierarchy`.
+        show_weak : bool, default=False
+            Whether each weak topic gets a line of its own. One that has a name always does.
 
         Returns
         -------
@@ -797,8 +887,8 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         from dpfm._tools.show import exports
         from dpfm._tools.show.hierarchy import build_hierarchy, roots
 
-        tree = exports.as_text(roots(build_hierarchy(self._posterior, n_features, min_weight)))
-        return exports.with_closing_note(tree, self._posterior)
+        trees = roots(build_hierarchy(self._posterior, n_features, min_weight))
+        return exports.with_closing_note(exports.as_text(trees, show_weak), self._posterior)
 
     def to_dot(self, n_features: int = 8, min_weight: float = 0.05) -> str:
         """The `hierarchy` in Graphviz's DOT language.
@@ -897,7 +987,7 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
             Lets their contents in: a text for each row, or True for the texts that `read` kept,
             or else the rows' main features.
         by : str or sequence of str, optional
-            Adds a view of the shares by each of these covariates. It leaves out groups of under
+            Adds the shares and the wording by each of these covariates, without groups of under
             ten rows. With ``covariates``, the default is all of its columns that can be shown.
         covariates, cluster
             As for `effects`.
@@ -907,8 +997,8 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         shown = report.ShownRows.of(self._columns, X, row_names, row_text)
         # Rows in parts have been joined, and an iterator of them is spent.
         joined = shown.counts if shown and isinstance(X, Iterator) else X
-        compared = comparisons.summarise(self._posterior, joined, by, covariates, cluster)
         predictor = self._predictor("transform_sweeps")
+        compared = comparisons.summarise(predictor, joined, by, covariates, cluster)
         report.write(predictor, path, str(title), self.inference, shown, compared)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -1,14 +1,17 @@
 """Figures of a fitted model. Each function draws on ``ax``, or on a new figure, and returns it.
 
-They need matplotlib, which comes with the ``plot`` extra.
+They need matplotlib, which comes with the ``plot`` extra. A factor may be given by its number or
+its name. One that has a name is called by that alone, and any other by its number and its words.
 """
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dpfm._evaluate.editing import factor_number
 from dpfm._evaluate.factors import ranking, top
 from dpfm._evaluate.new_rows import model_rows
 from dpfm._rows.inputs import all_rows
@@ -24,11 +27,13 @@ __all__ = [
     "effects",
     "expected_shares",
     "graph",
+    "prevalence",
     "structure",
     "top_features",
     "topic_count",
     "trace",
     "weights",
+    "wording",
 ]
 
 _LEAST_LINK = 0.02  # of a meta-topic's weight
@@ -46,24 +51,69 @@ def _meta_topics(model: Any, layer: int, n_features: int) -> list[Factor]:
     return _factors(model, whole_number("layer", layer, 1, len(model.layers_) - 1), n_features)
 
 
-def _find(factors: list[Factor], number: int) -> Factor:
+def _find(model: Any, factors: list[Factor], given: Any) -> Factor:
+    """The one of a layer's factors that has this number or name."""
+    layer = factors[0].layer
+    number = factor_number(model._posterior, given, layer) if isinstance(given, str) else given
     for factor in factors:
         if factor.number == number:
             return factor
     active = sorted(factor.number for factor in factors)
-    raise ValueError(
-        f"There is no active {factor_noun(factors[0].layer)} {number!r}; there are {active}."
-    )
+    raise ValueError(f"There is no active {factor_noun(layer)} {given!r}; there are {active}.")
+
+
+def _find_all(model: Any, factors: list[Factor], given: Any) -> list[Factor]:
+    """`_find` for one factor or for several, without repeats."""
+    if isinstance(given, str) or not np.iterable(given):
+        given = [given]
+    return list(dict.fromkeys(_find(model, factors, factor) for factor in given))
 
 
 def _caption(factor: Factor, n_features: int) -> str:
-    name = f"[{factor.name}] " if factor.name else ""
-    return f"{factor.number}  {name}{factor.words(n_features)}"
+    return factor.name or f"{factor.number}  {factor.words(n_features)}"
+
+
+def _title(factor: Factor, n_features: int) -> str:
+    return factor.name or f"{factor.title.capitalize()}: {factor.words(n_features)}"
+
+
+def _title_with_size(factor: Factor) -> str:
+    return f"{factor.name or factor.title.capitalize()} ({percent(factor.prevalence)})"
+
+
+def prevalence(
+    model: Any, n_topics: int = 20, *, layer: int = 0, n_features: int = 4, ax: Any = None
+) -> Any:
+    """The largest factors' shares of the tokens, as bars. Weak topics without names are left out.
+
+    Parameters
+    ----------
+    n_topics : int, default=20
+        The most factors to show.
+    layer : int, default=0
+        0 for topics, 1 for meta-topics, and so on.
+    model, n_features, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    factors = [factor for factor in _factors(model, layer, n_features) if not factor.is_foldable]
+    factors.sort(key=lambda factor: -factor.prevalence)
+    shown = factors[: whole_number("n_topics", n_topics, 1)]
+    ax = canvas.axes(ax, 7.5, 0.8 + 0.26 * len(shown))
+    ax.barh(np.arange(len(shown)), [factor.prevalence for factor in shown], color=PALE)
+    canvas.set_ticks(ax.yaxis, [_caption(factor, n_features) for factor in shown], 44)
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    canvas.as_percentages(ax.xaxis)
+    ax.set_xlabel("Share of all tokens")
+    return ax
 
 
 def graph(
     model: Any,
-    meta_topics: int | Sequence[int] | None = None,
+    meta_topics: int | str | Sequence[int | str] | None = None,
     *,
     layer: int = 1,
     n_topics: int = 4,
@@ -76,12 +126,12 @@ def graph(
     ----------
     model : DPFM or DPFMClassifier
         A fitted model.
-    meta_topics : int or sequence of int, optional
-        Their numbers; by default the six most prevalent.
+    meta_topics : int, str or a sequence of them, optional
+        By default the six largest of the best grade.
     layer : int, default=1
         The layer of the meta-topics.
     n_topics : int, default=4
-        Topics for each meta-topic.
+        Topics for each meta-topic. Weak ones without names are left out.
     n_features : int, default=6
         Columns to call each topic by.
     ax : matplotlib.axes.Axes, optional
@@ -95,29 +145,30 @@ def graph(
     if meta_topics is None:
         meta_topics = [factor.number for factor in factors[:6]]
     n_topics = whole_number("n_topics", n_topics, 1)
-    parents = [_find(factors, number) for number in dict.fromkeys(np.ravel(meta_topics).tolist())]
-    links = [link for parent in parents for link in parent.children[:n_topics]]
+    parents = _find_all(model, factors, meta_topics)
+    links = [link for parent in parents for link in parent.leading_children(n_topics)]
     if not links:
         raise ValueError("meta_topics is empty.")
     captions = {link.child: _caption(link.child, n_features) for link in links}
+    captions |= {parent: _caption(parent, min(3, n_features)) for parent in parents}
     return graph_figure.draw(parents, links, captions, ax)
 
 
 def weights(
     model: Any,
-    meta_topic: int,
+    meta_topic: int | str,
     *,
     layer: int = 1,
     n_labels: int = 5,
     n_features: int = 3,
     ax: Any = None,
 ) -> Any:
-    """A meta-topic's weights over the topics, with the highest peaks labelled by their words.
+    """The topics' parts of a meta-topic's tokens, with the highest peaks labelled.
 
     Parameters
     ----------
-    meta_topic : int
-        Its number.
+    meta_topic : int or str
+        Its number or name.
     n_labels : int, default=5
         Peaks to label.
     model, layer, n_features, ax
@@ -127,8 +178,8 @@ def weights(
     -------
     matplotlib.axes.Axes
     """
-    factor = _find(_meta_topics(model, layer, n_features), meta_topic)
-    values = model.layers_[layer].components[meta_topic]
+    factor = _find(model, _meta_topics(model, layer, n_features), meta_topic)
+    values = model._posterior.by_tokens[layer].components[factor.number]
     heaviest = factor.children[: whole_number("n_labels", n_labels, 1)]
     peaks = sorted(heaviest, key=lambda link: link.child.number)
     ax = canvas.axes(ax, 7.5, 3.6)
@@ -137,29 +188,32 @@ def weights(
     room = min(0.6, (n_features + 2) * 11 / canvas.points(ax)[1])
     ceiling = 1.15 * values.max() / (1 - room)
     ax.set(xlim=(-1, len(values)), ylim=(0, ceiling))
-    ax.set(xlabel=factor_noun(layer - 1).capitalize(), ylabel="Weight")
+    ax.set(xlabel=factor_noun(layer - 1).capitalize(), ylabel="Part of its tokens")
+    canvas.as_percentages(ax.yaxis)
     ax.xaxis.get_major_locator().set_params(integer=True)
     bottom, width = ceiling * (1 - room), 0.92 / len(peaks)
     for slot, link in enumerate(peaks):
         child = link.child
         middle = -1 + (len(values) + 1) * (slot + 0.5) / len(peaks)
-        lines = [f"{child.number} {child.name or ''}".strip(), *child.features]
+        lines = (
+            textwrap.wrap(child.name, 16) if child.name else [str(child.number), *child.features]
+        )
         canvas.write(ax, middle, bottom, lines, 9, width, ha="center", va="bottom")
         heights = [link.weight, 1.03 * values.max(), bottom - 0.01 * ceiling]
         ax.plot([child.number, child.number, middle], heights, ":", color=GREY, linewidth=0.6)
-    canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
+    canvas.set_title(ax, _title_with_size(factor))
     return ax
 
 
 def top_features(
-    model: Any, topic: int, n: int = 10, *, layer: int = 0, by: str = "weight", ax: Any = None
+    model: Any, topic: int | str, n: int = 10, *, layer: int = 0, by: str = "weight", ax: Any = None
 ) -> Any:
     """A factor's top features as bars; a topic's have 90% intervals.
 
     Parameters
     ----------
-    topic : int
-        The factor's number.
+    topic : int or str
+        The factor's number or name.
     n : int, default=10
         How many features.
     layer : int, default=0
@@ -173,7 +227,8 @@ def top_features(
     -------
     matplotlib.axes.Axes
     """
-    factor = _find(_factors(model, layer, n), topic)
+    factor = _find(model, _factors(model, layer, n), topic)
+    topic = factor.number
     weights, scores = ranking(model._posterior, layer, by)
     columns = top(scores[topic], n)
     values = weights[topic, columns]
@@ -186,8 +241,8 @@ def top_features(
     canvas.set_ticks(ax.yaxis, model._posterior.column_names()[columns], 36)
     ax.set_ylim(len(values) - 0.4, -0.6)
     ax.set_xlabel("Weight, with 90% interval" if layer == 0 else "Weight")
-    ax.locator_params("x", nbins=5)
-    canvas.set_title(ax, f"{factor.title} ({percent(factor.prevalence)})")
+    canvas.as_percentages(ax.xaxis)
+    canvas.set_title(ax, _title_with_size(factor))
     return ax
 
 
@@ -334,7 +389,7 @@ def structure(
     shares = predictor.describe(all_model_rows[np.concatenate(chosen)], layer)
     by_group = np.split(shares, np.cumsum([len(rows) for rows in chosen])[:-1])
     shown = structure_figure.leading(by_group, posterior.layers[layer].active, n_topics)
-    captions = {number: _caption(_find(factors, number), n_features) for number in shown}
+    captions = {number: _caption(_find(model, factors, number), n_features) for number in shown}
     return structure_figure.draw(by_group, groups, captions, ax)
 
 
@@ -369,27 +424,27 @@ def effects(
     """
     lines = effect_figures.largest(table, term, whole_number("n_topics", n_topics, 1))
     factors = _factors(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
-    captions = [_caption(_find(factors, number), n_features) for number in lines.factor]
+    captions = [_caption(_find(model, factors, number), n_features) for number in lines.factor]
     return effect_figures.forest(lines, captions, ax)
 
 
 def expected_shares(
     model: Any,
     table: pd.DataFrame,
-    topic: int,
+    topic: int | str | Sequence[int | str],
     *,
     n_features: int = 4,
     layer: int | None = None,
     ax: Any = None,
 ) -> Any:
-    """A factor's share as a curve with a band, one for each group; or as a point for each group.
+    """Shares as curves with bands, one for each factor and group; or else as points.
 
     Parameters
     ----------
     table : DataFrame
         What its ``expected_shares`` returned.
-    topic : int
-        The factor's number.
+    topic : int, str or a sequence of them
+        One factor, or several.
     model, n_features, layer, ax
         As for `effects`.
 
@@ -397,9 +452,35 @@ def expected_shares(
     -------
     matplotlib.axes.Axes
     """
-    lines = effect_figures.of_factor(table, topic)
-    factors = _factors(model, table.attrs.get("layer", 0) if layer is None else layer, n_features)
-    factor = _find(factors, topic)
-    ax = effect_figures.shares(lines, ax)
-    canvas.set_title(ax, f"{factor.title}: {factor.words(n_features)}")
+    if layer is None:
+        layer = getattr(table, "attrs", {}).get("layer", 0)
+    factors = _find_all(model, _factors(model, layer, n_features), topic)
+    if not factors:
+        raise ValueError("topic is empty.")
+    captions = {factor.number: _caption(factor, n_features) for factor in factors}
+    ax = effect_figures.shares(effect_figures.of_factors(table, list(captions)), captions, ax)
+    if len(factors) == 1:
+        canvas.set_title(ax, _title(factors[0], n_features))
+    return ax
+
+
+def wording(model: Any, table: pd.DataFrame, n: int = 6, *, ax: Any = None) -> Any:
+    """The words that each group uses for a topic more than the others do, with intervals.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What its ``wording`` returned, or some lines of that.
+    n : int, default=6
+        Words for each group: those whose intervals have the highest lower ends.
+    model, ax
+        As for `graph`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ax = effect_figures.wording(table, whole_number("n", n, 1), ax)
+    if "topic" in table.attrs:  # a table that was read back from a file does not say
+        canvas.set_title(ax, _title(_find(model, _factors(model, 0, 4), table.attrs["topic"]), 4))
     return ax

@@ -3,12 +3,13 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from dpfm import Counts
+from dpfm import Counts, read
 
 # For tests of something else, whose fits are too short to settle or whose few rows are random.
 SHORT_FITS = pytest.mark.filterwarnings("ignore:The fit (has not settled|found no structure)")
@@ -108,3 +109,27 @@ def mixtures(n_rows, n_topics, n_columns, length, seed=0, mass=None, eta=0.05):
     rates = rng.gamma(mass * shares @ topics) + 1e-300 if mass else shares @ topics
     matrix = csr_array(rng.multinomial(length, rates / rates.sum(axis=1, keepdims=True)))
     return SimpleNamespace(matrix=matrix, topics=topics, shares=shares)
+
+
+def with_filler(seed=0):
+    """Six subjects of 30 words, with 40 further words that make up 10% to 70% of every row."""
+    rng = np.random.default_rng(seed)
+    weights = 1 / np.arange(2, 32)
+    subjects = np.kron(np.eye(6), weights / weights.sum())[np.arange(600) % 6]
+    parts = rng.uniform(0.1, 0.7, (600, 1))
+    rates = np.hstack([(1 - parts) * subjects, parts * np.full(40, 1 / 40)])
+    names = [f"s{at // 30}w{at % 30}" for at in range(180)] + [f"filler{at}" for at in range(40)]
+    return Counts(rng.multinomial(60, rates), names)
+
+
+def terms_of_office(years=range(1980, 2020), n_a_year=30, term=8):
+    """Two parties take turns. The blue one says "levy" where the red one says "tax0"."""
+    rng, lines = np.random.default_rng(0), []
+    for year in np.repeat(years, n_a_year):
+        party = ["red", "blue"][(year - years[0]) // term % 2]
+        subject = rng.choice(["tax", "school", "farm"])
+        words = [f"{subject}{at}" for at in rng.integers(15, size=40)]
+        if party == "blue":
+            words = ["levy" if word == "tax0" else word for word in words]
+        lines.append((" ".join(words), year, party))
+    return read(pd.DataFrame(lines, columns=["text", "year", "party"]), keep_text=True)

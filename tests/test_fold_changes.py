@@ -79,7 +79,7 @@ def test_each_kind_has_its_own_frequencies(fitted):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"topic": 3}, "no active topic 3"),
+        ({"topic": 3}, "from 0 to 2; got 3"),
         ({"topic": 1, "against": 1}, "with itself"),
         ({"against": "null"}, "'rest' or 'highest'"),
         ({}, "too few rows"),
@@ -88,3 +88,20 @@ def test_each_kind_has_its_own_frequencies(fitted):
 def test_what_cannot_be_compared_is_named(fitted, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         fitted[0].fold_changes(fitted[1][:5], **arguments)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_samples", [12, 16])
+@pytest.mark.filterwarnings("ignore:.* give it back", "ignore:The fit has not settled")
+def test_the_intervals_of_a_dozen_samples_hold_their_level(n_samples):
+    """Two kinds of sample differ in 20 columns, and the other 600 only vary."""
+    misses = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        means = np.full((2, 620), 50.0)
+        means[0, :10] = means[1, 10:20] = 3000
+        noise = np.c_[np.ones((n_samples, 20)), rng.gamma(10, 0.1, (n_samples, 600))]
+        X = rng.poisson(means[np.arange(n_samples) % 2] * noise)
+        found = DPFM(2).fit(X).fold_changes(X, 0, level=0.99, columns=list(range(20, 620)))
+        misses += list((found.lower > 0) | (found.upper < 0))
+    assert np.mean(misses) < 0.01 + 3 * np.sqrt(0.01 * 0.99 / len(misses))

@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from dpfm._model.posterior import Posterior
+from dpfm._model.posterior import ASCENT_STEPS, Posterior
 from dpfm._model.structure import as_shares
 from dpfm._support.arrays import Array
-
-# With more, a few meta-topics that together fit the row displace the one that is most like it.
-_STEPS = 2
 
 
 def ascend(posterior: Posterior, shares: Array, layer: int) -> Array:
@@ -24,7 +21,7 @@ def ascend(posterior: Posterior, shares: Array, layer: int) -> Array:
     for parents in posterior.layers[1 : layer + 1]:
         child_shares = shares
         shares = np.tile(parents.prevalence * parents.active, (len(child_shares), 1))
-        for _ in range(_STEPS):
+        for _ in range(ASCENT_STEPS):
             ratios = child_shares / np.einsum("nj,jk->nk", shares, parents.components)
             shares = as_shares(shares * np.einsum("nk,jk->nj", ratios, parents.components))
     return shares * undropped_share

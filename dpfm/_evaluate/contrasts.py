@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
+from dpfm._evaluate.editing import active_number
 from dpfm._evaluate.factors import column_positions, top
 from dpfm._evaluate.new_rows import rows_with_tokens
 from dpfm._evaluate.prediction import Predictor
+from dpfm._model.posterior import Posterior
 from dpfm._rows.counts import Counts, split_tokens
 from dpfm._rows.inputs import all_rows
 from dpfm._rows.rows import Rows
@@ -32,11 +34,14 @@ class _Tally(NamedTuple):
     counts: Array
     variances: Array  # of the counts, given the lengths
     lengths: Array  # the tokens of the column's kind
+    # Each variance's square over its degrees of freedom. These add up, as Satterthwaite has it.
+    unevenness: Array
 
-    def log_frequencies(self) -> tuple[Array, Array]:
-        """The logarithms of the frequencies, and their variances to first order."""
+    def log_frequencies(self) -> tuple[Array, Array, Array]:
+        """The logarithms of the frequencies, and their variances and unevenness to first order."""
         counts = self.counts + _HALF_COUNT
-        return np.log(counts / (self.lengths + 1)), (self.variances + _HALF_COUNT) / counts**2
+        variances = (self.variances + _HALF_COUNT) / counts**2
+        return np.log(counts / (self.lengths + 1)), variances, self.unevenness / counts**4
 
 
 def fold_changes(
@@ -50,13 +55,14 @@ def fold_changes(
         # The leaders are partly the luckiest, so all of the misses may fall on them.
         miss_rate *= min(1, n / posterior.columns.size)
     active = np.flatnonzero(posterior.layers[0].active)
-    places, against = _compared(active, topic, against)
+    places, against = _compared(posterior, topic, against)
     wanted = None if columns is None else column_positions(posterior, columns)
     tally = _tally(predictor, all_rows(posterior.columns, X), active)
-    logs, variances = tally.log_frequencies()
-    other_logs, other_variances = _others(tally, against).log_frequencies()
-    changes = logs - other_logs
-    margins = -ndtri(miss_rate / 2) * np.sqrt(variances + other_variances)
+    logs, own_variances, own_unevenness = tally.log_frequencies()
+    other_logs, other_variances, other_unevenness = _others(tally, against).log_frequencies()
+    changes, variances = logs - other_logs, own_variances + other_variances
+    freedom = variances**2 / (own_unevenness + other_unevenness).clip(1e-300)
+    margins = _student_quantiles(freedom, miss_rate) * np.sqrt(variances)
     estimates, lower, upper = np.array([changes, changes - margins, changes + margins]) / np.log(2)
     column_names, topic_names = posterior.column_names(), posterior.factor_names(0)
     parts = []
@@ -75,23 +81,26 @@ def fold_changes(
     return pd.concat(parts, ignore_index=True)
 
 
-def _compared(active: Array, topic: Any, against: Any) -> tuple[list[int], int | str]:
+def _student_quantiles(freedom: Array, miss_rate: float) -> Array:
+    """The half-widths of intervals, in standard errors. Each exact one would take microseconds."""
+    known = np.geomspace(1, 1e4, 200)
+    return np.interp(freedom, known, -stdtrit(known, miss_rate / 2))
+
+
+def _compared(posterior: Posterior, topic: Any, against: Any) -> tuple[list[int], int | str]:
     """The topics to report and what they are compared with, by their places among the active."""
+    active = np.flatnonzero(posterior.layers[0].active).tolist()
     if len(active) < 2:
         raise ValueError("The model has one active topic, so there is none to compare it with.")
-    places = list(range(len(active))) if topic is None else [_place("topic", topic, active)]
-    if isinstance(against, str):
-        return places, one_of("against, if not a topic's number,", against, "rest", "highest")
-    rival = _place("against", against, active)
+    places = list(range(len(active)))
+    if topic is not None:
+        places = [active.index(active_number(posterior, topic))]
+    if isinstance(against, str) and against not in posterior.factor_names(0):
+        return places, one_of("against, if not a topic,", against, "rest", "highest")
+    rival = active.index(active_number(posterior, against))
     if places == [rival]:
         raise ValueError(f"Topic {topic} cannot be compared with itself.")
     return [place for place in places if place != rival], rival
-
-
-def _place(name: str, number: Any, active: Array) -> int:
-    if whole_number(name, number, 0) not in active:
-        raise ValueError(f"There is no active topic {number}; there are {active.tolist()}.")
-    return int(np.searchsorted(active, number))
 
 
 def _purest_rows(predictor: Predictor, rows: Rows, topics: Array) -> Array:
@@ -117,7 +126,7 @@ def _tally(predictor: Predictor, given: Counts, topics: Array) -> _Tally:
     halves = [whole.with_matrix(half) for half in split_tokens(given.matrix, 0.5, 0)]
     by_first, by_second = (_purest_rows(predictor, half, topics) for half in halves)
     first, second = (half.levelled() for half in halves)
-    tally = _Tally(*np.zeros((3, len(topics), posterior.columns.size)))
+    tally = _Tally(*np.zeros((4, len(topics), posterior.columns.size)))
     for place in range(len(topics)):
         rows = np.flatnonzero(by_first[place] | by_second[place])
         counted = first[rows] * by_second[place, rows, None]
@@ -128,10 +137,12 @@ def _tally(predictor: Predictor, given: Counts, topics: Array) -> _Tally:
             means = counts / max(lengths.sum(), 1)
             squares = of_kind.power(2).sum(axis=0) - 2 * means * (of_kind.T @ lengths)
             squares += means**2 * np.square(lengths).sum()
-            variances = squares * len(rows) / (len(rows) - 1)
+            n_rows = max(2, lengths.sum() ** 2 / max(np.square(lengths).sum(), 1))  # effective ones
+            variances = np.maximum(squares * n_rows / (n_rows - 1), counts)
             tally.counts[place, columns] = counts
             tally.lengths[place, columns] = lengths.sum()
-            tally.variances[place, columns] = np.maximum(variances, counts)
+            tally.variances[place, columns] = variances
+            tally.unevenness[place, columns] = variances**2 / (n_rows - 1)
     return tally
 
 

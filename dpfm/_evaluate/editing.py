@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dpfm._evaluate.grades import is_dispensable
 from dpfm._model.curation import Curation
 from dpfm._model.posterior import Posterior
 from dpfm._support.checks import whole_number
+from dpfm._support.notes import listed
 
 
-def renamed(posterior: Posterior, names: Mapping[int, str | None], layer: int) -> Posterior:
+def renamed(posterior: Posterior, names: Mapping[Any, str | None], layer: int) -> Posterior:
     """The posterior with these names for some of a layer's factors. None removes a name."""
     layer = posterior.layer_number(layer)
     widths = posterior.structure.widths
@@ -20,8 +22,8 @@ def renamed(posterior: Posterior, names: Mapping[int, str | None], layer: int) -
         raise ValueError('names must map numbers to names, such as {3: "cars"}.')
     earlier = posterior.given_names or [[None] * width for width in widths]
     given_names = [list(layer_names) for layer_names in earlier]
-    for number, name in names.items():
-        number = whole_number("A factor's number", number, 0, widths[layer] - 1)
+    for factor, name in names.items():
+        number = factor_number(posterior, factor, layer)
         if name is not None and (not isinstance(name, str) or not name.strip()):
             raise ValueError(f"A factor's name must be some text, or None; got {name!r}.")
         if name is not None and layer == 0:
@@ -56,13 +58,42 @@ def _require_shown(posterior: Posterior, topic: int) -> None:
 
 
 def factor_number(posterior: Posterior, factor: Any, layer: int = 0) -> int:
-    """The number of a factor that is given by its number or its name."""
-    if not isinstance(factor, str):
-        return whole_number("A topic's number", factor, 0, posterior.structure.widths[layer] - 1)
-    found = np.flatnonzero(posterior.factor_names(layer) == factor)
-    if len(found) == 0:
-        raise ValueError(f"The model has no topic named {factor!r}.")
-    return int(found[0])
+    """The number of a factor that is given by its number or its name.
+
+    A text is a name if any factor has that name, even if it is a number too.
+    """
+    if isinstance(factor, str):
+        found = np.flatnonzero(posterior.factor_names(layer) == factor)
+        if len(found):
+            return int(found[0])
+        if not factor.isdecimal():
+            raise ValueError(f"The model has no topic named {factor!r}.")
+        factor = _unless_misleading(posterior, int(factor), layer)
+    return whole_number("A topic's number", factor, 0, posterior.structure.widths[layer] - 1)
+
+
+def _unless_misleading(posterior: Posterior, number: int, layer: int) -> int:
+    """A number that was given as text, unless its factor is known by another number."""
+    name = (
+        posterior.given_name(layer, number) if number < posterior.structure.widths[layer] else None
+    )
+    if name is not None and name.isdecimal():
+        raise ValueError(
+            f"No topic is named '{number}'. The one with that number is named {name!r}."
+        )
+    return number
+
+
+def active_number(posterior: Posterior, factor: Any, layer: int = 0) -> int:
+    """`factor_number`, checked to be that of a factor that results show."""
+    number = factor_number(posterior, factor, layer)
+    if not posterior.layers[layer].active[number]:
+        active = np.flatnonzero(posterior.layers[layer].active)
+        raise ValueError(
+            f"There is no active topic {factor!r}: it is surplus, merged or dropped. "
+            f"There are {listed(active, 20)}."
+        )
+    return number
 
 
 def _topic_numbers(posterior: Posterior, topics: Any) -> list[int]:
@@ -96,10 +127,17 @@ def merged(posterior: Posterior, topics: Any, name: str | None) -> Posterior:
     return replace(posterior, curated=replace(curation, targets=targets))
 
 
-def dropped(posterior: Posterior, topics: Any) -> Posterior:
-    """The posterior that leaves these topics out."""
+def dropped(posterior: Posterior, topics: Any, weak: bool = False) -> Posterior:
+    """The posterior that leaves these topics out, and perhaps the weak ones too."""
     is_dropped = posterior.curation.is_dropped.copy()
     is_dropped[_numbers_to_edit(posterior, topics)] = True
+    if weak:
+        if posterior.coherence is None:
+            raise ValueError(
+                "This model cannot tell which topics are weak, since it is from partial_fit or "
+                "from dpfm 0.4 or earlier. A new fit can, also with start= this model."
+            )
+        is_dropped |= is_dispensable(posterior)
     if not (posterior.layers[0].active & ~is_dropped).any():
         raise ValueError("That would drop every topic. Keep at least one.")
     return replace(posterior, curated=replace(posterior.curation, is_dropped=is_dropped))

@@ -70,7 +70,7 @@ def labels(posterior: Posterior, n: int, layer: int) -> dict[int, list[int]]:
 
     As far as there are columns, no two labels start with the same one, or have the same ones.
     """
-    factors = posterior.layers[layer]
+    factors = posterior.by_tokens[layer]
     _, relevance = ranking(posterior, layer, "relevance")
     by_factor: dict[int, list[int]] = {}
     taken_leads: set[int] = set()

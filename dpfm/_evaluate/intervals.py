@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dpfm._evaluate.ascent import ascend
+from dpfm._evaluate.editing import factor_number
 from dpfm._evaluate.factors import column_positions, top_by_kind
 from dpfm._evaluate.new_rows import for_rows
 from dpfm._evaluate.prediction import Predictor
@@ -89,12 +90,13 @@ def weight_intervals(posterior: Posterior, topics: Array, columns: Array, level:
 
 
 def feature_intervals(
-    posterior: Posterior, topic: int, n: int, level: float, columns: Any
+    posterior: Posterior, topic: Any, n: int, level: float, columns: Any
 ) -> pd.DataFrame:
     """A frame of a topic's weights and intervals, for these columns or its ``n`` heaviest."""
     topics = posterior.layers[0].components
     level = real_number("level", level, 0, 1)
-    weights = topics[whole_number("topic", topic, 0, len(topics) - 1)]
+    topic = factor_number(posterior, topic)
+    weights = topics[topic]
     if columns is None:
         chosen = top_by_kind(weights, whole_number("n", n, 1), posterior.kind_columns().values())
     else:

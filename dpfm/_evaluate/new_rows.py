@@ -44,7 +44,11 @@ def rows_with_tokens(posterior: Posterior, counts: Counts, tokens: csr_array, th
 
 
 def for_rows(
-    posterior: Posterior, X: Any, compute: Callable[[Rows], Array], threads: int
+    posterior: Posterior,
+    X: Any,
+    compute: Callable[[Rows], Array],
+    threads: int,
+    fills_empty_rows: bool = True,
 ) -> tuple[Array, pd.Index | None]:
     """A result for each row of ``X``, which is computed part by part, and the rows' names."""
     results, names = [], []
@@ -53,7 +57,8 @@ def for_rows(
         rows = model_rows(posterior, part, threads)
         results.append(compute(rows))
         names.append(part.row_names)
-        n_empty += int((np.diff(rows.matrix.indptr) == 0).sum())
+        if fills_empty_rows:
+            n_empty += int((np.diff(rows.matrix.indptr) == 0).sum())
     if n_empty == 1:
         note("1 row is empty and gets the corpus's mean shares.")
     elif n_empty > 1:

@@ -80,11 +80,21 @@ class Predictor:
                 yield draw, sums
 
     def describe(self, rows: Rows, layer: int, what: str = "shares") -> Array:
-        """Each row's "shares", expected "counts" or "activations" in one layer."""
+        """Each row's "shares", expected "counts" or "activations" in one layer.
+
+        Its "fitted shares" are those of the topics, before any merges and drops. Its "shown shares"
+        are 0 if it is empty, and not the corpus's.
+        """
         width = self.posterior.structure.widths[layer]
         task = f"A result for {rows.size:,} rows"
         require_memory(8 * rows.size * width, task, "Pass fewer at once.")
-        methods = {"shares": self._shares, "counts": self._counts, "activations": self._activations}
+        methods = {
+            "shares": self._shares,
+            "fitted shares": self._fitted_shares,
+            "shown shares": self._shown_shares,
+            "counts": self._counts,
+            "activations": self._activations,
+        }
         result = np.zeros((rows.size, width))
         for chunk in self.chunks(rows):
             result[chunk] = methods[what](rows[chunk], layer)
@@ -109,9 +119,16 @@ class Predictor:
                 add_dense_rates(shares, draw.loadings[-1].mean(), result[chunk], self.threads)
         return as_shares(result)
 
+    def _fitted_shares(self, rows: Rows, layer: int = 0) -> Array:
+        return as_shares(self._mean(rows, layer, "rates")[:, : self.posterior.structure.widths[0]])
+
     def _shares(self, rows: Rows, layer: int) -> Array:
-        rates = self._mean(rows, 0, "rates")[:, : self.posterior.structure.widths[0]]
-        return ascend(self.posterior, as_shares(rates), layer)
+        return ascend(self.posterior, self._fitted_shares(rows), layer)
+
+    def _shown_shares(self, rows: Rows, layer: int) -> Array:
+        shares = self._shares(rows, layer)
+        shares[np.diff(rows.matrix.indptr) == 0] = 0
+        return shares
 
     def _counts(self, rows: Rows, layer: int) -> Array:
         if layer == 0:

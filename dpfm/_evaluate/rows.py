@@ -33,7 +33,7 @@ def describe(predictor: Predictor, X: Any, layer: int, what: str = "shares") -> 
     """A frame of each row's "shares", "counts" or "activations" in one layer."""
     posterior = predictor.posterior
     compute = partial(predictor.describe, layer=posterior.layer_number(layer), what=what)
-    values, row_names = for_rows(posterior, X, compute, predictor.threads)
+    values, row_names = for_rows(posterior, X, compute, predictor.threads, what != "shown shares")
     is_listed = posterior.is_listed(layer)
     factor_names = posterior.factor_names(layer)[is_listed]
     return pd.DataFrame(values[:, is_listed], row_names, factor_names, copy=False)
@@ -46,7 +46,7 @@ def describe_texts(predictor: Predictor, X: Any, layer: int, what: str) -> pd.Da
     if texts is None:
         raise ValueError("by_text=True needs rows that are passages. Read them with passages=.")
     frame = describe(predictor, counts, layer, what)
-    if what == "shares":
+    if what != "counts":
         lengths = counts.matrix.sum(axis=1) + 1e-9
         frame = frame.mul(lengths / np.bincount(texts, lengths)[texts], axis=0)
     return frame.groupby(texts).sum().set_axis(frame.index[first_passages(texts)])

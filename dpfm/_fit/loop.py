@@ -107,8 +107,8 @@ def _iterate_with_bar(model: Model, run: Run, options: LoopOptions) -> bool:
         is_shown = not bar.disable
         has_ended = _iterate(model, run, options, bar)
         with uninterrupted():
-            if run.finish(thread_count(run.settings.n_jobs)):
-                model._follow(run)
+            run.finish(thread_count(run.settings.n_jobs))
+            model._follow(run)
         if options.finish is not None:
             options.finish(run)
     if has_ended and is_shown and run.work.sees_all_rows:

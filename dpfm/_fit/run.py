@@ -11,13 +11,14 @@ from typing import Any
 from dpfm._fit import driver
 from dpfm._fit.beginning import Beginner
 from dpfm._fit.chain import Chain, Visit
+from dpfm._fit.coherence import coherence
 from dpfm._fit.phases import Phase, burn_in, locate
 from dpfm._fit.plan import Plan, Workload
 from dpfm._fit.privacy.guard import Guard
 from dpfm._fit.privacy.messages import report_holders
 from dpfm._fit.privacy.removal import Emptying
 from dpfm._model.curation import UserEdits
-from dpfm._model.draws import Draw
+from dpfm._model.draws import Draw, SparseLoadings
 from dpfm._model.history import History
 from dpfm._model.multipliers import Batches, multipliers_under
 from dpfm._model.native import release_free_memory
@@ -30,6 +31,8 @@ from dpfm._rows.suppliers import has_enough_texts
 from dpfm._settings.checked import Settings
 from dpfm._support.arrays import Array, stream_key
 from dpfm._support.limits import require_memory
+
+_GRADED_ENTRIES = 500_000  # non-zeros
 
 
 def require_room(shape: Sequence[int], n_chains: int, n_rows: int = 0, n_entries: int = 0) -> None:
@@ -62,6 +65,7 @@ class Run(ABC):
         self.edits = UserEdits()
         self.seconds_to_start = 0.0  # which the history counts with the first iteration
         self.holders: list[int] = []  # rows whose topics were given up, until that has been said
+        self.coherence: Array | None = None
         self._emptyings: dict[int, Emptying] = {}  # by chain, once the run has finished
 
     @property
@@ -173,10 +177,25 @@ class Run(ABC):
         lines = [chain.summary() for chain in self.chains]
         return self.history.add(self.iteration, time.perf_counter() - started, lines)
 
-    def finish(self, threads: int) -> bool:
-        """Deal with the topics that one supplier holds most of. Returns whether there were any."""
-        if not self.settings.protects_rows(self.chains[0].state.n_rows):
-            return False
+    def finish(self, threads: int) -> None:
+        """Make the last steps, which look at the rows and leave the chains as they are."""
+        if self.settings.protects_rows(self.chains[0].state.n_rows):
+            self._protect_rows(threads)
+        if self.work.sees_all_rows:
+            self.coherence = self._measure_coherence()
+
+    def _measure_coherence(self) -> Array:
+        """That of the first chain's topics, in rows that are free of batches."""
+        rows = self.source.sample.head_of_entries(_GRADED_ENTRIES)
+        row_batches, counts = self.source.annotations.batches, self.chains[0].state.batches
+        if row_batches is not None and counts is not None:
+            batches = row_batches.numbers[rows.numbers]
+            rows = replace(rows, batches=batches, multipliers=counts.multipliers.T)
+        topics = SparseLoadings.average([draw.loadings[0] for draw in self._draws_of(0)])
+        return coherence(topics.counts(), rows.levelled())
+
+    def _protect_rows(self, threads: int) -> None:
+        """Deal with the topics that one supplier holds most of."""
         rows = self.source.annotations.attach(self.source.longest_rows)
         by_text = has_enough_texts(self.source.annotations.texts)
         is_shown = is_active(self.chains[0].state.sums[0])  # the loss of an idle topic is no news
@@ -190,7 +209,6 @@ class Run(ABC):
         holders, self.holders = self.holders, []
         holders += [rows.numbers[0] for topic, rows in held_by_chain[0].items() if is_shown[topic]]
         self.report(holders)
-        return any(held_by_chain)
 
     def take_out_holders(self, chain: int, guard: Guard) -> dict[int, Rows]:
         """Empty a chain's held topics in the posterior, and return each with its holder.
@@ -230,6 +248,7 @@ class Run(ABC):
             given_names=self.edits.given_names,
             n_supported=self.n_supported,
             size_scores=self.size_scores,
+            coherence=self.coherence,
             curated=self.edits.curated,
         )
         posterior.batches = self.batches_of(posterior)

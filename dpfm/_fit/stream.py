@@ -76,6 +76,7 @@ class Stream(Svi):
         stream.n_rows = posterior.n_rows
         stream.row_lengths = posterior.row_lengths
         stream.kept_batches = posterior.batches
+        stream.coherence = posterior.coherence
         if posterior.stream is None:
             stream._follow_fit(posterior, threads)
         else:

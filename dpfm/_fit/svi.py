@@ -90,7 +90,8 @@ class LocalSvi(Svi):
 
     def new_chains(self, states: list[State], seeds: list[int]) -> list[SviChain]:
         settings = self.settings
-        _ = self.source.longest_rows  # now, since parts that come once will be spent at the end
+        # These are taken now, since parts that come only once will be spent at the end.
+        _ = self.source.sample, self.source.longest_rows
         self.minibatches = Minibatches(
             self.source, settings.batch_size, self.seed, settings.shuffle
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
-from operator import add, matmul
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -27,16 +27,24 @@ class Profiles(NamedTuple):
     departures: csr_array  # sqrt(weights) - sqrt(the corpus's) where that is above 0, of length 1
 
 
+def _pooled_counts(draws: Sequence[Draw], layer: int) -> csr_array:
+    """A layer's factors by their inputs."""
+    return csr_array(reduce(add, (draw.loadings[layer].counts() for draw in draws)).T, dtype=float)
+
+
+def _as_distributions(counts: csr_array) -> csr_array:
+    return csr_array(counts / counts.sum(axis=1).clip(1e-12)[:, None])
+
+
 def profiles(draws: Sequence[Draw], layer: int, mixing: csr_array | None = None) -> Profiles:
     """The profiles of a layer's factors; with ``mixing``, those of these mixtures of them."""
-    shares = []
-    for below in reversed(range(layer + 1)):
-        pooled = reduce(add, (draw.loadings[below].counts() for draw in draws))
-        counts = csr_array(pooled.T).astype(float)
-        shares.append(csr_array(counts / counts.sum(axis=1).clip(1e-9)[:, None]))
-    weights = csr_array(reduce(matmul, shares))
-    sizes = np.mean([draw.row_means[layer][Sum.ASSIGNED] for draw in draws], axis=0)
-    corpus = as_shares(sizes) @ weights
+    weights = _as_distributions(_pooled_counts(draws, 0))
+    sizes = as_shares(np.mean([draw.row_means[0][Sum.ASSIGNED] for draw in draws], axis=0))
+    corpus = sizes @ weights
+    for above in range(1, layer + 1):  # each factor's tokens go to its parents
+        uses = _pooled_counts(draws, above)
+        tokens = csr_array(uses * (sizes / uses.sum(axis=0).clip(1e-9)))
+        weights, sizes = csr_array(_as_distributions(tokens) @ weights), tokens.sum(axis=1)
     if mixing is not None:
         weights = csr_array(mixing @ weights)
     roots = weights.sqrt()

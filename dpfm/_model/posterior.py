@@ -20,6 +20,9 @@ from dpfm._support.arrays import Array
 from dpfm._support.checks import whole_number
 from dpfm._support.notes import counted
 
+# Of EM, that divide a factor's tokens among its parents. With more, a few meta-topics that together
+# fit a row displace the one that is most like it.
+ASCENT_STEPS = 2
 _LEAST_KEPT = 0.1  # of a meta-topic's weight; if the rest is dropped, it goes too
 _LEAST_KNOWN_USE = 0.25  # of one row, in all rows together, for a known topic to be active
 
@@ -72,6 +75,7 @@ class Posterior:
     given_names: Sequence[Sequence[str | None]] = ()  # by layer and factor, once any is named
     n_supported: int | None = None  # the topics that the survey found, if it counted them
     size_scores: SizeScores | None = None  # by which it counted them
+    coherence: Array | None = None  # of each fitted topic of the first chain, if a fit measured it
     stream: dict[str, Any] | None = None  # what it takes to go on exactly, after partial_fit
     batches: Batches | None = None  # if the rows had any
     curated: Curation | None = None  # once a topic of the first chain has been merged or dropped
@@ -85,7 +89,7 @@ class Posterior:
             self.given_names = names
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = "layers", "fitted_layers", "mean_draw", "twins"
+        cached = "layers", "by_tokens", "fitted_layers", "mean_draw", "twins"
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     @classmethod
@@ -103,6 +107,8 @@ class Posterior:
             recipe=Recipe.from_tree(saved_columns["recipe"]),
             groups=as_array(saved_columns.get("groups")),
         )
+        if tree.get("coherence") is not None and len(tree["coherence"]) != structure.widths[0]:
+            raise ValueError("the coherences do not fit the topics")
         parts: dict[str, Any] = {
             "structure": structure,
             "columns": columns,
@@ -220,6 +226,23 @@ class Posterior:
             layers.append(shown)
         return layers
 
+    @cached_property
+    def by_tokens(self) -> list[Layer]:
+        """The `layers` as a reader is told them, with each size and weight as a part of the tokens.
+
+        The model's own say how often a factor is switched on, however little it then explains.
+        """
+        layers = [self.layers[0]]
+        for layer in self.layers[1:]:
+            child_sizes = layers[-1].prevalence * layers[-1].active
+            sizes = layer.prevalence * layer.active
+            for _ in range(ASCENT_STEPS):  # as for a row that has the whole corpus's shares
+                tokens = as_shares(layer.components.T * sizes).T * child_sizes
+                sizes = tokens.sum(axis=1)
+            parts = as_shares(tokens + 1e-12 * layer.components)
+            layers.append(replace(layer, components=parts, prevalence=sizes))
+        return layers
+
     def summarise(self, chain: int) -> list[Layer]:
         """The layers of any chain, as they were fitted."""
         return self._layers_of(Draw.average(self.chains[chain])) if chain else self.fitted_layers
@@ -263,8 +286,8 @@ class Posterior:
         return np.vstack([topics, centres[:, : topics.shape[1]]])
 
     def projected(self, layer: int) -> Array:
-        """Each factor of a layer as a distribution over the data's columns."""
-        return reduce(np.matmul, (below.components for below in self.layers[layer::-1]))
+        """Each factor of a layer as the distribution of its tokens over the data's columns."""
+        return reduce(np.matmul, (below.components for below in self.by_tokens[layer::-1]))
 
     def is_set_aside(self, chain: int) -> Array:
         """For each fitted topic of a chain: whether it was dropped, or is the twin of one."""

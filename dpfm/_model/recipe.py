@@ -33,6 +33,7 @@ class Recipe:
     vocabulary: tuple[str, ...] | None = None  # all of a matrix's columns, if limits dropped some
     fewest_rows: int | None = None  # how many rows a column had to be in, to pass the limits
     too_common: tuple[str, ...] | None = None  # the columns that max_df dropped
+    left_out: tuple[int, ...] | None = None  # the tokens in no kept column, and all tokens
     is_closed: bool | None = None  # whether the user listed the only words or items to count
     suffix: str | None = None  # the extension of the file, if the user stated its format
     options: dict[str, Any] | None = None  # every other option that the user set

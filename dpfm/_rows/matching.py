@@ -72,13 +72,18 @@ def match_names(given: Array, wanted: Array, fold: bool) -> Array:
 
 
 def report_mismatch(
-    name: str, given: Array, wanted: Array, places: Array, totals: Array, kind: str
+    name: str, given: Array, columns: Columns, places: Array, totals: Array, kind: str
 ) -> None:
     """Tell the user of given columns that are unknown, and of wanted ones that are absent.
 
     ``totals`` are the given columns' counts. Absence is reported only if ``kind`` is "columns",
-    since an input's words or items are whatever occurs in it.
+    since an input's words or items are whatever occurs in it. Of the input from which the
+    ``columns`` were chosen, nothing is said again.
     """
+    wanted = columns.names
+    assert wanted is not None
+    if columns.recipe.left_out == (totals[places < 0].sum(), totals.sum()):
+        return
     if kind == "columns" and (places < 0).all():
         raise ValueError(
             f"No column of {name} is known: it has {listed(given)}, in place of {listed(wanted)}."
@@ -152,6 +157,6 @@ def in_columns(table: Counts, name: str, wanted: Columns) -> Counts:
         return table
     places = match_columns(given, wanted)
     kind = table._recipe.kind or "columns"
-    report_mismatch(name, given.names, wanted.names, places, table.matrix.sum(axis=0), kind)
+    report_mismatch(name, given.names, wanted, places, table.matrix.sum(axis=0), kind)
     moved = move_columns(table.matrix, places, wanted.size)
     return table._with(moved, replace(wanted, recipe=given.recipe))

@@ -78,9 +78,10 @@ def _alike_pairs(matrix: csr_array, idf: Array, rng: np.random.Generator) -> tup
     sketches -= sketches.mean(axis=0)
     sketches /= np.linalg.norm(sketches, axis=1, keepdims=True) + 1e-30
     pairs, cosines = [], []
+    signs = np.ascontiguousarray(sketches.T > 0)
     for _ in range(_ROUNDS):
-        signs = sketches[:, rng.permutation(_DIRECTIONS)[:_BITS]] > 0
-        order = np.argsort(signs @ (1 << np.arange(_BITS)), kind="stable")
+        chosen_signs = signs[rng.permutation(_DIRECTIONS)[:_BITS]]
+        order = np.lexsort(np.packbits(chosen_signs, axis=0, bitorder="little"))
         in_order = sketches[order]
         of_neighbours = np.einsum("nd,nd->n", in_order[:-1], in_order[1:])
         is_close = of_neighbours > _LEAST_COSINE

@@ -30,7 +30,8 @@ from dpfm._support.files import reporting_damage
 # Non-zeros that are shuffled together. It bounds memory, and how far apart rows can be mixed.
 WINDOW = 1 << 22
 _SHARDS_PER_WINDOW = 16
-_LONGEST_ENTRIES = 500_000  # non-zeros
+_SAMPLE_ENTRIES, _LONGEST_ENTRIES = 2_000_000, 500_000  # non-zeros
+_MOST_SAMPLE_ROWS = 100_000  # the start holds several tables of rows by topics
 _MOST_READS = 8  # of one shard in one epoch
 
 
@@ -60,12 +61,14 @@ class Source(ABC):
         """The rows to take a sample of this size from: all, if they can be read again."""
         return self.parts()
 
-    def spread(self, n_entries: int) -> Rows:
-        """Rows from all over the corpus, with about so many non-zeros.
+    @cached_property
+    def sample(self) -> Rows:
+        """Rows from all over the corpus, on which a fit starts and grades its topics.
 
         Multiples of the golden ratio rank them, so the first few are evenly spread too.
         """
-        return self._lowest(lambda rows: rows.numbers * GOLDEN % 1, n_entries)
+        rows = self._lowest(lambda rows: rows.numbers * GOLDEN % 1, _SAMPLE_ENTRIES)
+        return rows.head(_MOST_SAMPLE_ROWS)
 
     @cached_property
     def longest_rows(self) -> Rows:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from dpfm import DPFM, plot
 from dpfm._evaluate.prediction import Predictor
+from tests.corpora import terms_of_office
 
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("agg")
@@ -54,9 +55,9 @@ def test_figures_show_the_models_numbers(named):
     bars = [bar.get_width() for bar in plot.top_features(named, topic, 4).patches]
     assert_allclose(bars, [weight for _, weight in named.top_features(4)[topic]], rtol=1e-9)
     stems = plot.weights(named, meta_topic).collections[0].get_segments()
-    assert_allclose(
-        [stem[1, 1] for stem in stems], named.layers_[1].components[meta_topic], rtol=1e-9
-    )
+    links = named.hierarchy().dropna(subset="parent").astype({"parent": int})
+    links = links.query("layer == 0 and parent == @meta_topic")
+    assert_allclose([stems[topic][1, 1] for topic in links.factor], links.weight, rtol=1e-9)
 
 
 def heights(band, places):
@@ -108,3 +109,43 @@ def test_what_cannot_be_drawn_is_named(named, X):
         plot.classes(flat)
     with pytest.raises(ValueError, match="no active topic"):
         plot.top_features(named, int(named.layers_[0].active.argmin()))
+
+
+@pytest.fixture(scope="module")
+def offices():
+    X = terms_of_office()
+    model = DPFM((3, 2)).fit(X)
+    names = {
+        line.topic: line.words[:4].replace("levy", "tax") for line in model.summary().itertuples()
+    }
+    return model.name_factors(
+        {topic: name.strip("0123456789,") for topic, name in names.items()}
+    ), X
+
+
+def labels_of(axis):
+    axis.figure.canvas.draw()
+    return [label.get_text() for label in axis.get_ticklabels()]
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not settled")
+def test_figures_take_names_and_show_them_alone(offices):
+    model, X = offices
+    ax = plot.prevalence(model)
+    assert labels_of(ax.yaxis) == list(model.summary().name)
+    assert_allclose([bar.get_width() for bar in ax.patches], model.summary().share)
+    assert labels_of(ax.xaxis)[:2] == ["0%", "10%"]
+    assert plot.top_features(model, "farm").get_title("left").startswith("farm (")
+    ax = plot.expected_shares(model, model.expected_shares(X, "year"), ["tax", "farm"])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["tax", "farm"]
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not settled")
+def test_comparisons_name_their_groups(offices):
+    pytest.importorskip("formulaic")
+    model, X = offices
+    ax = plot.effects(model, model.effects(X, "party"))
+    assert ax.get_title("left") == "red compared with blue"
+    ax = plot.wording(model, model.wording(X, "tax", "party"), 1)
+    assert (ax.get_title("left"), labels_of(ax.yaxis)) == ("tax", ["levy", "tax0"])
+    assert labels_of(ax.child_axes[0].yaxis) == ["blue", "red"]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from dpfm import DPFM, Counts, read
+from tests.corpora import terms_of_office, with_filler
 from tests.show.conftest import HOSTILE
 
 pytestmark = pytest.mark.slow
@@ -78,7 +79,9 @@ def test_clicking_through(visit, named, corpus, width):
     arrives(page, f"Meta-topic {meta_topic}: {HOSTILE[1]}")
 
     page.click(".linked a >> nth=0")
-    topic = int(named.layers_[1].components[meta_topic].argmax())
+    children = named.hierarchy().dropna(subset="parent").astype({"parent": int})
+    children = children.query("layer == 0 and parent == @meta_topic")
+    topic = children.factor[children.weight.idxmax()]
     arrives(page, f"Topic {topic}")
     page.locator(".whisker").first.wait_for()
     assert page.locator("[aria-pressed=true]").inner_text() == "By relevance"
@@ -192,3 +195,44 @@ def test_marking_by_keyboard(visit, named, tmp_path):
     page = visit(model)
     assert "Dropped 1 topic, which held" in page.inner_text("main")
     assert page.locator("#marks").is_hidden()
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not settled")
+def test_weak_topics_are_folded_and_dropped_in_one_step(visit):
+    model = DPFM(7, merge_duplicates=False).fit(with_filler())
+    weak = model.summary().query("grade == 'weak'").topic
+    page = visit(model)
+    assert page.locator(".entry:visible").count() == 7 - len(weak) < 7
+    page.click(".folded summary")
+    page.click("text=Drop them all")
+    assert sorted(page.evaluate("marks.drop")) == sorted(weak)
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not settled")
+def test_a_topics_page_has_its_wording_and_offers_its_nearest_topic(visit):
+    texts = ["tax income wages"] * 50 + ["tax levy duty"] * 50 + ["owl wren nest"] * 50
+    model = DPFM(3, merge_duplicates=False).fit(read([f"{text} " * 9 for text in texts]))
+    red, blue = model.largest_topics(read(["income wages", "levy duty"], like=model)).topic.tolist()
+    page = visit(model.name_factors({blue: "levies"}))
+    page.evaluate(f"location.hash = '#/factor/0/{red}'")
+    arrives(page, f"Topic {red}")
+    assert "levies" in page.inner_text(".nearest li")
+    page.click(".nearest button")
+    assert page.evaluate("marks.merge") == [[red, blue]]
+
+    # Nine texts of one party have a word of their own, which is too few to show.
+    X = terms_of_office()
+    secretive = X.metadata.query("party == 'red' and text.str.contains('tax')").index[:9]
+    texts = X.metadata.copy()
+    texts.loc[secretive, "text"] += " secret" * 4
+    X = read(texts)
+    model = DPFM(3).fit(X)
+    taxes = model.summary().query("words.str.contains('tax')").topic.item()
+    page.goto("about:blank")
+    page = visit(model, X, by="party")
+    page.evaluate(f"location.hash = '#/factor/0/{taxes}'")
+    arrives(page, f"Topic {taxes}")
+    lines = page.locator(".wording tr").all_inner_texts()
+    assert [line.split()[:2] for line in lines] == [["blue", "levy"], ["red", "tax0"]]
+    assert model.wording(X, taxes, "party").query("feature == 'secret'").q_value.min() < 0.05
+    assert "secret" not in page.inner_text(".wording")

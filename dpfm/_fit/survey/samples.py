@@ -11,9 +11,7 @@ from dpfm._rows.distinct_rows import distinct_rows
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import Source
 
-# In non-zeros: the sample that a fit starts on, and the one that is tested.
-_START_SAMPLE, TEST_SAMPLE = 2_000_000, 1_000_000
-_MOST_START_ROWS = 100_000  # the start holds several tables of rows by topics
+TEST_SAMPLE = 1_000_000  # non-zeros
 
 
 class Survey:
@@ -25,8 +23,7 @@ class Survey:
         self._without_tokens = replace(
             source.annotations, embeddings=None, labels=None, thinning=None
         )
-        spread = source.spread(_START_SAMPLE).head(_MOST_START_ROWS)
-        self.sample = self._without_tokens.attach(spread)
+        self.sample = self._without_tokens.attach(source.sample)
 
     @cached_property
     def distinct(self) -> Rows:

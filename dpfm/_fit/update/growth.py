@@ -91,6 +91,10 @@ def grown(posterior: Posterior, columns: Columns, structure: Structure) -> Poste
         list(names) + [None] * (width - len(names))
         for names, width in zip(posterior.given_names, widths, strict=False)
     ]
+    coherence = posterior.coherence
+    if coherence is not None:  # a retired factor may become a new topic, of which nothing is known
+        is_alive = _padded(posterior.chains[0][-1].alive[0], widths[0])
+        coherence = np.where(is_alive, _padded(coherence, widths[0]), np.nan)
     batches = posterior.batches
     if batches is not None:
         places = new_input_places(posterior.structure, structure)
@@ -101,6 +105,7 @@ def grown(posterior: Posterior, columns: Columns, structure: Structure) -> Poste
         columns=columns,
         chains=[[_grown_draw(draw, structure) for draw in draws] for draws in posterior.chains],
         given_names=given_names,
+        coherence=coherence,
         batches=batches,
         curated=None if posterior.curated is None else posterior.curated.widened(widths[0]),
     )

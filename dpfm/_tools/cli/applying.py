@@ -28,6 +28,12 @@ Compute = Callable[[Any, Counts], pd.DataFrame]
 
 _READS = (MODEL, partial(add_input, for_training=False))
 _WRITES = (output(".csv, .tsv, .json or .jsonl (default: print CSV)"), SCHEDULER)
+_METHODS = {  # by --values
+    "shares": "shares",
+    "counts": "shares",
+    "activations": "activations",
+    "largest": "largest_topics",
+}
 
 
 def _load_model(arguments: argparse.Namespace) -> Any:
@@ -118,8 +124,8 @@ def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) 
     argument("--layer", "from 0 (default: the model's output layer)", type=int),
     argument(
         "--values",
-        "what to write for each factor",
-        choices=["shares", "counts", "activations"],
+        "what to write for each factor; or the largest alone",
+        choices=list(_METHODS),
         default="shares",
     ),
     switch("--by-text", "a line for each text, in place of each of its passages"),
@@ -129,7 +135,7 @@ def transform(arguments: argparse.Namespace) -> None:
     model = _load_model(arguments)
     layer = model.output_layer if arguments.layer is None else arguments.layer
     layer = model._posterior.layer_number(layer, "--layer")
-    method = "activations" if arguments.values == "activations" else "shares"
+    method = _METHODS[arguments.values]
     options = {"normalize": False} if arguments.values == "counts" else {}
     if arguments.by_text:
         if method == "activations" or arguments.scheduler:

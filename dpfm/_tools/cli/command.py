@@ -42,10 +42,6 @@ def output(text: str, metavar: str = "FILE", **options: Any) -> Declaration:
     return argument("-o --output", text, metavar, **options)
 
 
-def _number_or_name(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
-
-
 MODEL = argument("model", "a file that `dpfm fit` wrote", "MODEL")
 SCHEDULER = argument("--scheduler", "run on this Dask cluster", "ADDRESS")
 COVARIATES = argument(
@@ -55,4 +51,3 @@ COVARIATES = argument(
 )
 CLUSTER = argument("--cluster", "a covariate, such as the author, whose rows go together", "NAME")
 LAYER = argument("--layer", "0 for topics, 1 for meta-topics", default=0)
-TOPICS: dict[str, Any] = {"nargs": "+", "type": _number_or_name}

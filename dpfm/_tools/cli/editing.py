@@ -7,7 +7,7 @@ from typing import Any
 from dpfm._loading import load
 from dpfm._model.posterior import Posterior
 from dpfm._support.archive import read_archive
-from dpfm._tools.cli.command import LAYER, MODEL, TOPICS, argument, command, output, switch
+from dpfm._tools.cli.command import LAYER, MODEL, argument, command, output, switch
 from dpfm._tools.cli.flags import add_input, add_settings, given_options, given_settings
 from dpfm._tools.cli.inputs import input_files
 from dpfm._tools.cli.output import print_summary, require_free_output, write_rows
@@ -24,15 +24,15 @@ def _finished(path: str) -> Any:
     return load(path)
 
 
-@command(MODEL, argument("names", "an empty name removes it", "NUMBER=NAME", nargs="+"), LAYER)
+@command(MODEL, argument("names", "an empty name removes it", "TOPIC=NAME", nargs="+"), LAYER)
 def name(arguments: argparse.Namespace) -> None:
-    """Name factors, and save the names in the model."""
+    """Name factors, by their numbers or their present names, and save that in the model."""
     names = {}
     for pair in arguments.names:
-        number, sign, text = pair.partition("=")
-        if not sign or not number.strip().isdecimal():
-            raise ValueError(f"{pair!r} is not of the form NUMBER=NAME, such as 3=cars.")
-        names[int(number)] = text.strip() or None
+        factor, sign, text = pair.partition("=")
+        if not sign:
+            raise ValueError(f"{pair!r} is not of the form TOPIC=NAME, such as 3=cars.")
+        names[factor.strip()] = text.strip() or None
     _finished(arguments.model).name_factors(names, arguments.layer).save(arguments.model)
     print_summary(arguments, {"model": arguments.model, "named": len(names)})
 
@@ -44,10 +44,16 @@ def _changes(old: Posterior, new: Posterior) -> dict[str, Any]:
     for layer in range(new.structure.depth):
         is_renamed = old.factor_names(layer) != new.factor_names(layer)
         n_named += int((is_renamed & new.is_listed(layer)).sum())
+
+    def called(topic: int) -> int | str:
+        """The topic as it could be given to the command."""
+        return old.given_name(0, topic) or int(topic)
+
+    merged = [(topic, now) for topic, (was, now) in moves if now not in (was, topic)]
     changes = {
-        "merged": [f"{topic} into {now}" for topic, (was, now) in moves if now not in (was, topic)],
-        "dropped": sorted({*new.dropped} - {*old.dropped}),
-        "restored": (new.is_listed(0) & ~old.is_listed(0)).nonzero()[0].tolist(),
+        "merged": [f"{called(topic)} into {called(now)}" for topic, now in merged],
+        "dropped": list(map(called, sorted({*new.dropped} - {*old.dropped}))),
+        "restored": list(map(called, (new.is_listed(0) & ~old.is_listed(0)).nonzero()[0].tolist())),
         "named": n_named,
     }
     return {name: change for name, change in changes.items() if change}
@@ -56,14 +62,18 @@ def _changes(old: Posterior, new: Posterior) -> dict[str, Any]:
 @command(
     MODEL,
     argument("file", "the marks that a report's page downloaded", "FILE", nargs="?"),
-    argument("--merge", "into the first; may be repeated", "TOPIC", action="append", **TOPICS),
-    argument("--drop", "leave these out of all results", "TOPIC", action="extend", **TOPICS),
-    argument("--restore", "undo these topics' merges or drops", "TOPIC", action="extend", **TOPICS),
+    argument("--merge", "into the first; may be repeated", "TOPIC", action="append", nargs="+"),
+    argument("--drop", "leave these out of all results", "TOPIC", action="extend", nargs="+"),
+    switch("--drop-weak", "leave out the weak topics too, except those with names"),
+    argument(
+        "--restore", "undo these topics' merges or drops", "TOPIC", action="extend", nargs="+"
+    ),
     _OUT,
 )
 def edit(arguments: argparse.Namespace) -> None:
     """Merge and drop topics, by number or name, or apply the marks made in a report."""
-    if not (arguments.file or arguments.merge or arguments.drop or arguments.restore):
+    drops = arguments.drop or arguments.drop_weak
+    if not (arguments.file or arguments.merge or drops or arguments.restore):
         raise ValueError("There is nothing to do. Give a FILE, --merge, --drop or --restore.")
     target = arguments.output or arguments.model
     require_free_output(target, arguments.file)
@@ -74,7 +84,7 @@ def edit(arguments: argparse.Namespace) -> None:
     model.restore_topics(arguments.restore or [])
     for topics in arguments.merge or ():
         model.merge_topics(topics)
-    model.drop_topics(arguments.drop or []).save(target)
+    model.drop_topics(arguments.drop or [], weak=arguments.drop_weak).save(target)
     left = {"topics": int(model.layers_[0].active.sum())}
     print_summary(arguments, {"model": target} | _changes(before, model._posterior) | left)
 

@@ -1,4 +1,4 @@
-"""The command that compares groups and times: effects."""
+"""The commands that compare groups and times: effects and wording."""
 
 import argparse
 from functools import partial
@@ -47,3 +47,24 @@ def effects(arguments: argparse.Namespace) -> None:
     table[title] = table.factor.map(features)
     dates_as_text = dict.fromkeys(table.select_dtypes("datetime"), str)
     write_rows(arguments, [table.astype(dates_as_text)])
+
+
+@command(
+    MODEL,
+    partial(add_input, for_training=False),
+    output(".csv, .tsv, .json or .jsonl (default: print CSV)"),
+    argument("--topic", "its number or name", "TOPIC", required=True),
+    argument("--by", "the covariates that make the groups", "NAME", nargs="+", required=True),
+    COVARIATES,
+    CLUSTER,
+    argument("--level", "the confidence of the intervals", "X", default=0.95),
+)
+def wording(arguments: argparse.Namespace) -> None:
+    """Write how groups or periods differ in the words that they use for one topic."""
+    require_free_output(arguments.output, arguments.covariates, *input_files(arguments))
+    model = load(arguments.model)
+    X, covariates = open_input(arguments, model), given_covariates(arguments)
+    table = model.wording(
+        X, arguments.topic, arguments.by, covariates, arguments.cluster, level=arguments.level
+    )
+    write_rows(arguments, [table])

@@ -20,7 +20,6 @@ from dpfm._tools.cli.command import (
     COVARIATES,
     LAYER,
     MODEL,
-    TOPICS,
     argument,
     command,
     output,
@@ -40,18 +39,18 @@ _SCREENFUL = 60  # lines
 _WIDTH = 76  # characters
 
 
-def _n_trees_on_a_screen(trees: list[Factor]) -> int:
+def _n_trees_on_a_screen(trees: list[Factor], show_weak: bool) -> int:
     """How many of the first trees fit on a screen, and at least one."""
     heights = []
     for tree in trees:
-        height = as_text([tree]).count("\n") + 1
+        height = as_text([tree], show_weak).count("\n") + 1
         if tree.layer > 0:  # a blank line follows it
             height += 1
         heights.append(height)
     return max(1, sum(total <= _SCREENFUL for total in accumulate(heights)))
 
 
-def _first_trees(trees: list[Factor], n_trees: int | None) -> str:
+def _first_trees(trees: list[Factor], n_trees: int | None, show_weak: bool) -> str:
     """The text of the leading ``n_trees``: of all for 0, and of a screenful for None.
 
     Topics lead by their size. Meta-topics lead by how distinctive they are, since the largest may
@@ -61,19 +60,19 @@ def _first_trees(trees: list[Factor], n_trees: int | None) -> str:
     ranked = trees
     if layer > 0:
         ranked = sorted(ranked, key=lambda tree: -tree.divergence)
-    ranked = sorted(ranked, key=lambda tree: (-tree.layer, tree.is_doubtful))
+    ranked = sorted(ranked, key=lambda tree: (-tree.layer, tree.rank))
     if n_trees is None:
-        n_trees = _n_trees_on_a_screen(ranked)
+        n_trees = _n_trees_on_a_screen(ranked, show_weak)
     n_trees = whole_number("--top", n_trees, 0)
     if n_trees == 0 or n_trees >= len(trees):
-        return as_text(trees)
+        return as_text(trees, show_weak)
     shown = ranked[:n_trees]
     n_shown = sum(tree.layer == layer for tree in shown)
     n_all = sum(tree.layer == layer for tree in trees)
     adjective = "most distinctive" if layer > 0 else "largest"
     nouns = f"{factor_noun(layer)}s"
     say(f"note: These are the {adjective} {n_shown} of {n_all} {nouns}. --top 0 prints all.")
-    return as_text(shown)
+    return as_text(shown, show_weak)
 
 
 def _chosen_format(arguments: argparse.Namespace) -> str:
@@ -95,7 +94,8 @@ def _trees_as_text(arguments: argparse.Namespace, model: Any) -> str:
     n_trees = arguments.top
     if n_trees is None and arguments.output:  # a file has room for all
         n_trees = 0
-    return with_closing_note(_first_trees(roots(hierarchy[: top_layer + 1]), n_trees), posterior)
+    text = _first_trees(roots(hierarchy[: top_layer + 1]), n_trees, arguments.show_weak)
+    return with_closing_note(text, posterior)
 
 
 @command(
@@ -110,6 +110,7 @@ def _trees_as_text(arguments: argparse.Namespace, model: Any) -> str:
         "N",
         type=int,
     ),
+    switch("--show-weak", "give each weak topic a line of its own"),
     argument("--format", "default: by the output's name, or text", choices=_FORMATS),
 )
 def topics(arguments: argparse.Namespace) -> None:
@@ -140,6 +141,23 @@ def _read_rows(arguments: argparse.Namespace, model: Any, with_texts: bool) -> C
     return read(arguments.input, like=model, **options)
 
 
+@command(
+    MODEL,
+    partial(add_input, for_training=False, required=False),
+    argument("-n --n-features", "words for each topic", "N", default=8),
+    switch("--quotes", "add a quote from each topic's most typical text"),
+    output(".csv, .tsv, .json or .jsonl (default: print CSV)"),
+)
+def summary(arguments: argparse.Namespace) -> None:
+    """Write a table with a line for each topic. With INPUT, it counts the rows that each leads."""
+    require_free_output(arguments.output, *input_files(arguments))
+    if arguments.quotes and not arguments.input:
+        raise ValueError("--quotes needs the INPUT that has the texts.")
+    model = load(arguments.model)
+    counts = _read_rows(arguments, model, arguments.quotes) if arguments.input else None
+    write_rows(arguments, [model.summary(counts, arguments.n_features)])
+
+
 def _row_text(line: dict[str, Any]) -> str:
     """A line of `top_rows` as a heading, with the row's quote or else its words below."""
     heading = f"  row {line['row']}"
@@ -156,7 +174,7 @@ def _row_text(line: dict[str, Any]) -> str:
 @command(
     MODEL,
     partial(add_input, for_training=False),
-    argument("--topic", "numbers or names (default: all)", "TOPIC", action="extend", **TOPICS),
+    argument("--topic", "numbers or names (default: all)", "TOPIC", action="extend", nargs="+"),
     argument("-n --n-rows", "rows for each factor", "N", default=5),
     LAYER,
     output(".csv, .tsv, .json or .jsonl (default: print text)"),

@@ -46,7 +46,8 @@ class Corpus:
     def _rows(self, part: Counts) -> Rows:
         return rows_with_tokens(self._posterior, part, part.matrix, threads=1)
 
-    def _parts(self) -> Iterator[Rows]:
+    def parts(self) -> Iterator[Rows]:
+        """All rows in order, with their batches' multipliers but without any embeddings."""
         if self._held is not None:
             yield self._held
             return
@@ -61,7 +62,7 @@ class Corpus:
     def frequencies(self, is_kept: Array, chunk_rows: int) -> Iterator[tuple[Rows, Array]]:
         """Chunks of the kept rows, scaled to sum to 1 within each kind, and their patterns."""
         n_passed = 0
-        for part in self._parts():
+        for part in self.parts():
             first_row = n_passed
             n_passed += part.size
             if n_passed > len(is_kept):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dpfm._rows.counts import as_pandas
@@ -25,6 +26,19 @@ def gather(X: Any, covariates: Any, wanted: Collection[str] = ()) -> pd.DataFram
     frame = _as_frame(covariates)
     lines = lines_for_rows(pd.concat(row_details(X)), frame, "covariates", wanted)
     return _select(frame.iloc[lines], wanted)
+
+
+def as_labels(values: pd.Series, step: float = 0) -> list[str]:
+    """A covariate's values as text.
+
+    The points of a curve get only the digits that show the smallest ``step`` between them.
+    """
+    if values.dtype.kind == "M":
+        return list(values.astype(str))
+    if step:
+        digits = max(0, -int(np.floor(np.log10(step))))
+        return [f"{value:.{digits}f}" for value in values]
+    return [as_text(value)[:240] for value in values]
 
 
 def _as_frame(covariates: Any) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 
 from dpfm._support.arrays import Array
 from dpfm._support.limits import require_memory
-from dpfm._tools.effects.estimates import Estimates
+from dpfm._tools.effects.estimates import Estimates, nearest_shares
 from dpfm._tools.effects.unmixing import Unmixing
 
 PERIOD_COLUMNS = ("period_start", "period_end", "period_mean")
@@ -72,6 +72,13 @@ def points(frame: pd.DataFrame, name: str) -> Array:
     """The values of a covariate at which curves are given; fewer, if they run along others too."""
     n_axes = sum(is_curve(frame[covariate]) for covariate in frame)
     return Scale(frame[name]).points(min(_MOST_POINTS, round(_MOST_CELLS ** (1 / n_axes))))
+
+
+def nearest_points(frame: pd.DataFrame, name: str) -> Array:
+    """For each row, the place among a covariate's `points` of the one that is nearest."""
+    scale = Scale(frame[name])
+    positions = scale(points(frame, name))
+    return np.searchsorted((positions[1:] + positions[:-1]) / 2, scale(frame[name]))
 
 
 class _Smoothed(NamedTuple):
@@ -178,7 +185,7 @@ class Curves:
 
         groups = self._group_keys.get_indexer(self._keys_of(frame))
         positions = self._positions_of(frame)
-        cells = self._cells_of(frame, groups, positions)
+        cells = self._cells_of(frame, groups)
         n_cells = int(cells.max()) + 1
         n_factors = unmixing.matrix.shape[1]
         require_memory(16 * _FOLDS * n_cells * n_factors, "These curves", "Use fewer groups.")
@@ -204,14 +211,12 @@ class Curves:
         """Each line's position on the scale of each number or date."""
         return np.column_stack([scale(frame[name]) for name, scale in self._scales.items()])
 
-    def _cells_of(self, frame: pd.DataFrame, groups: Array, positions: Array) -> Array:
+    def _cells_of(self, frame: pd.DataFrame, groups: Array) -> Array:
         """Each row's cell. The cells are numbered by group, and then by their points."""
         cells = groups
-        for (name, scale), row_positions in zip(self._scales.items(), positions.T, strict=True):
-            point_positions = scale(points(frame, name))
-            midpoints = (point_positions[1:] + point_positions[:-1]) / 2
-            nearest = np.searchsorted(midpoints, row_positions)
-            cells = np.unique(cells * len(point_positions) + nearest, return_inverse=True)[1]
+        for name in self._scales:
+            nearest = nearest_points(frame, name)
+            cells = np.unique(cells * (nearest.max() + 1) + nearest, return_inverse=True)[1]
         return cells
 
     def _periods_of_cells(self) -> Array:
@@ -267,7 +272,11 @@ class Curves:
 
     def periods(self, numbers: Array | None = None) -> dict[str, Array]:
         """The first and last values of these periods or of all, and their mean shares."""
-        means = pd.DataFrame(self._period_frequencies @ self._unmixing.matrix).clip(0, 1)
+        means = pd.DataFrame(
+            nearest_shares(
+                self._period_frequencies @ self._unmixing.matrix, self._unmixing.is_whole
+            )
+        )
         tables = (self._periods[["min"]], self._periods[["max"]], means)
         return {
             name: table.reindex(numbers).to_numpy()
@@ -283,7 +292,9 @@ class Curves:
             results[:, lines] = self._estimate(group, positions[lines], doubts)
         values, variances, freedom, heaviest = results
         leaks = self._unmixing.leaks(heaviest.max(axis=1), np.ones(len(grid)))
-        return Estimates(values, variances, freedom, leaks).as_shares(0, level)
+        return Estimates(values, variances, freedom, leaks).as_shares(
+            0, level, self._unmixing.is_whole
+        )
 
     def _estimate(self, group: int, positions: Array, period_doubts: Array) -> Any:
         """A group's curves at ``positions``, each at its best width.

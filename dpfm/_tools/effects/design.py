@@ -242,6 +242,17 @@ class Design:
                 frame[name] = (frame[name] - self._first_dates[name]) / pd.Timedelta(days=1)
         return _formulaic(".materializers").PandasMaterializer(frame, context={})
 
+    def comparisons(self) -> dict[str, str]:
+        """For each term that sets one group against another, a phrase that names both."""
+        phrases = {}
+        for expression, (_, state) in self._spec.encoder_state.items():
+            by_term = {f"{expression}[T.{group}]": group for group in state.get("categories", ())}
+            left_out = [group for term, group in by_term.items() if term not in self.terms]
+            if len(left_out) == 1:
+                for term in by_term.keys() & self.terms:
+                    phrases[term] = f"{by_term[term]} compared with {left_out[0]}"
+        return phrases
+
     def evaluate(self, frame: pd.DataFrame) -> Array:
         """The formula's terms for any values of the covariates."""
         matrix, _, _ = self._made(frame, self._spec, needs_groups=True)

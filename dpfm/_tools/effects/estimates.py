@@ -14,6 +14,18 @@ from scipy import stats
 from dpfm._support.arrays import Array
 
 
+def nearest_shares(values: Array, are_whole: bool) -> Array:
+    """The shares that are nearest to unbiased estimates, of which some may be negative.
+
+    Those become 0, and the same amount is taken from all others of their line, so that it adds up
+    to 1; or, unless the shares ``are_whole``, to no more than it did.
+    """
+    totals = np.ones(len(values)) if are_whole else values.sum(axis=1).clip(0, 1)
+    ordered = -np.sort(-values, axis=1)
+    excesses = (ordered.cumsum(axis=1) - totals[:, None]) / np.arange(1, values.shape[1] + 1)
+    return (values - excesses.max(axis=1, keepdims=True)).clip(0, 1)
+
+
 @dataclass
 class Estimates:
     """Estimates and what is known of their errors. Each field is lines by factors."""
@@ -49,7 +61,9 @@ class Estimates:
             "q_value": q_values,
         }
 
-    def as_shares(self, dispersions: Array | float, level: float) -> dict[str, Array]:
+    def as_shares(
+        self, dispersions: Array | float, level: float, are_whole: bool
+    ) -> dict[str, Array]:
         """The columns of a table of mean shares: estimates, errors and intervals.
 
         A mean share s has the variance ``dispersions`` s (1 - s), as in Wilson's interval.
@@ -63,9 +77,10 @@ class Estimates:
         wilson_margins = np.sqrt(spread * shares * (1 - shares) + spread**2 / 4) / (1 + spread)
         lower = np.minimum(shares - margins, wilson_centres - wilson_margins) - self.leaks
         upper = np.maximum(shares + margins, wilson_centres + wilson_margins) + self.leaks
+        estimates = nearest_shares(self.values, are_whole)
         return {
-            "estimate": shares,
+            "estimate": estimates,
             "std_error": errors,
-            "lower": lower.clip(0, 1),
-            "upper": upper.clip(0, 1),
+            "lower": lower.clip(0, estimates),
+            "upper": upper.clip(estimates, 1),
         }

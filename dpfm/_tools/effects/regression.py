@@ -33,6 +33,7 @@ class Regression:
         contrasts: Array,
     ) -> None:
         contrasts = contrasts @ design.basis  # from here on, of the orthonormal terms
+        self._is_whole = unmixing.is_whole
         n_lines, n_terms = contrasts.shape
         n_columns, n_factors = unmixing.matrix.shape
         n_clusters = 0 if clusters is None else int(clusters.max()) + 1
@@ -91,7 +92,7 @@ class Regression:
 
     def shares(self, level: float) -> dict[str, Array]:
         """The estimates as mean shares, with intervals at this confidence level."""
-        return self._estimates.as_shares(self._dispersions, level)
+        return self._estimates.as_shares(self._dispersions, level, self._is_whole)
 
 
 @dataclass

@@ -43,7 +43,7 @@ class Study:
             self.clusters = _cluster_numbers(X, covariates, cells, cluster)
         self.frame = _typed(cells, names, self.formula.codes if self.formula else ())
 
-    def usable(self, names: list[str], unmixing: Unmixing) -> Array:
+    def usable(self, names: list[str], unmixing: Unmixing | None = None) -> Array:
         """Which rows have counts and all these covariates. The others are counted in a note."""
         gaps = self.frame[names].isna()
         missing = [quoted(name) for name in names if gaps[name].any()]
@@ -54,8 +54,9 @@ class Study:
         lacks = {
             " or ".join(missing): lacks_covariate,
             "counts": self.corpus.patterns == 0,
-            "the kinds of columns that tell the topics apart": unmixing.is_blind(),
         }
+        if unmixing is not None:
+            lacks["the kinds of columns that tell the topics apart"] = unmixing.is_blind()
         is_kept = np.ones(len(gaps), bool)
         reasons = []
         for cause, is_lacking in lacks.items():

@@ -18,6 +18,7 @@ from dpfm._support.notes import listed, note, quoted
 from dpfm._tools.effects import curves
 from dpfm._tools.effects.curves import PERIOD_COLUMNS, is_curve
 from dpfm._tools.effects.design import Design, Formula
+from dpfm._tools.effects.gaps import beyond_and_in_gaps
 from dpfm._tools.effects.study import Study
 
 _FORMULA_POINTS = 50
@@ -52,6 +53,7 @@ def effects(
     scores = stability.across_chains(posterior, layer)
     is_stable = None if scores is None else scores[table.factor] >= stability.STABLE
     table["stable"] = pd.Series(is_stable, table.index, "boolean")
+    table.attrs["comparisons"] = design.comparisons()
     return table
 
 
@@ -84,13 +86,15 @@ def expected_shares(
     grid = _grid(shown, given_values, design is not None, len(unmixing.factors))
     if design is None and not along:
         design = group_design(shown)
+    is_blank = np.zeros(len(grid), bool)
     if design is None:
-        is_known = _is_within_rows(shown, grid, along, given_values)
+        is_beyond, is_blank = beyond_and_in_gaps(shown, grid, along, study.clusters_of(shown))
+        is_known = ~is_beyond
     else:
         contrasts = _margins(design, grid if study.formula else by_place(grid))
         is_known = design.can_estimate(contrasts)
-    grid = grid[is_known]
-    if grid.empty:
+    grid, is_blank = grid[is_known], is_blank[is_known]
+    if is_blank.all():
         raise ValueError(f"The data do not determine the shares by {listed(study.by)}.")
     results = {}
     if design is not None:
@@ -101,7 +105,10 @@ def expected_shares(
             results = smooth.shares(grid, level)
         if len(along) == 1:
             results |= smooth.periods(smooth.period_numbers(grid))
-    return _table(study, frame, layer, level, _as_lines(grid), results)
+    table = _table(study, frame, layer, level, _as_lines(grid), results)
+    # The lines of a gap stay, so that any plot of the table breaks its curve there.
+    table[list(results)] = table[list(results)][~np.tile(is_blank, len(unmixing.factors))]
+    return table
 
 
 def group_design(frame: pd.DataFrame) -> Design:
@@ -251,22 +258,3 @@ def _margins(design: Design, grid: pd.DataFrame) -> Array:
         terms = design.evaluate(grid.iloc[begin : begin + chunk_lines].merge(distinct, how="cross"))
         means.append(weights @ terms.reshape(-1, len(cases), terms.shape[1]))
     return np.vstack(means)
-
-
-def _is_within_rows(
-    frame: pd.DataFrame, grid: pd.DataFrame, along: list[str], given_values: Mapping[str, Any]
-) -> Array:
-    """Whether each line of the grid is within the range of its group's rows, or was asked for."""
-    groups = list(frame.columns.drop(along))
-    is_within = np.ones(len(grid), bool)
-    if not groups:
-        return is_within
-    for name in along:
-        ranges = frame.groupby(groups, observed=True)[name].agg(["min", "max"])
-        ranges = ranges.reindex(grid.set_index(groups).index)
-        if name in given_values:
-            is_within &= ranges["min"].notna().to_numpy()
-        else:
-            lowest, highest = ranges["min"].to_numpy(), ranges["max"].to_numpy()
-            is_within &= grid[name].between(lowest, highest).to_numpy()
-    return is_within

@@ -53,6 +53,7 @@ class Unmixing:
         self._to_topics = self._weighted @ self._inverse
         self._ascent = _ascent(posterior, layer)
         self.factors = np.flatnonzero(posterior.layers[layer].active)
+        self.is_whole = not posterior.dropped  # whether a row's shares of those add up to 1
         self.matrix: Array = self._extended(self._to_topics @ self._ascent)
 
     def _report_alike(self) -> None:
@@ -216,12 +217,12 @@ def _inverted(products: Array) -> tuple[Array, Array]:
 
 
 def _ascent(posterior: Posterior, layer: int) -> Array:
-    """Fitted topics by a layer's factors, if active: the part of each one's use that is theirs."""
+    """Fitted topics by a layer's factors, if active: their parts of each one's tokens."""
     result = np.equal.outer(
         posterior.curation.targets[posterior.fitted_layers[0].active],
         np.flatnonzero(posterior.layers[0].active),
     ).astype(float)
-    for below, above in zip(posterior.layers, posterior.layers[1 : layer + 1], strict=False):
+    for below, above in zip(posterior.layers, posterior.by_tokens[1 : layer + 1], strict=False):
         uses = above.components[np.ix_(above.active, below.active)].T
         result = result @ as_shares(uses * above.prevalence[above.active])
     return result

@@ -71,7 +71,9 @@ class Options:
     stop_words: Any = _option("file", "words to leave out: a language, none or a file")
     extra_stop_words: Any = _option("file", "more words to leave out, beside those")
     stemmer: str | None = _option("language", "count words by their stems in this language")
-    phrases: Any = _option("file", "phrases to count as one word, one a line")
+    phrases: Any = _option(
+        "file", "phrases to count as one word, one a line; or auto, to find pairs"
+    )
     token_pattern: str | None = _option("pattern", "a regular expression that matches a word")
     lowercase: bool | None = _option("switch", "whether to put texts in lower case")
     passages: int | None = _option("number", "cut texts into rows of about so many words; 0: never")

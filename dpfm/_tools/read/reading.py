@@ -160,7 +160,9 @@ class Reading:
                     "vocab= does not say which kind each item is of. Leave it out, or use like=."
                 )
             names = load_vocabulary(options.vocab)
+            n_tokens = self._column_sums()[1].sum()
             self._match_columns(Columns(len(names), names, self.recipe))
+            self._note_left_out(n_tokens - self._column_sums()[1].sum(), n_tokens)
             self.unknown = None
             self.recipe = replace(self.recipe, is_closed=True)
         has_default_limits = as_read.kind == "words" and options.vocab is None
@@ -171,6 +173,11 @@ class Reading:
             self.recipe = replace(self.recipe, vocabulary=tuple(as_read.feature_names))
         if not self.result.shape[1]:
             raise ValueError(f"{self.name} has no {as_read.kind} to count.")
+
+    def _note_left_out(self, n_left_out: float, n_tokens: float) -> None:
+        """Record the tokens that the choice of columns loses, so that it is said only once."""
+        n_earlier, n_all = self.recipe.left_out or (0, int(n_tokens))
+        self.recipe = replace(self.recipe, left_out=(n_earlier + int(n_left_out), n_all))
 
     def _embed_rows(self, embeddings: Any, encoder: str | None, texts: list[str] | None) -> None:
         """Give the rows their vectors, from an encoder or from the option ``embeddings``."""
@@ -298,7 +305,7 @@ class Reading:
             places = match_columns(result.columns, wanted)
         kind = result.recipe.get("kind", result.kind)  # counts remember what they were read from
         _, totals = self._column_sums()
-        report_mismatch(self.name, names, wanted_names, places, totals, kind)
+        report_mismatch(self.name, names, wanted, places, totals, kind)
         is_unknown = places < 0
         if is_unknown.any():
             places_among_unknown = np.where(is_unknown, is_unknown.cumsum() - 1, -1)
@@ -340,6 +347,7 @@ class Reading:
         )
         places = np.full(width, -1)
         places[kept] = np.arange(len(kept))
+        self._note_left_out(totals[places < 0].sum(), totals.sum())
         limits = f"min_df={min_df}, max_df={max_df} and max_features={max_features}"
         self._report_dropped(limits, names, totals, is_kept=places >= 0)
         groups = self.result.feature_groups

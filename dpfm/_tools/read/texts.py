@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -18,12 +19,14 @@ from dpfm._support.notes import counted, listed, note
 from dpfm._tools.read import files
 from dpfm._tools.read.cells import BLANK, numbering, unify
 from dpfm._tools.read.passages import cut_passages
+from dpfm._tools.read.phrases import find_phrases
 from dpfm._tools.read.request import ReadResult, Request
-from dpfm._tools.read.word_recipe import word_recipe
+from dpfm._tools.read.word_recipe import is_automatic, word_recipe
 from dpfm._tools.read.words import WordRules
 
 _CHUNK_ENTRIES = 1 << 18
 _FIRST_TEXTS = 200  # how many texts are looked at for their language and their length
+_SEARCHED_CHARACTERS = 100_000_000  # of the texts that are held, to find phrases in
 _LONG_TEXT = 2000  # if the median text has more words than this, passages are suggested
 _LISTS = (list, tuple, np.ndarray)
 _NOT_TEXT = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".zip", ".png", ".jpg"}
@@ -145,11 +148,26 @@ def _passage_table(n_passages: list[int]) -> pd.DataFrame:
     return passages
 
 
+def _texts_up_to(texts: Iterator[Any], n_characters: int) -> Iterator[Any]:
+    """Take texts until they have so many characters."""
+    for text in texts:
+        yield text
+        n_characters -= len(text) if isinstance(text, str) else 1
+        if n_characters <= 0:
+            return
+
+
 def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     """Count the words of texts. A text may also be a list of tokens, which are not cut further."""
     rest = iter(texts)
     first = list(islice(rest, _FIRST_TEXTS))
     recipe, unmatchable = word_recipe(request, [text for text in first if isinstance(text, str)])
+    # A saved model keeps its phrases, and a vocabulary lists all that are counted.
+    has_columns = request.expected_width or request.options.vocab is not None
+    if is_automatic(request.options.phrases) and not has_columns:
+        first += _texts_up_to(rest, _SEARCHED_CHARACTERS)
+        found = find_phrases((text for text in first if isinstance(text, str)), WordRules(recipe))
+        recipe = replace(recipe, phrases=tuple(sorted(found)) or None)
     rules = WordRules(recipe)
 
     rows: Iterable[Any] = chain(first, rest)

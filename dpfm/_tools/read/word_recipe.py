@@ -83,9 +83,14 @@ def _find_language(words: list[str]) -> str:
     return best
 
 
+def is_automatic(phrases: Any) -> bool:
+    """Whether ``phrases=`` asks for them to be found."""
+    return isinstance(phrases, str) and phrases == "auto"
+
+
 def _listed_phrases(phrases: Any) -> Any:
     """The entries of ``phrases=``, which may be a file or a sequence."""
-    if phrases is None:
+    if phrases is None or is_automatic(phrases):
         return ()
     if isinstance(phrases, str | os.PathLike):
         return [line for line in read_list(Path(phrases)) if line]

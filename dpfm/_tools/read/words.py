@@ -3,8 +3,9 @@
 import html
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 
@@ -28,6 +29,7 @@ RULES = (
 _UNSPACED = "\u0e01-\u0eff\u3041-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003134f"
 UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\u00ad\u200c\u200d\u2060\ufeff]")  # colour codes too
+_CLAUSE_END = re.compile(r"[.,;:!?]\s")  # which no phrase crosses
 _ENTITY = re.compile(r"&(?:amp;)*(#?\w+;)")
 _VALUE = r"""=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+)"""
 _TAG = re.compile(
@@ -129,6 +131,7 @@ class WordRules:
         self._run_starts = {run[0] for run in self._is_run_kept}
         self._run_lengths = sorted({len(run) for run in self._is_run_kept}, reverse=True)
         self._is_word = cache(lambda piece: bool(self._pattern or self.cut(piece)))
+        self._may_be_in_phrase = cache(self._is_spaced_word)
 
     def _unspaced_stop_pattern(self) -> re.Pattern[str]:
         """A pattern of the stop words in scripts without spaces, at which a text is broken."""
@@ -183,12 +186,11 @@ class WordRules:
 
     def terms(self, text: str) -> list[str]:
         """A text's words and phrases. The longest phrase wins; single stop words are still in."""
-        if "no markup" in self._rules and not self._pattern:
-            text = without_markup(text)
+        text = self._plain(text)
         if not self._is_run_kept:
             return self.cut(text)
         terms = []
-        for clause in re.split(r"[.,;:!?]\s", text):  # no phrase crosses punctuation
+        for clause in _CLAUSE_END.split(text):
             pieces = self.pieces(clause)
             keys = self._keys(pieces)
             start = 0
@@ -203,6 +205,20 @@ class WordRules:
                         terms.append(" ".join(pieces[start : start + len(run)]))
                     start += len(run)
         return terms
+
+    def runs_of_words(self, text: str) -> Iterator[list[str]]:
+        """The stretches of a text that have no punctuation or stop word, and could be phrases."""
+        for clause in _CLAUSE_END.split(self._plain(text)):
+            for is_usable, run in groupby(self.pieces(clause), self._may_be_in_phrase):
+                if is_usable:
+                    yield list(run)
+
+    def _plain(self, text: str) -> str:
+        """A text without its markup, if the rules take that out."""
+        return without_markup(text) if "no markup" in self._rules and not self._pattern else text
+
+    def _is_spaced_word(self, piece: str) -> bool:
+        return self._is_word(piece) and not (self.is_stopped(piece) or UNSPACED_RUN.search(piece))
 
     def _longest_run(self, keys: tuple[str, ...], start: int) -> tuple[str, ...] | None:
         """The longest phrase or stopped run that begins at ``keys[start]``, if there is one."""

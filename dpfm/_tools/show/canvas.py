@@ -95,7 +95,16 @@ def _cut_to_width(line: str, label: Any, pixels: float) -> str:
 
 
 def set_title(ax: Any, text: str) -> None:
-    ax.set_title(cut(text[:1].upper() + text[1:], 50), fontsize=11, loc="left", **plain())
+    ax.set_title(cut(text, 60), fontsize=11, loc="left", **plain())
+
+
+def as_percentages(axis: Any, symbol: str = "%") -> None:
+    """Label an axis of shares in hundredths, with as many decimals as its ticks need."""
+    ticker = matplotlib(".ticker")
+    axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(
+        lambda share, _: f"{round(100 * share, 8):g}{symbol}".replace("-", "\u2212")
+    )
 
 
 def set_ticks(axis: Any, labels: Iterable[object], length: int, positions: Any = None) -> None:

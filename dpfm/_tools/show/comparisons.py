@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpfm._model.posterior import Posterior
+from dpfm._evaluate.prediction import Predictor
 from dpfm._support.arrays import Array
 from dpfm._support.notes import listed, note
+from dpfm._tools.effects.covariates import as_labels
 from dpfm._tools.effects.curves import Scale, as_numbers, is_curve
 from dpfm._tools.effects.study import Study
 from dpfm._tools.effects.tables import by_place, group_design
 from dpfm._tools.effects.unmixing import Unmixing
-from dpfm._tools.show.effect_figures import as_labels
+from dpfm._tools.show.wordings import add_wordings
 
 _FEWEST_ROWS = 10  # behind each number that is shown; the passages of a text count as one
 _MOST_GROUPS = 30
@@ -22,7 +23,7 @@ _DAY = 86400  # seconds
 
 
 def summarise(
-    posterior: Posterior, X: Any, by: Any, covariates: Any, cluster: Any
+    predictor: Predictor, X: Any, by: Any, covariates: Any, cluster: Any
 ) -> list[dict[str, Any]]:
     """The report's comparison for each covariate of ``by``, or else for each that allows one."""
     if by is None and covariates is None:
@@ -33,6 +34,7 @@ def summarise(
         return []
     if X is None:
         raise ValueError("Covariates can be shown only if the data are given.")
+    posterior = predictor.posterior
     study = Study(posterior, X, covariates, by, None, cluster)
     names = list(study.frame)
     if by is None:
@@ -58,6 +60,7 @@ def summarise(
             raise ValueError(message)
         else:
             note(message)
+    add_wordings(comparisons, study, predictor, _FEWEST_ROWS)
     return list(comparisons.values())
 
 

@@ -16,6 +16,7 @@ from dpfm._support.notes import counted, listed
 from dpfm._tools.show.hierarchy import Factor, Link, build_hierarchy, factor_noun
 
 _NOTEBOOK_ROWS = 8
+_DOT_STYLES: dict[str | None, str] = {"variable": "dashed", "weak": "dotted"}
 
 
 def asset(name: str) -> str:
@@ -28,27 +29,46 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
 
 
-def as_text(roots: list[Factor]) -> str:
-    """The trees below these factors as indented text.
+def as_text(roots: list[Factor], show_weak: bool = False) -> str:
+    """The trees below these factors as indented text. Weak topics share a line, unless shown.
 
     A meta-topic with several parents is unfolded only under its main one.
     """
 
+    def is_folded(factor: Factor) -> bool:
+        return factor.is_foldable and not show_weak
+
     def lines_below(factor: Factor, depth: int) -> Iterator[str]:
         indent = "    " * depth
-        for link in sorted(factor.children, key=lambda link: link.child.is_doubtful):
+        for link in factor.children:
             child = link.child
+            if is_folded(child):
+                continue
             yield f"{indent}{percent(link.weight):>4}  {child.title}: {child.words()}{child.mark}"
             if child.parents[0].parent is factor:
                 yield from lines_below(child, depth + 1)
+        folded = [link for link in factor.children if is_folded(link.child)]
+        if folded:
+            weight = percent(sum(link.weight for link in folded))
+            yield f"{indent}{weight:>4}  {_weak_topics([link.child for link in folded])}"
 
     lines = []
     for root in roots:
+        if is_folded(root):
+            continue
         lines.append(f"{root.title} ({percent(root.prevalence)}): {root.words()}{root.mark}")
         lines += lines_below(root, 1)
         if root.layer > 0:
             lines.append("")
+    folded = list(filter(is_folded, roots))
+    if folded:
+        lines.append(f"{_weak_topics(folded)} ({percent(sum(root.prevalence for root in folded))})")
     return "\n".join(lines).rstrip("\n")
+
+
+def _weak_topics(topics: list[Factor]) -> str:
+    noun = "weak topic" if len(topics) == 1 else "weak topics"
+    return f"{noun} {', '.join(str(topic.number) for topic in topics)}"
 
 
 def with_closing_note(tree: str, posterior: Posterior) -> str:
@@ -79,8 +99,8 @@ def _dot_node(factor: Factor) -> str:
         if factor.name:
             label.append(printable(factor.name))
         attributes = f"shape=circle, width={0.4 + 2 * factor.prevalence**0.5:.2f}"
-    if factor.is_doubtful:
-        attributes += ", style=dashed"
+    if factor.grade in _DOT_STYLES:
+        attributes += f", style={_DOT_STYLES[factor.grade]}"
     return f"  {_dot_id(factor)} [{attributes}, label={_dot_label(label)}];"
 
 
@@ -117,6 +137,7 @@ def as_json(hierarchy: list[list[Factor]], names: Array) -> str:
             "name": factor.name,
             "prevalence": factor.prevalence,
             "stability": factor.stability,
+            "grade": factor.grade,
             "features": features(factor),
             "children": [
                 {"factor": link.child.number, "weight": link.weight, "share": link.share}
@@ -138,7 +159,7 @@ def as_notebook_html(hierarchy: list[list[Factor]], heading: str) -> str:
         return html.escape(text).replace("$", "<span>$</span>")
 
     def row(factor: Factor) -> str:
-        children = [link.child for link in factor.children[:3]]
+        children = [link.child for link in factor.leading_children(3)]
         if children:
             lines = [f"{child.title}: {child.words(5)}" for child in children]
         else:
@@ -172,4 +193,4 @@ def describe_update(posterior: Posterior) -> str:
     if not numbers:
         return summary
     new_topics = [topic for topic in build_hierarchy(posterior)[0] if topic.number in numbers]
-    return f"{summary}\n{as_text(new_topics)}"
+    return f"{summary}\n{as_text(new_topics, show_weak=True)}"

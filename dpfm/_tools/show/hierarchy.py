@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dpfm._evaluate import stability
+from dpfm._evaluate import grades, stability
 from dpfm._evaluate.factors import labels, ranking, top
 from dpfm._model.posterior import Posterior
 from dpfm._model.structure import as_shares
@@ -21,6 +21,7 @@ _LEAST_WEIGHT = 0.01  # of the heaviest in its kind
 # A child belongs to a parent only if its weight in that parent reaches both of these.
 _LEAST_LINK = 0.001
 _LEAST_LIFT = 0.25  # times the child's prevalence
+_GRADE_RANKS = {None: 0, "stable": 0, "variable": 1, "weak": 2}
 
 
 class Link(NamedTuple):
@@ -28,8 +29,8 @@ class Link(NamedTuple):
 
     parent: "Factor"
     child: "Factor"
-    weight: float  # of the child within the parent
-    share: float  # of the child's counts that the parent explains
+    weight: float  # the part of the parent's tokens that are the child's
+    share: float  # the part of the child's tokens that are the parent's
 
 
 class Features(NamedTuple):
@@ -47,30 +48,38 @@ class Factor:
     layer: int
     number: int
     name: str | None  # the user's
-    prevalence: float
+    prevalence: float  # its part of all tokens
     divergence: float  # from the corpus; a meta-topic of filler is large, but has little
     heaviest: list[tuple[int, float]]  # columns and their weights
     relevant: list[tuple[int, float]]
     features: list[str]  # the names of the relevant ones, which it is called by
     stability: float | None = None  # if there are several chains
+    grade: str | None = None  # "stable", "variable" or "weak", if the model can tell
+    is_foldable: bool = False  # whether it is a weak topic that a picture may leave out
     kinds: dict[str, Features] = field(default_factory=dict)  # if the columns have kinds
     children: list[Link] = field(default_factory=list, repr=False)  # heaviest first
     parents: list[Link] = field(default_factory=list, repr=False)  # largest share first
 
     @property
-    def is_doubtful(self) -> bool:
-        return self.stability is not None and self.stability < stability.STABLE
+    def rank(self) -> int:
+        """The place of its grade, with the best first."""
+        return _GRADE_RANKS[self.grade]
 
     @property
     def mark(self) -> str:
-        """What follows the factor's description if it is doubtful."""
-        return " (doubtful)" if self.is_doubtful else ""
+        """What follows the factor's description if it is variable or weak."""
+        return f" ({self.grade})" if self.rank else ""
 
     @property
     def title(self) -> str:
         """The factor's number and any name, such as 'topic 3 "cars"'."""
         numbered = f"{factor_noun(self.layer)} {self.number}"
         return numbered if self.name is None else f'{numbered} "{printable(self.name)}"'
+
+    def leading_children(self, n: int) -> list[Link]:
+        """The links to its ``n`` heaviest children, without the weak topics if it has others."""
+        sound = [link for link in self.children if not link.child.is_foldable]
+        return (sound or self.children)[:n]
 
     def words(self, n: int | None = None) -> str:
         """The factor's `listing`, made printable."""
@@ -106,7 +115,7 @@ def joined(names: list[str]) -> str:
 def build_hierarchy(
     posterior: Posterior, n_features: int = 8, min_weight: float = 0.05
 ) -> list[list[Factor]]:
-    """Each layer's active factors, the stable ones first, and then by prevalence.
+    """Each layer's active factors, by their grades, and then by their parts of the tokens.
 
     Links lighter than ``min_weight`` are left out, but every factor keeps its heaviest child, and
     its main parent if it has one.
@@ -117,8 +126,8 @@ def build_hierarchy(
     hierarchy: list[list[Factor]] = []
     for layer in range(len(posterior.layers)):
         factors = _active_factors(posterior, layer, n_features, names)
-        if layer > 0:
-            _link(factors, hierarchy[-1], posterior.layers[layer].components, min_weight)
+        if layer > 0 and factors:
+            _link(factors, hierarchy[-1], posterior, min_weight)
         hierarchy.append(factors)
     return hierarchy
 
@@ -130,6 +139,8 @@ def _active_factors(posterior: Posterior, layer: int, n: int, names: Array) -> l
     if posterior.structure.kinds:
         _, relevance = ranking(posterior, layer, "relevance")
     stabilities = stability.across_chains(posterior, layer)
+    factor_grades = grades.grades(posterior, layer, stabilities)
+    is_foldable = grades.is_dispensable(posterior)
     factors = []
     for number, label in labels(posterior, n, layer).items():
         by_kind = {}
@@ -148,16 +159,18 @@ def _active_factors(posterior: Posterior, layer: int, n: int, names: Array) -> l
             layer=layer,
             number=number,
             name=posterior.given_name(layer, number),
-            prevalence=float(posterior.layers[layer].prevalence[number]),
+            prevalence=float(posterior.by_tokens[layer].prevalence[number]),
             divergence=float(distinctiveness[number].sum()),
             heaviest=_in_turns([features.heaviest for features in by_kind.values()], n),
             relevant=_in_turns([features.relevant for features in by_kind.values()], n),
             features=_in_turns([features.names for features in by_kind.values()], n),
             stability=None if stabilities is None else float(stabilities[number]),
+            grade=factor_grades[number],
+            is_foldable=layer == 0 and bool(is_foldable[number]),
             kinds={name: features for name, features in by_kind.items() if name is not None},
         )
         factors.append(factor)
-    return sorted(factors, key=lambda factor: factor.is_doubtful)
+    return sorted(factors, key=lambda factor: factor.rank)
 
 
 def _with_weights(columns: Iterable[int], weights: Array) -> list[tuple[int, float]]:
@@ -180,20 +193,22 @@ def _in_turns(lists: Sequence[list[Any]], n: int) -> list[Any]:
 
 
 def _link(
-    parents: list[Factor], children: list[Factor], components: Array, min_weight: float
+    parents: list[Factor], children: list[Factor], posterior: Posterior, min_weight: float
 ) -> None:
     """Fill in the links between the factors of two neighbouring layers."""
-    parent_numbers = [parent.number for parent in parents]
+    layer = parents[0].layer
     child_numbers = [child.number for child in children]
-    weights = components[np.ix_(parent_numbers, child_numbers)]
+    cells = np.ix_([parent.number for parent in parents], child_numbers)
+    weights = posterior.by_tokens[layer].components[cells]
     shares = as_shares(weights.T * [parent.prevalence for parent in parents]).T
 
-    # A child that belongs to no parent comes from the background.
-    least_weights = np.maximum(_LEAST_LINK, [_LEAST_LIFT * child.prevalence for child in children])
-    belongs = weights >= least_weights
+    # A child that no parent switches on comes from the background.
+    child_sizes = posterior.layers[layer - 1].prevalence[child_numbers]
+    least_weights = np.maximum(_LEAST_LINK, _LEAST_LIFT * child_sizes)
+    belongs = posterior.layers[layer].components[cells] >= least_weights
     has_parent = belongs.any(axis=0)
     main_parents = (shares * belongs).argmax(axis=0)
-    heaviest_children = weights.argmax(axis=1)
+    heaviest_children = np.where(has_parent, weights, weights - 1).argmax(axis=1)
     is_kept = (weights >= min_weight) & has_parent
     is_kept[main_parents, np.arange(len(children))] = has_parent
     is_kept[np.arange(len(parents)), heaviest_children] = True
@@ -223,10 +238,11 @@ def as_frame(hierarchy: list[list[Factor]]) -> pd.DataFrame:
     lines: list[tuple[Any, ...]] = []
     for factor in chain.from_iterable(hierarchy):
         details = (factor.layer, factor.number, factor.name, factor.prevalence, factor.listing())
+        trust = factor.stability, factor.grade
         for link in factor.parents:
-            lines.append((*details, link.parent.number, link.weight, link.share, factor.stability))
+            lines.append((*details, link.parent.number, link.weight, link.share, *trust))
         if not factor.parents:
-            lines.append((*details, None, np.nan, np.nan, factor.stability))
+            lines.append((*details, None, np.nan, np.nan, *trust))
     columns = ["layer", "factor", "name", "prevalence", "features", "parent", "weight", "share"]
-    frame = pd.DataFrame(lines, columns=[*columns, "stability"])
+    frame = pd.DataFrame(lines, columns=[*columns, "stability", "grade"])
     return frame.astype({"parent": "Int64", "stability": float})

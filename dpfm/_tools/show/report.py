@@ -12,8 +12,10 @@ import numpy as np
 from dpfm._decision import decisions
 from dpfm._evaluate import convergence, intervals, quality, stability
 from dpfm._evaluate.edit_file import fingerprint
+from dpfm._evaluate.explained_rows import ExplainedRows
 from dpfm._evaluate.factors import top
 from dpfm._evaluate.prediction import Predictor
+from dpfm._model.agreement import profiles
 from dpfm._model.columns import Columns
 from dpfm._model.posterior import Posterior
 from dpfm._rows.counts import Counts
@@ -29,6 +31,7 @@ _SHOWN = 15  # features of a factor that the page shows
 _SEARCHED = 50  # and that its search covers
 _LINKS = 24  # of a factor, in each direction
 _TYPICAL_ROWS = 5
+_NEAREST = 3  # topics that a page offers for merging
 _LONGEST_NAME = 240  # characters
 _TRACE_POINTS = 300
 _SCRIPTS = ("elements", "marks", "overview", "factor", "fit", "compare", "main")
@@ -81,9 +84,7 @@ def _rounded(value: float) -> float | None:
     return float(f"{value:.4g}") if np.isfinite(value) else None
 
 
-def _describe_factor(
-    factor: Factor, feature_indices: dict[int, int], has_structure: bool | None
-) -> dict[str, Any]:
+def _describe_factor(factor: Factor, feature_indices: dict[int, int]) -> dict[str, Any]:
     """A factor's entry in the summary.
 
     A feature is given by its index in the page's one list of names. ``feature_indices`` has those
@@ -104,6 +105,9 @@ def _describe_factor(
         "number": factor.number,
         "name": factor.name,
         "prevalence": _rounded(factor.prevalence),
+        "grade": factor.grade,
+        "rank": factor.rank,
+        "isFoldable": factor.is_foldable,
         "divergence": _rounded(factor.divergence),
         "heaviest": listing(factor.heaviest),
         "relevant": listing(factor.relevant[:_SHOWN]),
@@ -121,7 +125,6 @@ def _describe_factor(
     }
     if factor.stability is not None:
         entry["stability"] = _rounded(factor.stability)
-    entry["doubtful"] = bool(factor.is_doubtful or has_structure is False)
     return entry
 
 
@@ -144,6 +147,18 @@ def _add_intervals(posterior: Posterior, topics: list[dict[str, Any]], columns: 
         line += [_rounded(lower[index]), _rounded(upper[index])]
 
 
+def _add_nearest(posterior: Posterior, topics: list[dict[str, Any]]) -> None:
+    """Add to each topic's entry the others that are most like it, with their likenesses."""
+    numbers = [topic["number"] for topic in topics]
+    mixing = posterior.curation.mixing(posterior.fitted_layers[0].prevalence)
+    departures = profiles(posterior.chains[0], 0, mixing).departures[numbers]
+    likenesses = (departures @ departures.T).toarray()
+    np.fill_diagonal(likenesses, 0)
+    for topic, with_others in zip(topics, likenesses, strict=True):
+        places = [place for place in top(with_others, _NEAREST) if with_others[place] > 0]
+        topic["nearest"] = [[numbers[place], _rounded(with_others[place])] for place in places]
+
+
 def _add_classes(posterior: Posterior, topics: list[dict[str, Any]]) -> list[str]:
     """Add a classifier's leading classes to each topic's entry, and return all classes' names."""
     classes = decisions.classes(posterior)
@@ -161,8 +176,9 @@ def _add_classes(posterior: Posterior, topics: list[dict[str, Any]]) -> list[str
 def _add_rows(predictor: Predictor, layers: list[list[dict[str, Any]]], rows: ShownRows) -> None:
     """Add each factor's coherence and most typical rows to its entry."""
     texts = None if isinstance(rows.texts, bool) else rows.texts
+    explained = ExplainedRows.of(predictor, rows.counts)
     for layer, entries in enumerate(layers):
-        top_rows = typical.top_rows(predictor, rows.counts, None, _TYPICAL_ROWS, layer, texts)
+        top_rows = typical.top_rows(explained, None, _TYPICAL_ROWS, layer, texts)
         weights = predictor.posterior.projected(layer)[[entry["number"] for entry in entries]]
         coherence = quality.coherence(weights, rows.counts.matrix)
         for entry, npmi in zip(entries, coherence, strict=True):
@@ -235,14 +251,13 @@ def write(
 def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
     """What the page's script needs to know of the model, ready to be written as JSON."""
     posterior = predictor.posterior
-    has_structure = posterior.has_structure
     feature_indices: dict[int, int] = {}
     layers = []
     for factors in build_hierarchy(posterior, _SEARCHED, min_weight=0.01):
-        entries = [_describe_factor(factor, feature_indices, has_structure) for factor in factors]
-        layers.append(entries)
+        layers.append([_describe_factor(factor, feature_indices) for factor in factors])
     columns = list(feature_indices)
     _add_intervals(posterior, layers[0], columns)
+    _add_nearest(posterior, layers[0])
     if rows is not None:
         _add_rows(predictor, layers, rows)
     classes = _add_classes(posterior, layers[0])

@@ -1,14 +1,14 @@
 """The rows that are most typical of a factor, and what in them shows it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dpfm._evaluate.editing import factor_number
+from dpfm._evaluate.editing import active_number
+from dpfm._evaluate.explained_rows import ExplainedRows
 from dpfm._evaluate.factors import ranking, top
-from dpfm._evaluate.new_rows import model_rows
-from dpfm._evaluate.prediction import Predictor
 from dpfm._model.native import row_hashes
 from dpfm._model.posterior import Posterior
 from dpfm._rows.counts import Counts
@@ -32,15 +32,10 @@ def _telling_words(distinctiveness: Array) -> Array:
 
 def _chosen_factors(posterior: Posterior, topic: Any, layer: int) -> list[int]:
     """The numbers of the factors that are asked for; of all active ones, if that is None."""
-    is_active = posterior.layers[layer].active
     if topic is None:
-        return np.flatnonzero(is_active).tolist()
-    given = topic if np.ndim(topic) else [topic]
-    numbers = [factor_number(posterior, factor, layer) for factor in given]
-    for number in numbers:
-        if not is_active[number]:
-            raise ValueError(f"Factor {number} is not active: it is surplus, merged or dropped.")
-    return numbers
+        return np.flatnonzero(posterior.layers[layer].active).tolist()
+    given = topic if isinstance(topic, Iterable) and not isinstance(topic, str) else [topic]
+    return [active_number(posterior, factor, layer) for factor in given]
 
 
 def kept_texts(counts: Counts) -> list[Any] | None:
@@ -48,21 +43,17 @@ def kept_texts(counts: Counts) -> list[Any] | None:
     return counts.metadata["text"].tolist() if "text" in counts.metadata else None
 
 
-def top_rows(
-    predictor: Predictor, counts: Counts, topic: Any, n: int, layer: int, texts: Any
-) -> pd.DataFrame:
-    """A line for each factor's ``n`` most typical rows.
-
-    ``counts`` are in the model's columns. ``texts`` has one for each row, or is None.
-    """
-    posterior, matrix, metadata = predictor.posterior, counts.matrix, counts.metadata
+def top_rows(explained: ExplainedRows, topic: Any, n: int, layer: int, texts: Any) -> pd.DataFrame:
+    """A line for each factor's ``n`` most typical rows. ``texts`` has one for each row, if any."""
+    posterior = explained.posterior
+    matrix, metadata = explained.counts.matrix, explained.counts.metadata
     n = whole_number("n", n, 1)
     layer = posterior.layer_number(layer)
     factors = _chosen_factors(posterior, topic, layer)
     lengths = matrix.sum(axis=1)
     if not lengths.any():
         raise ValueError("X has no counts in the model's columns.")
-    shares = predictor.describe(model_rows(posterior, counts, predictor.threads), layer)
+    shares = explained.shares(layer)
     candidates = np.flatnonzero((lengths > 0) & ~pd.Index(row_hashes(matrix)).duplicated())
     # A short row is weak evidence, and a very long one is little better than a long one.
     trust = np.sqrt(lengths[candidates] / (lengths[candidates] + np.median(lengths[candidates])))

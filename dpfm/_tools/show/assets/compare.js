@@ -95,6 +95,27 @@ function comparisonPanels(factor) {
   );
 }
 
+// The panels of a topic's page that list the words which each group uses for it more than others.
+function wordingPanels(topic) {
+  function word([name, ratio, lower, upper]) {
+    const interval = `95% interval: ${lower} to ${upper} times as often`;
+    const amount = html("span", { class: "quiet" }, ` ×${ratio}`);
+    return [html("span", { title: interval }, isolated(name), amount), " \u2002"];
+  }
+  const row = ([group, words]) =>
+    html("tr", {}, html("th", { scope: "row" }, isolated(group)), html("td", {}, words.map(word)));
+  return model.comparisons.map((comparison) => {
+    const heading = html("h3", {}, "Wording by ", isolated(comparison.name));
+    const groups = comparison.wordings[topic.number];
+    if (groups.length === 0) return panel(heading, quiet("No difference is clear."));
+    return panel(
+      heading,
+      html("table", { class: "wording" }, html("tbody", {}, groups.map(row))),
+      quiet("How many times as often as the others each uses a word for this topic, where q < 0.05."),
+    );
+  });
+}
+
 // Links to the other covariates and layers, where there is a choice.
 function comparisonChoices(currentIndex, currentLayer) {
   function link(index, layer, label) {
@@ -122,7 +143,9 @@ function comparePage(index, layer) {
   if (!comparison.layers[layer]) layer = 0;
 
   const clarity = (factor) => intervalGap(comparison.layers[layer][factor.number]);
-  const factors = model.layers[layer].toSorted((left, right) => clarity(right) - clarity(left));
+  const factors = model.layers[layer].toSorted(
+    (left, right) => left.isFoldable - right.isFoldable || clarity(right) - clarity(left),
+  );
   const card = (factor) =>
     panel(
       html(

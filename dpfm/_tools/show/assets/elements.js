@@ -89,7 +89,7 @@ function title(factor) {
     const pending = pendingMark(factor);
     node.replaceChildren(`${capitalNoun(factor.layer)} ${factor.number}`);
     if (name !== null) node.append(": ", isolated(name));
-    if (factor.doubtful) node.append(" ", html("span", { class: "doubtful" }, "doubtful"));
+    if (factor.rank > 0) node.append(" ", html("span", { class: "grade" }, factor.grade));
     if (pending !== null) node.append(" ", html("span", { class: "pending" }, pending));
   };
   node.redraw();

@@ -28,7 +28,7 @@ function featurePanel(factor) {
   showOrder(chosenOrder);
 
   const guide = [];
-  if (factor.layer > 0) guide.push("Bars are weights, through all its topics. ");
+  if (factor.layer > 0) guide.push("Bars are parts of its tokens, through all its topics. ");
   else guide.push("Bars are weights, with 90% credible intervals. ");
   if (factor.kinds.length > 0) guide.push("Each kind's weights add up to 100%. ");
   guide.push("Relevant features are heavy here and light elsewhere.");
@@ -71,14 +71,14 @@ function linkPanel(name, explanation, lines, most) {
 
 function childPanel(factor) {
   const lines = factor.children.map((link) => [link.child, link.weight]);
-  const explanation = "Each one's weight in this meta-topic.";
+  const explanation = "Each one's part of this meta-topic's tokens.";
   return linkPanel(`Its ${noun(factor.layer - 1)}s`, explanation, lines, 12);
 }
 
 function parentPanel(factor) {
   const links = factor.parents.toSorted((left, right) => right.share - left.share);
   const lines = links.map((link) => [link.parent, link.share]);
-  const explanation = `How much of this ${noun(factor.layer)}'s use each one accounts for.`;
+  const explanation = `How many of this ${noun(factor.layer)}'s tokens each one has.`;
   return linkPanel("Part of", explanation, lines, 4);
 }
 
@@ -111,19 +111,39 @@ function rowPanel(factor) {
   );
 }
 
-// Why a factor is marked as doubtful.
-function reasonForDoubt() {
+// Why a factor is graded as variable or weak.
+function reasonForGrade(factor) {
   if (model.fit.hasStructure === false) return NO_STRUCTURE;
-  return (
-    "The chains that started from half of the rows did not find it, so it may be chance, " +
-    "or one of several ways to divide a theme."
-  );
+  if (factor.grade === "variable") {
+    return (
+      "The chains that started from half of the rows cut it differently, " +
+      "so it is one of several ways to divide a theme."
+    );
+  }
+  if (factor.layer > 0) return "Most of its tokens are in weak topics.";
+  return "Its leading features hardly occur together, so it is probably filler.";
+}
+
+// The topics that are most like this one, each with a button that merges the two.
+function nearestPanel(topic) {
+  const items = topic.nearest.map(([number, likeness]) => {
+    const other = topicOf(number);
+    const link = html(
+      "a",
+      { href: address(other) },
+      html("strong", {}, title(other)),
+      html("span", { class: "quiet" }, ` · ${percent(likeness)} alike`),
+      html("div", {}, listed(leadingFeatures(other, 6))),
+    );
+    const label = { "aria-label": `Merge with topic ${number}` };
+    return html("li", {}, link, markButton("Merge", () => markMerge([topic, other]), label));
+  });
+  return panel(html("h3", {}, "Nearest topics"), html("ul", { class: "nearest" }, items));
 }
 
 // The line of numbers under a factor's title.
 function factorFacts(factor) {
-  const total = factor.layer > 0 ? "its layer's counts" : "all tokens";
-  const facts = [`${percent(factor.prevalence)} of ${total}`];
+  const facts = [`${percent(factor.prevalence)} of all tokens`];
   if ("coherence" in factor) {
     facts.push(`coherence ${factor.coherence.toFixed(2)} (NPMI, from −1 to 1)`);
   }
@@ -136,7 +156,9 @@ function factorFacts(factor) {
 // A factor's panels in one or two columns: what it is made of, and then all the rest.
 function factorColumns(factor) {
   const isTopic = factor.layer === 0;
-  const main = isTopic ? featurePanel(factor) : childPanel(factor);
+  const main = [isTopic ? featurePanel(factor) : childPanel(factor)];
+  if (isTopic && factor.nearest.length > 0) main.push(nearestPanel(factor));
+  if (isTopic) main.push(...wordingPanels(factor));
   const others = [];
   if (factor.parents.length > 0) others.push(parentPanel(factor));
   if (!isTopic) others.push(featurePanel(factor));
@@ -154,7 +176,7 @@ function factorPage(factor) {
     html("a", { class: "back", href: "#/" }, "← Overview"),
     html("div", {}, heading(title(factor)), quiet(factorFacts(factor))),
     markControls(factor),
-    factor.doubtful ? warning(reasonForDoubt()) : null,
+    factor.rank > 0 ? warning(reasonForGrade(factor)) : null,
     factorColumns(factor),
   ];
 }

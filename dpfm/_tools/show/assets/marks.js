@@ -67,6 +67,12 @@ function toggleDrop(topic) {
   marks.merge = marks.merge.map(withoutTopic).filter((merge) => merge.length > 1);
 }
 
+// Marks topics to be dropped, except those that have a name or a pending mark.
+function markDrops(topics) {
+  const untouched = topics.filter((topic) => nameOf(topic) === null && pendingMark(topic) === null);
+  marks.drop.push(...untouched.map((topic) => topic.number));
+}
+
 // A layer's factors that will be neither dropped nor merged into another.
 function remainingFactors(layer) {
   const remains = (factor) => !isDropped(factor) && mergeGroup(factor)[0] === factor;

@@ -35,10 +35,9 @@ function box({ child, weight }) {
 // A circle joined to at most `most` of its strongest children, and so on for `nLayers` layers down.
 // Returns its node, and its height in leaves.
 function branch(factor, nLayers, most) {
-  const links = factor.children
-    .slice(0, most)
-    .filter((link) => link.weight >= factor.children[0].weight / 20)
-    .toSorted((left, right) => left.child.doubtful - right.child.doubtful);
+  const sound = factor.children.filter((link) => !link.child.isFoldable);
+  const candidates = sound.length > 0 ? sound : factor.children;
+  const links = candidates.slice(0, most).filter((link) => link.weight >= candidates[0].weight / 20);
   const twigs = links.map((link) => {
     if (nLayers > 1) return branch(link.child, nLayers - 1, 2);
     return { node: box(link), height: 1 };
@@ -105,7 +104,7 @@ function overviewGuide(layer) {
   }
   return (
     `A circle is a group of ${noun(layer - 1)}s that occur together; a box shows a topic's ` +
-    "weight in it. The most distinctive come first. Larger circles and longer underlines are " +
+    "part of it. The most distinctive come first. Larger circles and longer underlines are " +
     "more prevalent. Open any for more."
   );
 }
@@ -114,8 +113,8 @@ function overviewGuide(layer) {
 function stabilityNote(layer) {
   if (model.fit.whyStabilityIsUnknown !== null) return model.fit.whyStabilityIsUnknown;
   const shown = [...model.layers[layer], ...model.layers[0]];
-  if (!shown.some((factor) => factor.doubtful && "stability" in factor)) return null;
-  return "The stable ones lead; those marked doubtful seldom come back from other rows.";
+  if (!shown.some((factor) => factor.grade === "variable")) return null;
+  return "The stable ones lead; other rows would cut those marked variable differently.";
 }
 
 function overviewHeader(layer) {
@@ -132,26 +131,47 @@ function overviewHeader(layer) {
   return html("div", {}, heading(count), quiet(guide), quiet(sizes));
 }
 
-// Orders meta-topics with the stable ones first, and then the most distinctive.
+// Orders meta-topics by their grades, and then with the most distinctive first.
 function byDistinctiveness(left, right) {
-  if (left.doubtful !== right.doubtful) return left.doubtful - right.doubtful;
+  if (left.rank !== right.rank) return left.rank - right.rank;
   return right.divergence - left.divergence;
+}
+
+// The weak topics, folded away, with a button that drops them all. It is null if there are none.
+function weakTopics() {
+  const weak = model.layers[0].filter((topic) => topic.isFoldable);
+  if (weak.length === 0) return null;
+  const share = weak.reduce((total, topic) => total + topic.prevalence, 0);
+  return html(
+    "details",
+    { class: "folded" },
+    html("summary", {}, `${counted(weak.length, "weak topic")}, with ${percent(share)} of the tokens`),
+    html(
+      "div",
+      { class: "controls" },
+      markButton("Drop them all", () => markDrops(weak)),
+      quiet("Their leading features hardly occur together. Any that you name or merge will stay."),
+    ),
+    paged(weak, entryCard, { class: "cards" }),
+  );
 }
 
 function overview(layer) {
   const page = [overviewHeader(layer)];
   if (model.fit.hasStructure === false) page.push(warning(NO_STRUCTURE));
+  const isUnfolded = (factor) => !factor.isFoldable;
   if (layer === 0) {
-    page.push(paged(model.layers[0], entryCard, { class: "cards" }));
-    return page;
+    page.push(paged(model.layers[0].filter(isUnfolded), entryCard, { class: "cards" }));
+    return [...page, weakTopics()];
   }
   const metaTopics = model.layers[layer].toSorted(byDistinctiveness);
   page.push(paged(metaTopics, metaTopicCard, { class: layer > 1 ? "cards deep" : "cards" }));
-  const orphans = model.layers[layer - 1].filter((factor) => factor.parents.length === 0);
+  const below = model.layers[layer - 1].filter(isUnfolded);
+  const orphans = below.filter((factor) => factor.parents.length === 0);
   if (orphans.length > 0) {
     page.push(html("h3", {}, "On their own"), paged(orphans, entryCard, { class: "cards" }));
   }
-  return page;
+  return [...page, weakTopics()];
 }
 
 // A text without accents or capitals, as the search compares it.
