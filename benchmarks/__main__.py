@@ -26,6 +26,7 @@ COMMANDS = [
     "transform",
     "effects",
     "wording",
+    "phrases",
     "knowledge",
     "update",
     "intents",

@@ -17,6 +17,7 @@ DESIGNS = {
     "small group": "the group has a tenth of the rows",
     "tiny group": "the group has 30 rows",
     "clusters": "each of 50 authors has words of their own, by a variation of 0.3",
+    "few clusters": "the same, with 10 authors",
     "absent": "each group all but lacks two of the topics",
     "overlapping": "the topics have half of their weight in common",
     "five groups": "one of five groups has the change",
@@ -39,7 +40,7 @@ def planted(design: str, has_changes: bool, seed: int):
     topics = rng.dirichlet(np.full(N_COLUMNS, 0.1), N_TOPICS)
     if design == "overlapping":
         topics = (topics + rng.dirichlet(np.full(N_COLUMNS, 0.3))) / 2
-    authors = np.arange(n_rows) % 50
+    authors = np.arange(n_rows) % (10 if design == "few clusters" else 50)
     groups = authors % (5 if design == "five groups" else 2)
     if design in ("small group", "tiny group"):
         groups = (np.arange(n_rows) < (30 if design == "tiny group" else n_rows // 10)).astype(int)
@@ -56,7 +57,7 @@ def planted(design: str, has_changes: bool, seed: int):
     rates /= rates.sum(axis=1, keepdims=True)
     if design == "repeats":
         rates = rng.gamma(300 * rates) + 1e-300
-    elif design == "clusters":
+    elif design.endswith("clusters"):
         rates *= rng.gamma(0.3**-2, size=(50, N_COLUMNS))[authors]
     counts = rng.multinomial(length, rates / rates.sum(axis=1, keepdims=True))
     covariates = pd.DataFrame({"group": [f"g{group}" for group in groups], "author": authors})
@@ -69,7 +70,7 @@ def trial(design: str, has_changes: bool, seed: int, threads: int) -> list[bool]
     model = dpfm.DPFM(n_jobs=threads, random_state=seed, verbose=False).fit(counts)
     active = np.flatnonzero(model.layers_[0].active)
     likenesses = np.sqrt(topics) @ np.sqrt(model.components_[active]).T
-    cluster = "author" if design == "clusters" else None
+    cluster = "author" if design.endswith("clusters") else None
     outcomes = []
     for topic, columns in zip(active[likenesses.argmax(axis=1)], changed, strict=True):
         try:

@@ -1,7 +1,7 @@
 """Write posts.csv: a year of synthetic posts by the members of two parties.
 
 The Green party writes more about the climate, the Blue party more about taxes, and both write about
-a flood around day 200.
+a flood around day 200. Where Blue posts say "warming", Green ones often say "crisis".
 """
 
 import numpy as np
@@ -27,5 +27,7 @@ interests[is_green, 0] *= 2.5
 interests[~is_green, 1] *= 2.5
 interests[:, 2] *= 0.2 + 6 * np.exp(-(((days - 200) / 25) ** 2))
 texts = [" ".join(rng.choice(words, 30, p=rng.dirichlet(own) @ topics)) for own in interests]
+for post in np.flatnonzero(is_green & (rng.random(800) < 0.8)):
+    texts[post] = texts[post].replace("warming", "crisis")
 posts = {"author": [f"member{at}" for at in authors], "party": np.where(is_green, "Green", "Blue")}
 pd.DataFrame(posts | {"day": days, "text": texts}).to_csv("posts.csv", index=False)

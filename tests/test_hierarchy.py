@@ -85,7 +85,7 @@ def test_noise_is_called_noise(noise, settings, tmp_path):
     assert active(model) == [1, 1]
     model.save(tmp_path / "model")
     load(tmp_path / "model").report(tmp_path / "page.html")
-    assert '"doubtful":true' in (tmp_path / "page.html").read_text()
+    assert '"grade":"weak"' in (tmp_path / "page.html").read_text()
 
 
 def test_the_paper_s_model_loses_no_factor(noise):

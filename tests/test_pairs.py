@@ -4,6 +4,7 @@ Five themes are planted, and each row is mostly of one. A feature adds to the ro
 the steps of a fit, and has its own check, which has to hold beside any other feature's.
 """
 
+import warnings
 from contextlib import nullcontext
 from itertools import combinations
 
@@ -183,6 +184,9 @@ def check_effects(trial):
     (_, real), (_, sham) = table.iterrows()
     assert 0.9 - 4 * real.std_error < real.estimate < 1 + 4 * real.std_error
     assert abs(sham.estimate) < 4 * sham.std_error
+    with warnings.catch_warnings(action="ignore"):  # of a group that has few of the topic's rows
+        words = trial.model.wording(trial.rows, trial.topic_of(KEYED), "sham")
+    assert len(words) > 10 and not (words.q_value < 0.001).any()
 
 
 def check_fold_changes(trial):

@@ -138,8 +138,19 @@ def test_the_tree_and_the_exports_lead_with_the_stable_topics():
     assert_allclose(frame.stability, stability[frame.factor], rtol=1e-12)
     is_doubtful = (frame.stability < STABLE).tolist()
     assert is_doubtful == sorted(is_doubtful) and 0 < sum(is_doubtful) < len(frame)
-    assert [line.endswith("(doubtful)") for line in model.to_text().splitlines()] == is_doubtful
-    assert model.to_dot().count("dashed") == sum(is_doubtful)
+    lines = model.to_text(show_weak=True).splitlines()
+    assert [line.endswith(("(variable)", "(weak)")) for line in lines] == is_doubtful
+    assert model.to_dot().count("style=") == sum(is_doubtful)
+
+
+def test_a_sound_topic_that_the_chains_cut_differently_is_variable():
+    """Each row has a stretch of a ring of columns, which has no natural places to cut."""
+    rng = np.random.default_rng(0)
+    columns = (rng.integers(600, size=(1500, 1)) + rng.integers(40, size=(1500, 30))) % 600
+    X = np.array([np.bincount(row, minlength=600) for row in columns])
+    frame = DPFM(10).fit(X).hierarchy()
+    assert (frame.grade == "variable").equals(frame.stability < STABLE)
+    assert set(frame.grade) == {"stable", "variable"}
 
 
 def test_a_finished_fit_of_several_chains_resumes_as_it_was(X, tmp_path):

@@ -83,9 +83,16 @@ def test_comparing(tmp_path, monkeypatch):
     follow("walkthrough-comparing.md", until=REAL_DATA)
     pytest.importorskip("matplotlib.pyplot").close("all")
     effects = pd.read_csv("parties.csv").sort_values("estimate")
-    assert "taxes" in effects.features.iloc[0]
-    assert "climate" in effects.features.iloc[-1]
+    assert list(effects.name.iloc[[0, -1]]) == ["Taxes", "Climate"]
     assert (effects.q_value.iloc[[0, -1]] < 0.05).all()
+    favoured = pd.read_csv("wording.csv").query("q_value < 0.05 and ratio > 1")
+    assert favoured[["group", "feature"]].to_numpy().tolist() == [
+        ["Blue", "warming"],
+        ["Green", "crisis"],
+    ]
+    topics, largest = pd.read_csv("topics.csv"), pd.read_csv("largest.csv")
+    assert set(topics.grade) == {"stable"} and topics.quote.notna().all()
+    assert topics.set_index("name").rows.to_dict() == largest.name.value_counts().to_dict()
 
 
 def patients_in(path):

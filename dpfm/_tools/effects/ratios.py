@@ -7,13 +7,13 @@ and from both sides together. As with effects, a value is ruled out only if both
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import stats
 from scipy.sparse import csr_array
-from scipy.special import kl_div
+from scipy.special import kl_div, stdtr, stdtrit
 
 from dpfm._support.arrays import Array
 
 _FEWEST_UNITS = 1.5  # effective ones; with fewer, one row or cluster all but decides a side
+_LEAST_ESTIMATED = 0.7  # of a variance, since a few units may be alike by chance
 
 
 class Side(NamedTuple):
@@ -52,8 +52,8 @@ def compare(own: Side, rest: Side, level: float) -> dict[str, Array]:
     p_values, spreads = np.zeros((2, len(totals)))
     for inflations, freedom in _inflations(own, rest):
         scores = np.sqrt(2 * deviances.clip(0) / inflations)
-        p_values = np.maximum(p_values, 2 * stats.t.sf(scores, freedom))
-        squared_quantile = stats.t.ppf((1 + level) / 2, freedom) ** 2
+        p_values = np.maximum(p_values, 2 * stdtr(freedom, -scores))
+        squared_quantile = stdtrit(freedom, (1 + level) / 2) ** 2
         spreads = np.maximum(spreads, squared_quantile * inflations / (totals + 1))
     # Wilson's interval, for the part of a column's tokens that the group has.
     centres = (parts + spreads / 2) / (1 + spreads)
@@ -66,12 +66,21 @@ def compare(own: Side, rest: Side, level: float) -> dict[str, Array]:
     }
 
 
-def _inflations(own: Side, rest: Side) -> list[tuple[Array, float]]:
+def _inflations(own: Side, rest: Side) -> list[tuple[Array, Array]]:
     """Both estimates of each column's variance over a Poisson's, with their degrees of freedom."""
     weights = 1 / np.array([own.length, rest.length])
     freedoms = np.array([own.n_units, rest.n_units]) - 1
     squares, counts = np.array([own.squares, rest.squares]), np.array([own.counts, rest.counts])
-    separate = (weights**2 @ squares / (weights**2 @ counts)).clip(1e-9)
+    separate = (weights**2 @ squares / (weights**2 @ counts)).clip(1)
     satterthwaite = weights.sum() ** 2 / (weights**2 / freedoms).sum()
     pooled = (squares.sum(axis=0) / counts.sum(axis=0)).clip(1)
-    return [(separate, satterthwaite), (pooled, freedoms.sum())]
+    return [
+        (separate, _with_known_part(satterthwaite, separate)),
+        (pooled, _with_known_part(freedoms.sum(), pooled)),
+    ]
+
+
+def _with_known_part(freedom: float, inflations: Array) -> Array:
+    """The degrees of freedom of a variance of which the Poisson part needs no estimate."""
+    estimated_parts = (1 - 1 / inflations).clip(_LEAST_ESTIMATED)
+    return freedom / estimated_parts**2

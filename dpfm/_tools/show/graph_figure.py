@@ -40,7 +40,7 @@ def draw(parents: list[Factor], links: list[Link], captions: dict[Factor, str], 
         ax.scatter(*centre, diameter**2, BLUE, zorder=3, clip_on=False)
         size = percent(parent.prevalence)
         canvas.write(ax, *centre, size, 0.85 * font_size, 1, color="white", ha="center", zorder=4)
-        label = textwrap.wrap(captions[parent], 22, max_lines=3, placeholder="…")
+        label = textwrap.wrap(captions[parent], 18, max_lines=3, placeholder="…")
         canvas.write(ax, _LABELS, centre[1], label, font_size, _LABELS, ha="right")
     for child in homes:
         canvas.write(
