@@ -153,7 +153,9 @@ def test_rows_are_independent_where_no_covariate_goes_by_batch(study, covariate)
 
 def test_the_report_compares_donors(study, tmp_path):
     X, covariates, model, partners, _ = study
-    (shown,) = comparisons.summarise(model._posterior, X, "ill", covariates, None)
+    (shown,) = comparisons.summarise(
+        model._predictor("transform_sweeps"), X, "ill", covariates, None
+    )
     expected = model.expected_shares(X, "ill", covariates, cluster="donor")
     expected = expected[expected.factor == partners[0]][["estimate", "lower", "upper"]]
     np.testing.assert_allclose(shown["layers"][0][partners[0]], expected, atol=1e-5)

@@ -110,7 +110,7 @@ def test_names_become_neither_formulas_nor_terminal_codes(run):
         ("transform m.dpfm m.dpfm -o out", "a model, not data"),
         ("predict m.dpfm t.csv -o out", "fitted without labels"),
         ("report m.dpfm --row-names -o out", "only if the data are given"),
-        ("name m.dpfm cars", "NUMBER=NAME"),
+        ("name m.dpfm cars", "TOPIC=NAME"),
     ],
 )
 def test_a_mistake_gets_one_line_and_damages_nothing(run, command, message):

@@ -132,7 +132,7 @@ def test_sham_covariates_are_seldom_significant(study):
 
 def test_meta_topics_divide_their_topics_effects(study):
     topics, above = (study.model.effects(study.X, "arm", layer=layer) for layer in (0, 1))
-    layer = study.model.layers_[1]
+    layer = study.model._posterior.by_tokens[1]
     parts = layer.components * layer.prevalence[:, None]
     assert_allclose(above.estimate, parts / parts.sum(axis=0) @ topics.estimate)
     assert list(above.name) == ["layer1_topic0", "layer1_topic1"]
@@ -320,7 +320,8 @@ def test_the_figures_show_the_tables(study):
     )
     own = curves[(curves.factor == 2) & (curves[name] == "right")].drop_duplicates("period_start")
     assert_allclose(middle.collections[-1].get_offsets()[:, 1], own.period_mean)
-    assert middle.get_legend().get_texts()[1].get_text() == f"{name} = right"
+    legend = middle.get_legend()
+    assert (legend.get_title().get_text(), legend.get_texts()[1].get_text()) == (name, "right")
     groups = study.model.expected_shares(study.X, name, given, layer=1)
     dpfm.plot.expected_shares(study.model, groups, 1, ax=right)
     assert right.get_title("left").startswith("Meta-topic 1")

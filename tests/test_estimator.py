@@ -59,7 +59,7 @@ def test_names_travel(X):
     assert model.shares(frame).index.equals(frame.index)
     name, weight = model.top_features(2)[4][0]
     assert (name, weight) == (f"drug{model.components_[4].argmax()}", model.components_[4].max())
-    projected = model.layers_[1].components @ model.components_
+    projected = model._posterior.by_tokens[1].components @ model.components_
     assert model.top_features(1, layer=1)[2][0][1] == pytest.approx(projected[2].max(), rel=1e-12)
 
     whole = model.predictive_distribution(frame)

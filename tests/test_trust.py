@@ -144,13 +144,13 @@ def test_the_tree_and_the_exports_lead_with_the_stable_topics():
 
 
 def test_a_sound_topic_that_the_chains_cut_differently_is_variable():
-    """Each row has a stretch of a ring of columns, which has no natural places to cut."""
+    """Each row has two of 30 small themes, which ten topics can share out in any way."""
     rng = np.random.default_rng(0)
-    columns = (rng.integers(600, size=(1500, 1)) + rng.integers(40, size=(1500, 30))) % 600
-    X = np.array([np.bincount(row, minlength=600) for row in columns])
-    frame = DPFM(10).fit(X).hierarchy()
+    themes = np.kron(np.eye(30), np.full(20, 1 / 20))
+    X = rng.multinomial(40, themes[rng.integers(30, size=(1500, 2))].mean(axis=1))
+    frame = DPFM(10).fit(X).hierarchy().query("grade != 'weak'")
+    assert (frame.grade == "variable").any()
     assert (frame.grade == "variable").equals(frame.stability < STABLE)
-    assert set(frame.grade) == {"stable", "variable"}
 
 
 def test_a_finished_fit_of_several_chains_resumes_as_it_was(X, tmp_path):

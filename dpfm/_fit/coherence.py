@@ -13,8 +13,8 @@ from dpfm._support.arrays import Array
 
 _LEADING = 10  # columns of each topic
 _LARGEST_TOPIC = 0.15  # of the tokens; by a larger one's lower bar, filler would pass
-# In standard deviations. A gene may mark a topic by being above its mean, or only by being far above
-# it, so a topic gets the better of two scores.
+# In standard deviations. A gene may mark a topic by being above its mean, or only by being far
+# above it, so a topic gets the better of two scores.
 _MARGINS = 0, 1
 _PRIOR_ROWS = 0.3  # added to those that have a pair, and to those that would by chance
 

@@ -14,15 +14,15 @@ from dpfm import DPFM, load
 from tests.show.conftest import HOSTILE
 
 
-def test_the_hierarchy_has_the_models_own_numbers(named):
-    frame = named.hierarchy(min_weight=0)
-    for level, layer in enumerate(named.layers_):
+def test_the_hierarchy_has_every_active_factor_and_link(named):
+    frame, layers = named.hierarchy(min_weight=0), named._posterior.by_tokens
+    for level, layer in enumerate(layers):
         own = frame[frame.layer == level]
         assert set(own.factor) == set(np.flatnonzero(layer.active))
         assert_allclose(own.prevalence, layer.prevalence[own.factor], rtol=1e-12)
         if level < 2:
             own = own[own.parent.notna()]
-            weights = named.layers_[level + 1].components[own.parent.astype(int), own.factor]
+            weights = layers[level + 1].components[own.parent.astype(int), own.factor]
             assert_allclose(own.weight, weights, rtol=1e-12)
             assert_allclose(own.groupby("factor").share.sum(), 1, rtol=1e-9)
     assert frame[frame.layer == 2].parent.isna().all()

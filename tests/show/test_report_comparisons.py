@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from dpfm import DPFM, read
+from dpfm._evaluate.prediction import Predictor
 from dpfm._tools.show import comparisons
 from tests.show.conftest import HOSTILE
 from tests.show.test_report import arrives, browser, visit  # noqa: F401
@@ -91,6 +92,8 @@ def test_the_passages_of_a_text_count_as_one_row_toward_the_floor():
     table = pd.DataFrame({"text": texts, "ward": ["north"] * 12 + ["south"] * 12 + ["locked"]})
     counts = read(table.assign(day=np.arange(25) + 0.5), passages=30)
     posterior = DPFM(2, max_iter=20).fit(counts)._posterior
-    wards, days = comparisons.summarise(posterior, counts, ["ward", "day"], None, None)
+    wards, days = comparisons.summarise(
+        Predictor(posterior, 1, 1), counts, ["ward", "day"], None, None
+    )
     assert (wards["labels"], wards["hidden"]) == (["north", "south"], 1)
     assert len(days["periods"]) == 2

@@ -78,9 +78,10 @@ class Estimates:
         lower = np.minimum(shares - margins, wilson_centres - wilson_margins) - self.leaks
         upper = np.maximum(shares + margins, wilson_centres + wilson_margins) + self.leaks
         estimates = nearest_shares(self.values, are_whole)
+        moves = estimates - shares  # by which an interval is widened on that side
         return {
             "estimate": estimates,
             "std_error": errors,
-            "lower": lower.clip(0, estimates),
-            "upper": upper.clip(estimates, 1),
+            "lower": (lower + moves.clip(max=0)).clip(0, estimates),
+            "upper": (upper + moves.clip(0)).clip(estimates, 1),
         }

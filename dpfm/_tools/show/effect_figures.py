@@ -129,11 +129,13 @@ def shares(lines: pd.DataFrame, captions: dict[int, str], ax: Any) -> Any:
         pairs = zip(lines.factor.map(captions), labels, strict=True)
         labels = [", ".join(filter(None, pair)) for pair in pairs]
     caption = _with_interval("Share", lines)
+    grouped_by = canvas.cut(", ".join(map(str, group_by)), 60)
     if along is None:
         ax = _draw_intervals(lines.estimate, lines, labels, np.ones(len(lines), bool), ax)
         ax.set_xlim(left=0)
         canvas.as_percentages(ax.xaxis)
         ax.set_xlabel(caption)
+        ax.set_ylabel(grouped_by, **canvas.plain())
         return ax
 
     curves = lines.groupby(pd.Series(labels, lines.index), sort=False)
@@ -163,6 +165,8 @@ def shares(lines: pd.DataFrame, captions: dict[int, str], ax: Any) -> Any:
         ax.xaxis.set_major_formatter(formatter(ax.xaxis.get_major_locator()))
     if any(labels):
         canvas.set_legend(ax, handles, [canvas.cut(label, 60) for label, _ in curves], fontsize=9)
+        ax.get_legend().set_title(grouped_by)
+        ax.get_legend().get_title().set(fontsize=9, **canvas.plain())
     return ax
 
 
@@ -175,13 +179,9 @@ def _first_curve(covariates: pd.DataFrame) -> Any:
 
 
 def _group_labels(covariates: pd.DataFrame, names: list[str]) -> list[str]:
-    """Each line's values of the named covariates. A number comes with its covariate's name."""
-    by_line: list[list[str]] = [[] for _ in range(len(covariates))]
-    for name in names:
-        is_number = covariates[name].dtype.kind in "bif"
-        for phrases, value in zip(by_line, as_labels(covariates[name]), strict=True):
-            phrases.append(f"{name} = {value}" if is_number else value)
-    return [", ".join(phrases) for phrases in by_line]
+    """Each line's values of the named covariates, such as "green, 2020"."""
+    by_covariate = [as_labels(covariates[name]) for name in names]
+    return [", ".join(values[line] for values in by_covariate) for line in range(len(covariates))]
 
 
 def _draw_periods(curve: pd.DataFrame, along: str, colour: str, ax: Any) -> None:
