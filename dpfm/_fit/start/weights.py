@@ -11,7 +11,6 @@ from dpfm._support.arrays import Array, weighted_quantiles
 _LONGEST = 2  # times the median row's length: the most that a row counts for
 _USUAL_LIFT = 5  # times its expected count: as common as a topic may well make a column in a row
 _USUAL_SPREAD = 1.5  # a variance over a mean, up to which a column keeps its whole weight
-_GENERAL = 0.75  # of the tokens; cells' counts have about half in columns that vary too much
 
 
 def damped(values: Array, limits: Array | float = 1) -> Array:
@@ -75,7 +74,7 @@ def dispersion_of(expected: ExpectedCounts, totals: Array, column_weights: Array
     One rate of growth then serves all, since a column's own excess may be an unfound topic's.
     """
     excesses = (expected.divisors * spreads(expected) / (_USUAL_SPREAD * column_weights)).clip(1)
-    if totals[excesses > 1].sum() > _GENERAL * totals.sum():
-        growth = weighted_quantiles((excesses - 1) / totals.clip(1), totals, 0.5)
+    growth = weighted_quantiles((excesses - 1) / totals.clip(1), totals, 0.5)
+    if growth > 0:
         return Dispersion((1 + growth * totals).astype(np.float32), is_general=True)
     return Dispersion(excesses.astype(np.float32), is_general=False)
