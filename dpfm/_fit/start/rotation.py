@@ -20,7 +20,7 @@ _MOST_COLUMNS = 10_000  # the commonest; the passes bring in the others
 _SPARE_DIRECTIONS = 20  # without which the last wanted ones would converge slowly
 _ROUNDS, _REFINING_ROUNDS = 12, 4  # of subspace iteration: from noise, and from a guess
 _NOISE = 0.01  # of the length of a guessed direction
-_MOST_TURNS, _MOST_TURNED_ROWS = 40, 30_000
+_MOST_TURNS, _MOST_TURNED_ROWS = 22, 30_000
 _LEAST_TURN_GAIN = 1e-4  # of varimax's criterion, relative
 _ROWS_PER_TASK = 1024
 
@@ -138,7 +138,7 @@ def _varimax(axes: Array, threads: int) -> Array:
     parts = np.array_split(axes, math.ceil(n_rows / _ROWS_PER_TASK))
     products = axes.T @ axes
     turn = np.eye(size, dtype=np.float32)
-    criterion = 0.0
+    criterion, earlier_gradient, has_overshot = 0.0, np.zeros_like(turn), False
 
     def cubes_along_axes(part: Array) -> Array:
         turned = part @ turn
@@ -146,14 +146,17 @@ def _varimax(axes: Array, threads: int) -> Array:
         return part.T @ turned
 
     with ThreadPoolExecutor(threads) as pool:
-        for _ in range(_MOST_TURNS):
+        for n_turns in range(_MOST_TURNS):
             # The gradient is axes' (Z^3 - Z mean(Z^2)), and T becomes the nearest rotation to it.
             along = products @ turn
             mean_squares = (turn * along).sum(axis=0) / n_rows
             gradient = sum(pool.map(cubes_along_axes, parts)) - along * mean_squares
-            left, values, right = np.linalg.svd(gradient)
-            turn = left @ right
-            earlier, criterion = criterion, values.sum()
+            earlier, criterion = criterion, (turn * gradient).sum()
             if abs(criterion - earlier) < _LEAST_TURN_GAIN * criterion:
                 break
+            # Nesterov's momentum halves the turns that many directions need. A few do not need it.
+            has_overshot = has_overshot or criterion < earlier
+            momentum = 0 if has_overshot else n_turns / (n_turns + 3)
+            left, _, right = np.linalg.svd(gradient + momentum * (gradient - earlier_gradient))
+            turn, earlier_gradient = left @ right, gradient
     return turn
