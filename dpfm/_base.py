@@ -978,7 +978,7 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         path : path
             The file to write.
         X : counts, optional
-            Adds coherence and each factor's most typical rows, by position only.
+            Adds each factor's most typical rows, by position only.
         title : str, default="Topic model"
             The page's heading.
         row_names : bool, default=False

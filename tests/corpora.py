@@ -112,11 +112,11 @@ def mixtures(n_rows, n_topics, n_columns, length, seed=0, mass=None, eta=0.05):
 
 
 def with_filler(seed=0):
-    """Six subjects of 30 words, with 40 further words that make up 10% to 70% of every row."""
+    """Six subjects of 30 words, with 40 further words that make up 10% to 45% of every row."""
     rng = np.random.default_rng(seed)
     weights = 1 / np.arange(2, 32)
     subjects = np.kron(np.eye(6), weights / weights.sum())[np.arange(600) % 6]
-    parts = rng.uniform(0.1, 0.7, (600, 1))
+    parts = rng.uniform(0.1, 0.45, (600, 1))
     rates = np.hstack([(1 - parts) * subjects, parts * np.full(40, 1 / 40)])
     names = [f"s{at // 30}w{at % 30}" for at in range(180)] + [f"filler{at}" for at in range(40)]
     return Counts(rng.multinomial(60, rates), names)

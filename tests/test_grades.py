@@ -58,6 +58,14 @@ def test_the_tree_folds_weak_topics_unless_they_have_names(model):
     assert "glue" in set(model.drop_topics(weak=True).summary().name)
 
 
+def test_a_topic_that_was_merged_is_not_dropped_for_being_weak(model):
+    weak = weak_topics(model)[0]
+    smallest_sound = topics_of(model).query("grade != 'weak'").index[-1]
+    posterior = model.merge_topics([weak, smallest_sound])._posterior
+    posterior.coherence[[weak, smallest_sound]] = 0
+    assert len({weak, smallest_sound} & set(topics_of(model.drop_topics(weak=True)).index)) == 1
+
+
 def test_a_saved_model_drops_its_weak_topics_in_one_step(model, tmp_path):
     model.save(path := tmp_path / "model")
     assert main(["edit", str(path), "--drop-weak"]) == 0

@@ -148,6 +148,7 @@ def test_near_copies_of_one_new_row_are_no_theme(model):
 
 @pytest.mark.parametrize("estimator", [dpfm.DPFM, dpfm.DPFMClassifier])
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The words of old topics have moved")  # of the least topics
 def test_each_new_theme_among_embeddings_gets_a_topic_and_centres(estimator, tmp_path):
     rng = np.random.default_rng(0)
     centres, chances = rng.normal(size=(15, 64)), np.arange(1, 16) ** -1.3

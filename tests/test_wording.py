@@ -123,3 +123,19 @@ def test_a_shell_compares_periods(tmp_path, monkeypatch):
 def test_periods_have_round_ends(values, first, n_periods):
     periods = as_periods(pd.Series(values)).cat.categories
     assert (periods[0], len(periods)) == (first, n_periods)
+
+
+@pytest.mark.parametrize(("n_on_the_right", "is_shown"), [(4, False), (12, True)])
+def test_the_report_compares_only_groups_of_ten_rows_that_use_the_topic(
+    tmp_path, n_on_the_right, is_shown
+):
+    taxes = ["levy " * 30 + "duty wages " * 10] * 40
+    taxes += ["tax " * 30 + "duty wages " * 10] * n_on_the_right
+    texts = [*taxes, *["owl wren nest " * 15] * 60]
+    sides = pd.DataFrame({"side": ["left"] * 40 + ["right"] * (n_on_the_right + 60)})
+    X = dpfm.read(texts)
+    known = pd.DataFrame([[3, 3, 2, 2, 0, 0, 0], [0, 0, 0, 0, 1, 1, 1]], ["taxes", "birds"])
+    known.columns = ["levy", "tax", "duty", "wages", "owl", "wren", "nest"]
+    model = DPFM(2, fixed_topics=known, likelihood="poisson").fit(X)
+    model.report(tmp_path / "page.html", X, by="side", covariates=sides)
+    assert ('["left",[["levy"' in (tmp_path / "page.html").read_text()) == is_shown

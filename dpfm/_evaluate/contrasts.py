@@ -22,6 +22,7 @@ from dpfm._rows.inputs import all_rows
 from dpfm._rows.rows import Rows
 from dpfm._support.arrays import Array
 from dpfm._support.checks import one_of, real_number, whole_number
+from dpfm._support.column_totals import ColumnTotals
 
 _PUREST_PART = 0.5  # of the rows that a topic's shares add up to
 _FEWEST_ROWS = 5
@@ -132,17 +133,12 @@ def _tally(predictor: Predictor, given: Counts, topics: Array) -> _Tally:
         counted = first[rows] * by_second[place, rows, None]
         counted = csr_array(counted + second[rows] * by_first[place, rows, None], dtype=float)
         for columns in posterior.kind_columns().values():
-            of_kind = counted[:, columns]
-            counts, lengths = of_kind.sum(axis=0), of_kind.sum(axis=1)
-            means = counts / max(lengths.sum(), 1)
-            squares = of_kind.power(2).sum(axis=0) - 2 * means * (of_kind.T @ lengths)
-            squares += means**2 * np.square(lengths).sum()
-            n_rows = max(2, lengths.sum() ** 2 / max(np.square(lengths).sum(), 1))  # effective ones
-            variances = np.maximum(squares * n_rows / (n_rows - 1), counts)
-            tally.counts[place, columns] = counts
-            tally.lengths[place, columns] = lengths.sum()
+            totals = ColumnTotals.of(counted[:, columns])
+            variances = np.maximum(totals.variances, totals.counts)
+            tally.counts[place, columns] = totals.counts
+            tally.lengths[place, columns] = totals.length
             tally.variances[place, columns] = variances
-            tally.unevenness[place, columns] = variances**2 / (n_rows - 1)
+            tally.unevenness[place, columns] = variances**2 / max(1, totals.n_units - 1)
     return tally
 
 

@@ -25,13 +25,14 @@ def is_weak(posterior: Posterior, layer: int) -> Array:
 
 
 def is_dispensable(posterior: Posterior) -> Array:
-    """The topics that may be folded away or dropped: the weak ones that have no name.
+    """The topics that may be folded away or dropped: weak ones that no user has named or merged.
 
     If that would be all of them, it is none.
     """
     is_chosen = is_weak(posterior, 0)
     for topic in np.flatnonzero(is_chosen).tolist():
         is_chosen[topic] = posterior.given_name(0, topic) is None
+    is_chosen &= ~posterior.edits.is_touched(0, len(is_chosen))
     if np.array_equal(is_chosen, posterior.layers[0].active):
         is_chosen[:] = False
     return is_chosen

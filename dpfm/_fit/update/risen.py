@@ -16,6 +16,7 @@ from dpfm._model.state import State
 from dpfm._model.structure import as_shares, scale_within
 from dpfm._rows.suppliers import supplier_numbers, supplier_sums
 from dpfm._support.arrays import Array
+from dpfm._support.column_totals import ColumnTotals
 
 _FALSE_DISCOVERIES = 0.05
 _LEAST_EVIDENCE = 0.5  # that a topic needs, of what one input needs to have risen
@@ -60,12 +61,8 @@ def _explained(window: Window, old: State, threads: int) -> Array:
 
 def _independent_counts(rows: csr_array) -> Array:
     """Each column's count, divided by how much more it varies among the rows than a Poisson."""
-    rows = rows.astype(float)
-    n_rows = rows.shape[0]
-    totals, lengths = rows.sum(axis=0), rows.sum(axis=1)
-    means = totals / max(1, lengths.sum())
-    squares = (rows**2).sum(axis=0) - means * (2 * (lengths @ rows) - means * (lengths**2).sum())
-    return totals / (squares / totals.clip(1) * n_rows / max(1, n_rows - 1)).clip(1)
+    totals = ColumnTotals.of(rows)
+    return totals.counts / (totals.variances / totals.counts.clip(1)).clip(1)
 
 
 def find_risen(window: Window, old: State, most_unseen: Array, threads: int) -> Risen:

@@ -7,11 +7,24 @@ if both rule it out.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from dpfm._support.arrays import Array
+from dpfm._support.checks import real_number
+
+
+def checked_level(level: Any) -> float:
+    return real_number("level", level, 0.01, 0.999999)
+
+
+def wilson_interval(parts: Array, spread: Array | float) -> tuple[Array, Array]:
+    """The ends of Wilson's interval. ``spread`` is the squared quantile over the sample's size."""
+    centres = (parts + spread / 2) / (1 + spread)
+    margins = np.sqrt(spread * parts * (1 - parts) + spread**2 / 4) / (1 + spread)
+    return centres - margins, centres + margins
 
 
 def nearest_shares(values: Array, are_whole: bool) -> Array:
@@ -73,10 +86,9 @@ class Estimates:
         quantile = (1 + level) / 2
         margins = stats.t.ppf(quantile, self.freedom) * errors
         spread = stats.norm.ppf(quantile) ** 2 * dispersions
-        wilson_centres = (shares + spread / 2) / (1 + spread)
-        wilson_margins = np.sqrt(spread * shares * (1 - shares) + spread**2 / 4) / (1 + spread)
-        lower = np.minimum(shares - margins, wilson_centres - wilson_margins) - self.leaks
-        upper = np.maximum(shares + margins, wilson_centres + wilson_margins) + self.leaks
+        wilson_lower, wilson_upper = wilson_interval(shares, spread)
+        lower = np.minimum(shares - margins, wilson_lower) - self.leaks
+        upper = np.maximum(shares + margins, wilson_upper) + self.leaks
         estimates = nearest_shares(self.values, are_whole)
         moves = estimates - shares  # by which an interval is widened on that side
         return {

@@ -43,21 +43,26 @@ class Study:
             self.clusters = _cluster_numbers(X, covariates, cells, cluster)
         self.frame = _typed(cells, names, self.formula.codes if self.formula else ())
 
-    def usable(self, names: list[str], unmixing: Unmixing | None = None) -> Array:
-        """Which rows have counts and all these covariates. The others are counted in a note."""
+    def _lacks(self, names: list[str]) -> dict[str, Array]:
+        """For each thing that a row needs, as a message names it, whether each row lacks it."""
         gaps = self.frame[names].isna()
         missing = [quoted(name) for name in names if gaps[name].any()]
         lacks_covariate = gaps.any(axis=1).to_numpy()
         if self.clusters is not None and (self.clusters < 0).any():
             lacks_covariate = lacks_covariate | (self.clusters < 0)
             missing.append("their cluster")
-        lacks = {
-            " or ".join(missing): lacks_covariate,
-            "counts": self.corpus.patterns == 0,
-        }
+        return {" or ".join(missing): lacks_covariate, "counts": self.corpus.patterns == 0}
+
+    def is_usable(self, names: list[str]) -> Array:
+        """Whether each row has counts and all these covariates."""
+        return ~np.any(list(self._lacks(names).values()), axis=0)
+
+    def usable(self, names: list[str], unmixing: Unmixing | None = None) -> Array:
+        """As `is_usable`, with a note that counts the other rows, or an error if they are all."""
+        lacks = self._lacks(names)
         if unmixing is not None:
             lacks["the kinds of columns that tell the topics apart"] = unmixing.is_blind()
-        is_kept = np.ones(len(gaps), bool)
+        is_kept = np.ones(len(self.frame), bool)
         reasons = []
         for cause, is_lacking in lacks.items():
             n_rows = (is_kept & is_lacking).sum()

@@ -12,12 +12,12 @@ from dpfm._model.posterior import Posterior
 from dpfm._rows.column_types import typed
 from dpfm._rows.matching import as_text, group_key
 from dpfm._support.arrays import Array
-from dpfm._support.checks import real_number
 from dpfm._support.limits import require_memory
 from dpfm._support.notes import listed, note, quoted
 from dpfm._tools.effects import curves
 from dpfm._tools.effects.curves import PERIOD_COLUMNS, is_curve
 from dpfm._tools.effects.design import Design, Formula
+from dpfm._tools.effects.estimates import checked_level
 from dpfm._tools.effects.gaps import beyond_and_in_gaps
 from dpfm._tools.effects.study import Study
 
@@ -37,7 +37,7 @@ def effects(
 ) -> pd.DataFrame:
     """The table that `BaseDPFM.effects` describes."""
     study = Study(posterior, X, covariates, None, "" if formula is None else formula, cluster)
-    level = _checked_level(level)
+    level = checked_level(level)
     unmixing = study.unmixing(layer)
     frame = study.frame[study.usable(list(study.frame), unmixing)]
     for name in frame:
@@ -70,7 +70,7 @@ def expected_shares(
 ) -> pd.DataFrame:
     """The table that `BaseDPFM.expected_shares` describes. ``given_values`` is its ``at``."""
     study = Study(posterior, X, covariates, () if by is None else by, formula, cluster)
-    level = _checked_level(level)
+    level = checked_level(level)
     given_values = _checked_values(given_values, study.by)
     unmixing = study.unmixing(layer)
     frame = study.frame[study.usable(list(study.frame), unmixing)]
@@ -124,10 +124,6 @@ def group_design(frame: pd.DataFrame) -> Design:
 def by_place(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with its columns named x0, x1 and so on."""
     return frame.set_axis([f"x{place}" for place in range(frame.shape[1])], axis=1)
-
-
-def _checked_level(level: Any) -> float:
-    return real_number("level", level, 0.01, 0.999999)
 
 
 def _checked_values(given: Any, names: list[str]) -> Mapping[str, Any]:

@@ -12,12 +12,13 @@ from dpfm._evaluate.prediction import Predictor
 from dpfm._model.posterior import Posterior
 from dpfm._rows.suppliers import supplier_sums
 from dpfm._support.arrays import Array
-from dpfm._support.checks import real_number
+from dpfm._support.column_totals import ColumnTotals
 from dpfm._support.notes import listed, note
 from dpfm._tools.effects import ratios
 from dpfm._tools.effects.attribution import Attribution
 from dpfm._tools.effects.covariates import as_labels
 from dpfm._tools.effects.curves import is_curve
+from dpfm._tools.effects.estimates import checked_level
 from dpfm._tools.effects.periods import as_periods
 from dpfm._tools.effects.study import Study
 
@@ -32,7 +33,7 @@ def wording(
     """The table that `BaseDPFM.wording` describes."""
     posterior = predictor.posterior
     topic = active_number(posterior, topic)
-    level = real_number("level", level, 0.01, 0.999999)
+    level = checked_level(level)
     study = Study(posterior, X, covariates, () if by is None else by, None, cluster)
     grouping = Grouping(study, study.frame.loc[study.usable(study.by), study.by])
     n_groups = len(grouping.names)
@@ -45,13 +46,14 @@ def wording(
     table = grouping.compare(posterior, *attribution.of_topic(topic), level)
     if table.empty:
         raise ValueError(f"Fewer than two groups use topic {topic} enough to compare its words.")
-    untested = [name for name in grouping.names if name not in set(table.dropna().group)]
+    tested = set(table.dropna().group)
+    untested = [name for name in grouping.names if name not in tested]
     if untested:
         note(
             f"There is no interval or test for {listed(untested, 6)}: too few rows or clusters "
             "use the topic, there or in the other groups."
         )
-    table.attrs = {"topic": topic, "level": level, "by": study.by}
+    table.attrs = {"topic": topic, "level": level}
     return table
 
 
@@ -70,19 +72,25 @@ class Grouping:
         self.names = [", ".join(parts) for parts in labels]
         n_rows = len(study.frame)
         places = np.flatnonzero(study.frame.index.isin(frame.index))
-        self.groups = np.full(n_rows, -1)
-        self.groups[places] = grouped.ngroup()
-        self.texts = np.arange(n_rows) if study.texts is None else study.texts
+        self._groups = np.full(n_rows, -1)
+        self._groups[places] = grouped.ngroup()
+        self._texts = np.arange(n_rows) if study.texts is None else study.texts
         self._units = np.arange(n_rows)
         clusters = study.clusters_of(frame)
         if clusters is not None:
             self._units[places] = clusters
 
+    def is_in_large_group(self, rows: Array, fewest_texts: int, most_groups: int) -> Array:
+        """Whether each of some rows is in one of the groups that have the most of their texts."""
+        groups = self._groups[rows]
+        n_texts = pd.Series(self._texts[rows]).groupby(groups).nunique().drop(-1, errors="ignore")
+        return np.isin(groups, n_texts[n_texts >= fewest_texts].nlargest(most_groups).index)
+
     def compare(
         self, posterior: Posterior, rows: Array, counts: csr_array, level: float
     ) -> pd.DataFrame:
         """A line for each group and column, from a topic's ``counts`` in the rows that use it."""
-        is_grouped = self.groups[rows] >= 0
+        is_grouped = self._groups[rows] >= 0
         rows, counts = rows[is_grouped], counts[is_grouped]
         tables = []
         for columns in posterior.kind_columns().values():
@@ -106,21 +114,21 @@ class Grouping:
         self, rows: Array, counts: csr_array, lengths: Array, features: Array, level: float
     ) -> list[pd.DataFrame]:
         """A table for each group that has any of one kind's tokens, if another has some too."""
-        groups = self.groups[rows]
+        groups = self._groups[rows]
         present = np.unique(groups[lengths > 0])
         if len(present) < 2:
             return []
 
-        def side(is_chosen: Array) -> ratios.Side:
+        def side(is_chosen: Array) -> ColumnTotals:
             units = pd.factorize(self._units[rows[is_chosen]])[0]
             table = supplier_sums(counts[is_chosen], units)
-            return ratios.Side.of(table, np.bincount(units, lengths[is_chosen]))
+            return ColumnTotals.of(table, np.bincount(units, lengths[is_chosen]))
 
         tables = []
         for group in present:
             is_own = groups == group
             own = side(is_own)
-            by_text = supplier_sums(counts[is_own], pd.factorize(self.texts[rows[is_own]])[0])
+            by_text = supplier_sums(counts[is_own], pd.factorize(self._texts[rows[is_own]])[0])
             columns = {
                 "group": group,
                 "feature": features,

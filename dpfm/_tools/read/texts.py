@@ -152,7 +152,7 @@ def _texts_up_to(texts: Iterator[Any], n_characters: int) -> Iterator[Any]:
     """Take texts until they have so many characters."""
     for text in texts:
         yield text
-        n_characters -= len(text) if isinstance(text, str) else 1
+        n_characters -= len(text) if isinstance(text, (str, *_LISTS)) else 1
         if n_characters <= 0:
             return
 

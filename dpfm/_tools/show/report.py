@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from dpfm._decision import decisions
-from dpfm._evaluate import convergence, intervals, quality, stability
+from dpfm._evaluate import convergence, grades, intervals, stability
 from dpfm._evaluate.edit_file import fingerprint
 from dpfm._evaluate.explained_rows import ExplainedRows
 from dpfm._evaluate.factors import top
@@ -159,6 +159,13 @@ def _add_nearest(posterior: Posterior, topics: list[dict[str, Any]]) -> None:
         topic["nearest"] = [[numbers[place], _rounded(with_others[place])] for place in places]
 
 
+def _add_coherences(posterior: Posterior, topics: list[dict[str, Any]]) -> None:
+    """Add to each topic's entry the score by which it is weak or not, if the fit has one."""
+    coherences = grades.coherences(posterior)
+    for topic in topics:
+        topic["coherence"] = _rounded(coherences[topic["number"]])
+
+
 def _add_classes(posterior: Posterior, topics: list[dict[str, Any]]) -> list[str]:
     """Add a classifier's leading classes to each topic's entry, and return all classes' names."""
     classes = decisions.classes(posterior)
@@ -174,16 +181,13 @@ def _add_classes(posterior: Posterior, topics: list[dict[str, Any]]) -> list[str
 
 
 def _add_rows(predictor: Predictor, layers: list[list[dict[str, Any]]], rows: ShownRows) -> None:
-    """Add each factor's coherence and most typical rows to its entry."""
+    """Add each factor's most typical rows to its entry."""
     texts = None if isinstance(rows.texts, bool) else rows.texts
     explained = ExplainedRows.of(predictor, rows.counts)
     for layer, entries in enumerate(layers):
         top_rows = typical.top_rows(explained, None, _TYPICAL_ROWS, layer, texts)
-        weights = predictor.posterior.projected(layer)[[entry["number"] for entry in entries]]
-        coherence = quality.coherence(weights, rows.counts.matrix)
-        for entry, npmi in zip(entries, coherence, strict=True):
+        for entry in entries:
             lines = top_rows[top_rows.factor == entry["number"]].to_dict("records")
-            entry["coherence"] = _rounded(npmi)
             entry["rows"] = [rows.describe(line) for line in lines]
 
 
@@ -258,6 +262,7 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
     columns = list(feature_indices)
     _add_intervals(posterior, layers[0], columns)
     _add_nearest(posterior, layers[0])
+    _add_coherences(posterior, layers[0])
     if rows is not None:
         _add_rows(predictor, layers, rows)
     classes = _add_classes(posterior, layers[0])
@@ -271,6 +276,7 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
         "link": posterior.structure.link,
         "likelihood": posterior.structure.likelihood,
         "shown": _SHOWN,
+        "weakBelow": grades.WEAK,
         "features": [name[:_LONGEST_NAME] for name in posterior.column_names()[columns]],
         "classes": classes,
         "layers": layers,

@@ -23,29 +23,22 @@ def add_wordings(
     if not comparisons:
         return
     posterior = predictor.posterior
-    groupings = {name: _grouping(study, name, fewest_texts) for name in comparisons}
+    groupings = {
+        name: Grouping(study, study.frame.loc[study.is_usable([name]), [name]])
+        for name in comparisons
+    }
     attribution = Attribution(predictor, study.corpus.parts())
     for topic in np.flatnonzero(posterior.layers[0].active).tolist():
         rows, counts = attribution.of_topic(topic)
         for name, grouping in groupings.items():
-            table = grouping.compare(posterior, rows, counts, _LEVEL)
+            # A ratio tells of both of its sides, so smaller groups are not among the others either.
+            is_used = grouping.is_in_large_group(rows, fewest_texts, _MOST_GROUPS)
+            table = grouping.compare(posterior, rows[is_used], counts[is_used], _LEVEL)
             is_shown = (table.q_value < _FALSE_DISCOVERIES) & (table.ratio > 1)
             shown = table[is_shown & (table.texts >= fewest_texts)]
             by_group = shown.groupby("group", sort=False)
             wordings = comparisons[name].setdefault("wordings", {})
             wordings[topic] = [[group, _words(lines)] for group, lines in by_group]
-
-
-def _grouping(study: Study, name: str, fewest_texts: int) -> Grouping:
-    """A covariate's largest groups or periods, of those that have enough texts."""
-    is_usable = study.frame[name].notna().to_numpy() & (study.corpus.patterns > 0)
-    if study.clusters is not None:
-        is_usable &= study.clusters >= 0
-    grouping = Grouping(study, study.frame.loc[is_usable, [name]])
-    n_texts = pd.Series(grouping.texts[is_usable]).groupby(grouping.groups[is_usable]).nunique()
-    large = n_texts[n_texts >= fewest_texts].nlargest(_MOST_GROUPS).index
-    grouping.groups[~np.isin(grouping.groups, large)] = -1
-    return grouping
 
 
 def _words(lines: pd.DataFrame) -> list[list[Any]]:

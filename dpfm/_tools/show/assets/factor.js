@@ -144,8 +144,8 @@ function nearestPanel(topic) {
 // The line of numbers under a factor's title.
 function factorFacts(factor) {
   const facts = [`${percent(factor.prevalence)} of all tokens`];
-  if ("coherence" in factor) {
-    facts.push(`coherence ${factor.coherence.toFixed(2)} (NPMI, from −1 to 1)`);
+  if (Number.isFinite(factor.coherence)) {
+    facts.push(`coherence ${factor.coherence.toFixed(2)} (weak under ${model.weakBelow})`);
   }
   if ("stability" in factor) {
     facts.push(`stability across chains ${factor.stability.toFixed(2)} (from 0 to 1)`);
