@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := dev crosscheck anndata dask docs effects plot tables text
+EXTRAS := dev crosscheck anndata dask docs effects embed plot tables text
 NATIVE := $(shell find csrc -name '*.cpp' -o -name '*.hpp')
 
 .PHONY: test pytest quick lint format docs demo picture packages portability sanitize clean

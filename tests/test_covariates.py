@@ -117,6 +117,15 @@ def frame(index=None, name=None, **columns):
         (frame(k=[1001, 1002]), frame(k=["1,002", "1,001"]), "by 'k', nor in order"),
         (frame(k=[1001, 1002]), frame(k=["1E+03", "1E+03"]), "by 'k', nor in order"),
         (frame([2, 0, 1]), frame([1, 0, 2], a=0), "by the index, nor in order"),
+        (frame([2, 0, 1]), frame(a=[0, 0, 0]), "by the index, nor in order"),
+        (frame([2, 0, 1]), frame([2, 0, 1], a=0), [0, 1, 2]),
+        # AnnData names its rows by numbers as text.
+        (frame(list("201")), frame(list("012"), a=0), [2, 0, 1]),
+        (frame(list("012")), frame(list("201"), a=0), [1, 2, 0]),
+        (frame(list("20")), frame(list("012"), a=0), [2, 0]),
+        (frame(list("201")), frame(a=[0, 0, 0]), "by the index, nor in order"),
+        (frame(list("201")), frame(**{"": list("012")}, a=0), "by the index, nor in order"),
+        (frame(list("201")), frame(**{"": list("201")}, a=0), [0, 1, 2]),
         (frame(k=list("ab"), m=list("uv")), frame(k=list("ab"), m=list("vu")), "two keys"),
     ],
 )
@@ -165,7 +174,20 @@ def column(*cells):
         (["1.200", "950"], ".", [1200, 950]),
         (["1,200", "950"], ",", [1200, 950]),
         (["0,125", "1,200"], "either", [0.125, 1.2]),
-        (["$1,200.00", "\u22123", "5 %", "1E-2", ".5"], None, [1200, -3, 5, 0.01, 0.5]),
+        (["$1,200.00", "\u22123", "$ 5", "1E-2", ".5"], None, [1200, -3, 5, 0.01, 0.5]),
+        (["5 %", "7,5%", "0"], None, [5, 7.5, 0]),
+        ([1.125, "#N/A", "2.000", 1e-7, 3.0], ".", [1.125, np.nan, 2000, 1e-7, 3]),
+        ([1.125, "2,5"], "either", [1.125, 2.5]),
+        (
+            ["PT1.5H", "P0,5D", "P1W", "-PT90M", "P1DT36S"],
+            None,
+            [1 / 16, 0.5, 7, -1 / 16, 1 + 1 / 2400],
+        ),
+        (
+            ["-1 days +18:00:00", "-6:00:00", "36:00:00", "1.5h 0m"],
+            None,
+            [-0.25, -0.25, 1.5, 1 / 16],
+        ),
         (["1", "NA", "#DIV/0!", ".", None, Decimal("2.5")], None, [1, *[np.nan] * 4, 2.5]),
         (["1 days 12:00:00", "6:00:00", "PT12H", "2 days"], None, [1.5, 0.25, 0.5, 2]),
         (["90 mins", "1h 30m", "P2D", "1 day, 12 hours"], None, [0.0625, 0.0625, 2, 1.5]),
@@ -187,6 +209,21 @@ def test_numbers_and_durations(cells, thousands, expected):
 def test_dates(form):
     dates = pd.to_datetime(["2021-05-02", "2021-01-13", "2020-12-01"])
     assert list(typed(column(*dates.strftime(form), "")).dropna()) == list(dates)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["3/14/52", "7/20/69", "11/19/89"], ["1952-03-14", "1969-07-20", "1989-11-19"]),
+        (["14-Mar-98", "2-Jul-05"], ["1998-03-14", "2005-07-02"]),
+        (["Sept. 3rd, 2020", "May 1st 2021 at 5:30 pm"], ["2020-09-03", "2021-05-01 17:30"]),
+        (["2021-01-13", "2021-01-13T01:00:00.5+02:00"], ["2021-01-13", "2021-01-12 23:00:00.5"]),
+        (["1/13/2021 12:10 AM", "1/2/2021 12:10 PM"], ["2021-01-13 00:10", "2021-01-02 12:10"]),
+        (["2021-03", "2020-11"], ["2021-03-01", "2020-11-01"]),
+    ],
+)
+def test_the_parts_of_a_date(cells, expected):
+    assert list(typed(column(*cells))) == list(map(pd.Timestamp, expected))
 
 
 def test_typed_times():
@@ -216,6 +253,18 @@ def test_a_curve_over_centuries(study):
         (["2021-02-03", "2021-02-30"], None, "'2021-02-30', which is not a date"),
         (["5. März 2021", "6. Mai 2021"], None, "'5. März 2021', which is not a date"),
         (["Jan-21", "Feb-21"], None, "'Jan-21', which is not a date"),
+        (["Jan 13-15, 2021", "Mar 3, 2020"], None, "'Jan 13-15, 2021', which is not a date"),
+        (["Jan 13-15", "Mar 3-15"], None, "'Jan 13-15', which is not a date"),
+        (["3 Mar 2020", "13-15 Jan 2021"], None, "'13-15 Jan 2021', which is not a date"),
+        (["2021 Jan 3", "2021 Feb"], None, "'2021 Feb', in which the day is not written as"),
+        (["2021-01-03 10:00 EST"] * 2, None, "EST', which is not a date"),
+        # Excel makes a date of each cell that it can read month first, and leaves the others.
+        ([pd.Timestamp("2021-05-01"), "13/01/2021"], None, "'13/01/2021', in which the day"),
+        (["12-01-13", "11-02-14"], None, "'12-01-13', in which the day is unclear"),
+        (["1/13/01", "1/14/50", "1/15/25"], None, "'1/14/50', in which the year is unclear"),
+        (["7%", 0.05], None, "'7%' beside '0.05', which may be on another scale"),
+        (["$5", "€7", "3"], None, r"'\$5' beside '€7'"),
+        (["PT1H", "PT2H", "P1M"], None, "'P1M', which is not a duration"),
         (["1:30", "2:15"], None, "'1:30', which is not a duration"),
     ],
 )

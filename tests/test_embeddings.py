@@ -7,9 +7,6 @@ import pandas as pd
 import pytest
 
 import dpfm
-from dpfm._tools.cli import main
-from dpfm._tools.read import reading
-from dpfm._tools.read.encoder import Encoder
 from tests.corpora import SHORT_FITS
 
 QUICK = {"layers": 8, "max_iter": 80, "n_jobs": 1}
@@ -129,7 +126,11 @@ def test_a_data_frame_is_joined_by_its_index():
         ([[1, 2], [3, np.nan]], "row 1 has NaN"),
         ([1, 2], "table of numbers"),
         ([[1], [2, 3]], "table of numbers"),
-        ("vectors.csv", "not a .npy or .npz file"),
+        (pd.DataFrame({"id": [7, 9], "v": [0.5, 0.1]}), "'id' has whole numbers, and is no key"),
+        (pd.DataFrame({"year": [1999, 2001], "v": [0.5, 0.1]}), "'year' has whole numbers"),
+        (pd.DataFrame({"v": ["[0.5 0.1]", "[0.2 0.3]"]}), "no column of numbers, but 'v'"),
+        (pd.DataFrame({"u": [[1], [2]], "v": [[3], [4]]}), "may be in 'u', 'v'"),
+        (pd.Series([[1], [2, 3]]), "all of one length"),
     ],
 )
 def test_bad_vectors(vectors, message):
@@ -146,40 +147,3 @@ def test_bad_uses(model, counts):
         dpfm.read(counts.matrix, embeddings="some/model")
     with pytest.raises(ValueError, match="Pass a list"):
         dpfm.DPFM(**QUICK, inference="svi", total_samples=N_ROWS).fit(iter([counts]))
-
-
-def test_a_named_model_embeds_new_texts_too_but_only_when_named_downloads(tmp_path, monkeypatch):
-    (texts, vectors, _), calls = planted(0), []
-
-    class Lookup:
-        def __init__(self, name, may_download):
-            calls.append((name, may_download))
-
-        def vectors(self, given):
-            return vectors[[texts.index(text) for text in given]].astype("f4")
-
-    monkeypatch.setattr(reading, "Encoder", Lookup)
-    monkeypatch.chdir(tmp_path)
-    pd.DataFrame({"text": texts}).to_csv("texts.csv", index=False)
-    np.save("vectors.npy", Lookup("", False).vectors(texts))
-    fit = "fit texts.csv --embed some/model --layers 8 --max-iter 40 -o model"
-    assert main(fit.split()) == 0
-    for name, flags in enumerate(["", "--embeddings vectors.npy", "--no-embeddings"]):
-        assert main(f"transform model texts.csv -o {name}.csv {flags}".split()) == 0
-    assert calls[1:] == [("some/model", True), ("some/model", False)]
-    assert pd.read_csv("0.csv").equals(pd.read_csv("1.csv"))
-    assert not pd.read_csv("0.csv").equals(pd.read_csv("2.csv"))
-    with pytest.raises(ValueError, match="embeddings by 'some/model'"):
-        dpfm.read(texts, like=dpfm.load("model"), embeddings="other/model")
-
-
-def test_a_real_encoder_if_it_is_here():
-    try:
-        encoder = Encoder("Xenova/all-MiniLM-L6-v2", may_download=False)
-    except (ModuleNotFoundError, ValueError):
-        pytest.skip("the model has not been downloaded")
-    texts = ["My card was stolen", "", "Rain is forecast " * 200, "A thief took my Visa"]
-    vectors = encoder.vectors(texts)
-    assert not vectors[1].any()
-    assert vectors[0] @ vectors[3] > vectors[0] @ vectors[2]
-    assert np.allclose(encoder.vectors(texts[:1]), vectors[0], atol=1e-4)  # padding has no say

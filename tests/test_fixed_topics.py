@@ -121,7 +121,7 @@ def test_a_shell_takes_a_table_or_a_model(tmp_path, monkeypatch):
     [
         (lambda frame: frame.to_numpy(), {}, "must be a data frame"),
         (lambda frame: -frame, {}, "negative"),
-        (lambda frame: frame.reset_index(), {}, "has text in"),
+        (lambda frame: frame.assign(a="x", b="y"), {}, "has text in 'a', 'b'"),
         (lambda frame: frame.add_prefix("x"), {}, "none of the columns"),
         (lambda frame: frame.mul([0, 1, 1, 1, 1, 1], axis=0), {}, "S0.* no weight"),
         (lambda frame: frame.iloc[[0, 0]], {}, "another's name"),

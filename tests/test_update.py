@@ -348,3 +348,13 @@ def test_a_shell_updates_and_matches(fitted, refitted, tmp_path, monkeypatch, ca
     assert sorted(dpfm.load("new").hierarchy().name.dropna().unique()) == [
         f"all {own}" for own in "bcdef"
     ]
+
+
+def test_a_few_shared_words_make_no_topics_alike():
+    def fitted_to(subject):
+        rng, strays = np.random.default_rng(len(subject)), ["online", "email", "video"]
+        themes = [[f"{subject}{k}x{word}" for word in range(60)] + [strays[k]] for k in range(3)]
+        rows = [" ".join(rng.choice(themes[row % 3], 30)) for row in range(90)]
+        return dpfm.DPFM(3).fit(dpfm.read(rows))
+
+    assert fitted_to("food").match(fitted_to("sport")).similarity.max() < 0.1

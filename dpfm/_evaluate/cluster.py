@@ -10,39 +10,60 @@ import numpy as np
 
 from dpfm._model.columns import Columns
 from dpfm._rows.counts import Counts
-from dpfm._rows.partitions import Partitions, dask, share
-from dpfm._rows.sources import is_dask_array
+from dpfm._rows.inputs import in_model_columns
+from dpfm._rows.partitions import Partitions, dask, distributed, share
+from dpfm._rows.sources import is_streamed
 from dpfm._support.arrays import aligned
+from dpfm._support.notes import collected_notes, note
 
 
-def _apply(part: Counts, function: Callable[[Counts], Any], columns: Columns) -> Any:
-    """The function's result for a part that is given these columns, or None if it has no rows."""
+def _apply(
+    part: Counts, name: str, function: Callable[[Counts], Any], given: Columns, wanted: Columns
+) -> tuple[Any, list[str]]:
+    """The function's result for a part, or None if that has no rows; and the notes for the user.
+
+    The part has the ``given`` columns, and the function takes the ``wanted`` ones.
+    """
     if not len(part):
-        return None
-    return aligned(function)(part._with(part.matrix, columns))
+        return None, []
+    with collected_notes() as notes:
+        counts = in_model_columns(wanted, part._with(part.matrix, given), name)
+        return aligned(function)(counts), notes
 
 
 def _block(part: Counts, function: Callable[[Counts], Any], width: int) -> Any:
     """The function's result for a part, as a block of a Dask array. It may have no rows."""
     if not len(part):
         return np.empty((0, width))
-    return aligned(function)(part)
+    with collected_notes() as notes:
+        block = aligned(function)(part)
+    for message in notes:
+        distributed.warn(message)  # which reaches the client
+    return block
 
 
-def map_parts(X: Any, client: Any, function: Callable[[Counts], Any]) -> Iterator[Any]:
-    """``function(part)`` for each partition of ``X`` that has rows, in order."""
+def map_parts(
+    X: Any, client: Any, columns: Columns, function: Callable[[Counts], Any]
+) -> Iterator[Any]:
+    """``function(part)`` for each partition of ``X`` that has rows, in these columns."""
+    if not is_streamed(X):
+        X = in_model_columns(columns, X, "X")
     partitions = Partitions.of(X, client)
-    results = partitions.map(_apply, share(partitions.client, function), partitions.columns)
-    return (result for result in results if result is not None)
+    shared_function = share(partitions.client, function)
+    for result, notes in partitions.map_named(_apply, shared_function, partitions.columns, columns):
+        for message in notes:
+            note(message)
+        if result is not None:
+            yield result
 
 
-def stack(X: Any, client: Any, function: Callable[[Counts], Any], sizes: tuple[int, int]) -> Any:
-    """The function's results for all rows as one array, which is lazy if ``X`` is a Dask array.
+def lazy_results(
+    X: Any, client: Any, function: Callable[[Counts], Any], sizes: tuple[int, int]
+) -> Any:
+    """The function's results for the rows of a Dask array, as another.
 
     ``sizes`` has the numbers of columns that the function takes and gives.
     """
-    if not is_dask_array(X):
-        return np.vstack(list(map_parts(X, client, function)))
     partitions = Partitions.of(X, client)
     n_columns, width = sizes
     if X.shape[1] != n_columns and not np.isnan(X.shape[1]):  # if unknown, each block is checked

@@ -40,15 +40,11 @@ def _column_positions(columns: Columns, other_columns: Columns) -> Array:
 def _directions(posterior: Posterior, layer: int, positions: Array, n_columns: int) -> csr_array:
     """How each active factor departs from its corpus, in the shared columns.
 
-    A factor with a usual share of its length there gets a length of 1. One that lies mostly in
-    other columns stays shorter, since a few shared ones say little of it.
+    Its length is 1 over all of its own columns, so a few shared ones cannot make two factors alike.
     """
     mixing = None if layer else posterior.curation.mixing(posterior.fitted_layers[0].prevalence)
     departures = profiles(posterior.chains[0], layer, mixing).departures
-    shared = move_columns(departures[posterior.layers[layer].active], positions, n_columns)
-    lengths = np.sqrt((shared**2).sum(axis=1))
-    usual_length = max(np.median(lengths), 1e-12)
-    return csr_array(shared / lengths.clip(usual_length)[:, None])
+    return move_columns(departures[posterior.layers[layer].active], positions, n_columns)
 
 
 def match(posterior: Posterior, other: Posterior, layer: int) -> pd.DataFrame:
@@ -56,9 +52,7 @@ def match(posterior: Posterior, other: Posterior, layer: int) -> pd.DataFrame:
     layer = other.layer_number(posterior.layer_number(layer))  # both models must have the layer
     n_columns = posterior.columns.size
     other_positions = _column_positions(posterior.columns, other.columns)
-    is_shared = np.isin(np.arange(n_columns), other_positions)
-    positions = np.where(is_shared, np.arange(n_columns), -1)
-    directions = _directions(posterior, layer, positions, n_columns)
+    directions = _directions(posterior, layer, np.arange(n_columns), n_columns)
     other_directions = _directions(other, layer, other_positions, n_columns)
     cosines = (directions @ other_directions.T).toarray().clip(0, 1)
 

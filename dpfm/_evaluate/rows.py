@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 
 from dpfm._evaluate import next_token
 from dpfm._evaluate.factors import column_positions
-from dpfm._evaluate.new_rows import for_rows, rows_with_tokens
+from dpfm._evaluate.new_batches import with_new_batches
+from dpfm._evaluate.new_rows import for_rows, readable_twice, rows_with_tokens, with_batches_of
 from dpfm._evaluate.prediction import Predictor
 from dpfm._model.columns import Columns
 from dpfm._model.posterior import Posterior
@@ -21,10 +22,11 @@ from dpfm._rows.counts import Counts, split_tokens
 from dpfm._rows.inputs import all_rows, new_parts
 from dpfm._rows.matching import move_columns
 from dpfm._rows.passages import first_passages, text_numbers
-from dpfm._rows.sources import is_dask_array
+from dpfm._rows.sources import is_dask_array, is_streamed
 from dpfm._settings.checked import resolve_seed
 from dpfm._support.arrays import Array
 from dpfm._support.checks import one_of, real_number
+from dpfm._support.notes import each_note_once
 
 _VALIDATION_SHARE = 0.2  # of the tokens
 
@@ -55,14 +57,17 @@ def describe_texts(predictor: Predictor, X: Any, layer: int, what: str) -> pd.Da
 def transform(predictor: Predictor, X: Any, layer: int, client: Any = None) -> Array:
     """Each row's shares of a layer's factors, worked out here or on a cluster."""
     posterior = predictor.posterior
-    if client is None and not is_dask_array(X):
-        return for_rows(posterior, X, partial(predictor.describe, layer=layer), predictor.threads)[
-            0
-        ]
-    from dpfm._evaluate.cluster import stack
+    if client is not None or is_dask_array(X):
+        predictor = replace(predictor, threads=1)
+    if not is_dask_array(X):
+        compute = partial(predictor.describe, layer=layer)
+        return for_rows(posterior, X, compute, predictor.threads, client=client)[0]
+    from dpfm._evaluate.cluster import lazy_results
 
-    on_worker = partial(transform, replace(predictor, threads=1), layer=layer)
-    return stack(X, client, on_worker, (posterior.columns.size, posterior.structure.widths[layer]))
+    with each_note_once():
+        predictor = replace(predictor, posterior=with_batches_of(posterior, X, predictor.threads))
+    sizes = posterior.columns.size, posterior.structure.widths[layer]
+    return lazy_results(X, client, partial(transform, predictor, layer=layer), sizes)
 
 
 def distribution(predictor: Predictor, X: Any, columns: Any) -> Array:
@@ -95,13 +100,21 @@ def perplexity(
     share = real_number("held_out_share", share, 0, 1)
     seed = resolve_seed(seed)
     one_of("unseen_only", unseen_only, True, False)
-    columns = predictor.posterior.columns
-    parts = new_parts(columns, X)
-    if held_out is None:
-        splits = _split_at_random(parts, share, seed)
-    else:
-        splits = _paired(parts, new_parts(columns, held_out, "held_out"))
-    return _score(predictor, splits, unseen_only)
+    posterior = predictor.posterior
+    X, held_out = readable_twice(posterior, X), readable_twice(posterior, held_out)
+
+    def splits() -> Iterator[_Split]:
+        parts = new_parts(posterior.columns, X)
+        if held_out is None:
+            return _split_at_random(parts, share, seed)
+        return _paired(parts, new_parts(posterior.columns, held_out, "held_out"))
+
+    with each_note_once():
+        if is_streamed(X):
+            seen_parts = ((counts, seen) for counts, seen, _ in splits())
+            with_all = with_new_batches(posterior, seen_parts, predictor.threads)
+            predictor = replace(predictor, posterior=with_all)
+        return _score(predictor, splits(), unseen_only)
 
 
 def _split_at_random(parts: Iterable[Counts], share: float, seed: int) -> Iterator[_Split]:

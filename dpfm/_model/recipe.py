@@ -28,8 +28,10 @@ class Recipe:
     lowercase: bool | None = None
     stemmer: str | None = None
     phrases: tuple[str, ...] | None = None
-    word_rules: tuple[str, ...] | None = None  # those of `_read.words.RULES` that are in force
+    word_rules: tuple[str, ...] | None = None  # those of `words.RULES` that are in force
     encoder: str | None = None  # the model that computed the embeddings
+    encoder_rules: dict[str, Any] | None = None  # how it was run; see `EncoderRules`
+    embedding_column: str | None = None  # or else, the table's column that held them
     vocabulary: tuple[str, ...] | None = None  # all of a matrix's columns, if limits dropped some
     fewest_rows: int | None = None  # how many rows a column had to be in, to pass the limits
     too_common: tuple[str, ...] | None = None  # the columns that max_df dropped

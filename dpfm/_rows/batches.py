@@ -11,7 +11,7 @@ from dpfm._model.multipliers import Batches
 from dpfm._model.recipe import Recipe
 from dpfm._rows.column_types import is_missing
 from dpfm._rows.counts import Counts
-from dpfm._rows.matching import as_text
+from dpfm._rows.matching import as_text, group_key
 from dpfm._rows.suppliers import FEWEST_SUPPLIERS, amounts_by_supplier
 from dpfm._support.arrays import Array
 from dpfm._support.notes import listed, note, quoted
@@ -66,9 +66,9 @@ def batch_names(counts: Counts, column: str) -> Array:
 
 def new_batch_names(counts: Counts, recipe: Recipe) -> Array:
     """The name of each new row's batch, for a model with batches that was read by this recipe."""
-    column = recipe.batch_column
-    if column not in counts.metadata:
-        column = counts._recipe.batch_column
+    column = counts._recipe.batch_column
+    if column is None and recipe.batch_column in counts.metadata:
+        column = recipe.batch_column
     if column is not None:
         return batch_names(counts, column)
     note(
@@ -76,6 +76,17 @@ def new_batch_names(counts: Counts, recipe: Recipe) -> Array:
         "batch. Name theirs with batch_column= or batches=, as they are read."
     )
     return np.full(len(counts), _UNNAMED, object)
+
+
+def in_one_spelling(row_names: Array, known: Array) -> Array:
+    """The rows' batches, each under its ``known`` name, or else under its commonest spelling."""
+    codes, spellings = pd.factorize(row_names)
+    uses = np.bincount(codes, minlength=len(spellings))
+    by_key: dict[str, str] = {}
+    for name in (*known, *(spellings[np.lexsort([spellings, -uses])])):
+        by_key.setdefault(group_key(name), name)
+    exact = set(known)  # of which an earlier release may have kept two spellings
+    return as_names(name if name in exact else by_key[group_key(name)] for name in spellings)[codes]
 
 
 def number_batches(
@@ -87,6 +98,7 @@ def number_batches(
     Else its multipliers would show their counts.
     """
     known = as_names([]) if earlier is None else earlier.names
+    row_names = in_one_spelling(row_names, known)
     names = np.concatenate([known, np.unique(row_names[~pd.Index(row_names).isin(known)])])
     numbers = pd.Index(names).get_indexer(row_names)
     sizes = np.bincount(numbers, minlength=len(names))
@@ -128,5 +140,5 @@ def report_new_batches(batches: RowBatches, model: Batches) -> None:
     if new:
         note(
             f"The model has no multipliers for {listed(new)}: new, or with too few rows to hide "
-            "any one. They are estimated from these rows, so pass all of a batch's rows together."
+            "any one. They are estimated from these rows, so pass all of a batch's rows at once."
         )

@@ -1,17 +1,18 @@
 """What a column of cells holds: numbers, dates, durations or groups, and its missing values."""
 
 import re
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.tseries.api import guess_datetime_format
 
+from dpfm._rows.dates import LIKE_A_DATE, LIKE_A_DURATION, dates, durations
 from dpfm._rows.matching import as_text, group_key, trimmed
+from dpfm._rows.numbers import LIKE_A_NUMBER, numbers, without_point
 from dpfm._support.arrays import Array
 from dpfm._support.notes import quoted
 
@@ -21,27 +22,13 @@ class _Bare(str):
 
 
 BARE_NA = _Bare("NA")
-_MISSING = re.compile(  # with a spreadsheet's errors in the commonest languages
-    r"|N/A|n/a|NaN|nan|NaT|NULL|<NA>|\\N|#N/[ABD]|#NV|#[¡¿]?(?:DIV/0|NAME|NULL|NUM|REF|VALUE|SPILL"
+SHEET_ERROR = re.compile(  # in the commonest languages
+    r"#N/[ABD]|#NV|#[¡¿]?(?:DIV/0|NAME|NULL|NUM|REF|VALUE|SPILL"
     r"|CALC|WERT|BEZUG|ZAHL|VALEUR|NOM|NOMBRE|VALOR|VALORE|NOME|RIF|WAARDE)[!?]"
 )
+_MISSING = re.compile(rf"|N/A|n/a|NaN|nan|NaT|NULL|<NA>|\\N|{SHEET_ERROR.pattern}")
 # These are missing values among amounts, but names among groups.
 _NO_AMOUNT = {"na", "n/a", "nan", "null", "none", ".", "inf", "-inf"}
-
-_NUMBER = r"[-+\u2212]?[$€£¥]? ?[-\u2212]?[.,]?\d([\d.,'\u2019\s]*\d)?\.?(e[-+]?\d+)? ?[%$€£¥]?"
-_MONTH = (
-    r"(?<![a-z])(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
-    r"|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)(?![a-z])"
-)
-_YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)(,?[T ].*)?"
-_DATE = (
-    rf"\d{{4}}-(0[1-9]|1[0-2])|\d{{4}}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d\d?/\d{{4}}|{_YEAR_LAST}"
-    rf"|(?=.*\d\d).{{0,16}}{_MONTH}.{{0,32}}|\d\d?\.? (de )?\w+\.? (de )?\d{{4}}|\d{{4}}[年년].+"
-)
-_DURATION = (
-    r"-?\d+ days?,? \+?[\d:.]+|-?\d+:\d\d(:[\d.]+)?|P(\d+D|(\d+D)?T[\d.HMS]+)"
-    r"|-?([\d.]+ ?(day|hour|minute|min|second|sec)s?,? ?)+|(\d+[dhms] ?){2,4}"
-)
 
 
 def is_missing(cell: Any) -> bool:
@@ -51,89 +38,6 @@ def is_missing(cell: Any) -> bool:
     return cell is np.ma.masked or pd.isna(cell) is True
 
 
-def _numbers_with_marks(texts: pd.Series, thousands: str, point: str) -> pd.Series:
-    """The numbers in texts that use these two marks. A text that does not fit them gives NaN."""
-    separator = rf"[{thousands}'\u2019\s]"
-    is_grouped = texts.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({separator}\d{{3}})+([{point}]\d*)?")
-    plain = texts.mask(is_grouped, texts.str.replace(separator, "", regex=True))
-    plain = plain.str.replace(thousands, "?")  # a mark that is left is misplaced
-    plain = plain.str.replace(point, ".")
-    return pd.to_numeric(plain, errors="coerce").astype(float)
-
-
-def _numbers(texts: pd.Series, thousands: str | None) -> pd.Series:
-    """The numbers in texts, read with a decimal point or a decimal comma, whichever fits more."""
-    bare = texts.str.replace(r"[%$€£¥]", "", regex=True).str.replace("\u2212", "-").str.strip()
-    with_point = _numbers_with_marks(bare, thousands=",", point=".")
-    with_comma = _numbers_with_marks(bare, thousands=".", point=",")
-    if with_point.count() != with_comma.count():
-        return max(with_point, with_comma, key=pd.Series.count)
-    doubtful = texts[with_point.notna() & with_comma.notna() & (with_point != with_comma)]
-    if len(doubtful) and (thousands == "either" or (not thousands and "," in doubtful.iloc[0])):
-        cure = 'Set thousands="," or thousands="." for the mark between thousands'
-        raise ValueError(f"{quoted(doubtful.iloc[0])}, which may be a decimal or not. {cure}")
-    return with_comma if thousands == "." else with_point
-
-
-def _month_first(texts: pd.Series) -> pd.Series:
-    """The texts, with every date that ends in its year rewritten as month/day/year.
-
-    A number past 12 shows which field is the day. Between points, the day is always first.
-    """
-    fields = texts.str.extract(f"^{_YEAR_LAST}$").dropna(subset=0)
-    first = fields[0].astype(int)
-    separator = fields[1]
-    second = fields[2].astype(int)
-    year = fields[3]
-    is_day_first = (first > 12).any() or (separator == ".").any()
-
-    is_doubtful = (separator == "-") & (year.str.len() == 2)  # the year may be first
-    if is_day_first:
-        is_doubtful |= second > 12
-    elif (second <= 12).all():
-        is_doubtful |= first != second
-    doubtful = texts[fields.index[is_doubtful]]
-    if len(doubtful):
-        cell = quoted(doubtful.iloc[0])
-        raise ValueError(f"{cell}, in which the day is unclear. Write dates as YYYY-MM-DD")
-    order = r"\3/\1/\4\5" if is_day_first else r"\1/\3/\4\5"
-    return texts.str.replace(f"^{_YEAR_LAST}$", order, regex=True)
-
-
-def _date(text: str) -> Any:
-    """The date in one text of any format, or NaT."""
-    with suppress(ValueError, OverflowError):
-        date = pd.Timestamp(text)
-        if date.year > 1:  # pandas gives the year 1 to a text that has none
-            return date.asm8
-    return np.datetime64("NaT", "us")
-
-
-def _dates(texts: pd.Series, _: str | None) -> pd.Series:
-    """The dates in texts. Those that are not in the first one's format are parsed one by one."""
-    texts = _month_first(texts)
-    with warnings.catch_warnings(action="ignore"):
-        date_format = guess_datetime_format(texts.iloc[0]) or "ISO8601"
-        dates = pd.to_datetime(texts, errors="coerce", format=date_format, utc=True)
-        values = dates.dt.tz_localize(None).to_numpy("datetime64[us]", copy=True)
-        values[dates.isna()] = [_date(text) for text in texts[dates.isna()]]
-    return pd.Series(values, texts.index)
-
-
-def _durations(texts: pd.Series, _: str | None) -> pd.Series:
-    """The durations in texts, as numbers of days."""
-    texts = texts.str.replace("(?<=min|sec)s", "", regex=True)
-    return pd.to_timedelta(texts, errors="coerce") / pd.Timedelta(days=1)
-
-
-# Each type of amount, by its name in messages: what its texts look like, and their parser
-_AMOUNTS: dict[str, tuple[str, Callable[[pd.Series, str | None], pd.Series]]] = {
-    "date": (_DATE, _dates),
-    "duration such as 1:30:00": (_DURATION, _durations),
-    "number": (_NUMBER, _numbers),
-}
-
-
 def _amounts(texts: pd.Series, uses: Array, thousands: str | None) -> pd.Series | None:
     """The dates, durations or numbers in a column's distinct texts.
 
@@ -141,13 +45,19 @@ def _amounts(texts: pd.Series, uses: Array, thousands: str | None) -> pd.Series 
     holds each text's number of cells.
     """
     texts = texts[~texts.str.lower().isin(_NO_AMOUNT)]
-    for type_name, (pattern, parse) in _AMOUNTS.items():
+    # Each type, by its name in messages: what its texts look like, and their parser
+    types: dict[str, tuple[str, Callable[[pd.Series], pd.Series]]] = {
+        "date": (LIKE_A_DATE, dates),
+        "duration such as 1:30:00": (LIKE_A_DURATION, durations),
+        "number": (LIKE_A_NUMBER, partial(numbers, thousands=thousands)),
+    }
+    for type_name, (pattern, parse) in types.items():
         is_match = texts.str.fullmatch(pattern, flags=re.IGNORECASE)
         if not is_match.any():
             continue
         share_of_cells = np.average(is_match, weights=uses[texts.index])
         if max(is_match.mean(), share_of_cells) > 0.5:
-            values = parse(texts[is_match], thousands).reindex(texts.index)
+            values = parse(texts[is_match]).reindex(texts.index)
             unparsed = texts[values.isna()]
             if len(unparsed):
                 cell = quoted(unparsed.iloc[0])
@@ -193,12 +103,17 @@ def typed(column: pd.Series, thousands: str | None = None, is_code: bool = False
         return column / pd.Timedelta(days=1)
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float).replace([np.inf, -np.inf], np.nan)
+    if thousands in (None, ",") and not is_code:
+        with suppress(pa.ArrowException):  # plain numbers, which are read far faster in this way
+            plain = pa.array(column, pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+            if np.isfinite(plain).any():
+                return typed(pd.Series(plain, column.index, name=column.name))
     return _typed_text(column, thousands, is_code)
 
 
 def _typed_text(column: pd.Series, thousands: str | None, is_code: bool) -> pd.Series:
     """A column of text as the amounts that it holds, or else as categories. See `typed`."""
-    codes, texts = _spellings(column)
+    codes, texts = _spellings(pd.Series(list(map(without_point, column)), dtype=object))
     try:
         values = _amounts(texts, np.bincount(codes), thousands)
     except ValueError as error:
@@ -206,10 +121,10 @@ def _typed_text(column: pd.Series, thousands: str | None, is_code: bool) -> pd.S
             cure = "or, if the values are groups, put the name in C() in a formula"
             raise ValueError(
                 f"The covariate {quoted(column.name)} holds {error}; {cure}."
-            ) from None
+            ) from error
         values = None
     if values is None:
         return as_groups(column)
     if is_code and values.nunique() < texts[values.index].map(group_key).nunique():
         return as_groups(column)  # as amounts, codes such as 250.0 and 250.00 would be one
-    return values.reindex(codes).set_axis(column.index)
+    return values.reindex(codes).set_axis(column.index).rename(column.name)

@@ -20,6 +20,7 @@ from dpfm._model.structure import Block, Structure
 from dpfm._rows.annotations import BlockTokens
 from dpfm._rows.counts import Counts
 from dpfm._rows.shards import Shards
+from dpfm._rows.vector_order import report_unrelated_vectors
 from dpfm._support.arrays import Array
 from dpfm._support.blas import one_blas_thread
 
@@ -147,6 +148,8 @@ def embeddings_of(
         return BlockTokens(block, blank, "")
     if n_embedded != n_rows:
         raise ValueError(f"Only {n_embedded:,} of {n_rows:,} rows have embeddings.")
+    if isinstance(X, Counts) and X.embeddings is not None and X._recipe.encoder is None:
+        report_unrelated_vectors(X.matrix, X.embeddings)
     if earlier is None:
         rng = np.random.default_rng(0)
         sample = [part[rng.random(len(part)) < _SAMPLE / n_rows] for part in _vectors_of(X)]

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from dpfm._model.columns import Columns, as_names
+from dpfm._model.recipe import Recipe
 from dpfm._rows import shards, sources
 from dpfm._rows.counts import Counts, as_groups, as_pandas, as_table, is_anndata
 from dpfm._rows.matching import in_columns, move_columns
@@ -55,10 +56,21 @@ def _with_numbers_as_names(counts: Counts, wanted: Columns) -> Counts:
     return counts
 
 
-def _in_columns(columns: Columns, X: Any, name: str) -> Counts:
+def _require_same_encoder(given: Recipe, wanted: Recipe, name: str) -> None:
+    digests = {(recipe.encoder_rules or {}).get("digest") for recipe in (given, wanted)} - {None}
+    if len(digests) > 1:
+        raise ValueError(
+            f"The embeddings of {name} are by {given.encoder!r}, whose files differ from those of "
+            f"the model's encoder, {wanted.encoder!r}. Read the texts with like=."
+        )
+
+
+def in_model_columns(columns: Columns, X: Any, name: str) -> Counts:
     """Check one part of ``X``, and bring it into these columns."""
     if isinstance(X, Counts) and X.shape[1] < columns.size:  # the model may have been updated
         X = X._with_unknown()
+    if isinstance(X, Counts) and X.embeddings is not None:
+        _require_same_encoder(X._recipe, columns.recipe, name)
     X = as_pandas(X)
     counts = as_table(X, name, columns.recipe.variable)
     if columns.recipe.batch_column is not None and is_anndata(X):
@@ -93,7 +105,7 @@ def new_parts(columns: Columns | None, X: Any, name: str = "X") -> Iterator[Coun
             has_any = True
             if columns is None:
                 columns = as_table(part, part_name)._columns
-            yield _in_columns(columns, part, part_name)
+            yield in_model_columns(columns, part, part_name)
     if not has_any:
         raise ValueError(f"{name} has no rows; an iterator may be spent.")
 

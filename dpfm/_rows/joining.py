@@ -20,6 +20,7 @@ from dpfm._support.notes import counted, listed, note, quoted
 # The titles that libraries give to a saved index; and those it may have once it is read again
 UNNAMED = r"|unnamed: 0(\.\d)?|\.\.\.1|__index_level_0__"
 UNTITLED = re.compile(f"{UNNAMED}|index|level_0|x", re.IGNORECASE)
+IDENTIFIER = re.compile(rf"(?i:{UNNAMED}|id|index|row|level_0|.*[ _.-]id)|.*[a-z](Id|ID)")
 
 # How sure it is that a column of the rows and a column of a table are one key
 _NO_EVIDENCE, _LIKELY, _SAME_TITLE, _TITLE_OF_INDEX = range(4)
@@ -92,6 +93,12 @@ class _Join(NamedTuple):
     row_column: _Column
     table_column: _Column
     lines: Array  # each row's line in the table, or -1
+
+
+def numbers_its_lines(cells: pd.Series) -> bool:
+    """Whether a column has only the row numbers that pandas and R save."""
+    column = _Column(pd.Index(cells), is_index=False)
+    return not column.title and column.is_numbering
 
 
 def _keys(cells: pd.Index) -> pd.Index:
@@ -208,6 +215,36 @@ def _is_shuffled(index: pd.Index) -> bool:
     return index.dtype.kind == "i" and not index.is_monotonic_increasing
 
 
+def _lines_by_default_names(rows: pd.DataFrame, given: pd.DataFrame) -> Array | None:
+    """Each row's line, if both indexes have numbers as text, by which AnnData names its rows.
+
+    Unlike row numbers, such names stay with a row. If nothing shows that the two sides go by the
+    same ones, the result is None.
+    """
+    if not rows.index.inferred_type == given.index.inferred_type == "string":
+        return None
+    if not given.index.is_unique or not rows.index.isin(given.index).all():
+        return None
+    return given.index.get_indexer(rows.index)
+
+
+def _require_same_numbering(rows: pd.DataFrame, given: pd.DataFrame, what: str) -> None:
+    """Refuse rows that have been reordered, by their own row numbers, unless the table has too."""
+    own = _Column(rows.index.get_level_values(0), is_index=True)
+    if own.title or not own.is_numbering:
+        return
+    numbers = pd.to_numeric(own.keys)
+    if numbers.is_monotonic_increasing:
+        return
+    saved = [cells for _, cells in given.items() if numbers_its_lines(cells)]
+    others = _keys(pd.Index(saved[0]) if saved else given.index.get_level_values(0))
+    if not own.keys.equals(others) and sorted(own.keys) == sorted(others):
+        raise ValueError(
+            f"The {what} cannot be joined by the index, nor in order: the rows are numbered "
+            f"{listed(own.keys)}, and they {listed(others)}. Put both in one order, with one index."
+        )
+
+
 def _require_same_order(
     row_keys: pd.Index, line_keys: pd.Index, name: str, what: str, must_be_equal: bool = False
 ) -> None:
@@ -271,6 +308,8 @@ def lines_for_rows(
             return lines
     is_series = given.columns.empty
     lines = _lines_by_one_key(row_columns, table_columns, what, is_series)
+    if lines is None:
+        lines = _lines_by_default_names(rows, given)
     if lines is not None:
         return lines
 
@@ -282,8 +321,7 @@ def lines_for_rows(
             "rows' names."
         )
     _require_columns_in_order(row_columns, table_columns, same_titles, what)
-    if _is_shuffled(rows.index) and _is_shuffled(given.index):
-        _require_same_order(rows.index, given.index, "the index", what)
+    _require_same_numbering(rows, given, what)
     has_names = any(column.is_index_of_names for column in row_columns)
     is_any_shuffled = _is_shuffled(rows.index) or _is_shuffled(given.index)
     if not is_series and (has_names or is_any_shuffled) and not rows.index.equals(given.index):

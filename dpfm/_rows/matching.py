@@ -48,6 +48,13 @@ def group_key(name: str) -> str:
     return name[:-2] if name.endswith(".0") and re.fullmatch(r"-?\d+", name[:-2]) else name
 
 
+def unused_title(title: str, frame: pd.DataFrame) -> str:
+    """The title, with as many underscores after it as make it new to the table."""
+    while title in frame:
+        title = f"{title}_"
+    return title
+
+
 def _with_occurrences(names: Array) -> list[tuple[str, int]]:
     """Each name with how often it came before, so that repeats are matched in their order."""
     n_seen: Counter[str] = Counter()
@@ -86,7 +93,8 @@ def report_mismatch(
         return
     if kind == "columns" and (places < 0).all():
         raise ValueError(
-            f"No column of {name} is known: it has {listed(given)}, in place of {listed(wanted)}."
+            f"No column of {name} is known: it has {listed(given)}, in place of {listed(wanted)}. "
+            "If it is the other way round, read it with transpose=True or transpose=False."
         )
     unknown = np.flatnonzero((places < 0) & (totals > 0))
     if len(unknown):

@@ -128,6 +128,13 @@ class Partitions:
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         """``function(part, *arguments)`` for each part in order, with a few under way at once."""
+        return self._map(function, [arguments] * len(self.parts))
+
+    def map_named(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+        """As `map`, with each part's name before the arguments."""
+        return self._map(function, [(name, *arguments) for name in self.names])
+
+    def _map(self, function: Callable[..., Any], by_part: list[tuple[Any, ...]]) -> Iterator[Any]:
         workers = wait_for_workers(self.client, _SILENT_WAIT)
         if not workers:
             note("The cluster has no worker yet. Waiting for one.")
@@ -135,7 +142,7 @@ class Partitions:
         self.client.run(pkgutil.resolve_name, "dpfm:__version__", on_error="ignore")
         ahead = 2 * max(1, sum(workers.values()))
         running: list[Any] = []
-        for index in range(len(self.parts)):
+        for index, arguments in enumerate(by_part):
             running.append(
                 self.client.submit(function, *self.load([index]), *arguments, pure=False)
             )

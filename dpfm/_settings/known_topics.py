@@ -7,9 +7,10 @@ import pandas as pd
 
 from dpfm._model.columns import Columns, as_names
 from dpfm._rows.counts import as_pandas
+from dpfm._rows.number_tables import named_weights
 from dpfm._settings.declaring import Check
 from dpfm._support.arrays import Array
-from dpfm._support.notes import listed
+from dpfm._support.notes import quoted
 
 
 class KnownTopics(NamedTuple):
@@ -63,9 +64,8 @@ def _of_model(name: str, posterior: Any) -> KnownTopics:
 
 
 def _of_frame(name: str, frame: pd.DataFrame) -> KnownTopics:
-    text_columns = list(frame.select_dtypes(exclude="number"))
-    if text_columns:
-        raise ValueError(f"{name} has text in {listed(text_columns)}. Put the names in its index.")
+    if len(frame.select_dtypes(exclude="number").columns):
+        frame = named_weights(frame, name, first_may_be_names=False)
     names = frame.index
     if names.equals(pd.RangeIndex(len(names))):
         names = [f"topic{number}" for number in names]
@@ -75,8 +75,13 @@ def _of_frame(name: str, frame: pd.DataFrame) -> KnownTopics:
 
 
 def _of_table(name: str, names: Any, column_names: Any, groups: Any, cells: Array) -> KnownTopics:
-    if not cells.size or not (np.isfinite(cells) & (cells >= 0)).all():
-        raise ValueError(f"{name} must hold numbers, with none missing or negative.")
+    faults = np.argwhere(~(np.isfinite(cells) & (cells >= 0)))
+    if not cells.size or len(faults):
+        message = f"{name} must hold numbers, with none missing or negative."
+        for line, column in faults[:1]:
+            title = column if column_names is None else column_names[column]
+            message += f" It has {cells[line, column]} for {quoted(names[line])}, {quoted(title)}."
+        raise ValueError(message)
     return KnownTopics(
         names=tuple(as_names(names)),
         column_names=None if column_names is None else tuple(as_names(column_names)),

@@ -2,14 +2,42 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 
 from dpfm._support.escaping import printable
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collected_notes() -> Iterator[list[str]]:
+    """Gather this thread's notes in a list, in place of giving them."""
+    notes: list[str] = []
+    token = _collected.set(notes)
+    try:
+        yield notes
+    finally:
+        _collected.reset(token)
+
+
+@contextmanager
+def each_note_once() -> Iterator[None]:
+    """Hold the notes back until the end, and leave out any repeats."""
+    with collected_notes() as notes:
+        yield
+    for message in dict.fromkeys(notes):
+        note(message)
+
 
 def note(message: str) -> None:
     """Warn, in the name of the first caller outside this package."""
+    collected = _collected.get()
+    if collected is not None:
+        collected.append(message)
+        return
     frame = inspect.currentframe()
     stack_level = 1
     while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == "dpfm":

@@ -177,11 +177,20 @@ def test_an_encoding_that_cannot_be_recognised_is_asked_for(tmp_path, monkeypatc
     with pytest.raises(ValueError, match=r"UTF-16 without its mark.*encoding="):
         read(path)
     assert cells(read(path, encoding="utf-16-le")) == {(0, "café"): 1}
-    monkeypatch.setattr(files, "_MOST_BYTES_RECOGNISED", 10)
-    assert cells(read_noting(saved(path, "text\ncafé\n".encode("cp1252")))[0]) == {(0, "café"): 1}
+    monkeypatch.setattr(files, "_MOST_BYTES_RECOGNISED", 12)
     with pytest.raises(ValueError, match="encoding="):
-        read(saved(path, "text\ncafés\n".encode("cp1252")))
-    assert cells(read(saved(path, "text\ncafés\n"))) == {(0, "cafés"): 1}
+        read(saved(path, "text\nlarge cafés\n".encode("cp1252")))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("n_bytes", [12, 16, 20, 24])
+def test_an_encoding_is_found_from_the_start_of_a_large_file(
+    tmp_path, monkeypatch, encoding, n_bytes
+):
+    monkeypatch.setattr(files, "_MOST_BYTES_RECOGNISED", n_bytes)
+    word = "céaéééaéééaééé"
+    path = saved(tmp_path / "t.csv", f"text\n{word} {word}\n".encode(encoding))
+    assert cells(read_noting(path)[0]) == {(0, word): 2}
 
 
 def test_names_with_colons_are_not_pairs_of_svmlight(tmp_path):

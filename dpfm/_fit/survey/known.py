@@ -54,8 +54,8 @@ def _matched(known: KnownTopics, columns: Columns) -> tuple[KnownTopics, Array]:
         known, places = known.transposed(), transposed_places
     if (places < 0).all():
         raise ValueError(
-            f"fixed_topics has none of the columns of X: it has "
-            f"{listed(known.column_names or ())}, in place of {listed(columns.names)}."
+            f"fixed_topics has none of the columns of X, such as {listed(columns.names)}. Its "
+            f"columns are {listed(known.column_names or ())}, and its lines {listed(known.names)}."
         )
     return known, places
 

@@ -4,10 +4,20 @@ from typing import Any
 
 # The word rules of each number that a release saved. 0.2.0 saved none.
 _WORD_RULES = {None: (), 2: ("plain i", "cut stop words")}
+# 0.4.0 took the mean over a text's first 256 tokens, and did not record the encoder's contents.
+_ENCODER_RULES = {
+    "digest": None,
+    "revision": None,
+    "poolings": ["mean"],
+    "n_tokens": 256,
+    "most_windows": 1,
+}
 
 
 def upgraded_recipe(tree: dict[str, Any]) -> dict[str, Any]:
-    """Word rules go by their names. A recipe that is up to date comes back as it is."""
+    """Word rules go by names, and an encoder has rules. A recipe that has both stays as it is."""
+    if tree.get("encoder") and not tree.get("encoder_rules"):
+        tree = tree | {"encoder_rules": dict(_ENCODER_RULES)}
     saved = tree.get("word_rules")
     if tree.get("stop_words") is None or isinstance(saved, list | tuple):
         return tree

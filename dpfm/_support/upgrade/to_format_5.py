@@ -3,11 +3,13 @@
 import numpy as np
 
 from dpfm._support.upgrade import Tree
+from dpfm._support.upgrade.reading import upgraded_recipe
 
 
 def upgrade(tree: Tree) -> None:
     """Change a model's tree in place."""
     posterior = tree["posterior"]
+    posterior["columns"]["recipe"] = upgraded_recipe(posterior["columns"]["recipe"])
     structure = posterior["structure"]
     structure["priors"] = _take_priors(structure)
     for block in structure["blocks"]:

@@ -5,6 +5,7 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from dpfm._model import native
@@ -66,9 +67,11 @@ def _describe(error: BaseException) -> str:
     return with_flag_names(message)
 
 
-def _show_warning(message: Warning | str, *_args: Any, **_kwargs: Any) -> None:
-    """Print a warning as a note, without its category or its place in the code."""
-    say(f"note: {with_flag_names(str(message))}")
+def _show_warning(said: set[str], message: Warning | str, *_args: Any, **_kwargs: Any) -> None:
+    """Print a warning as a note, without its category or its place in the code, and only once."""
+    if str(message) not in said:
+        said.add(str(message))
+        say(f"note: {with_flag_names(str(message))}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -80,7 +83,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with on_termination(), warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             parsed.run(parsed)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         return 141

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from dpfm._classifier import DPFMClassifier
+from dpfm._evaluate.new_rows import map_new_parts, with_batches_of
 from dpfm._loading import load
+from dpfm._model.native import thread_count
 from dpfm._rows.counts import Counts
 from dpfm._rows.inputs import all_rows, new_parts
 from dpfm._rows.labels import labels_of
-from dpfm._rows.matching import as_text, folded, group_key
+from dpfm._rows.matching import as_text, folded, group_key, unused_title
 from dpfm._rows.passages import PLACE, first_passages, text_numbers
 from dpfm._rows.shards import is_shard_folder
 from dpfm._support.notes import listed, quoted
@@ -53,15 +55,8 @@ def _part_results(
     elif PLACE in part.metadata and PLACE not in metadata_columns:
         metadata_columns = [PLACE, *metadata_columns]
     for position, name in enumerate(metadata_columns):
-        frame.insert(position, _unused_title(name, frame), part.metadata[name].to_numpy())
+        frame.insert(position, unused_title(name, frame), part.metadata[name].to_numpy())
     return part.row_names, frame
-
-
-def _unused_title(title: str, frame: pd.DataFrame) -> str:
-    """The title, with as many underscores after it as make it new to the table."""
-    while title in frame:
-        title = f"{title}_"
-    return title
 
 
 def _open_with_metadata(arguments: argparse.Namespace, model: Any) -> tuple[Any, list[str]]:
@@ -94,22 +89,20 @@ def _write_results(arguments: argparse.Namespace, model: Any, compute: Compute) 
     by_text = getattr(arguments, "by_text", False)
     if by_text:  # a text may lie in two shards
         X = all_rows(model._columns, X)
+    # The model is not saved again, so it may take in any new batches, for all parts alike.
+    model._state.take_edits(with_batches_of(model._posterior, X, thread_count(model.n_jobs)))
     results_of = partial(_part_results, model, compute, metadata_columns, by_text)
 
     def frames(client: Any) -> Iterator[pd.DataFrame]:
-        if client is None:
-            results: Iterator[Any] = map(results_of, new_parts(model._columns, X))
-        else:
-            from dpfm._evaluate.cluster import map_parts
-
+        if client is not None:
             model.set_params(n_jobs=1)
-            results = map_parts(X, client, results_of)
+        results = map_new_parts(model._columns, X, results_of, client)
         n_rows = 0
         for names, frame in results:
             if names is None:
                 names = pd.RangeIndex(n_rows, n_rows + len(frame))
             title = str(names.name or "row")
-            frame.insert(0, _unused_title(title, frame), names)
+            frame.insert(0, unused_title(title, frame), names)
             n_rows += len(frame)
             yield frame
 

@@ -54,7 +54,8 @@ def _checked_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     if "keywords" in settings:
         settings["keywords"] = read_keywords(Path(settings["keywords"]).expanduser())
     if "fixed_topics" in settings:
-        settings["fixed_topics"] = read_topics(Path(settings["fixed_topics"]).expanduser())
+        path = Path(settings["fixed_topics"]).expanduser()
+        settings["fixed_topics"] = read_topics(path, arguments.thousands)
     DPFMClassifier(**settings)._check()  # which has all of DPFM's settings too
     return settings
 

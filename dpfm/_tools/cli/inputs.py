@@ -10,12 +10,13 @@ from typing import Any
 import pandas as pd
 
 from dpfm._loading import load
+from dpfm._rows.number_tables import named_weights
 from dpfm._rows.shards import is_shard_folder
 from dpfm._support.extras import require
 from dpfm._tools.cli.flags import given_options
 from dpfm._tools.read import read
 from dpfm._tools.read.options import Options
-from dpfm._tools.read.side_files import read_frame
+from dpfm._tools.read.side_files import read_frame, read_numbers
 
 
 def open_input(arguments: argparse.Namespace, like: Any = None, whole: bool = False) -> Any:
@@ -33,23 +34,12 @@ def given_covariates(arguments: argparse.Namespace) -> pd.DataFrame | None:
     return read_frame(Path(arguments.covariates).expanduser(), thousands=arguments.thousands)
 
 
-def _holds_names(column: pd.Series) -> bool:
-    """Whether a column has any text, or else whole numbers that never repeat, as ids do."""
-    numbers = pd.to_numeric(column, errors="coerce")
-    return bool(numbers.isna().any() or (numbers.is_unique and (numbers % 1 == 0).all()))
-
-
-def read_topics(path: Path) -> Any:
-    """Read known topics: a model, or a table with a header, and names in any first column."""
+def read_topics(path: Path, thousands: str | None) -> Any:
+    """Read known topics: a model, or a table of weights, which may have a column of names."""
     if zipfile.is_zipfile(path) and (zipfile.Path(path) / "dpfm.json").exists():
         return load(path)
-    frame = read_frame(path)
-    if _holds_names(frame.iloc[:, 0]):
-        frame = frame.set_index(frame.columns[0])
-    try:
-        return frame.apply(pd.to_numeric)
-    except ValueError as error:
-        raise ValueError(f"{path} must have only numbers beside its names: {error}.") from None
+    table = read_numbers(path, thousands=thousands)
+    return named_weights(table, str(path), first_may_be_names=True)
 
 
 def input_files(arguments: argparse.Namespace) -> list[Any]:

@@ -1,20 +1,21 @@
 """Rows in a model's columns, which can be read again and again."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dpfm._evaluate.new_batches import with_new_batches
 from dpfm._evaluate.new_rows import rows_with_tokens
 from dpfm._model.posterior import Posterior
-from dpfm._rows.batches import new_batch_names
+from dpfm._rows.batches import in_one_spelling, new_batch_names
 from dpfm._rows.counts import Counts
 from dpfm._rows.inputs import new_parts
 from dpfm._rows.rows import Rows
 from dpfm._rows.sources import is_streamed
 from dpfm._support.arrays import Array
+from dpfm._support.notes import collected_notes, each_note_once
 
 CHUNK_ROWS = 1 << 13
 
@@ -34,14 +35,21 @@ class Corpus:
         self.bits = 1 << np.arange(self._members.shape[1], dtype=np.uint64)
         self._held: Rows | None = None
         patterns, batch_names = [], []
-        for part in new_parts(posterior.columns, self.X):
-            patterns.append((part.matrix @ self._members > 0) @ self.bits)
-            if posterior.batches is not None:
-                batch_names.append(new_batch_names(part, posterior.columns.recipe))
-            if not is_streamed(self.X):
-                self._held = self._rows(part)
+        with each_note_once():
+            if is_streamed(self.X):
+                parts = ((part, part.matrix) for part in new_parts(posterior.columns, self.X))
+                self._posterior = with_new_batches(posterior, parts, threads=1)
+            for part in new_parts(posterior.columns, self.X):
+                patterns.append((part.matrix @ self._members > 0) @ self.bits)
+                if posterior.batches is not None:
+                    batch_names.append(new_batch_names(part, posterior.columns.recipe))
+                if not is_streamed(self.X):
+                    self._held = self._rows(part)
         self.patterns: Array = np.concatenate(patterns)
-        self.batches = pd.factorize(np.concatenate(batch_names))[0] if batch_names else None
+        self.batches = None
+        if posterior.batches is not None:
+            names = in_one_spelling(np.concatenate(batch_names), posterior.batches.names)
+            self.batches = pd.factorize(names)[0]
 
     def _rows(self, part: Counts) -> Rows:
         return rows_with_tokens(self._posterior, part, part.matrix, threads=1)
@@ -53,7 +61,7 @@ class Corpus:
             return
         parts = map(self._rows, new_parts(self._posterior.columns, self.X))
         while True:
-            with warnings.catch_warnings(action="ignore"):  # the first pass has said it all
+            with collected_notes():  # the first pass has said it all
                 rows = next(parts, None)
             if rows is None:
                 return

@@ -1,6 +1,9 @@
 """What is known of each row beside its counts, in the rows' order."""
 
+import sys
 from collections.abc import Collection
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,7 +54,7 @@ def _as_frame(covariates: Any) -> pd.DataFrame:
 
 
 def _select(frame: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
-    """The wanted columns, or else all, with the lines numbered from 0 and objects as text."""
+    """The wanted columns, or else all, with the lines numbered from 0."""
     frame = frame.rename(columns=str).reset_index(drop=True)
     if frame.columns.empty:
         raise ValueError(
@@ -69,9 +72,13 @@ def _select(frame: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
         repeated = frame.columns[frame.columns.duplicated()]
         raise ValueError(f"Two covariates are named {quoted(repeated[0])}. Rename one.")
     for name in frame.select_dtypes([object, "string"]):
-        # By way of a category, equal cells come to share one string.
-        frame[name] = frame[name].map(as_text).astype("category").astype(object)
+        frame[name] = pd.Series(map(_as_cell, frame[name]), dtype=object)
     return frame
+
+
+def _as_cell(cell: Any) -> Any:
+    """A number as it is, and anything else as text. Equal texts share one string."""
+    return cell if isinstance(cell, Real | Decimal) else sys.intern(str(as_text(cell)))
 
 
 def _respelt(frame: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:

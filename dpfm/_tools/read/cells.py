@@ -12,7 +12,7 @@ import pandas as pd
 
 from dpfm._model.columns import as_names
 from dpfm._model.native import MAX_TOTAL
-from dpfm._rows.column_types import is_missing
+from dpfm._rows.column_types import SHEET_ERROR, is_missing
 from dpfm._rows.matching import as_text, folded, group_key, trimmed
 from dpfm._support.arrays import Array
 from dpfm._support.notes import listed, note
@@ -36,6 +36,12 @@ def as_name(cell: Any) -> str:
     """A cell as trimmed text, which is empty if the cell is."""
     is_plain = type(cell) is str and cell.isalnum() and cell.isascii()  # the usual cell, at speed
     return cell if is_plain else trimmed(as_text(cell))
+
+
+def known_name(cell: Any) -> str:
+    """As `as_name`, but empty for a spreadsheet's error too, which names nothing."""
+    name = as_name(cell)
+    return "" if name.startswith("#") and SHEET_ERROR.fullmatch(name) else name
 
 
 def as_count(cell: Any, thousands: str | None = None) -> int:
@@ -69,6 +75,12 @@ def is_numeric(text: str) -> bool:
     """Whether a text is meant as a number, even if it is no count."""
     text = folded(text[:100])
     return text in ("true", "false") or bool(_NUMBER.fullmatch(re.sub("[ ',.]", "", text)))
+
+
+def is_fraction(text: str) -> bool:
+    """Whether a text is a number below 1 that is not 0, as a code such as 250.01 hardly is."""
+    text = text.lower().replace(",", ".")
+    return bool(_NUMBER.fullmatch(text)) and 0 < abs(float(text)) < 1
 
 
 def numbering(name_of: Callable[[Any], str]) -> tuple[dict[str, int], Callable[[Any], int]]:

@@ -25,8 +25,8 @@ _DECOMPRESSORS: dict[bytes | tuple[bytes, ...], Any] = {
 WESTERN = ("cp1252", "latin_1")  # with and without the punctuation that Windows adds
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", *WESTERN]
 NOT_TEXT = "is not text, or is UTF-16 without its mark. Save it as UTF-8, or set encoding="
-# Recognising an encoding holds the whole file in memory, so a larger file is taken for UTF-8.
-_MOST_BYTES_RECOGNISED = 1 << 26
+_MOST_BYTES_RECOGNISED = 1 << 26  # at a file's start, from which its encoding is found
+_NOT_ASCII = bytes(range(128, 256))
 
 
 def suffix(path: Path) -> str:
@@ -62,11 +62,11 @@ def open_bytes(path: Path, seekable: bool = False) -> Iterator[IO[bytes]]:
 
 
 def find_encoding(path: Path) -> str:
-    """The first of `_ENCODINGS` that decodes the file. How the text then looks is not judged."""
+    """The first of `_ENCODINGS` that decodes the file's start. How that looks is not judged."""
     with open_bytes(path) as file:
-        data = file.read(_MOST_BYTES_RECOGNISED + 1)
-    if len(data) > _MOST_BYTES_RECOGNISED:
-        return "utf_8"
+        data = file.read(_MOST_BYTES_RECOGNISED)
+    if len(data) == _MOST_BYTES_RECOGNISED:  # the last character may have been cut in two
+        data = data.rstrip(_NOT_ASCII).ljust(len(data), b"\0")
     return from_bytes(data, 1, 0, cp_isolation=_ENCODINGS, preemptive_behaviour=False)[0].encoding
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dpfm._rows.joining import UNNAMED
+from dpfm._rows.joining import IDENTIFIER, UNNAMED
 from dpfm._rows.matching import folded
 from dpfm._support.notes import listed, note, quoted
+from dpfm._tools.read import orientation
 from dpfm._tools.read.cells import as_count, is_numeric
 from dpfm._tools.read.options import ROLES
 from dpfm._tools.read.request import Request
@@ -18,7 +19,6 @@ from dpfm._tools.read.words import UNSPACED_RUN
 _TEXT_NAMES = ("text", "texts", "body", "content", "abstract", "tokens")
 _COUNT_NAMES = ("count", "counts", "n", "freq", "frequency")
 _ITEM_NAMES = ("item", "word", "term", "token", "feature", "drug", "gene", "code", "product")
-_IDENTIFIER = re.compile(rf"(?i:{UNNAMED}|id|index|row|level_0|.*[ _.-]id)|.*[a-z](Id|ID)")
 PROSE = 5  # a column is prose if its typical cell has this many words
 
 
@@ -26,7 +26,7 @@ def has_telling_names(columns: list[str]) -> bool:
     """Whether the names in a table of numbers suggest a long table, or a first column of ids."""
     if len(columns) <= 3 and any(folded(name) in _COUNT_NAMES + _ITEM_NAMES for name in columns):
         return True
-    return bool(columns) and _IDENTIFIER.fullmatch(columns[0]) is not None
+    return bool(columns) and IDENTIFIER.fullmatch(columns[0]) is not None
 
 
 def n_words(cells: list[str]) -> float:
@@ -56,6 +56,8 @@ class Layout:
 
         if self.is_wide and not request.options.transpose and not self._guess_long():
             self._guess_texts()
+        if self.is_wide and orientation.is_open(request):
+            self._check_names_of_lines()
         if "item_column" in self.roles:
             self._complete_long()
         elif "count_column" in self.roles:
@@ -105,6 +107,9 @@ class Layout:
             names = list(options.metadata_columns)
         if options.batch_column is not None:
             names.append(options.batch_column)
+        for title in options.embeddings, self._request.recipe.embedding_column:
+            if isinstance(title, str) and self.table.matches(title):
+                names.append(title)
         columns = dict.fromkeys(map(self.table.find, names))
         return [column for column in columns if column not in self.roles.values()]
 
@@ -138,13 +143,19 @@ class Layout:
             return True
         return 2 * sum(map(is_numeric, cells)) < len(cells)
 
+    def _holds_vectors(self, column: int) -> bool:
+        """Whether a column holds lists of numbers, which are written out as if they were prose."""
+        cells = self.table.head[:, column]
+        lists = [cell for cell in cells if isinstance(cell, list | np.ndarray) and len(cell)]
+        return bool(lists) and all(is_numeric(str(cell[0])) for cell in lists)
+
     def _repeats(self, column: int) -> bool:
         """Whether a value comes twice in a column's first cells."""
         cells = self.table.sample(column)
         return len(set(cells)) < len(cells)
 
     def _is_named_as_id(self, column: int) -> bool:
-        return _IDENTIFIER.fullmatch(self.table.columns[column]) is not None
+        return IDENTIFIER.fullmatch(self.table.columns[column]) is not None
 
     def _is_row_numbers(self, column: int) -> bool:
         """Whether a column holds the row numbers that pandas and R save beside a table."""
@@ -213,6 +224,7 @@ class Layout:
         table = self.table
         free = self.free()
         textual = [column for column in free if self._is_textual(column)]
+        textual = [column for column in textual if not self._holds_vectors(column)]
         lengths = {column: n_words(table.sample(column)) for column in textual}
         named = [column for column in textual if folded(table.columns[column]) in _TEXT_NAMES]
         prose = [column for column in textual if lengths[column] >= PROSE]
@@ -221,8 +233,9 @@ class Layout:
         ]
         lacks_row_names = "row_column" not in self.roles
         most_numeric_beside_texts = 2 if lacks_row_names else 1
+        other_prose = [column for column in prose if not self._is_named_as_id(column)]
 
-        if len(named) == 1 and set(prose) <= set(named):
+        if len(named) == 1 and (named[0] in prose or not other_prose):
             self.roles["text_column"] = named[0]
         elif named or len(prose) > 1:
             raise self._unclear()
@@ -250,6 +263,19 @@ class Layout:
             if self._is_named_as_id(column) and not self._repeats(column):
                 self.roles["row_column"] = column
                 return
+
+    def _check_names_of_lines(self) -> None:
+        """Ask which way round a table of counts is, if its first columns seem to name features."""
+        table, free = self.table, self.free()
+        if not free or self._is_textual(free[-1]):
+            return  # it may be no table of counts at all
+        for column in free[:2]:
+            if self._is_textual(column) or (column == free[0] and not self._repeats(column)):
+                title, names = table.columns[column], table.sample(column)
+                if (
+                    len(set(names)) > len(names) / 2
+                ):  # symbols may repeat, but a long table's do more
+                    orientation.require_rows_by_names(table.name, title, names, table.columns)
 
     def _guess_names_of_wide_rows(self) -> None:
         """Name a wide table's rows by its one column of ids or text. A doubtful case is refused."""

@@ -175,10 +175,10 @@ def read_anndata(data: Any, name: str, request: Request) -> ReadResult:
 
 def read_h5ad(path: Path, request: Request) -> ReadResult:
     anndata = require("anndata", "anndata", "Reading .h5ad")
-    with open_bytes(path, seekable=True) as file, reporting_damage(path):
-        with require("h5py", "anndata", "Reading .h5ad").File(file) as contents:
-            if "obs" not in contents or "var" not in contents:
-                raise UnreadableError(f"{path} is HDF5, but not AnnData. For 10x, give the folder.")
-        with warnings.catch_warnings(action="ignore"):
-            data = anndata.read_h5ad(file)
+    with (
+        open_bytes(path, seekable=True) as file,
+        reporting_damage(path),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        data = anndata.read_h5ad(file)
     return read_anndata(data, str(path), request)

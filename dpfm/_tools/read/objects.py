@@ -36,7 +36,9 @@ def open_object(source: Any, request: Request) -> ReadResult | Table:
         # Counts are the right way round already, so a model's transpose= does not apply to them.
         keeps_orientation = isinstance(source, Counts) and request.options.transpose is None
         request.settle_options(() if keeps_orientation else ("transpose",), "a matrix")
-        return add_parts([as_table(source, "The input")], request)
+        result = add_parts([as_table(source, "The input")], request)
+        result.is_wide_table = isinstance(source, pd.DataFrame)
+        return result
     if isinstance(source, bytes) or hasattr(source, "read") or not isinstance(source, Iterable):
         raise TypeError(f"A {type(source).__name__} is not a path, a table, a matrix or texts.")
     result = _read_rows(source.values() if isinstance(source, Mapping) else source, request)

@@ -26,8 +26,9 @@ ROLES = (
     "group_column",
 )
 LIMITS = ("min_df", "max_df", "max_features")
+VECTORS = ("embeddings", "embedding_prefix")
 # These two sets apply to any input.
-COMMON = ("keep_text", "format", "vocab", "groups", "labels", "embeddings", "thousands", *LIMITS)
+COMMON = ("keep_text", "format", "vocab", "groups", "labels", "thousands", *VECTORS, *LIMITS)
 BATCHES = ("batch_column", "batches")
 
 TABLE_OPTIONS = (*ROLES, *TEXT_RULES, "metadata_columns", "merge_spellings", "transpose", "totals")
@@ -56,7 +57,8 @@ class Options:
     labels: Any = _option("file", "the rows' labels: one a line, or a table with their names")
     batch_column: Any = _option("column", "the column of each row's batch, such as its donor")
     batches: Any = _option("file", "the rows' batches, in the same forms as labels")
-    embeddings: Any = _option("file or none", "the rows' vectors as .npy, or a model for them")
+    embeddings: Any = _option("file or none", "the rows' vectors, their column, or an encoder")
+    embedding_prefix: str | None = _option("text", "what an encoder gets before each text")
     variable: str | None = _option("name", "a .mat file's matrix, or a .h5ad file's layer or raw")
     sheet: str | None = _option("name", "a workbook's sheet")
     transpose: bool | None = _option("switch", "whether the file has features in its rows")
@@ -68,7 +70,7 @@ class Options:
     totals: bool | None = _option("switch", "whether a last row or column named Total is a sum")
     encoding: str | None = _option("name", "the text's encoding, such as cp1251")
     merge_spellings: bool | None = _option("switch", "merge items that differ in case or spaces")
-    stop_words: Any = _option("file", "words to leave out: a language, none or a file")
+    stop_words: Any = _option("file", "words to leave out: languages, none or a file")
     extra_stop_words: Any = _option("file", "more words to leave out, beside those")
     stemmer: str | None = _option("language", "count words by their stems in this language")
     phrases: Any = _option(
@@ -110,6 +112,8 @@ class Options:
             one_of("thousands", self.thousands, ",", ".")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"separator must be one character; got {self.separator!r}.")
+        if not isinstance(self.embedding_prefix, str | None):
+            raise ValueError(f"embedding_prefix must be a text; got {self.embedding_prefix!r}.")
         try:
             "".encode(self.encoding or "ascii")
         except LookupError:
@@ -130,6 +134,6 @@ class Options:
 
         That is all but the rows' data, and what lives on in its columns or its recipe's fields.
         """
-        not_kept = {"labels", "embeddings", "vocab", "groups", "extra_stop_words", *LIMITS}
+        not_kept = {"labels", "vocab", "groups", "extra_stop_words", *VECTORS, *LIMITS}
         not_kept |= {*BATCHES, *vars(Recipe())}
         return {name: value for name, value in self.stated().items() if name not in not_kept}

@@ -13,19 +13,28 @@ from scipy.sparse import csr_array
 from dpfm._model.columns import Columns, as_names
 from dpfm._model.recipe import Recipe
 from dpfm._rows.counts import Counts, as_groups, as_vectors
-from dpfm._rows.matching import have_same_columns, match_columns, move_columns, report_mismatch
+from dpfm._rows.matching import (
+    folded,
+    have_same_columns,
+    match_columns,
+    move_columns,
+    report_mismatch,
+)
 from dpfm._rows.passages import PLACE, TEXT
+from dpfm._rows.vector_order import report_unrelated_vectors
 from dpfm._support.arrays import Array
 from dpfm._support.notes import counted, listed, note
+from dpfm._tools.read import orientation
 from dpfm._tools.read.cells import as_labels
-from dpfm._tools.read.encoder import Encoder, model_name
+from dpfm._tools.read.encoders.encoder import Encoder
+from dpfm._tools.read.encoders.finding import encoder_name
 from dpfm._tools.read.entries import Entries
 from dpfm._tools.read.files import suffix
 from dpfm._tools.read.formats import open_path
 from dpfm._tools.read.objects import open_object
 from dpfm._tools.read.options import LIMITS, Options
 from dpfm._tools.read.request import ReadResult, Request
-from dpfm._tools.read.row_data import given_values, given_vectors, keep_batches
+from dpfm._tools.read.row_data import given_values, given_vectors, keep_batches, take_vector_column
 from dpfm._tools.read.side_files import read_kinds
 from dpfm._tools.read.table import Table
 from dpfm._tools.read.table_counts import TableCounter
@@ -51,14 +60,8 @@ def _file_to_read(path: Path, options: Options) -> Path:
 
 
 def _choose_encoder(options: Options, recipe: Recipe) -> str | None:
-    """The encoder that is to embed the texts, if any: the user's choice, or else the model's."""
-    if options.embeddings is None:
-        return recipe.encoder
-    named = model_name(options.embeddings)
-    saved = recipe.encoder
-    if named and saved not in (None, named):
-        raise ValueError(f"The model was fitted to embeddings by {saved!r}, not by {named!r}.")
-    return named
+    """The encoder that may have to embed the texts: the user's choice, or else the model's."""
+    return recipe.encoder if options.embeddings is None else encoder_name(options.embeddings)
 
 
 def _read_source(source: Any, path: Path | None, request: Request) -> ReadResult:
@@ -117,6 +120,8 @@ class Reading:
         )
         if not as_read.shape[0]:
             raise ValueError(f"{self.name} has no rows.")
+        if as_read.is_wide_table and orientation.is_open(request):
+            orientation.require_rows(self.name, as_read, self._matrices())
 
         # Describe its rows.
         merge_spellings = request.setting("merge_spellings", True)
@@ -126,7 +131,7 @@ class Reading:
             self._describe_passages(as_read.passages)
         elif options.passages:
             raise ValueError(f"passages= cuts texts, but {self.name} has {as_read.kind}.")
-        self._embed_rows(options.embeddings, encoder, request.texts)
+        self._embed_rows(request, encoder)
 
         # Describe its columns.
         was_unnamed = as_read.feature_names is None
@@ -139,12 +144,16 @@ class Reading:
         if like is not None:
             recipe = replace(model.recipe, merge_spellings=merge_spellings)
             self._match_columns(replace(model, recipe=recipe))
-            self.recipe: Recipe = model.recipe
+            # Where these rows' batches and vectors are from may differ from the model's.
+            own_fields = ["encoder", "encoder_rules"]
+            if model.recipe.batch_column is not None:
+                own_fields.append("batch_column")
+            own = {name: as_read.recipe[name] for name in own_fields if name in as_read.recipe}
+            self.recipe: Recipe = replace(model.recipe, **own)
             return
         stated = Recipe(
             as_read.kind,
             merge_spellings=options.merge_spellings,
-            encoder=encoder,
             suffix=suffix(path) if path and options.format else None,
             options=options.lasting() or None,
         )
@@ -162,7 +171,7 @@ class Reading:
             names = load_vocabulary(options.vocab)
             n_tokens = self._column_sums()[1].sum()
             self._match_columns(Columns(len(names), names, self.recipe))
-            self._note_left_out(n_tokens - self._column_sums()[1].sum(), n_tokens)
+            self._record_left_out(n_tokens - self._column_sums()[1].sum(), n_tokens)
             self.unknown = None
             self.recipe = replace(self.recipe, is_closed=True)
         has_default_limits = as_read.kind == "words" and options.vocab is None
@@ -174,23 +183,42 @@ class Reading:
         if not self.result.shape[1]:
             raise ValueError(f"{self.name} has no {as_read.kind} to count.")
 
-    def _note_left_out(self, n_left_out: float, n_tokens: float) -> None:
+    def _record_left_out(self, n_left_out: float, n_tokens: float) -> None:
         """Record the tokens that the choice of columns loses, so that it is said only once."""
         n_earlier, n_all = self.recipe.left_out or (0, int(n_tokens))
         self.recipe = replace(self.recipe, left_out=(n_earlier + int(n_left_out), n_all))
 
-    def _embed_rows(self, embeddings: Any, encoder: str | None, texts: list[str] | None) -> None:
-        """Give the rows their vectors, from an encoder or from the option ``embeddings``."""
-        result = self.result
-        if encoder and texts:
+    def _embed_rows(self, request: Request, encoder: str | None) -> None:
+        """Give the rows their vectors: a column's, an encoder's or those of ``embeddings=``."""
+        result, options = self.result, request.options
+        given = (
+            request.recipe.embedding_column if options.embeddings is None else options.embeddings
+        )
+        titles = {folded(str(title)) for title in result.rows()}
+        is_column = isinstance(given, str) and folded(given) in titles
+        if encoder and request.texts and not is_column:
             # Only an encoder that the user names may be downloaded, and not one that a file names.
-            may_download = embeddings is not None
-            result.embeddings = Encoder(encoder, may_download=may_download).vectors(texts)
-        elif encoder and embeddings is not None:
+            may_download = options.embeddings is not None
+            running = Encoder(encoder, request.recipe, options.embedding_prefix, may_download)
+            result.embeddings = running.vectors(request.texts)
+            result.recipe |= {"encoder": encoder, "encoder_rules": running.rules._asdict()}
+            return
+        if options.embedding_prefix is not None:
+            raise ValueError("embedding_prefix= is for an encoder. Name one with embeddings=.")
+        if is_column:
+            vectors = take_vector_column(result, str(given))
+        elif options.embeddings is None:
+            return
+        elif encoder:
             raise ValueError(f"embeddings= names a model for texts, but {self.name} has none.")
-        elif embeddings is not None:
-            vectors = None if embeddings is False else given_vectors(embeddings, result.rows())
-            result.embeddings = as_vectors(vectors, result.shape[0])
+        elif given is False:
+            vectors = None
+        else:
+            vectors = given_vectors(given, result.rows(), options.thousands)
+        result.embeddings = as_vectors(vectors, result.shape[0])
+        if result.embeddings is not None:
+            first_part = next(self._matrices())
+            report_unrelated_vectors(first_part, result.embeddings[: first_part.shape[0]])
 
     def _label_rows(self, labels: Any, merge_spellings: bool) -> None:
         """Give the rows the user's labels, if any, and check that each row has one label."""
@@ -347,7 +375,7 @@ class Reading:
         )
         places = np.full(width, -1)
         places[kept] = np.arange(len(kept))
-        self._note_left_out(totals[places < 0].sum(), totals.sum())
+        self._record_left_out(totals[places < 0].sum(), totals.sum())
         limits = f"min_df={min_df}, max_df={max_df} and max_features={max_features}"
         self._report_dropped(limits, names, totals, is_kept=places >= 0)
         groups = self.result.feature_groups

@@ -6,26 +6,24 @@ from pathlib import Path
 
 from dpfm._rows.shards import is_shard_folder
 from dpfm._support.files import reporting_damage
+from dpfm._support.notes import listed
+from dpfm._tools.read import foreign
 from dpfm._tools.read.cells import is_numeric
 from dpfm._tools.read.delimited import SEPARATORS, SPACED, Dialect, read_sample
 from dpfm._tools.read.files import NOT_TEXT, files_under, is_binary, open_bytes, open_text, suffix
+from dpfm._tools.read.hdf5 import HDF5_START, open_hdf5, tenx_groups
 from dpfm._tools.read.options import ROLES
 from dpfm._tools.read.request import Request
 
 _SAMPLE_LINES = 200
-_BY_START = {b"PAR1": "parquet", b"MATLAB ": "mat", b"\x89HDF": "h5ad"}
+_BY_START = {b"PAR1": "parquet", b"MATLAB ": "mat"}
 _BY_SUFFIX = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
     **dict.fromkeys((".ldac", ".lda-c", ".lda_c"), "ldac"),
     **dict.fromkeys((".svm", ".svmlight", ".libsvm"), "svmlight"),
     **{f".{name}": name for name in ("mtx", "mat", "npz", "xlsx", "parquet", "h5ad")},
-}
-# Files that cannot be read, by their first bytes: what they are, and what to do
-_FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an old or locked Office file. Save it as .xlsx or CSV",
-    b"%PDF": "a PDF. Extract its text first",
-    b"\x93NUMPY": "a dense .npy array. Save it with scipy.sparse.save_npz",
+    ".h5": "10x",
 }
 # A line of LDA-C or svmlight. The groups are its head, if it has one, and its pairs.
 _PAIRS = re.compile(r"(?:([^\s:]+)\s+)?(?:qid:\d+\s+)?((?:\d+:[^\s:]*+\s*+)++)\d*\s*(?:#.*)?")
@@ -68,7 +66,7 @@ def recognise(path: Path, request: Request) -> str:
         return "10x" if find_list(path, "barcodes") and not is_plain else "mtx"
     if saved in ("lines", "csv", "json", "uci", "ldac", "svmlight"):
         return saved
-    if by_suffix in ("mat", "npz", "xlsx", "parquet", "h5ad"):
+    if by_suffix in ("mat", "npz", "xlsx", "parquet", "h5ad", "10x"):
         return by_suffix  # whose reader says how the file is damaged
     is_pickle = start.startswith((b"\x80\x04", b"\x80\x05"))
     if is_binary(sample) or is_pickle:
@@ -86,17 +84,32 @@ def recognise(path: Path, request: Request) -> str:
 
 def _recognise_binary(path: Path, start: bytes) -> str | None:
     """The binary format that a file's first bytes show, if any. A foreign one is refused."""
+    foreign.refuse_by_start(path, start)
     if start.startswith(b"PK\x03\x04"):
         return _recognise_zip(path)
-    for signature, description in _FOREIGN.items():
-        if start.startswith(signature):
-            raise ValueError(f"{path} is {description}.")
+    if start.startswith(HDF5_START):
+        return _recognise_hdf5(path)
     if b"\0" not in start and start.isascii():
         return None  # a text may happen to start with "MATLAB "
     for signature, name in _BY_START.items():
         if start.startswith(signature):
             return name
     return None
+
+
+def _recognise_hdf5(path: Path) -> str:
+    with open_hdf5(path) as contents:
+        members = list(contents)
+        is_tenx = bool(tenx_groups(contents))
+    foreign.refuse_by_members(path, members)
+    if "obs" in members and "var" in members:
+        return "h5ad"
+    if is_tenx:
+        return "10x"
+    raise ValueError(
+        f"{path} is HDF5, but neither AnnData nor a matrix of Cell Ranger's: it has "
+        f"{listed(members, 6) or 'nothing'}. Save its counts as .h5ad."
+    )
 
 
 def find_matrices(folder: Path) -> list[Path]:
@@ -129,6 +142,7 @@ def _recognise_folder(folder: Path, saved: str | None) -> str:
     """A folder's format. ``saved`` is the one that was stated for a model's input."""
     if is_shard_folder(folder):
         return "shards"
+    foreign.refuse_by_members(folder, [path.name for path in folder.iterdir() if path.is_file()])
     if saved == "texts":
         return saved
     if find_matrices(folder):
@@ -152,6 +166,7 @@ def _recognise_zip(path: Path) -> str:
         zipfile.ZipFile(file) as archive,
     ):
         members = archive.namelist()
+    foreign.refuse_by_members(path, members)
     if "dpfm.json" in members:
         raise ValueError(f"{path} is a model, not data.")
     if "xl/workbook.xml" in members:

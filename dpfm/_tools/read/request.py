@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from dpfm._model.columns import Columns
+from dpfm._model.columns import Columns, as_names
 from dpfm._model.recipe import Recipe
 from dpfm._support.arrays import Array
 from dpfm._tools.read.entries import Entries
@@ -83,6 +83,7 @@ class ReadResult:
     # If texts were cut, a line for each passage. The shape, names, labels and metadata are then
     # those of the whole texts.
     passages: pd.DataFrame | None = None
+    is_wide_table: bool = False  # which, unlike a matrix's format, may be either way round
 
     @property
     def columns(self) -> Columns:
@@ -95,6 +96,6 @@ class ReadResult:
 
     def transposed(self) -> "ReadResult":
         """A result with rows and columns swapped, which keeps only their names and the recipe."""
-        feature_names = None if self.row_names is None else self.row_names.to_numpy(object)
+        feature_names = None if self.row_names is None else as_names(self.row_names)
         row_names = None if self.feature_names is None else pd.Index(self.feature_names)
         return ReadResult(self.shape[::-1], self.kind, feature_names, row_names, recipe=self.recipe)

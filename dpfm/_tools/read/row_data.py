@@ -10,12 +10,14 @@ import pandas as pd
 from dpfm._model.recipe import Recipe
 from dpfm._rows.counts import as_pandas
 from dpfm._rows.joining import lines_for_rows
-from dpfm._rows.matching import folded
+from dpfm._rows.matching import folded, unused_title
+from dpfm._rows.number_tables import stacked, vectors_for_rows
+from dpfm._support.arrays import Array
 from dpfm._support.files import reporting_damage
 from dpfm._support.notes import listed, quoted
 from dpfm._tools.read.options import Options
 from dpfm._tools.read.request import ReadResult
-from dpfm._tools.read.side_files import read_column
+from dpfm._tools.read.side_files import read_column, read_numbers
 
 
 def given_values(given: Any, rows: pd.DataFrame, what: str) -> Any:
@@ -27,13 +29,13 @@ def given_values(given: Any, rows: pd.DataFrame, what: str) -> Any:
     return given
 
 
-def _metadata_column(rows: pd.DataFrame, batch_column: Any) -> Any:
-    """The column that ``batch_column`` names. An exact match goes before one in another case."""
-    matches = [name for name in rows if folded(str(name)) == folded(str(batch_column))]
+def _metadata_column(rows: pd.DataFrame, option: str, title: Any) -> Any:
+    """The column that an option names. An exact match goes before one in another case."""
+    matches = [name for name in rows if folded(str(name)) == folded(str(title))]
     if not matches:
         others = listed(rows.columns, 12) or "none"
-        raise ValueError(f"batch_column={quoted(batch_column)} is not in the metadata: {others}.")
-    return batch_column if batch_column in matches else matches[0]
+        raise ValueError(f"{option}={quoted(title)} is not in the metadata: {others}.")
+    return title if title in matches else matches[0]
 
 
 def keep_batches(result: ReadResult, options: Options, model_recipe: Recipe | None) -> None:
@@ -45,34 +47,42 @@ def keep_batches(result: ReadResult, options: Options, model_recipe: Recipe | No
     if model_recipe is not None and model_recipe.batch_column is None:
         raise ValueError("The model was fitted without batches, so new rows cannot have any.")
     rows = result.rows()
-    if options.batch_column is None:
-        column = None
-        batches = given_values(options.batches, rows, "batches")
-    else:
-        column = _metadata_column(rows, options.batch_column)
-        batches = rows[column].array
+    if options.batch_column is not None:
+        column = _metadata_column(rows, "batch_column", options.batch_column)
+        result.metadata = rows.rename(columns={column: str(column)})
+        result.recipe["batch_column"] = str(column)
+        return
+    batches = given_values(options.batches, rows, "batches")
     if np.shape(batches) != (len(rows),):
         raise ValueError(f"batches= must hold one batch for each of the {len(rows):,} rows.")
-    if column is None:
-        batches = list(batches)  # so that pandas takes them in order, and not by an index
-    name = str(column or "batch") if model_recipe is None else str(model_recipe.batch_column)
-    result.recipe["batch_column"] = name
-    result.metadata = rows.assign(**{name: batches})
+    title = unused_title("batch" if model_recipe is None else str(model_recipe.batch_column), rows)
+    result.recipe["batch_column"] = title
+    result.metadata = rows.assign(**{title: list(batches)})  # a list is taken in order
 
 
-def given_vectors(given: Any, rows: pd.DataFrame) -> Any:
-    """The embeddings of the ``rows``, from a NumPy file, a data frame or an array.
+def take_vector_column(result: ReadResult, title: str) -> Array:
+    """The embeddings in a column of the metadata, which then no longer has it."""
+    rows = result.rows()
+    column = _metadata_column(rows, "embeddings", title)
+    result.metadata = rows.drop(columns=column)
+    result.recipe["embedding_column"] = str(column)
+    return stacked(rows[column])
 
-    A data frame is joined to the rows by its index. Anything else is in their order.
-    """
+
+def given_vectors(given: Any, rows: pd.DataFrame, thousands: str | None) -> Any:
+    """The embeddings of the ``rows``. A table is joined to them, and an array is in their order."""
+    if isinstance(given, str | os.PathLike):
+        path = Path(given).expanduser()
+        if path.suffix.lower() in (".npy", ".npz"):
+            return _numpy_file(path)
+        given = read_numbers(path, thousands=thousands)
     given = as_pandas(given)
-    if isinstance(given, pd.DataFrame):
-        return given.iloc[lines_for_rows(rows, given[[]], "embeddings")]
-    if not isinstance(given, str | os.PathLike):
-        return given
-    path = Path(given).expanduser()
-    if path.suffix.lower() not in (".npy", ".npz"):
-        raise ValueError(f"{path} is not a .npy or .npz file. Save the vectors with numpy.save.")
+    if isinstance(given, pd.Series):
+        given = given.to_frame()
+    return vectors_for_rows(rows, given) if isinstance(given, pd.DataFrame) else given
+
+
+def _numpy_file(path: Path) -> Array:
     with path.open("rb") as file, reporting_damage(path):
         contents = np.load(file)
         arrays = [contents] if isinstance(contents, np.ndarray) else list(contents.values())

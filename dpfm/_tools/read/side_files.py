@@ -13,7 +13,7 @@ from dpfm._rows.column_types import is_missing
 from dpfm._rows.joining import UNTITLED, key_columns, lines_for_rows
 from dpfm._rows.matching import as_text, folded, group_key
 from dpfm._support.notes import listed, note, quoted
-from dpfm._tools.read.cells import as_name, is_numeric
+from dpfm._tools.read.cells import as_name, is_fraction, is_numeric
 from dpfm._tools.read.delimited import SEPARATORS, SPACED, DelimitedTable, Dialect
 from dpfm._tools.read.entries import Entries
 from dpfm._tools.read.files import open_bytes, open_text, read_lines, report_latin, suffix
@@ -64,6 +64,22 @@ def read_frame(path: Path, **options: Any) -> pd.DataFrame:
     """Read a table with a header as a data frame. A saved index is a column."""
     format_name, request = _recognise_table(path, **options)
     return _as_frame(_TABLE_READERS[format_name](path, request))
+
+
+def read_numbers(path: Path, **options: Any) -> pd.DataFrame:
+    """Read a table that is mostly numbers, without its blank lines and columns.
+
+    A first line with a fraction below 1 is no header. The columns are then numbered from 0.
+    """
+    format_name, request = _recognise_table(path, **options)
+    table = _TABLE_READERS[format_name](path, request)
+    if isinstance(table, GridTable) and any(map(is_fraction, table.columns)):
+        frame = read_frame(path, **options, header=False)
+        frame.columns = pd.RangeIndex(frame.shape[1])
+    else:
+        frame = _as_frame(table)
+    is_filled = (frame.notna() & (frame != "")).to_numpy()
+    return frame.loc[is_filled.any(axis=1), is_filled.any(axis=0)].reset_index(drop=True)
 
 
 def is_text(path: Path) -> bool:

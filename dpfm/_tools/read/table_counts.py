@@ -10,7 +10,7 @@ import pandas as pd
 
 from dpfm._model.columns import as_names
 from dpfm._rows.column_types import is_missing
-from dpfm._rows.matching import as_text, folded, group_key
+from dpfm._rows.matching import as_text, folded, group_key, unused_title
 from dpfm._support.arrays import Array
 from dpfm._support.notes import counted, note, quoted
 from dpfm._tools.read.cells import (
@@ -18,8 +18,8 @@ from dpfm._tools.read.cells import (
     FAULTS,
     as_count,
     as_labels,
-    as_name,
     is_numeric,
+    known_name,
     numbering,
     unify_spellings,
 )
@@ -47,7 +47,7 @@ class _ItemKinds:
     """The columns of a long table whose items have kinds. One name in two kinds is two columns."""
 
     def __init__(self) -> None:
-        self._spellings, self.number_of_kind = numbering(as_name)
+        self._spellings, self.number_of_kind = numbering(known_name)
         self.pairs: dict[int, int] = {}  # each packed pair's number, in order of appearance
 
     def number_pairs(self, kinds: Array, items: Array) -> Array:
@@ -96,7 +96,7 @@ class _Gaps:
 
 def _item_spelling(cell: Any) -> str:
     """An item as it is written, with any outer spaces; or "" if the cell is blank."""
-    return as_text(cell) if as_name(cell) else ""
+    return as_text(cell) if known_name(cell) else ""
 
 
 def _label_key(cell: Any) -> str:
@@ -147,7 +147,7 @@ class TableCounter:
             if all(isinstance(cell, int) for cell in cells[row_column]):
                 names = cells[row_column].tolist()
             else:
-                names = list(map(as_name, cells[row_column]))
+                names = list(map(known_name, cells[row_column]))
             result.row_names = pd.Index(names, name=table.columns[row_column] or None)
 
         metadata_columns = self.layout.metadata + self._unasked_metadata
@@ -159,7 +159,9 @@ class TableCounter:
         if metadata_columns:
             kept_texts = {} if result.metadata is None else dict(result.metadata)
             metadata = table.frame(metadata_columns, [cells[column] for column in metadata_columns])
-            result.metadata = metadata.assign(**kept_texts)
+            # The kept texts go by their title, so another column gives it up.
+            others = {title: unused_title(title, metadata) for title in kept_texts}
+            result.metadata = metadata.rename(columns=others).assign(**kept_texts)
 
     def _chunks_of_rows(self, columns: list[int]) -> Iterator[Cells]:
         """Yield the cells of these columns, in a table with a line for each row.
@@ -210,7 +212,7 @@ class TableCounter:
             roles[role] for role in ("item_column", "group_column", "count_column") if role in roles
         ]
         item_place = len(details)
-        row_names, number_of_row = numbering(as_name)
+        row_names, number_of_row = numbering(known_name)
         spellings, number_of_item = numbering(_item_spelling)
         kinds = _ItemKinds() if "group_column" in roles else None
         uses = np.zeros(0, np.int64)  # the number of lines for each column of the entries
@@ -301,7 +303,7 @@ class TableCounter:
         options = self.request.options
         table.find_late_columns()
         columns = self.layout.count_columns()
-        names = [table.columns[column] for column in columns]
+        names = [known_name(table.columns[column]) for column in columns]
         self.layout.require_header(may_be_data=self._may_be_counts(names))
         if "" in names:
             raise ValueError(f"In {table.name}, column {columns[names.index('')] + 1} has no name.")
@@ -325,7 +327,7 @@ class TableCounter:
         if n_blank:
             note(f"{table.name} has {counted(n_blank, 'empty cell')}, taken as 0.")
         feature_names = None if options.header is False else as_names(names)
-        return ReadResult((n_rows, len(names)), "columns", feature_names)
+        return ReadResult((n_rows, len(names)), "columns", feature_names, is_wide_table=True)
 
     def _may_be_counts(self, names: list[str]) -> bool:
         """Whether a wide table's header may be a first row of counts, not its columns' codes."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -25,20 +25,23 @@ from dpfm._tools.read.word_recipe import is_automatic, word_recipe
 from dpfm._tools.read.words import WordRules
 
 _CHUNK_ENTRIES = 1 << 18
-_FIRST_TEXTS = 200  # how many texts are looked at for their language and their length
-_SEARCHED_CHARACTERS = 100_000_000  # of the texts that are held, to find phrases in
+_FIRST_TEXTS = 200  # how many texts are looked at for their length
+_SEARCHED_CHARACTERS = 100_000_000  # of the texts that are held, to find languages and phrases in
+_TEXT_OVERHEAD = 50  # the bytes that Python takes for a text beside its characters
 _LONG_TEXT = 2000  # if the median text has more words than this, passages are suggested
 _LISTS = (list, tuple, np.ndarray)
 _NOT_TEXT = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".xls", ".xlsx", ".zip", ".png", ".jpg"}
 _NOT_TEXT |= {"thumbs.db", "desktop.ini"}
 
 
-def _passages(texts: Iterable[Any], size: int, n_passages: list[int]) -> Iterator[str]:
+def _passages(
+    texts: Iterable[Any], rules: WordRules, size: int, n_passages: list[int]
+) -> Iterator[str]:
     """Yield the texts' passages, and append each text's number of them to ``n_passages``."""
     for text in texts:
         if isinstance(text, (dict, *_LISTS)) and text is not np.ma.masked:
             raise ValueError(f"passages= cuts texts, but row {len(n_passages) + 1:,} is not one.")
-        passages = cut_passages(as_text(text), size)
+        passages = cut_passages(rules.before_passages(as_text(text)), size)
         n_passages.append(len(passages))
         yield from passages
 
@@ -149,31 +152,34 @@ def _passage_table(n_passages: list[int]) -> pd.DataFrame:
 
 
 def _texts_up_to(texts: Iterator[Any], n_characters: int) -> Iterator[Any]:
-    """Take texts until they have so many characters."""
+    """Take texts until they have so many characters, or one is a list of tokens."""
     for text in texts:
         yield text
-        n_characters -= len(text) if isinstance(text, (str, *_LISTS)) else 1
-        if n_characters <= 0:
+        n_characters -= _TEXT_OVERHEAD + (len(text) if isinstance(text, str) else 0)
+        if n_characters <= 0 or isinstance(text, _LISTS):
             return
 
 
 def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     """Count the words of texts. A text may also be a list of tokens, which are not cut further."""
-    rest = iter(texts)
-    first = list(islice(rest, _FIRST_TEXTS))
-    recipe, unmatchable = word_recipe(request, [text for text in first if isinstance(text, str)])
     # A saved model keeps its phrases, and a vocabulary lists all that are counted.
     has_columns = request.expected_width or request.options.vocab is not None
-    if is_automatic(request.options.phrases) and not has_columns:
-        first += _texts_up_to(rest, _SEARCHED_CHARACTERS)
-        found = find_phrases((text for text in first if isinstance(text, str)), WordRules(recipe))
+    finds_phrases = is_automatic(request.options.phrases) and not has_columns
+    rest = iter(texts)
+    first = []
+    if finds_phrases or request.setting("stop_words") is None:
+        first = list(_texts_up_to(rest, _SEARCHED_CHARACTERS))
+    searched = [text for text in first if isinstance(text, str)]
+    recipe, unmatchable = word_recipe(request, searched)
+    if finds_phrases:
+        found = find_phrases(searched, WordRules(recipe))
         recipe = replace(recipe, phrases=tuple(sorted(found)) or None)
     rules = WordRules(recipe)
 
     rows: Iterable[Any] = chain(first, rest)
     n_passages: list[int] = []
     if request.options.passages:
-        rows = _passages(rows, request.options.passages, n_passages)
+        rows = _passages(rows, rules, request.options.passages, n_passages)
     counter = _WordCounter(rules, request)
     counter.count(rows)
     _review(counter, unmatchable, request)

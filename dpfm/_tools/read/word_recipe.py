@@ -2,34 +2,25 @@
 
 import os
 import re
-import tomllib
-from collections import Counter
 from dataclasses import replace
-from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dpfm._model.columns import as_names
 from dpfm._model.recipe import Recipe
 from dpfm._rows.matching import folded
 from dpfm._support.notes import listed, note
+from dpfm._tools.read.languages import built_in_lists, find_languages
 from dpfm._tools.read.request import Request
 from dpfm._tools.read.side_files import read_list
 from dpfm._tools.read.vocabularies import load_vocabulary
-from dpfm._tools.read.words import RULES, UNSPACED_RUN, WordRules
+from dpfm._tools.read.words import RULES, WordRules
 
-_SAMPLE_CHARACTERS = 1000  # how much of each text is looked at to find the language
+_SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 400, 1000  # in which the languages are looked for
 _COMMENT = re.compile(r"(^|\s)(#|//).*|\|.*")
-
-
-@cache
-def _built_in_lists() -> dict[str, frozenset[str]]:
-    """The stop words that come with the package, by language."""
-    text = (resources.files("dpfm._tools.read") / "assets/stop_words.toml").read_text("utf-8")
-    return {language: frozenset(words.split()) for language, words in tomllib.loads(text).items()}
 
 
 def _listed_words(source: Any) -> set[str]:
@@ -47,40 +38,55 @@ def _listed_words(source: Any) -> set[str]:
     return entries
 
 
+def _named_languages(stop_words: Any) -> list[str]:
+    """The languages that ``stop_words=`` names, if that is what it does."""
+    if isinstance(stop_words, os.PathLike) or (
+        isinstance(stop_words, str) and Path(stop_words).is_file()
+    ):
+        is_name = isinstance(stop_words, str) and stop_words.lower() in built_in_lists()
+        return [str(stop_words).lower()] if is_name else []
+    is_text = isinstance(stop_words, str)
+    entries = re.split(r"\s*[,+\s]\s*", stop_words.strip()) if is_text else as_names(stop_words)
+    names = [folded(entry) for entry in entries]
+    unknown = [name for name in names if name not in built_in_lists()]
+    if not unknown:
+        return names
+    known = listed(built_in_lists(), 99)
+    if is_text and all(map(str.isalpha, names)):
+        raise FileNotFoundError(
+            f"There is no file {stop_words}, nor is it one of the languages {known}, or 'none'."
+        )
+    if 2 * len(unknown) <= len(names):
+        raise ValueError(
+            f"stop_words= has languages, and {listed(unknown)}. Give words beside languages with "
+            f"extra_stop_words=. The languages are {known}."
+        )
+    return []
+
+
 def _stop_list(stop_words: Any) -> tuple[set[str], bool]:
     """The words that ``stop_words=`` stands for, and whether the user listed them."""
     name = str(stop_words).lower() if isinstance(stop_words, str | bool) else ""
     if name in ("none", "false"):
         return set(), False
-    if name == "true":
-        name = "english"
-    if name in _built_in_lists():
-        return set(_built_in_lists()[name]), False
-    if name.isalpha() and not Path(stop_words).is_file():
-        known = listed(_built_in_lists(), 99)
-        raise FileNotFoundError(
-            f"There is no file {stop_words}, nor is it one of {known} or 'none'."
-        )
+    languages = ["english"] if name == "true" else _named_languages(stop_words)
+    if languages:
+        return _stop_words_of(languages), False
     return _listed_words(stop_words), True
 
 
-def _find_language(words: list[str]) -> str:
-    """The language whose list holds most of the words. English needs no evidence."""
-    tally = Counter(map(str.lower, words))
-    lists = _built_in_lists()
-    hits = {language: stop_words & tally.keys() for language, stop_words in lists.items()}
-    for language in ("chinese", "japanese"):  # their words of one character were cut into pairs
-        characters = {
-            word for word in lists[language] if len(word) == 1 and UNSPACED_RUN.fullmatch(word)
-        }
-        hits[language] |= {word for word in tally if word[0] in characters}
-    n_tokens = {language: sum(tally[word] for word in hits[language]) for language in hits}
-    best = max(n_tokens, key=lambda language: (n_tokens[language], language == "english"))
-    # A few names or codes, such as "de" and "la", are not a language.
-    if best == "english" or len(hits[best]) < 3 or n_tokens[best] < len(words) / 20:
-        return "english"
-    note(f"The stop words of {best.title()} suit the texts best. For others, set stop_words=.")
-    return best
+def _stop_words_of(languages: list[str]) -> set[str]:
+    return {word for language in languages for word in built_in_lists()[language]}
+
+
+def _found_stop_words(texts: list[str], rules: WordRules) -> set[str]:
+    """The stop words of the languages that a sample of the texts is in."""
+    chosen = np.random.default_rng(0).permutation(len(texts))[:_SAMPLE_TEXTS]
+    languages = find_languages([rules.terms(texts[row][:_SAMPLE_CHARACTERS]) for row in chosen])
+    if languages != ["english"]:
+        names = " and ".join(map(str.title, languages))
+        note(f"The stop words of {names} suit the texts best. For others, set stop_words=.")
+    return _stop_words_of(languages)
 
 
 def is_automatic(phrases: Any) -> bool:
@@ -128,12 +134,14 @@ def word_recipe(request: Request, first_texts: list[str]) -> tuple[Recipe, list[
 
     choice = request.setting("stop_words")
     if choice is None:
-        samples = (text[:_SAMPLE_CHARACTERS] for text in first_texts)
-        choice = _find_language([word for text in samples for word in plain_rules.terms(text)])
-    stop_words, is_listed = _stop_list(choice)
+        stop_words, is_listed = _found_stop_words(first_texts, plain_rules), False
+    elif options.stop_words is None:  # the model's own
+        stop_words, is_listed = set(choice), False
+    else:
+        stop_words, is_listed = _stop_list(choice)
     extra = set() if options.extra_stop_words is None else _listed_words(options.extra_stop_words)
     stop_words |= extra
-    user_stop_words = stop_words if is_listed and options.stop_words is not None else extra
+    user_stop_words = stop_words if is_listed else extra
 
     vocab = [] if options.vocab is None else list(load_vocabulary(options.vocab))
     user_phrases = _listed_phrases(options.phrases)

@@ -23,6 +23,8 @@ RULES = (
     "leading digits",  # as in 401k
     "no markup",  # such as tags, entities and web addresses
     "whole entries",  # a listed phrase holds its lone digits and letters, and leaves no pair behind
+    "broken words",  # a word that is broken at a line's end is joined
+    "plain passages",  # a text is rid of its markup and such breaks before it is cut into passages
 )
 
 # Thai, Lao, kana and Han, which are written without spaces.
@@ -30,6 +32,7 @@ _UNSPACED = "\u0e01-\u0eff\u3041-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\U0002000
 UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\u00ad\u200c\u200d\u2060\ufeff]")  # colour codes too
 _CLAUSE_END = re.compile(r"[.,;:!?]\s")  # which no phrase crosses
+_LINE_BREAK = re.compile(r"[-\u00ad\u2010](?<=([^\W\d_]).)[ \t]*[\r\n]\s*(?=([^\W\d_]))")
 _ENTITY = re.compile(r"&(?:amp;)*(#?\w+;)")
 _VALUE = r"""=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+)"""
 _TAG = re.compile(
@@ -81,6 +84,16 @@ def without_markup(text: str) -> str:
     if "://" in text or "@" in text or _DOMAIN.search(text):
         text = _ADDRESS.sub(" ", text)
     return text
+
+
+def without_breaks(text: str) -> str:
+    """A text in which the words that a hyphen breaks at a line's end are whole.
+
+    The hyphen stays before a capital that follows a small letter, as in "Anglo-Saxon".
+    """
+    if "\n" not in text and "\r" not in text:
+        return text
+    return _LINE_BREAK.sub(lambda at: "-" if at[1].islower() and at[2].isupper() else "", text)
 
 
 def _user_pattern(token_pattern: str | None) -> re.Pattern[str] | None:
@@ -214,8 +227,16 @@ class WordRules:
                     yield list(run)
 
     def _plain(self, text: str) -> str:
-        """A text without its markup, if the rules take that out."""
-        return without_markup(text) if "no markup" in self._rules and not self._pattern else text
+        """A text without its markup and its broken words, as far as the rules take those out."""
+        if self._pattern:
+            return text
+        if "no markup" in self._rules:
+            text = without_markup(text)
+        return without_breaks(text) if "broken words" in self._rules else text
+
+    def before_passages(self, text: str) -> str:
+        """A text as it is cut into passages."""
+        return self._plain(text) if "plain passages" in self._rules else text
 
     def _is_spaced_word(self, piece: str) -> bool:
         return self._is_word(piece) and not (self.is_stopped(piece) or UNSPACED_RUN.search(piece))
