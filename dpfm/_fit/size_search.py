@@ -1,7 +1,6 @@
 """Moving a first count of topics to the one that held-out groups of rows bear out."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -39,29 +38,27 @@ def _gains_at_all(test: HeldOutTest, fewer: int, more: int) -> bool:
     return bool(gains.mean() > _standard_error(gains))
 
 
-def _narrowed(fewer: int, more: int, needs_more: Callable[[int, int], bool]) -> int:
-    """Halve the step between two numbers of topics until it is fine, and return its upper end."""
+def _least_as_good(sizes: list[int], falls_short: Callable[[int], bool]) -> int:
+    """The least of the tried ``sizes`` that does not fall short, with the step below it narrowed."""
+    more = min(size for size in sizes if not falls_short(size))
+    fewer = max((size for size in sizes if size < more), default=more)
     while more - fewer > 1 and more > _FINEST_STEP * fewer:
         middle = (fewer + more) // 2
-        if needs_more(middle, more):
+        if falls_short(middle):
             fewer = middle
         else:
             more = middle
     return more
 
 
-def _raised(test: HeldOutTest, size: int) -> int:
-    """Step upward while that gains clearly, and then narrow the last step."""
-    lower = tried = size  # `lower` is the largest that was tried below `size`
-    n_misses = 0
-    while n_misses < _MISSES and tried < test.most_free:
-        before, tried = tried, min(test.most_free, max(tried + 1, round(tried * _STEP)))
-        if _gains_clearly(test, size, tried):
-            lower, size = before, tried
-            n_misses = 0
-        else:
-            n_misses += 1
-    return _narrowed(lower, size, partial(_gains_clearly, test))
+def _raised(test: HeldOutTest, first: int) -> int:
+    """Step upward while that gains clearly, and take the least that does about as well."""
+    sizes, best = [first], first
+    while len(sizes) - sizes.index(best) <= _MISSES and sizes[-1] < test.most_free:
+        sizes.append(min(test.most_free, max(sizes[-1] + 1, round(sizes[-1] * _STEP))))
+        if _gains_clearly(test, best, sizes[-1]):
+            best = sizes[-1]
+    return _least_as_good(sizes, lambda size: _gains_clearly(test, size, best))
 
 
 def _lowered(test: HeldOutTest, first: int, fewest: int) -> int:
@@ -70,8 +67,6 @@ def _lowered(test: HeldOutTest, first: int, fewest: int) -> int:
     while sizes[-1] > fewest and not _gains_clearly(test, sizes[-1], best):
         sizes.append(max(fewest, min(sizes[-1] - 1, round(sizes[-1] / _STEP))))
         best = min(sizes, key=lambda size: test.losses_with(size).mean())
-    size = min(size for size in sizes if not _gains_at_all(test, size, best))
-    if size == first:
+    if all(_gains_at_all(test, size, best) for size in sizes[1:]):
         return first
-    lower = max((tried for tried in sizes if tried < size), default=size)
-    return _narrowed(lower, size, lambda fewer, _: _gains_at_all(test, fewer, best))
+    return _least_as_good(sizes, lambda size: _gains_at_all(test, size, best))
