@@ -17,10 +17,10 @@ python="$work/venv/bin/python"
 "$python" - >"$work/requirements.txt" <<'END'
 import os, tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
-extras = [project["optional-dependencies"][name] for name in ("anndata", "dask", "effects", "plot", "tables", "text")]
+extras = [project["optional-dependencies"][name] for name in ("anndata", "dask", "effects", "embed", "plot", "tables", "text")]
 for requirement in sum(extras, project["dependencies"]):
     print(f"{requirement.replace('>=', '==')}.*" if os.environ.get("OLDEST") else requirement)
 END
-"$python" -m pip install --quiet --requirement "$work/requirements.txt" hypothesis pytest .
+"$python" -m pip install --quiet --requirement "$work/requirements.txt" hypothesis onnx pytest .
 ${EMULATOR:-} "$python" -m dpfm --version
 ${EMULATOR:-} "$python" -m pytest "$@"

@@ -39,7 +39,7 @@ def _gains_at_all(test: HeldOutTest, fewer: int, more: int) -> bool:
 
 
 def _least_as_good(sizes: list[int], falls_short: Callable[[int], bool]) -> int:
-    """The least of the tried ``sizes`` that does not fall short, with the step below it narrowed."""
+    """The least of the ``sizes`` that does not fall short, with the step below it narrowed."""
     more = min(size for size in sizes if not falls_short(size))
     fewer = max((size for size in sizes if size < more), default=more)
     while more - fewer > 1 and more > _FINEST_STEP * fewer:

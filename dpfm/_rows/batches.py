@@ -11,7 +11,7 @@ from dpfm._model.multipliers import Batches
 from dpfm._model.recipe import Recipe
 from dpfm._rows.column_types import is_missing
 from dpfm._rows.counts import Counts
-from dpfm._rows.matching import as_text, group_key
+from dpfm._rows.matching import as_text, group_key, trimmed
 from dpfm._rows.suppliers import FEWEST_SUPPLIERS, amounts_by_supplier
 from dpfm._support.arrays import Array
 from dpfm._support.notes import listed, note, quoted
@@ -57,7 +57,7 @@ def batch_names(counts: Counts, column: str) -> Array:
             f"{listed(counts.metadata.columns, 12) or 'none'}. Or give them with batches=."
         )
     codes, values = pd.factorize(counts.metadata[column], use_na_sentinel=False)
-    names = as_names(as_text(value).strip() for value in values)
+    names = as_names(trimmed(as_text(value)) for value in values)
     is_blank = np.array([is_missing(name) for name in names], bool)[codes]
     if is_blank.any():
         raise ValueError(f"Row {quoted(counts.metadata.index[is_blank.argmax()])} has no batch.")

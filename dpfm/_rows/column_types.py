@@ -103,12 +103,20 @@ def typed(column: pd.Series, thousands: str | None = None, is_code: bool = False
         return column / pd.Timedelta(days=1)
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float).replace([np.inf, -np.inf], np.nan)
-    if thousands in (None, ",") and not is_code:
-        with suppress(pa.ArrowException):  # plain numbers, which are read far faster in this way
-            plain = pa.array(column, pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
-            if np.isfinite(plain).any():
-                return typed(pd.Series(plain, column.index, name=column.name))
-    return _typed_text(column, thousands, is_code)
+    plain = None if is_code else _plain_amounts(column, thousands)
+    return _typed_text(column, thousands, is_code) if plain is None else typed(plain)
+
+
+def _plain_amounts(column: pd.Series, thousands: str | None) -> pd.Series | None:
+    """A column of ISO dates, or of plain numbers, which Arrow reads far faster; or else None."""
+    for arrow_type in pa.float64(), pa.timestamp("us"):
+        if arrow_type == pa.float64() and thousands not in (None, ","):
+            continue
+        with suppress(pa.ArrowException, UnicodeError):
+            values = pa.array(column, pa.string()).cast(arrow_type).to_numpy(zero_copy_only=False)
+            if np.isfinite(values).any():
+                return pd.Series(values, column.index, name=column.name)
+    return None
 
 
 def _typed_text(column: pd.Series, thousands: str | None, is_code: bool) -> pd.Series:

@@ -31,6 +31,7 @@ _DAY_FORMATS = (
     *("%b %d %Y", "%d %b %Y", "%d %b %y", "%Y %b %d", "%b %Y", "%Y %b"),
 )
 _MOST_SHORT_YEARS = 50  # that a column may span, if its years lack their century
+_MONTH_NAME = re.compile(_MONTH)
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _TIME = (
     r"(?:t|,? (?:at )?)(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)"
@@ -92,7 +93,7 @@ def _times_of_day(fields: pd.DataFrame) -> np.ndarray:
 def _tidied(day: str) -> str:
     """A day without its weekday. If its month is a word, only spaces are left between the parts."""
     day = _WEEKDAY.sub("", day).strip(" ,.")
-    day, n_months = re.subn(_MONTH, lambda month: f" {month[1][:3]} ", day)
+    day, n_months = _MONTH_NAME.subn(lambda month: f" {month[1][:3]} ", day)
     if n_months:
         return " ".join(re.sub(r"(?<=\d)(st|nd|rd|th)\b|[-/.,]", " ", day).split())
     return day

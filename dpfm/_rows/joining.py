@@ -95,7 +95,7 @@ class _Join(NamedTuple):
     lines: Array  # each row's line in the table, or -1
 
 
-def numbers_its_lines(cells: pd.Series) -> bool:
+def _numbers_its_lines(cells: pd.Series) -> bool:
     """Whether a column has only the row numbers that pandas and R save."""
     column = _Column(pd.Index(cells), is_index=False)
     return not column.title and column.is_numbering
@@ -236,7 +236,7 @@ def _require_same_numbering(rows: pd.DataFrame, given: pd.DataFrame, what: str) 
     numbers = pd.to_numeric(own.keys)
     if numbers.is_monotonic_increasing:
         return
-    saved = [cells for _, cells in given.items() if numbers_its_lines(cells)]
+    saved = [cells for _, cells in given.items() if _numbers_its_lines(cells)]
     others = _keys(pd.Index(saved[0]) if saved else given.index.get_level_values(0))
     if not own.keys.equals(others) and sorted(own.keys) == sorted(others):
         raise ValueError(

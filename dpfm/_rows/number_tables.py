@@ -1,31 +1,45 @@
 """Side tables that are mostly numbers: vectors, and known topics."""
 
-from typing import Any
+import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from dpfm._rows.column_types import typed
-from dpfm._rows.joining import IDENTIFIER, key_columns, lines_for_rows, numbers_its_lines
+from dpfm._rows.joining import IDENTIFIER, UNNAMED, key_columns, lines_for_rows
 from dpfm._support.arrays import Array
 from dpfm._support.notes import listed, quoted
 
 _LISTS = (list, tuple, np.ndarray)
 
 
-def _typed_columns(table: pd.DataFrame, what: str) -> list[pd.Series]:
-    """Each column with the type that a covariate would have. ``what`` names the table."""
-    columns = []
-    for _, cells in table.items():
-        try:
-            columns.append(typed(cells, table.attrs.get("thousands")))
-        except ValueError as error:
-            raise ValueError(f"In {what}, {quoted(cells.name)} holds {error.__cause__}.") from None
-    return columns
+def _as_numbers(cells: pd.Series, thousands: str | None, what: str) -> Array | None:
+    """The numbers in a column, typed as a covariate is; or None if it holds something else."""
+    try:
+        values = typed(cells, thousands, is_code=bool(IDENTIFIER.fullmatch(str(cells.name))))
+    except ValueError as error:
+        raise ValueError(f"In {what}, {quoted(cells.name)} holds {error.__cause__}.") from None
+    return values.to_numpy() if values.dtype == float else None
 
 
-def _is_whole(column: pd.Series) -> bool:
-    return bool((column.dropna() % 1 == 0).all())
+def _number_columns(table: pd.DataFrame, what: str) -> list[Array | None]:
+    """Each column's numbers, or None for a column of text. ``what`` names the table."""
+    thousands = table.attrs.get("thousands")
+    # Usually all but the first column are numbers. They may be many, so they are typed as one.
+    later = table.iloc[:, 1:]
+    if later.size:
+        with suppress(ValueError):
+            cells = pd.Series(later.to_numpy().ravel(order="F"), name="cells")
+            values = _as_numbers(cells, thousands, what)
+            if values is not None:
+                first = _as_numbers(table.iloc[:, 0], thousands, what)
+                return [first, *values.reshape(later.shape[::-1])]
+    return [_as_numbers(cells, thousands, what) for _, cells in table.items()]
+
+
+def _is_whole(values: Array | None) -> bool:
+    return values is not None and not np.nan_to_num(values % 1).any()
 
 
 def _has_vectors(column: pd.Series) -> bool:
@@ -57,26 +71,25 @@ def vectors_for_rows(rows: pd.DataFrame, table: pd.DataFrame) -> Array:
         lines = lines_for_rows(rows, table.loc[:, ~has_vectors], "embeddings")
         return stacked(table.iloc[:, has_vectors.argmax()])[lines]
 
-    columns = _typed_columns(table, "the embeddings")
-    is_number = np.array([column.dtype == float for column in columns], bool)
-    is_whole = is_number.copy()
-    is_whole[is_number] = [_is_whole(columns[place]) for place in np.flatnonzero(is_number)]
-    has_fractions = (is_number & ~is_whole).any()
-    # A key has text or whole numbers. Where the vectors are whole too, it has to have a title.
-    could_be_key = ~is_number | (is_whole & (has_fractions | _has_key_title(table, rows)))
+    columns = _number_columns(table, "the embeddings")
+    is_text = np.array([values is None for values in columns], bool)
+    is_whole = np.array(list(map(_is_whole, columns)), bool)
+    has_fractions = (~is_text & ~is_whole).any()
+    # A key has text or whole numbers. Where the vectors are whole too, its title has to show it.
+    could_be_key = is_text | (is_whole & (has_fractions | _has_key_title(table, rows)))
     lines = lines_for_rows(rows, table.loc[:, could_be_key], "embeddings")
     keys = key_columns(rows, table.loc[:, could_be_key])
     dimensions = []
-    for place in np.flatnonzero(is_number):
-        cells = table.iloc[:, place]
-        if cells.name in keys or numbers_its_lines(cells):
+    for title, values, is_doubtful in zip(table.columns, columns, could_be_key, strict=True):
+        is_saved_index = is_doubtful and re.fullmatch(f"{UNNAMED}|index", str(title).lower())
+        if values is None or title in keys or is_saved_index:
             continue
-        if could_be_key[place] and columns[place].nunique() > 1:
+        if is_doubtful and np.ptp(values) > 0:
             raise ValueError(
-                f"In the embeddings, {quoted(cells.name)} has whole numbers, and is no key that "
-                "the rows have too. Leave it out; or, if it is a dimension, give an array."
+                f"In the embeddings, {quoted(title)} has whole numbers, and is no key that the "
+                "rows have too. Leave it out; or, if it is a dimension, give an array."
             )
-        dimensions.append(columns[place].to_numpy(np.float32)[lines])
+        dimensions.append(values[lines].astype(np.float32))
     if not dimensions:
         raise ValueError(f"The embeddings have no column of numbers, but {listed(table, 6)}.")
     return np.column_stack(dimensions)
@@ -96,29 +109,22 @@ def named_weights(table: pd.DataFrame, what: str, first_may_be_names: bool) -> p
 
     Those are in its one column of text; or, if they may be, in a first column of whole numbers.
     """
-    columns = _typed_columns(table, what)
-    name_places = [place for place, column in enumerate(columns) if column.dtype != float]
-    if len(name_places) > 1:
-        titles = listed(table.columns[name_places])
+    columns = _number_columns(table, what)
+    of_names = [place for place, values in enumerate(columns) if values is None]
+    if len(of_names) > 1:
+        titles = listed(table.columns[of_names])
         raise ValueError(f"{what} has text in {titles}. Keep only one column of names.")
-    left_out: list[Any] = list(name_places)
-    if first_may_be_names and columns[0].dtype == float and _are_ids(columns[0]):
-        has_title_of_id = IDENTIFIER.fullmatch(str(table.columns[0]))
-        others = [column for column in columns[1:] if column.dtype == float]
-        if not has_title_of_id and all(map(_is_whole, others)):
+    if first_may_be_names and _is_whole(columns[0]) and table.iloc[:, 0].is_unique:
+        are_all_whole = all(_is_whole(values) for values in columns if values is not None)
+        if are_all_whole and not IDENTIFIER.fullmatch(str(table.columns[0])):
             raise ValueError(
                 f"In {what}, {quoted(table.columns[0])} may hold names or weights. Start the table "
                 'with a column of names that is called "id".'
             )
-        left_out.append(0)
-    weights = [column for place, column in enumerate(columns) if place not in left_out]
-    if not weights:
+        of_names.append(0)  # which only numbers the lines, if there is a column of text too
+    of_weights = [place for place in range(len(columns)) if place not in of_names]
+    if not of_weights:
         raise ValueError(f"{what} has no column of numbers.")
-    index = pd.Index(table.iloc[:, left_out[0]]) if left_out else table.index
-    return pd.concat([column.set_axis(range(len(index))) for column in weights], axis=1).set_axis(
-        index
-    )
-
-
-def _are_ids(column: pd.Series) -> bool:
-    return column.is_unique and _is_whole(column)
+    index = pd.Index(table.iloc[:, of_names[0]]) if of_names else table.index
+    weights = np.array([columns[place] for place in of_weights]).T
+    return pd.DataFrame(weights, index, table.columns[of_weights])

@@ -94,6 +94,18 @@ def test_whole_vectors_beside_a_key():
     assert read(texts, embeddings=vectors).embeddings.tolist() == [[1, -1], [2, -2], [3, -3]]
 
 
+def test_ids_that_are_mostly_numbers():
+    texts = pd.DataFrame({"id": ["007", "7b", "12"], "text": ["cats purr", "dogs bark", "owls"]})
+    vectors = pd.DataFrame({"id": ["12", "007", "7b"], "v": [0.25, 0.5, 0.75]})
+    assert read(texts, embeddings=vectors).embeddings.tolist() == [[0.5], [0.75], [0.25]]
+
+
+def test_two_columns_of_one_name_are_refused(tmp_path):
+    (tmp_path / "b.csv").write_text("id,site,site\na,x,y\nb,x,z\n")
+    with pytest.raises(ValueError, match="two columns named 'site'"):
+        read({"a": "cats purr", "b": "dogs bark"}, batches=tmp_path / "b.csv")
+
+
 def test_vectors_in_one_column(tmp_path):
     table, vectors = short_texts()
     vectors[7] = 0

@@ -40,8 +40,10 @@ def read(source: Any, *, like: Any = None, **options: Any) -> Counts:
             How texts are cut into words.
         passages : int
             Cut texts, at the ends of sentences, into rows of about this many words.
+        transpose : bool
+            Whether a table or a matrix has a line for each feature.
         embeddings : array, DataFrame, path or str
-            A vector for each row, or a .npy file of them; or a model that computes them, such as
+            A vector for each row, or their file or column; or an encoder of texts, such as
             "Xenova/all-MiniLM-L6-v2", which is downloaded if need be.
         min_df, max_df, max_features
             Which words are kept.

@@ -1,9 +1,11 @@
 """The lists of stop words that come with the package, and which of them some texts need."""
 
 import tomllib
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cache
 from importlib import resources
+from itertools import chain
 
 from dpfm._tools.read.words import UNSPACED_RUN
 
@@ -36,17 +38,25 @@ def _languages_of(word: str) -> list[str]:
     return by_word.get(word, [])
 
 
-def _best_language(tally: Counter[str], found: list[str], least_part: float) -> str | None:
-    """The language that lists most of the tokens that those already ``found`` do not, if enough."""
-    n_tokens: Counter[str] = Counter()
-    n_words: Counter[str] = Counter()
-    for word, n_uses in tally.items():
-        languages = _languages_of(word)
-        if languages and set(found).isdisjoint(languages):
-            n_words.update(languages)
-            n_tokens.update(dict.fromkeys(languages, n_uses))
-    if not n_tokens:
+def _unclaimed(words: Iterable[str], found: list[str]) -> dict[str, list[str]]:
+    """Those words that some language lists, but none of those ``found``, with their languages."""
+    listing = {word: _languages_of(word) for word in words}
+    return {word: each for word, each in listing.items() if each and set(found).isdisjoint(each)}
+
+
+def _best_language(
+    tally: Counter[str], unclaimed: dict[str, list[str]], least_part: float
+) -> str | None:
+    """The language that has most of a tally's ``unclaimed`` tokens, if those are enough."""
+    words = tally.keys() & unclaimed.keys()
+    if len(words) < _FEWEST_WORDS:
         return None
+    n_tokens: dict[str, int] = defaultdict(int)
+    n_words: dict[str, int] = defaultdict(int)
+    for word in words:
+        for language in unclaimed[word]:
+            n_words[language] += 1
+            n_tokens[language] += tally[word]
     best = max(sorted(n_tokens), key=lambda language: (n_tokens[language], language == "english"))
     is_enough = n_words[best] >= _FEWEST_WORDS and n_tokens[best] >= least_part * tally.total()
     return best if is_enough else None
@@ -58,12 +68,12 @@ def find_languages(texts: list[list[str]]) -> list[str]:
     The main one is English unless the words show another.
     """
     tallies = [Counter(map(str.lower, words)) for words in texts]
-    whole: Counter[str] = Counter()
-    for tally in tallies:
-        whole.update(tally)
-    found = [_best_language(whole, [], _LEAST_PART_OF_CORPUS) or "english"]
+    whole = Counter(map(str.lower, chain.from_iterable(texts)))
+    unclaimed = _unclaimed(whole, [])
+    found = [_best_language(whole, unclaimed, _LEAST_PART_OF_CORPUS) or "english"]
     while True:
-        votes = [_best_language(tally, found, _LEAST_PART_OF_TEXT) for tally in tallies]
+        unclaimed = _unclaimed(unclaimed, found)
+        votes = [_best_language(tally, unclaimed, _LEAST_PART_OF_TEXT) for tally in tallies]
         leaders = Counter(filter(None, votes)).most_common(1)
         if not leaders or leaders[0][1] < _LEAST_PART_OF_TEXTS * len(texts):
             return found

@@ -250,6 +250,9 @@ def read_column(path: Path, rows: pd.DataFrame, what: str) -> list[Any]:
         table = read_frame(path, header=False).rename(columns={"1": ""})
     else:
         table = read_frame(path, header=True)
+    repeated = table.columns[table.columns.duplicated() & (table.columns != "")]
+    if len(repeated):
+        raise ValueError(f"{path} has two columns named {quoted(repeated[0])}. Rename one.")
     lines = lines_for_rows(rows, table, what)
     candidates = _value_columns(table, key_columns(rows, table), titles)
     if len(candidates) != 1:
