@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 if find_spec("dpfm._core") is None:
     raise ImportError(f"{__path__[0]} is not built. Run `pip install .` in the folder above it.")
 
-from dpfm import quality
-from dpfm._classifier import DPFMClassifier
-from dpfm._estimator import DPFM
-from dpfm._loading import load
-from dpfm._model.posterior import Layer
-from dpfm._rows.counts import Counts
 from dpfm._support.upgrade.modules import add_former_names
 from dpfm._version import __version__
 
 if TYPE_CHECKING:
-    from dpfm import plot
+    from dpfm import plot, quality
+    from dpfm._classifier import DPFMClassifier
+    from dpfm._estimator import DPFM
+    from dpfm._loading import load
+    from dpfm._model.posterior import Layer
+    from dpfm._rows.counts import Counts
     from dpfm._tools.read import convert, read
 
 __all__ = [
@@ -33,16 +32,26 @@ __all__ = [
     "read",
 ]
 
+# A name is imported when it is first asked for, since scikit-learn and pandas take a second.
+_HOMES = {
+    "DPFM": "_estimator",
+    "DPFMClassifier": "_classifier",
+    "Counts": "_rows.counts",
+    "Layer": "_model.posterior",
+    "load": "_loading",
+    "convert": "_tools.read",
+    "read": "_tools.read",
+}
+
 add_former_names()
 
 if not TYPE_CHECKING:  # or a type checker would take any name for one of the package's
 
     def __getattr__(name: str) -> Any:
-        """Import a tool when it is first asked for."""
-        if name == "plot":
-            return import_module("dpfm.plot")
-        if name in ("convert", "read"):
-            return getattr(import_module("dpfm._tools.read"), name)
+        if name in _HOMES:
+            return getattr(import_module(f"dpfm.{_HOMES[name]}"), name)
+        if name in ("plot", "quality"):
+            return import_module(f"dpfm.{name}")
         raise AttributeError(f"module 'dpfm' has no attribute {name!r}")
 
 

@@ -178,3 +178,17 @@ def test_the_version_names_the_instruction_set_and_threads():
 )
 def test_help(run, command):
     assert "--json" in run(f"{command} --help").out
+
+
+def test_the_overview_lists_every_command_and_loads_no_library():
+    code = """if True:
+        import contextlib, sys
+        from dpfm._tools import cli
+        with contextlib.suppress(SystemExit):
+            cli.main(["--help"])
+        assert not {"numpy", "pandas", "scipy", "sklearn"} & set(sys.modules)
+        for module, _ in cli._OVERVIEW.values():
+            cli._module(module)
+        assert {run.__name__ for run in cli.COMMANDS} == set(cli._OVERVIEW)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

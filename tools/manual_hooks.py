@@ -35,7 +35,10 @@ def spelling(action: argparse.Action) -> str:
 
 
 def commands() -> dict[str, argparse.ArgumentParser]:
-    return next(action.choices for action in _parser()._actions if action.choices)
+    parsers = next(action.choices for action in _parser()._actions if action.choices)
+    for parser in parsers.values():
+        parser.declare()
+    return parsers
 
 
 def command_sections() -> str:

@@ -1,77 +1,92 @@
-"""The command line. Results go to standard output; progress, notes and errors to standard error."""
+"""The command line. Results go to standard output; progress, notes and errors to standard error.
+
+The libraries take a second to load, so nothing here imports them before a command is chosen.
+"""
 
 import argparse
 import io
 import sys
-import warnings
 from collections.abc import Sequence
-from functools import partial
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NoReturn
 
-from dpfm._model import native
-
-# Importing a module registers its commands, and the help lists them in this order.
-from dpfm._tools.cli import fitting, showing, editing, applying, effects  # noqa: F401  # isort: skip
-from dpfm._model.native import thread_count
-from dpfm._support.interrupts import Terminated, on_termination
-from dpfm._support.notes import counted
 from dpfm._tools.cli.command import COMMANDS
-from dpfm._tools.cli.flags import with_flag_names
-from dpfm._tools.cli.output import drop_unwritable, say
-from dpfm._version import __version__
 
-_USER_FAULTS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
+# Each command's module, and its line in the overview. Its docstring describes it in full.
+_OVERVIEW = {
+    "fit": ("fitting", "fit a model to a file or folder"),
+    "convert": ("fitting", "turn a large file into shards"),
+    "topics": ("showing", "print the topics as a tree"),
+    "summary": ("showing", "write a table of the topics"),
+    "rows": ("showing", "print each topic's most typical rows"),
+    "report": ("showing", "write a model as one HTML page"),
+    "demo": ("showing", "find topics in some libraries' docstrings"),
+    "name": ("editing", "name topics"),
+    "edit": ("editing", "merge and drop topics"),
+    "update": ("editing", "take new rows into a model"),
+    "match": ("editing", "pair the topics of two models"),
+    "transform": ("applying", "write each row's shares of the topics"),
+    "predict": ("applying", "write each row's most probable label"),
+    "evaluate": ("applying", "score a model on new rows"),
+    "effects": ("effects", "compare shares across groups and times"),
+    "wording": ("effects", "compare one topic's words across groups"),
+}
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"dpfm._tools.cli.{name}")
 
 
 class _Parser(argparse.ArgumentParser):
     """A parser that takes no abbreviations, and reports a mistake in one line."""
 
-    def __init__(self, **arguments: Any) -> None:
+    def __init__(self, command: str | None = None, **arguments: Any) -> None:
         # An abbreviation that works today could become ambiguous with the next flag.
         super().__init__(allow_abbrev=False, **arguments)
+        self._undeclared_command = command
+
+    def declare(self) -> None:
+        """Import this parser's command, if it has one, and add that one's arguments."""
+        if self._undeclared_command is None:
+            return
+        name, self._undeclared_command = self._undeclared_command, None
+        run = getattr(_module(_OVERVIEW[name][0]), name)
+        self.description = run.__doc__
+        self.set_defaults(run=run)
+        for declare in COMMANDS[run]:
+            declare(self)
+
+    def parse_known_args(self, *arguments: Any, **options: Any) -> Any:
+        self.declare()
+        return super().parse_known_args(*arguments, **options)
 
     def error(self, message: str) -> NoReturn:
-        say(f"error: {message}. See `{self.prog} --help`.")
+        _module("output").say(f"error: {message}. See `{self.prog} --help`.")
         sys.exit(2)
 
 
-def _version() -> str:
-    """What --version prints: the release, the instruction set in use, and the threads."""
-    threads = "1 thread, no OpenMP"
-    if native.has_openmp():
-        threads = counted(thread_count(None), "thread")
-    return f"dpfm {__version__} ({native.instruction_set()}, {threads})"
+class _PrintVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(_module("running").version())
+        parser.exit()
 
 
 def _parser() -> _Parser:
     parser = _Parser(
         prog="dpfm", description="Find topics, and topics of topics, in sparse counts."
     )
-    parser.add_argument("--version", action="version", version=_version())
+    parser.add_argument(
+        "--version",
+        action=_PrintVersion,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version and exit",
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for run, declarations in COMMANDS.items():
-        subparser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
-        subparser.set_defaults(run=run)
-        for declare in declarations:
-            declare(subparser)
+    for name, (_, purpose) in _OVERVIEW.items():
+        commands.add_parser(name, command=name, help=purpose)
     return parser
-
-
-def _describe(error: BaseException) -> str:
-    """An error's message in the words of the command line."""
-    if isinstance(error, OSError) and error.strerror and error.filename:
-        return f"{error.filename}: {error.strerror}."
-    message = str(error)
-    if not message:  # a MemoryError may have none
-        message = "There is not enough memory."
-    return with_flag_names(message)
-
-
-def _show_warning(said: set[str], message: Warning | str, *_args: Any, **_kwargs: Any) -> None:
-    """Print a warning as a note, without its category or its place in the code, and only once."""
-    if str(message) not in said:
-        said.add(str(message))
-        say(f"note: {with_flag_names(str(message))}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -80,19 +95,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     parsed = _parser().parse_args(arguments)
-    try:
-        with on_termination(), warnings.catch_warnings():
-            warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = partial(_show_warning, set())
-            parsed.run(parsed)
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        return 141
-    except _USER_FAULTS as error:
-        say(f"error: {_describe(error)}", *getattr(error, "__notes__", ()))
-        return 2
-    except (KeyboardInterrupt, Terminated) as stop:
-        say("interrupted.", *getattr(stop, "__notes__", ()))
-        return getattr(stop, "code", 130)
-    finally:
-        drop_unwritable()
-    return 0
+    status: int = _module("running").run(parsed)
+    return status

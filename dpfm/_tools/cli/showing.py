@@ -210,7 +210,7 @@ def rows(arguments: argparse.Namespace) -> None:
     partial(add_input, for_training=False, required=False),
 )
 def report(arguments: argparse.Namespace) -> None:
-    """Write a model as one HTML page. With INPUT, it has coherence and typical rows too."""
+    """Write a model as one HTML page. With INPUT, it has typical rows too."""
     require_free_output(arguments.output, arguments.covariates, *input_files(arguments))
     model = load(arguments.model)
     counts = _read_rows(arguments, model, arguments.row_text) if arguments.input else None
