@@ -22,7 +22,7 @@ _LEAST_GAIN = 0.003  # in those, of the log likelihood, for each number that is 
 # A long row's count of each topic is lowered by a discount. Where topics
 # overlap, many sets of them fit about as well, and this prefers the one in which rows have few
 # topics each, as the model's prior does.
-_LONG_ROW = 10  # counts for each topic, beyond which the discount grows by 1 for each further 10
+LONG_ROW = 10  # counts for each topic, beyond which the discount grows by 1 for each further 10
 _MOST_DISCOUNT = 1
 
 
@@ -122,7 +122,7 @@ class ExpectedCounts:
         width, threads, n_first = self.n_topics, self.matrix.threads, self.prior_counts.shape[1]
         discount = np.zeros_like(self.lengths)
         if discounts:
-            discount = np.clip(self.lengths / (_LONG_ROW * width) - 1, 0, _MOST_DISCOUNT)
+            discount = np.clip(self.lengths / (LONG_ROW * width) - 1, 0, _MOST_DISCOUNT)
         rows = _Side(self.by_row, ROW_PRIOR - discount, ROW_PRIOR, threads)
         columns = _Side(self.by_column, np.full(len(self.blocks), self.eta), self.eta, threads)
         least_gain = _LEAST_GAIN * width * sum(self.matrix.shape)

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from dpfm._fit.signal import Guess
 from dpfm._fit.start.expected_counts import MOST_PASSES, ExpectedCounts
+from dpfm._fit.start.floors import narrow
 from dpfm._fit.start.levels import Levels
 from dpfm._fit.start.recutting import ALIKE, likenesses_of, recut
 from dpfm._fit.start.rotation import Directions
@@ -201,6 +202,9 @@ class Start:
             expected.replace_matrix(matrix, divisors)
             # Where all counts have been divided, a discount would outweigh too many of them.
             has_settled = expected.relax(most_passes, discounts=not is_general)
+        # A floor cannot be told from the noise of counts that vary more than Poisson ones do.
+        if np.average(expected.divisors, weights=totals) < 1 + _SETTLED_WEIGHTS:
+            narrow(expected)
         topics, by_row = _undivided(expected)
         by_row /= self.row_weights[:, None]
         by_column = topics * by_row.sum(axis=0) / column_weights[:, None].astype(np.float32)
