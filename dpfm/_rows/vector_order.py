@@ -1,7 +1,8 @@
 """Noticing embeddings that do not belong to their rows.
 
 Rows that share their rarer words have close vectors. If such rows' vectors are no closer than any
-two, the vectors are probably in another order.
+two, the vectors are probably in another order. That holds only if the words say enough, which shows
+in whether rows that share one half of the columns share the other half too.
 """
 
 import numpy as np
@@ -26,12 +27,13 @@ def report_unrelated_vectors(matrix: csr_array, vectors: Array) -> None:
     rows = usable[:: 1 + len(usable) // (_MOST_ROWS + 1)]
     if len(rows) < 2:
         return
-    ranks = _ranks_of_like_rows(matrix[rows], vectors[rows])
+    matrix = matrix[rows]
+    ranks = _ranks_of_like_rows(_word_cosines(matrix), _vector_cosines(vectors[rows]))
     rows, ranks = rows[~np.isnan(ranks)], ranks[~np.isnan(ranks)]
     n_stretches = int(np.clip(len(rows) // _STRETCH_ROWS, 1, _MOST_STRETCHES))
     stretches = np.array_split(np.arange(len(rows)), n_stretches)
     unrelated = [stretch for stretch in stretches if _is_chance(ranks[stretch])]
-    if unrelated:
+    if unrelated and _words_say_enough(matrix):
         where = (
             "" if len(unrelated) == n_stretches else f" from about row {rows[unrelated[0][0]]:,}"
         )
@@ -42,29 +44,49 @@ def report_unrelated_vectors(matrix: csr_array, vectors: Array) -> None:
         )
 
 
+def _margin(ranks: Array) -> float:
+    """How far the mean of so many uniform ranks may stray."""
+    return float(_STANDARD_ERRORS * np.sqrt(1 / 12 / len(ranks)))
+
+
 def _is_chance(ranks: Array) -> bool:
     """Whether the ranks may be those of chance, and cannot be those of vectors in order."""
     if not len(ranks):
         return False
-    margin = _STANDARD_ERRORS * np.sqrt(1 / 12 / len(ranks))  # that of uniform ranks
-    return bool(ranks.mean() < min(_BY_CHANCE + margin, _IF_IN_ORDER - margin))
+    return bool(ranks.mean() < min(_BY_CHANCE + _margin(ranks), _IF_IN_ORDER - _margin(ranks)))
 
 
-def _ranks_of_like_rows(matrix: csr_array, vectors: Array) -> Array:
-    """For each row, the part of the others whose vectors are further than that of its likest row.
+def _words_say_enough(matrix: csr_array) -> bool:
+    """Whether the rows that are alike in every second column are alike in the others too."""
+    even, odd = _word_cosines(matrix[:, ::2]), _word_cosines(matrix[:, 1::2])
+    ranks = np.append(_ranks_of_like_rows(even, odd), _ranks_of_like_rows(odd, even))
+    ranks = ranks[~np.isnan(ranks)]
+    return len(ranks) > 0 and bool(ranks.mean() > _BY_CHANCE + _margin(ranks))
 
-    It is NaN for a row that is no more like any other row than like most.
-    """
+
+def _word_cosines(matrix: csr_array) -> Array:
     n_rows_with = np.bincount(matrix.indices, minlength=matrix.shape[1])
     words = token_weights(matrix, inverse_frequencies(n_rows_with, matrix.shape[0]), 0.5)
-    word_cosines = (words @ words.T).toarray()
-    np.fill_diagonal(word_cosines, 0)
+    cosines: Array = (words @ words.T).toarray()
+    np.fill_diagonal(cosines, 0)
+    return cosines
+
+
+def _vector_cosines(vectors: Array) -> Array:
     points = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
     points = points - points.mean(axis=0)
     points /= np.linalg.norm(points, axis=1, keepdims=True).clip(1e-30)
     with one_blas_thread():
-        cosines = points @ points.T
-    with_likest = cosines[np.arange(len(points)), word_cosines.argmax(axis=1), None]
-    ranks = ((cosines <= with_likest).sum(axis=1) - 0.5) / (len(points) - 1)
-    leads = word_cosines.max(axis=1) - np.median(word_cosines, axis=1)
+        return points @ points.T
+
+
+def _ranks_of_like_rows(choosing: Array, judging: Array) -> Array:
+    """For each row, the part of all rows that ``judging`` puts behind its likest by ``choosing``.
+
+    Both are tables of cosines. The rank is NaN for a row that is no more like any other than like
+    most.
+    """
+    with_likest = judging[np.arange(len(judging)), choosing.argmax(axis=1), None]
+    ranks = ((judging < with_likest).mean(axis=1) + (judging <= with_likest).mean(axis=1)) / 2
+    leads = choosing.max(axis=1) - np.median(choosing, axis=1)
     return np.where(leads > _LEAST_LEAD, ranks, np.nan)
