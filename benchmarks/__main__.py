@@ -10,6 +10,7 @@ COMMANDS = [
     "release",
     "svi",
     "stream",
+    "calls",
     "classify",
     "cells",
     "batches",

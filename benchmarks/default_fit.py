@@ -11,7 +11,7 @@ def timed_fit(
     train: csr_array, observed: csr_array, scored: csr_array, threads: int
 ) -> tuple[str, float, float]:
     """The version of dpfm, the fit's seconds and its perplexity."""
-    model = dpfm.DPFM(n_jobs=threads, verbose=False)
+    model = dpfm.DPFM(n_jobs=threads, predict_sweeps=8, verbose=False)
     started = time.perf_counter()
     model.fit(train)
     seconds = time.perf_counter() - started

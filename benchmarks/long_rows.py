@@ -14,7 +14,7 @@ from sklearn.decomposition import NMF
 
 import dpfm
 from benchmarks.labelled import purity
-from benchmarks.reporting import Table
+from benchmarks.reporting import Table, coverages
 from tests.corpora import cosines, mixtures
 
 TOPICS = {"breast": 12, "rna_mixtures": 3, "mixology": 6, "pcawg": 20, "pbmc_facs": 6}
@@ -61,14 +61,15 @@ def by_nmf(X: sparse.csr_array, n_topics: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def coverage(eta: float, length: int, threads: int) -> str:
-    """Of the 90% intervals of the topics that a fit keeps, of 8 planted in 300 rows."""
+    """Of 90% intervals, and at half their width, for the kept topics of 8 planted in 300 rows."""
     corpus = mixtures(300, 8, 96, length, eta=eta)
     model = dpfm.DPFM(n_jobs=threads, verbose=False).fit(corpus.matrix)
     kept = np.flatnonzero(model.layers_[0].active)
     own, partners = linear_sum_assignment(cosines(corpus.topics, model.components_[kept]), True)
     ends = pd.concat([model.feature_intervals(at, columns=range(96)) for at in kept[partners]])
     truth = corpus.topics[own].ravel()
-    return f"{((ends.lower <= truth) & (truth <= ends.upper)).mean():.0%}, {len(kept)} kept"
+    whole, halved = coverages(truth, ends.lower, ends.upper, ends.weight)
+    return f"{whole:.0%} ({halved:.0%}), {len(kept)} kept"
 
 
 def run(arguments: argparse.Namespace) -> None:

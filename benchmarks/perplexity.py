@@ -11,6 +11,7 @@ import numpy as np
 import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
 from benchmarks.reporting import Table, layers_name, widths
+from benchmarks.scoring import own_predictor, perplexity
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
                 with tempfile.TemporaryDirectory() as folder:
                     model.save(Path(folder, "model.dpfm"))
                     model = dpfm.load(Path(folder, "model.dpfm"))
-                scores.append(model.perplexity(corpus.observed, corpus.scored))
+                scores.append(perplexity(own_predictor(model), corpus))
             spread = f" (sd {np.std(scores, ddof=1):.1f})" if len(scores) > 1 else ""
             table.add(
                 layers_name(layers),

@@ -11,7 +11,7 @@ from benchmarks.corpora import add_corpus_arguments, corpus_from
 from benchmarks.fits import add_keep_argument, fitted
 from benchmarks.gibbs_peers import tomotopy_states
 from benchmarks.reporting import Table
-from benchmarks.scoring import lda_predictor, perplexity
+from benchmarks.scoring import lda_predictor, own_predictor, perplexity
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,9 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
             corpus.train, arguments, link=link, likelihood=likelihood, **arguments.settings
         )
         topics = model.components_[model.layers_[0].active]
-        report(
-            f"dpfm, {link} link, {model.likelihood_}", model._predictor("predict_sweeps"), topics
-        )
+        report(f"dpfm, {link} link, {model.likelihood_}", own_predictor(model), topics)
     for eta in arguments.lda_eta:
         states = tomotopy_states(corpus.train, 128, [arguments.lda_sweeps], threads, eta)[0][1]
         counts = sum(state.loadings[0].counts() for state in states).toarray().T

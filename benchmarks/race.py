@@ -12,7 +12,7 @@ import dpfm
 from benchmarks import gibbs_peers, variational_peers
 from benchmarks.corpora import Corpus, add_corpus_arguments, corpus_from
 from benchmarks.reporting import Table, describe_machine
-from benchmarks.scoring import lda_predictor, perplexity
+from benchmarks.scoring import lda_predictor, own_predictor, perplexity
 from dpfm._support.files import replacing
 
 TOPICS = 128
@@ -49,7 +49,7 @@ def measure(method: str, corpus: Corpus, arguments: argparse.Namespace, results:
             started = time.perf_counter()
             model.fit(train)
             seconds = time.perf_counter() - started
-            yield len(model.history_), seconds, model._predictor("predict_sweeps")
+            yield len(model.history_), seconds, own_predictor(model)
     elif method == "tomotopy":
         trace = gibbs_peers.tomotopy_states(train, TOPICS, budgets, threads, eta)
         for sweeps, (seconds, states) in zip(budgets, trace, strict=True):

@@ -35,6 +35,12 @@ class Table:
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def coverages(truth: Any, lower: Any, upper: Any, estimates: Any) -> list[float]:
+    """How often intervals hold the truth, as they are and if halved about the estimates."""
+    halved = (lower + estimates) / 2, (upper + estimates) / 2
+    return [float(((low <= truth) & (truth <= up)).mean()) for low, up in ((lower, upper), halved)]
+
+
 def widths(text: str) -> tuple[int, ...]:
     return tuple(int(width) for width in re.split("[-,]", text))
 

@@ -7,6 +7,7 @@ import time
 import dpfm
 from benchmarks.corpora import add_corpus_arguments, corpus_from
 from benchmarks.reporting import Table, in_new_process
+from benchmarks.scoring import own_predictor, perplexity
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def fit(arguments: argparse.Namespace, step: int) -> tuple[int, float, float]:
     matrix, started = corpus.train[::step], time.perf_counter()
     model = dpfm.DPFM(n_jobs=arguments.threads, verbose=False, **arguments.settings).fit(matrix)
     seconds = time.perf_counter() - started
-    return matrix.shape[0], seconds, model.perplexity(corpus.observed, corpus.scored)
+    return matrix.shape[0], seconds, perplexity(own_predictor(model), corpus)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,7 +1,10 @@
 """The one scoring function, and the fold-in that every LDA gets."""
 
+from dataclasses import replace
+
 import numpy as np
 
+import dpfm
 from benchmarks.corpora import Corpus
 from dpfm._evaluate import rows
 from dpfm._evaluate.prediction import Predictor
@@ -11,7 +14,8 @@ from dpfm._model.history import History
 from dpfm._model.posterior import Posterior
 from dpfm._model.structure import Block, Parameters, Structure, Sum
 
-SWEEPS = 240  # of each test row, in all: dpfm's default of 8 at each of 30 draws
+SWEEPS = 240  # of each test row, in all, for every method
+SWEEPS_PER_DRAW = 8  # at each of dpfm's 30 draws
 
 
 def lda_state(counts: np.ndarray, eta: float, alpha: np.ndarray) -> Draw:
@@ -30,7 +34,12 @@ def lda_predictor(runs: list[list[Draw]], threads: int) -> Predictor:
     )
     of_no_fit = History.for_depth(1), 0, 0, 0, 0, np.ones(1)
     posterior = Posterior(structure, Columns(first.n_inputs), 0, runs, *of_no_fit)
-    return Predictor(posterior, SWEEPS // sum(map(len, runs)), threads)
+    return Predictor(posterior, SWEEPS // sum(map(len, runs)), threads, settling=10)
+
+
+def own_predictor(model: dpfm.DPFM) -> Predictor:
+    """A model's predictor, with as many sweeps as the peers get."""
+    return replace(model._predictor("predict_sweeps"), sweeps=SWEEPS_PER_DRAW)
 
 
 def perplexity(predictor: Predictor, corpus: Corpus, unseen_only: bool = False) -> float:

@@ -9,13 +9,13 @@ from scipy.sparse import csr_array
 
 import dpfm
 from benchmarks.corpora import read_corpus
-from benchmarks.reporting import Table
+from benchmarks.reporting import Table, coverages
 from dpfm._evaluate.simulation import _draw_used_theta
 from dpfm._model.native import CoreRows, Sweep
 from dpfm._model.structure import as_shares
 
 LENGTHS = [20, 100, 1000, 10**4, 10**6]
-TOKENS_IN_ALL = 50_000  # of the rows of one length, if that makes 40 to 500 of them
+TOKENS_IN_ALL = 50_000  # of the rows of one length, if that makes 150 to 500 of them
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +42,7 @@ def planted(case: str) -> dpfm.DPFM:
 def draw_rows(model: dpfm.DPFM, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Shares from the model's prior, and counts as rows by topics by columns."""
     posterior, rng = model._posterior, np.random.default_rng(length)
-    n_rows = int(np.clip(TOKENS_IN_ALL // length, 40, 500))
+    n_rows = int(np.clip(TOKENS_IN_ALL // length, 150, 500))
     shares = as_shares(_draw_used_theta(posterior.structure, posterior.mean_draw, n_rows, rng))
     topics = as_shares(model.components_)
     return shares, np.array(
@@ -78,7 +78,16 @@ def run(arguments: argparse.Namespace) -> None:
     for path in arguments.corpora:
         models[path.name] = dpfm.DPFM(likelihood="poisson").fit(read_corpus(path).train)
     models |= {path.name: dpfm.load(path) for path in arguments.models}
-    table = Table("Model", "Counts", "Error", "Reference", "Activations", "Reference", "Covered")
+    table = Table(
+        "Model",
+        "Counts",
+        "Error",
+        "Reference",
+        "Activations",
+        "Reference",
+        "Covered",
+        "At half width",
+    )
     for name, model in models.items():
         model.set_params(n_jobs=arguments.threads)
         for length in arguments.lengths:
@@ -95,5 +104,5 @@ def run(arguments: argparse.Namespace) -> None:
                 abs(own - is_on).mean() for own in (model.activations(X).to_numpy(), presence)
             )
             lower, upper = (own.to_numpy() for own in model.share_intervals(X))
-            covered = ((lower <= truth) & (truth <= upper))[is_on].mean()
-            table.add(name, length, *(f"{own:.3f}" for own in (*errors, *misses, covered)))
+            covered = coverages(truth[is_on], lower[is_on], upper[is_on], shares[is_on])
+            table.add(name, length, *(f"{own:.3f}" for own in (*errors, *misses, *covered)))

@@ -11,7 +11,7 @@ import dpfm
 from benchmarks import variational_peers
 from benchmarks.corpora import add_corpus_arguments, corpus_from
 from benchmarks.reporting import Table
-from benchmarks.scoring import lda_predictor, perplexity
+from benchmarks.scoring import lda_predictor, own_predictor, perplexity
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,4 +44,4 @@ def run(arguments: argparse.Namespace) -> None:
         model.fit(corpus.train)
         seconds = time.perf_counter() - started
         settings = f"{steps} steps, {model.likelihood_}"
-        report("dpfm 128-64", settings, seconds, model._predictor("predict_sweeps"))
+        report("dpfm 128-64", settings, seconds, own_predictor(model))

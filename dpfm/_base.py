@@ -26,6 +26,7 @@ from dpfm._evaluate import (
     largest,
     named_topics,
     rows,
+    share_intervals,
     simulation,
     stability,
 )
@@ -522,7 +523,7 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         lower, upper : DataFrame
             Rows by factors.
         """
-        return intervals.share_intervals(self._predictor("predict_sweeps"), X, layer, level)
+        return share_intervals.share_intervals(self._predictor("predict_sweeps"), X, layer, level)
 
     def effects(
         self,

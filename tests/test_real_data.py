@@ -18,7 +18,7 @@ def test_newsgroups_are_predicted_and_grouped(data_folder):
         sparse.load_npz(folder / f"{name}.npz")
         for name in ("train", "test_observed80", "test_scored20")
     )
-    model = DPFM(max_iter=200, burn_in=120, n_draws=10, predict_sweeps=3).fit(train)
+    model = DPFM(max_iter=200, burn_in=120, n_draws=10).fit(train)
     assert model.likelihood_ == "negative_binomial"
     assert (
         model.perplexity(observed, scored) < 765 - 5 * 5

@@ -43,7 +43,7 @@ def _directions(posterior: Posterior, layer: int, positions: Array, n_columns: i
     Its length is 1 over all of its own columns, so a few shared ones cannot make two factors alike.
     """
     mixing = None if layer else posterior.curation.mixing(posterior.fitted_layers[0].prevalence)
-    departures = profiles(posterior.chains[0], layer, mixing).departures
+    departures = profiles(posterior.mean_draw, layer, mixing).departures
     return move_columns(departures[posterior.layers[layer].active], positions, n_columns)
 
 

@@ -16,6 +16,7 @@ from dpfm._support.arrays import Array, stream_key
 from dpfm._support.limits import require_memory
 
 _SHARE_RUNS, _SHARE_SETTLING, _SHARE_SWEEPS = 3, 2, 6
+_LEAST_SETTLING = 2  # for predictions, beside as many sweeps as a draw gets
 
 _CHUNK_CELLS = 1 << 20  # of rows x factors
 _CHUNK_ENTRIES = 1 << 20
@@ -28,7 +29,7 @@ class Predictor:
     posterior: Posterior
     sweeps: int  # at each draw
     threads: int
-    settling: int = 10  # sweeps at a chain's first draw that do not count
+    settling: int | None = None  # sweeps at a chain's first draw that do not count
 
     @property
     def pooled_chains(self) -> list[list[Draw]]:
@@ -64,6 +65,7 @@ class Predictor:
         posterior = self.posterior
         is_scaled = has_scale or not (last_weights or posterior.structure.kinds)
         n_recorded = 1 if last_weights else self.sweeps
+        settling = self.sweeps + _LEAST_SETTLING if self.settling is None else self.settling
         swept = SweptRows(posterior.structure, rows, self.threads)
         for chain, draws in enumerate(chains):
             for index, draw in enumerate(draws):
@@ -72,9 +74,7 @@ class Predictor:
                 sweep = Sweep(draw.parameters, loadings, key, 0, self.sweeps, n_recorded)
                 sweep = sweep._replace(scaling=scaling)
                 if index == 0:
-                    sweep = sweep._replace(
-                        ungated=1, exact=self.sweeps + self.settling, start=start
-                    )
+                    sweep = sweep._replace(ungated=1, exact=self.sweeps + settling, start=start)
                 sums = swept.core.average(sweep, layer, is_scaled, self.threads)
                 _give_means(sums, swept.empty, draw, layer, n_recorded)
                 yield draw, sums

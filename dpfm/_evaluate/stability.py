@@ -15,14 +15,14 @@ def across_chains(posterior: Posterior, layer: int) -> Array | None:
 
     A merged topic may be found whole, or as the topics that it was made of.
     """
-    first_chain, *other_chains = posterior.chains
-    if not other_chains:
+    first, *others = posterior.mean_draws
+    if not others:
         return None
-    other_profiles = [profiles(draws, layer) for draws in other_chains]
-    scores = agreement(profiles(first_chain, layer), other_profiles)
+    other_profiles = [profiles(mean, layer) for mean in others]
+    scores = agreement(profiles(first, layer), other_profiles)
     if posterior.curated and layer == 0:
         mixing = posterior.curated.mixing(posterior.fitted_layers[0].prevalence)
-        scores_as_wholes = agreement(profiles(first_chain, 0, mixing), other_profiles)
+        scores_as_wholes = agreement(profiles(first, 0, mixing), other_profiles)
         scores = np.maximum(mixing @ scores, scores_as_wholes)
     return scores * posterior.layers[layer].active
 

@@ -1,9 +1,7 @@
 """How alike the factors of different chains are."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import pairwise
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -27,22 +25,17 @@ class Profiles(NamedTuple):
     departures: csr_array  # sqrt(weights) - sqrt(the corpus's) where that is above 0, of length 1
 
 
-def _pooled_counts(draws: Sequence[Draw], layer: int) -> csr_array:
-    """A layer's factors by their inputs."""
-    return csr_array(reduce(add, (draw.loadings[layer].counts() for draw in draws)).T, dtype=float)
-
-
 def _as_distributions(counts: csr_array) -> csr_array:
     return csr_array(counts / counts.sum(axis=1).clip(1e-12)[:, None])
 
 
-def profiles(draws: Sequence[Draw], layer: int, mixing: csr_array | None = None) -> Profiles:
-    """The profiles of a layer's factors; with ``mixing``, those of these mixtures of them."""
-    weights = _as_distributions(_pooled_counts(draws, 0))
-    sizes = as_shares(np.mean([draw.row_means[0][Sum.ASSIGNED] for draw in draws], axis=0))
+def profiles(mean: Draw, layer: int, mixing: csr_array | None = None) -> Profiles:
+    """Those of a layer's factors in a chain's mean draw; with ``mixing``, of mixtures of them."""
+    counts = [csr_array(stored.counts().T, dtype=float) for stored in mean.loadings[: layer + 1]]
+    weights = _as_distributions(counts[0])
+    sizes = as_shares(mean.row_means[0][Sum.ASSIGNED])
     corpus = sizes @ weights
-    for above in range(1, layer + 1):  # each factor's tokens go to its parents
-        uses = _pooled_counts(draws, above)
+    for uses in counts[1:]:  # each factor's tokens go to its parents
         tokens = csr_array(uses * (sizes / uses.sum(axis=0).clip(1e-9)))
         weights, sizes = csr_array(_as_distributions(tokens) @ weights), tokens.sum(axis=1)
     if mixing is not None:
@@ -86,8 +79,22 @@ def agreement(first: Profiles, others: Sequence[Profiles]) -> Array:
     return np.mean(scores, axis=0).clip(0, 1)
 
 
-def twins(chains: Sequence[Sequence[Draw]]) -> list[Array]:
-    """For each other chain, its number for each of the first's topics; -1 if none is the same."""
-    first, *others = (profiles(draws, 0).departures for draws in chains)
-    cosines = ((first @ other.T).toarray() for other in others)
-    return [np.where(table.max(axis=1) > _SAME, table.argmax(axis=1), -1) for table in cosines]
+class Nearest(NamedTuple):
+    """For each topic of the first chain, the one of another chain that is most like it."""
+
+    numbers: Array
+    is_twin: Array  # whether the two are the same topic
+    noise: Array  # 1 / n, if two samples of n tokens from one topic would differ as much
+
+
+def nearest_topics(first: Profiles, other: Profiles) -> Nearest:
+    cosines = (first.departures @ other.departures.T).toarray()
+    numbers, largest = cosines.argmax(axis=1), cosines.max(axis=1)
+    # A topic that is like the whole corpus has no departures to go by.
+    is_plain = largest == 0
+    overlaps = first.weights[is_plain].sqrt() @ other.weights.sqrt().T
+    numbers[is_plain] = overlaps.toarray().argmax(axis=1)
+    # The root of a frequency in n tokens has the variance 1 / 4n.
+    gaps = first.weights.sqrt() - other.weights[numbers].sqrt()
+    noise = 2 * gaps.power(2).sum(axis=1) / np.diff(gaps.indptr).clip(1)
+    return Nearest(numbers, largest > _SAME, noise)

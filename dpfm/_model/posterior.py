@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpfm._model.agreement import twins
+from dpfm._model.agreement import Nearest, nearest_topics, profiles
 from dpfm._model.columns import Columns, as_names
 from dpfm._model.curation import Curation, UserEdits
 from dpfm._model.draws import Draw, SparseLoadings
@@ -89,7 +89,7 @@ class Posterior:
             self.given_names = names
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = "layers", "by_tokens", "fitted_layers", "mean_draw", "twins"
+        cached = "layers", "by_tokens", "fitted_layers", "mean_draw", "mean_draws", "nearest"
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     @classmethod
@@ -188,9 +188,15 @@ class Posterior:
         return Draw.average(self.chains[0])
 
     @cached_property
-    def twins(self) -> list[Array]:
-        """For each other chain, its number for each of the first's topics, or -1."""
-        return twins(self.chains)
+    def mean_draws(self) -> list[Draw]:
+        """The mean of each chain."""
+        return [self.mean_draw, *map(Draw.average, self.chains[1:])]
+
+    @cached_property
+    def nearest(self) -> list[Nearest]:
+        """For each other chain, its topics that are most like the first's."""
+        first, *others = (profiles(mean, 0) for mean in self.mean_draws)
+        return [nearest_topics(first, other) for other in others]
 
     @cached_property
     def fitted_layers(self) -> list[Layer]:
@@ -245,7 +251,7 @@ class Posterior:
 
     def summarise(self, chain: int) -> list[Layer]:
         """The layers of any chain, as they were fitted."""
-        return self._layers_of(Draw.average(self.chains[chain])) if chain else self.fitted_layers
+        return self._layers_of(self.mean_draws[chain]) if chain else self.fitted_layers
 
     def _layers_of(self, draw: Draw) -> list[Layer]:
         layers: list[Layer] = []
@@ -294,4 +300,5 @@ class Posterior:
         is_dropped = self.curation.is_dropped[self.curation.targets]
         if not chain or not is_dropped.any():
             return is_dropped
-        return np.isin(np.arange(len(is_dropped)), self.twins[chain - 1][is_dropped])
+        numbers, is_twin, _ = self.nearest[chain - 1]
+        return np.isin(np.arange(len(is_dropped)), numbers[is_dropped & is_twin])

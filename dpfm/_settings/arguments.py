@@ -175,7 +175,7 @@ class Arguments:
         may_change_on_resume=True,
     )
     predict_sweeps: int = setting(
-        8,
+        3,
         whole(1, MAX_SWEEPS),
         "Sweeps of a new row at each stored draw, for predictions and perplexity.",
         uses=ALWAYS,

@@ -16,6 +16,9 @@ def upgrade(tree: Tree) -> None:
         block["is_data"] = block.pop("is_seen")
     posterior["batches"] = _take_batches(posterior)
     tree["settings"].pop("decision_penalty", None)  # a rule keeps the penalties that it has
+    settings = tree["settings"]
+    if settings.get("decision") == "evidence" and settings.get("predict_sweeps") == 8:
+        settings["predict_sweeps"] = 3  # today's default, since any other would draw a warning
     for rule in tree.get("rules") or []:
         rule.pop("seen", None)  # the rows' checksums
     if posterior.get("stream"):

@@ -151,7 +151,7 @@ def _add_nearest(posterior: Posterior, topics: list[dict[str, Any]]) -> None:
     """Add to each topic's entry the others that are most like it, with their likenesses."""
     numbers = [topic["number"] for topic in topics]
     mixing = posterior.curation.mixing(posterior.fitted_layers[0].prevalence)
-    departures = profiles(posterior.chains[0], 0, mixing).departures[numbers]
+    departures = profiles(posterior.mean_draw, 0, mixing).departures[numbers]
     likenesses = (departures @ departures.T).toarray()
     np.fill_diagonal(likenesses, 0)
     for topic, with_others in zip(topics, likenesses, strict=True):
