@@ -995,11 +995,11 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
         """
         from dpfm._tools.show import comparisons, report
 
-        shown = report.ShownRows.of(self._columns, X, row_names, row_text)
+        predictor = self._predictor("transform_sweeps")
+        shown = report.ShownRows.of(predictor, X, row_names, row_text)
         # Rows in parts have been joined, and an iterator of them is spent.
         joined = shown.counts if shown and isinstance(X, Iterator) else X
-        predictor = self._predictor("transform_sweeps")
-        compared = comparisons.summarise(predictor, joined, by, covariates, cluster)
+        compared = comparisons.summarise(predictor, joined, by, covariates, cluster, shown)
         report.write(predictor, path, str(title), self.inference, shown, compared)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.optimize import linear_sum_assignment
 
 from dpfm import DPFM, Counts
+from dpfm._evaluate.moments import beta_quantiles
 from tests.corpora import cosines, mixtures
 
 
@@ -67,3 +69,12 @@ def test_a_short_row_rules_out_no_topic():
     lower, upper = model.share_intervals(short)
     assert (lower == 0).to_numpy().mean() > 0.8
     assert upper.to_numpy().min() > 0.01
+
+
+def test_beta_quantiles_are_right_at_any_size():
+    rng = np.random.default_rng(0)
+    means, sizes = 10 ** rng.uniform(-6, -0.01, 2000), 10 ** rng.uniform(-2, 10, 2000)
+    variances = means * (1 - means) / (sizes + 1)
+    for chance in (0.05, 0.95):
+        exact = stats.beta.ppf(chance, means * sizes, (1 - means) * sizes)
+        assert (abs(beta_quantiles(means, variances, chance) - exact) < 0.01 * variances**0.5).all()

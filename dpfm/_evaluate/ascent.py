@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dpfm._model.native import product
 from dpfm._model.posterior import ASCENT_STEPS, Posterior
 from dpfm._model.structure import as_shares
 from dpfm._support.arrays import Array
@@ -11,8 +12,8 @@ def ascend(posterior: Posterior, shares: Array, layer: int) -> Array:
     """Turn shares of the fitted topics into those of a layer, after the user's merges and drops.
 
     Each factor k's share goes to its parents j, by Psi_kj times the row's share of j. Those start
-    at the prevalences, so these are steps of EM. einsum, unlike BLAS, gives a row the same bits in
-    any chunk.
+    at the prevalences, so these are steps of EM. BLAS would not give a row the same bits in any
+    chunk.
     """
     shares = posterior.curation.after_edits(shares)
     if layer == 0:
@@ -22,6 +23,6 @@ def ascend(posterior: Posterior, shares: Array, layer: int) -> Array:
         child_shares = shares
         shares = np.tile(parents.prevalence * parents.active, (len(child_shares), 1))
         for _ in range(ASCENT_STEPS):
-            ratios = child_shares / np.einsum("nj,jk->nk", shares, parents.components)
-            shares = as_shares(shares * np.einsum("nk,jk->nj", ratios, parents.components))
+            ratios = child_shares / product(shares, parents.components).clip(1e-30)
+            shares = as_shares(shares * product(ratios, parents.components.T))
     return shares * undropped_share

@@ -15,14 +15,16 @@ def across_chains(posterior: Posterior, layer: int) -> Array | None:
 
     A merged topic may be found whole, or as the topics that it was made of.
     """
-    first, *others = posterior.mean_draws
-    if not others:
+    if len(posterior.chains) == 1:
         return None
-    other_profiles = [profiles(mean, layer) for mean in others]
-    scores = agreement(profiles(first, layer), other_profiles)
+    if layer == 0:
+        first_profiles, *other_profiles = posterior.topic_profiles
+    else:
+        first_profiles, *other_profiles = (profiles(mean, layer) for mean in posterior.mean_draws)
+    scores = agreement(first_profiles, other_profiles)
     if posterior.curated and layer == 0:
         mixing = posterior.curated.mixing(posterior.fitted_layers[0].prevalence)
-        scores_as_wholes = agreement(profiles(first, 0, mixing), other_profiles)
+        scores_as_wholes = agreement(profiles(posterior.mean_draw, 0, mixing), other_profiles)
         scores = np.maximum(mixing @ scores, scores_as_wholes)
     return scores * posterior.layers[layer].active
 

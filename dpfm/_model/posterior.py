@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dpfm._model.agreement import Nearest, nearest_topics, profiles
+from dpfm._model.agreement import Nearest, Profiles, nearest_topics, profiles
 from dpfm._model.columns import Columns, as_names
 from dpfm._model.curation import Curation, UserEdits
 from dpfm._model.draws import Draw, SparseLoadings
@@ -89,7 +89,7 @@ class Posterior:
             self.given_names = names
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = "layers", "by_tokens", "fitted_layers", "mean_draw", "mean_draws", "nearest"
+        cached = {name for name, own in vars(Posterior).items() if isinstance(own, cached_property)}
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     @classmethod
@@ -193,9 +193,14 @@ class Posterior:
         return [self.mean_draw, *map(Draw.average, self.chains[1:])]
 
     @cached_property
+    def topic_profiles(self) -> list[Profiles]:
+        """Those of each chain's fitted topics."""
+        return [profiles(mean, 0) for mean in self.mean_draws]
+
+    @cached_property
     def nearest(self) -> list[Nearest]:
         """For each other chain, its topics that are most like the first's."""
-        first, *others = (profiles(mean, 0) for mean in self.mean_draws)
+        first, *others = self.topic_profiles
         return [nearest_topics(first, other) for other in others]
 
     @cached_property

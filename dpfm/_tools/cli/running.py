@@ -10,6 +10,7 @@ from dpfm._support.interrupts import Terminated, on_termination
 from dpfm._support.notes import counted
 from dpfm._tools.cli.flags import with_flag_names
 from dpfm._tools.cli.output import drop_unwritable, say
+from dpfm._version import __version__
 
 _USER_FAULTS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
 

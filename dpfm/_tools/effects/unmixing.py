@@ -35,7 +35,9 @@ class Unmixing:
         fitted, blocks = posterior.fitted_layers[0], posterior.structure.data_blocks
         self._posterior = posterior
         self._corpus = corpus
-        self._kinds = [block.inputs for block in blocks]
+        self._kinds: list[Any] = [block.inputs for block in blocks]
+        if len(blocks) == 1:  # so that no table is copied for its columns
+            self._kinds = [slice(posterior.columns.size)]
         self._adds_shares = len(blocks) > 1 or posterior.batches is not None
         self._numbers = np.flatnonzero(fitted.active)
         self._topics = fitted.components[self._numbers]
@@ -158,11 +160,16 @@ class Unmixing:
         residuals = (whole - shares @ self._topics) * self._weights
         draws = [draw.loadings[0] for draw in self._posterior.chains[0]]
         moves = []
+        # In the draws' own precision and width, so that they need not be copied
+        short_residuals, short_matrix = residuals.astype(np.float32), matrix.astype(np.float32)
+        all_shares = np.zeros((n_lines, len(draws[0].totals)), np.float32)
+        all_shares[:, self._numbers] = shares
         for draw in draws:
-            drawn = draw.mean()[:, self._numbers].astype(float)
-            moves.append(
-                residuals @ drawn @ self._inverse @ self._ascent - shares @ drawn.T @ matrix
+            drawn = draw.mean()[:, : len(draw.totals)]
+            by_residuals = (
+                (short_residuals @ drawn)[:, self._numbers] @ self._inverse @ self._ascent
             )
+            moves.append(by_residuals - all_shares @ drawn.T @ short_matrix)
         between = (moves - np.mean(moves, axis=0)) / np.sqrt(max(1, len(draws) - 1))
         sizes = np.mean([draw.sizes()[:, self._numbers] for draw in draws], axis=0)
         # Within a draw, the two terms' covariance is left out. It is small, and dear to compute.
@@ -177,8 +184,8 @@ class Unmixing:
         """
         variances = np.zeros((len(self._topics), values.shape[1]))
         for columns, kind_sizes in zip(self._kinds, sizes, strict=True):
-            topics = self._topics[:, columns]
-            spreads = topics @ values[columns] ** 2 - (topics @ values[columns]) ** 2
+            topics, of_kind = self._topics[:, columns], values[columns]
+            spreads = topics @ of_kind**2 - (topics @ of_kind) ** 2
             variances += spreads / (kind_sizes[:, None] + 1)
         return np.abs(variances)
 

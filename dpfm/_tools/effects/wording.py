@@ -8,11 +8,11 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from dpfm._evaluate.editing import active_number
+from dpfm._evaluate.factors import top
 from dpfm._evaluate.prediction import Predictor
-from dpfm._model.posterior import Posterior
 from dpfm._rows.suppliers import supplier_sums
 from dpfm._support.arrays import Array
-from dpfm._support.column_totals import ColumnTotals
+from dpfm._support.column_totals import ColumnTotals, UnitSums
 from dpfm._support.notes import listed, note
 from dpfm._tools.effects import ratios
 from dpfm._tools.effects.attribution import Attribution
@@ -43,7 +43,7 @@ def wording(
             f"of wording needs from 2 to {_MOST_GROUPS}."
         )
     attribution = Attribution(predictor, study.corpus.parts())
-    table = grouping.compare(posterior, *attribution.of_topic(topic), level)
+    table = pd.DataFrame(grouping.compare(*attribution.of_topic(topic), level))
     if table.empty:
         raise ValueError(f"Fewer than two groups use topic {topic} enough to compare its words.")
     tested = set(table.dropna().group)
@@ -72,6 +72,8 @@ class Grouping:
         self.names = [", ".join(parts) for parts in labels]
         n_rows = len(study.frame)
         places = np.flatnonzero(study.frame.index.isin(frame.index))
+        self._kinds = list(study.posterior.kind_columns().values())
+        self._features = study.posterior.column_names()
         self._groups = np.full(n_rows, -1)
         self._groups[places] = grouped.ngroup()
         self._texts = np.arange(n_rows) if study.texts is None else study.texts
@@ -83,57 +85,80 @@ class Grouping:
     def is_in_large_group(self, rows: Array, fewest_texts: int, most_groups: int) -> Array:
         """Whether each of some rows is in one of the groups that have the most of their texts."""
         groups = self._groups[rows]
-        n_texts = pd.Series(self._texts[rows]).groupby(groups).nunique().drop(-1, errors="ignore")
-        return np.isin(groups, n_texts[n_texts >= fewest_texts].nlargest(most_groups).index)
+        _, firsts = _pairs(self._texts[rows], groups)
+        n_texts = np.bincount(groups[firsts] + 1, minlength=2)[1:]  # -1 is no group
+        largest = top(n_texts, most_groups)
+        return np.isin(groups, largest[n_texts[largest] >= fewest_texts])
 
-    def compare(
-        self, posterior: Posterior, rows: Array, counts: csr_array, level: float
-    ) -> pd.DataFrame:
-        """A line for each group and column, from a topic's ``counts`` in the rows that use it."""
-        is_grouped = self._groups[rows] >= 0
-        rows, counts = rows[is_grouped], counts[is_grouped]
+    def compare(self, rows: Array, counts: csr_array, level: float) -> dict[str, Array]:
+        """The columns of a table with a line for each group and feature; none, if it has no lines.
+
+        ``counts`` are a topic's in the ``rows`` that use it.
+        """
         tables = []
-        for columns in posterior.kind_columns().values():
+        for columns in self._kinds:
             of_kind = counts if len(columns) == counts.shape[1] else counts[:, columns]
-            compared = np.flatnonzero(of_kind.sum(axis=0) >= _FEWEST_TOKENS)
+            lengths = of_kind @ np.ones(len(columns))
+            is_used = (self._groups[rows] >= 0) & (lengths > 0)
+            if len(np.unique(self._groups[rows[is_used]])) < 2:
+                continue
+            if not is_used.all():
+                of_kind = of_kind[is_used]
+            compared = np.flatnonzero(np.bincount(of_kind.indices, of_kind.data) >= _FEWEST_TOKENS)
             if len(compared):
-                names = posterior.column_names()[columns[compared]]
-                tables += self._tables(
-                    rows, of_kind[:, compared], of_kind.sum(axis=1), names, level
-                )
+                table = self._table(rows[is_used], of_kind[:, compared], lengths[is_used], level)
+                table["feature"] = self._features[columns[compared]]
+                tables.append(dict(zip(table, np.broadcast_arrays(*table.values()), strict=True)))
         if not tables:
-            return pd.DataFrame(columns=[*_COLUMNS, "q_value"])
-        table = pd.concat(tables).sort_values(["group", "lower"], ascending=[True, False])
-        table = table.reset_index(drop=True)[list(_COLUMNS)]
-        table["group"] = np.array(self.names, object)[table.group]
-        tested = table.p_value.dropna()
-        table["q_value"] = pd.Series(stats.false_discovery_control(tested), tested.index, float)
-        return table
+            return {}
+        lines = {name: np.hstack([table[name].ravel() for table in tables]) for name in _COLUMNS}
+        order = np.lexsort([-lines["lower"], lines["group"]])
+        lines = {name: values[order] for name, values in lines.items()}
+        lines["group"] = np.array(self.names, object)[lines["group"]]
+        is_tested = ~np.isnan(lines["p_value"])
+        lines["q_value"] = np.full(len(order), np.nan)
+        lines["q_value"][is_tested] = stats.false_discovery_control(lines["p_value"][is_tested])
+        return lines
 
-    def _tables(
-        self, rows: Array, counts: csr_array, lengths: Array, features: Array, level: float
-    ) -> list[pd.DataFrame]:
-        """A table for each group that has any of one kind's tokens, if another has some too."""
-        groups = self._groups[rows]
-        present = np.unique(groups[lengths > 0])
-        if len(present) < 2:
-            return []
+    def _table(
+        self, rows: Array, counts: csr_array, lengths: Array, level: float
+    ) -> dict[str, Array]:
+        """What is said of one kind's columns, as the groups that these rows have by those."""
+        present, groups = np.unique(self._groups[rows], return_inverse=True)
+        own, rest = _sides(counts, lengths, self._units[rows], groups)
+        texts, firsts = _pairs(self._texts[rows], groups)
+        by_text = supplier_sums(counts, texts)
+        cells = np.repeat(groups[firsts], np.diff(by_text.indptr)), by_text.indices
+        n_texts = np.zeros(own.counts.shape, int)
+        np.add.at(n_texts, cells, by_text.data > 0)
+        table = {"group": present[:, None], "frequency": own.counts / own.length, "texts": n_texts}
+        return table | ratios.compare(own, rest, level)
 
-        def side(is_chosen: Array) -> ColumnTotals:
-            units = pd.factorize(self._units[rows[is_chosen]])[0]
-            table = supplier_sums(counts[is_chosen], units)
-            return ColumnTotals.of(table, np.bincount(units, lengths[is_chosen]))
 
-        tables = []
-        for group in present:
-            is_own = groups == group
-            own = side(is_own)
-            by_text = supplier_sums(counts[is_own], pd.factorize(self._texts[rows[is_own]])[0])
-            columns = {
-                "group": group,
-                "feature": features,
-                "frequency": own.counts / own.length,
-                "texts": (by_text > 0).sum(axis=0),
-            }
-            tables.append(pd.DataFrame(columns | ratios.compare(own, side(~is_own), level)))
-        return tables
+def _pairs(first: Array, second: Array) -> tuple[Array, Array]:
+    """The number of each pair of two labels from -1 up, and where each such pair first comes."""
+    keys = (first.astype(np.int64) + 1) * (second.max(initial=0) + 2) + second + 1
+    _, places, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return numbers, places
+
+
+def _sides(
+    counts: csr_array, lengths: Array, units: Array, groups: Array
+) -> tuple[ColumnTotals, ColumnTotals]:
+    """The totals of each group's rows, and those of all other rows, with ``units`` as the units."""
+    n_groups = groups.max() + 1
+    pieces, firsts = _pairs(units, groups)  # a piece is what a unit has in one group
+    by_piece, piece_lengths = supplier_sums(counts, pieces), np.bincount(pieces, lengths)
+    own = UnitSums.of(by_piece, piece_lengths, groups[firsts], n_groups)
+    owners = np.unique(units[firsts], return_inverse=True)[1]
+    if owners.max() + 1 == len(owners):  # no unit has rows in two groups
+        return own.totals(), UnitSums(*(sums.sum(axis=0) - sums for sums in own)).totals()
+
+    # For the others, a unit that has rows in the group counts without those, and not whole.
+    by_unit, unit_lengths = supplier_sums(by_piece, owners), np.bincount(owners, piece_lengths)
+    of_all = UnitSums.of(by_unit, unit_lengths, np.zeros(len(unit_lengths), int), 1)
+    wholes, whole_lengths = by_unit[owners], unit_lengths[owners]
+    lost = UnitSums.of(wholes, whole_lengths, groups[firsts], n_groups)
+    left = UnitSums.of(wholes - by_piece, whole_lengths - piece_lengths, groups[firsts], n_groups)
+    rest = (total - less + more for total, less, more in zip(of_all, lost, left, strict=True))
+    return own.totals(), UnitSums(*rest).totals()

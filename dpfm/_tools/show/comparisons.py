@@ -8,11 +8,13 @@ import pandas as pd
 from dpfm._evaluate.prediction import Predictor
 from dpfm._support.arrays import Array
 from dpfm._support.notes import listed, note
+from dpfm._tools.effects.attribution import Attribution
 from dpfm._tools.effects.covariates import as_labels
 from dpfm._tools.effects.curves import Scale, as_numbers, is_curve
 from dpfm._tools.effects.study import Study
 from dpfm._tools.effects.tables import by_place, group_design
 from dpfm._tools.effects.unmixing import Unmixing
+from dpfm._tools.show.report import ShownRows
 from dpfm._tools.show.wordings import add_wordings
 
 _FEWEST_ROWS = 10  # behind each number that is shown; the passages of a text count as one
@@ -23,9 +25,17 @@ _DAY = 86400  # seconds
 
 
 def summarise(
-    predictor: Predictor, X: Any, by: Any, covariates: Any, cluster: Any
+    predictor: Predictor,
+    X: Any,
+    by: Any,
+    covariates: Any,
+    cluster: Any,
+    shown: ShownRows | None = None,
 ) -> list[dict[str, Any]]:
-    """The report's comparison for each covariate of ``by``, or else for each that allows one."""
+    """The report's comparison for each covariate of ``by``, or else for each that allows one.
+
+    ``shown`` has the rows of ``X``, if the report has read them already.
+    """
     if by is None and covariates is None:
         if cluster is not None:
             raise ValueError(
@@ -60,7 +70,10 @@ def summarise(
             raise ValueError(message)
         else:
             note(message)
-    add_wordings(comparisons, study, predictor, _FEWEST_ROWS)
+    if comparisons:
+        explained = None if shown is None else shown.explained
+        attribution = Attribution(predictor, study.corpus.parts(), explained)
+        add_wordings(comparisons, study, attribution, _FEWEST_ROWS)
     return list(comparisons.values())
 
 

@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import json
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from string import Template
 from typing import Any, Self
 
@@ -16,7 +18,6 @@ from dpfm._evaluate.explained_rows import ExplainedRows
 from dpfm._evaluate.factors import top
 from dpfm._evaluate.prediction import Predictor
 from dpfm._model.agreement import profiles
-from dpfm._model.columns import Columns
 from dpfm._model.posterior import Posterior
 from dpfm._rows.counts import Counts
 from dpfm._rows.inputs import all_rows
@@ -41,29 +42,34 @@ _SCRIPTS = ("elements", "marks", "overview", "factor", "fit", "compare", "main")
 class ShownRows:
     """The data, and what the user lets the report say of single rows."""
 
+    predictor: Predictor
     counts: Counts
     show_names: bool
     texts: Any  # False, True, or one for each row
 
     @classmethod
-    def of(cls, columns: Columns, X: Any, show_names: bool, texts: Any) -> Self | None:
+    def of(cls, predictor: Predictor, X: Any, show_names: bool, texts: Any) -> Self | None:
         """Check what the user asks to show of the rows. Without data, the result is None."""
         if X is None:
             if show_names or texts is not False:
                 raise ValueError("Rows can be shown only if the data are given.")
             return None
-        counts = all_rows(columns, X)
+        counts = all_rows(predictor.posterior.columns, X)
         if texts is True:
             kept_texts = typical.kept_texts(counts)
             if kept_texts:
                 texts = kept_texts
         if isinstance(texts, bool | None):
-            return cls(counts, show_names, bool(texts))
+            return cls(predictor, counts, show_names, bool(texts))
         if not isinstance(texts, str):
             texts = list(texts)
         if isinstance(texts, str) or len(texts) != len(counts):
             raise ValueError(f"row_text must be True, or a text for each of {len(counts):,} rows.")
-        return cls(counts, show_names, texts)
+        return cls(predictor, counts, show_names, texts)
+
+    @cached_property
+    def explained(self) -> ExplainedRows:
+        return ExplainedRows.of(self.predictor, self.counts)
 
     def describe(self, line: dict[Any, Any]) -> dict[str, Any]:
         """What may be said of a line of `top_rows`. Every second piece of its text is marked."""
@@ -81,7 +87,7 @@ class ShownRows:
 
 def _rounded(value: float) -> float | None:
     """The value to four significant digits, or None if it is not finite."""
-    return float(f"{value:.4g}") if np.isfinite(value) else None
+    return float(f"{value:.4g}") if math.isfinite(value) else None
 
 
 def _describe_factor(factor: Factor, feature_indices: dict[int, int]) -> dict[str, Any]:
@@ -180,15 +186,16 @@ def _add_classes(posterior: Posterior, topics: list[dict[str, Any]]) -> list[str
     return [str(label) for label in classes]
 
 
-def _add_rows(predictor: Predictor, layers: list[list[dict[str, Any]]], rows: ShownRows) -> None:
+def _add_rows(layers: list[list[dict[str, Any]]], rows: ShownRows) -> None:
     """Add each factor's most typical rows to its entry."""
     texts = None if isinstance(rows.texts, bool) else rows.texts
-    explained = ExplainedRows.of(predictor, rows.counts)
     for layer, entries in enumerate(layers):
-        top_rows = typical.top_rows(explained, None, _TYPICAL_ROWS, layer, texts)
+        by_factor: dict[int, list[dict[str, Any]]] = {entry["number"]: [] for entry in entries}
+        top_rows = typical.top_rows(rows.explained, None, _TYPICAL_ROWS, layer, texts)
+        for line in top_rows.to_dict("records"):
+            by_factor[line["factor"]].append(rows.describe(line))
         for entry in entries:
-            lines = top_rows[top_rows.factor == entry["number"]].to_dict("records")
-            entry["rows"] = [rows.describe(line) for line in lines]
+            entry["rows"] = by_factor[entry["number"]]
 
 
 def _diagnostics(posterior: Posterior) -> list[list[Any]] | None:
@@ -264,7 +271,7 @@ def _summarise(predictor: Predictor, rows: ShownRows | None) -> dict[str, Any]:
     _add_nearest(posterior, layers[0])
     _add_coherences(posterior, layers[0])
     if rows is not None:
-        _add_rows(predictor, layers, rows)
+        _add_rows(layers, rows)
     classes = _add_classes(posterior, layers[0])
     dropped_prevalence = posterior.layers[0].prevalence[list(posterior.dropped)]
     return {

@@ -77,8 +77,9 @@ def top_rows(explained: ExplainedRows, topic: Any, n: int, layer: int, texts: An
                 words = [text[begin:end] for begin, end in spans]
                 line |= {"words": words, "quote": text, "spans": spans}
             else:
-                entries = matrix[[row]]
-                scores = entries.data * distinctiveness[factor, entries.indices]
-                line["words"] = list(column_names[entries.indices[top(scores, _LISTED_WORDS)]])
+                entries = slice(*matrix.indptr[row : row + 2])
+                columns = matrix.indices[entries]
+                scores = matrix.data[entries] * distinctiveness[factor, columns]
+                line["words"] = list(column_names[columns[top(scores, _LISTED_WORDS)]])
             lines.append(line)
     return pd.DataFrame(lines)

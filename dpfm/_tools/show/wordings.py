@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from dpfm._evaluate.prediction import Predictor
+from dpfm._support.arrays import Array
 from dpfm._tools.effects.attribution import Attribution
 from dpfm._tools.effects.study import Study
 from dpfm._tools.effects.wording import Grouping
@@ -17,34 +16,37 @@ _LEVEL, _FALSE_DISCOVERIES = 0.95, 0.05
 
 
 def add_wordings(
-    comparisons: dict[str, dict[str, Any]], study: Study, predictor: Predictor, fewest_texts: int
+    comparisons: dict[str, dict[str, Any]],
+    study: Study,
+    attribution: Attribution,
+    fewest_texts: int,
 ) -> None:
     """Add to each covariate's comparison, for each topic, the words that mark its groups."""
-    if not comparisons:
-        return
-    posterior = predictor.posterior
     groupings = {
         name: Grouping(study, study.frame.loc[study.is_usable([name]), [name]])
         for name in comparisons
     }
-    attribution = Attribution(predictor, study.corpus.parts())
-    for topic in np.flatnonzero(posterior.layers[0].active).tolist():
+    for topic in np.flatnonzero(study.posterior.layers[0].active).tolist():
         rows, counts = attribution.of_topic(topic)
         for name, grouping in groupings.items():
             # A ratio tells of both of its sides, so smaller groups are not among the others either.
             is_used = grouping.is_in_large_group(rows, fewest_texts, _MOST_GROUPS)
-            table = grouping.compare(posterior, rows[is_used], counts[is_used], _LEVEL)
-            is_shown = (table.q_value < _FALSE_DISCOVERIES) & (table.ratio > 1)
-            shown = table[is_shown & (table.texts >= fewest_texts)]
-            by_group = shown.groupby("group", sort=False)
             wordings = comparisons[name].setdefault("wordings", {})
-            wordings[topic] = [[group, _words(lines)] for group, lines in by_group]
+            wordings[topic] = []
+            if is_used.any():
+                table = grouping.compare(rows[is_used], counts[is_used], _LEVEL)
+                wordings[topic] = _marking_words(table, fewest_texts)
 
 
-def _words(lines: pd.DataFrame) -> list[list[Any]]:
-    """A group's leading words, each with its ratio and the ends of that one's interval."""
-    leading = lines.head(_WORDS)[["feature", "ratio", "lower", "upper"]]
-    return [
-        [feature[:_LONGEST_NAME], *(float(f"{value:.2g}") for value in values)]
-        for feature, *values in leading.itertuples(index=False)
-    ]
+def _marking_words(table: dict[str, Array], fewest_texts: int) -> list[list[Any]]:
+    """Each group and its leading words, each with its ratio and the ends of that one's interval."""
+    if not table:
+        return []
+    is_shown = (table["q_value"] < _FALSE_DISCOVERIES) & (table["ratio"] > 1)
+    by_group: dict[str, list[list[Any]]] = {}
+    for line in np.flatnonzero(is_shown & (table["texts"] >= fewest_texts)):
+        words = by_group.setdefault(table["group"][line], [])
+        if len(words) < _WORDS:
+            numbers = (float(f"{table[name][line]:.2g}") for name in ("ratio", "lower", "upper"))
+            words.append([table["feature"][line][:_LONGEST_NAME], *numbers])
+    return [[group, words] for group, words in by_group.items()]
