@@ -49,6 +49,7 @@ nav:
       - Medication records: walkthrough-medications.md
       - Single cells: walkthrough-cells.md
   - Guide:
+      - coming-from.md
       - inputs.md
       - api.md
       - command-line.md

@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.feature_extraction.text import CountVectorizer
 
 import dpfm
 from benchmarks.reporting import Table, in_new_process
@@ -20,6 +22,7 @@ PATIENTS, DRUGS = 131_264, 1_019
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lines", type=int, default=4_400_000)
+    parser.add_argument("--texts", type=Path, nargs="+", help="tables with a column called text")
 
 
 def seconds(call: Callable[[], object]) -> tuple[float, float]:
@@ -56,7 +59,22 @@ def write_files(folder: Path, n_lines: int) -> None:
         entries.to_csv(file, sep=" ", header=False, index=False)
 
 
+def count_words(paths: list[Path]) -> None:
+    """The best of three turns, from texts in memory to counts."""
+    warnings.simplefilter("ignore")
+    table = Table("Texts", "dpfm.read", "CountVectorizer", "Ratio")
+    readers = dpfm.read, CountVectorizer(stop_words="english", min_df=5).fit_transform
+    for path in paths:
+        texts = pd.read_csv(path).text.dropna().tolist()
+        turns = [[seconds(partial(reader, texts))[0] for reader in readers] for _ in range(3)]
+        own, theirs = np.min(turns, axis=0)
+        table.add(path.parent.name, f"{own:.3f}", f"{theirs:.3f}", f"{own / theirs:.2f}")
+
+
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.texts:
+        count_words(arguments.texts)
+        return
     table = Table("File", "Reader", "Seconds", "CPU seconds", "Peak MB")
     times = {}
     with tempfile.TemporaryDirectory() as name:

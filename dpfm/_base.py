@@ -509,6 +509,8 @@ class BaseDPFM(Arguments, TransformerMixin, BaseEstimator):
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A credible interval for each of `shares`.
 
+        A topic's upper end holds given that the row has the topic at all, so it is never 0.
+
         Parameters
         ----------
         X : counts

@@ -27,7 +27,6 @@ from dpfm._support.tasks import side_by_side
 _STATES = 20  # of a row
 # The variance of a further state about the mean of so few, over the one that they show themselves
 _FEW_STATES = (_STATES + 1) / (_STATES - 3)
-_SAMPLES = 2  # at each state, for an upper layer
 _CHUNK_CELLS = 1 << 20  # of states x rows x topics
 
 
@@ -134,15 +133,13 @@ def _moments_of_topics(posterior: Posterior, weights: Array, chances: Array) -> 
 def _moments_above(
     posterior: Posterior, layer: int, weights: Array, chances: Array, keys: Array
 ) -> _Moments:
-    """The moments of an upper layer's shares, from samples of the topics'."""
-    n_rows, n_states, width = weights.shape
-    theta = np.zeros((n_rows, _SAMPLES, n_states, width))
-    shapes = np.broadcast_to((weights / chances.clip(1e-30))[:, None], theta.shape)
+    """The moments of an upper layer's shares, from a sample of the topics' at each state."""
+    theta, shapes = np.zeros_like(weights), weights / chances.clip(1e-30)
     for row, key in enumerate(keys):
         rng = np.random.default_rng(stream_key(posterior.seed, "shares", int(key)))
         is_on = rng.random(theta.shape[1:]) < chances[row]
-        theta[row][is_on] = rng.gamma(shapes[row][is_on])
-    samples = ascend(posterior, as_shares(theta.reshape(-1, width) + 1e-300), layer)
-    samples = samples.reshape(n_rows, _SAMPLES * n_states, -1)
+        theta[row][is_on] = rng.standard_gamma(shapes[row][is_on])
+    samples = ascend(posterior, as_shares(theta.reshape(-1, theta.shape[2]) + 1e-300), layer)
+    samples = samples.reshape(len(keys), _STATES, -1)
     means = samples.mean(axis=1)
     return _Moments(np.ones_like(means), means, _FEW_STATES * samples.var(axis=1))

@@ -2,7 +2,14 @@
 
 Repeats and counting noise lie on the diagonal of the co-occurrences, so that is left out. Leading
 eigenvectors are found on three folds of the rows, and scored on the fourth. A mixture of K topics
-has K - 1 that score above chance. docs/model.md gives the formulas.
+has K - 1 that score above chance.
+
+Rows are scaled by their lengths and columns by their spreads. A direction u is centred under the
+columns' frequencies f. A held-out row x with P pairs of tokens in different columns then scores
+
+    (x . u)^2 - sum_m x_m^2 u_m^2 + P / (1 - sum f^2) sum_m f_m^2 u_m^2,
+
+which has a mean of 0 if there is no structure.
 """
 
 from functools import partial
