@@ -26,7 +26,8 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
-		--allowlist tests/stubtest_allowlist.txt dpfm._core dpfm._tools.read._parsers
+		--allowlist tests/stubtest_allowlist.txt dpfm._core \
+		dpfm._tools.read._parsers dpfm._tools.read._scanner
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 format: $(VENV)/.dev
@@ -67,7 +68,8 @@ sanitize: $(VENV)/.dev
 	cp -r build/sanitize/site/dpfm build/sanitize
 	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(abspath $(BIN))/python -m pytest --capture=sys tests/core tests/test_inputs.py tests/read/test_count_files.py
+		$(abspath $(BIN))/python -m pytest --capture=sys tests/core tests/test_inputs.py \
+		tests/read/test_count_files.py tests/read/test_scanner.py
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info dpfm/*.so dpfm/_tools/read/*.so
@@ -75,7 +77,7 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.built: pyproject.toml setup.py $(NATIVE) dpfm/_tools/read/_parsers.pyx | $(BIN)/python
+$(VENV)/.built: pyproject.toml setup.py $(NATIVE) $(wildcard dpfm/_tools/read/*.pyx) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

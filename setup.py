@@ -62,7 +62,10 @@ setup(
             extra_compile_args=["-O3", "-fno-math-errno", "-fno-wrapv", "-Wall", "-Wextra"],
         ),
         *cythonize(
-            Extension("dpfm._tools.read._parsers", ["dpfm/_tools/read/_parsers.pyx"]),
+            [
+                Extension(f"dpfm._tools.read.{name}", [f"dpfm/_tools/read/{name}.pyx"])
+                for name in ("_parsers", "_scanner")
+            ],
             build_dir="build/cython",
         ),
     ],

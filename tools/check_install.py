@@ -27,6 +27,7 @@ def main() -> None:
         "py.typed",
         "_core.pyi",
         "_tools/read/_parsers.pyi",
+        "_tools/read/_scanner.pyi",
         "_tools/show/assets/report.css",
     ):
         assert files("dpfm").joinpath(name).is_file(), f"{name} is missing"

@@ -102,12 +102,19 @@ def unify(spellings: Array, uses: Array, key_of: Callable[[str], Any]) -> tuple[
 
     Returns each key's most used spelling, sorted by key, and each spelling's position among those.
     """
-    keys = [key_of(spelling) for spelling in spellings]
-    rarest_first = sorted(zip(-uses, spellings, keys, strict=True), reverse=True)
-    commonest = {key: spelling for _, spelling, key in rarest_first}
-    positions = {key: position for position, key in enumerate(sorted(commonest))}
-    names = as_names(map(commonest.get, positions))
-    return names, np.array([positions[key] for key in keys], np.int64)
+    keys = list(map(key_of, spellings))
+    order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
+    sorted_keys = np.fromiter(keys, object, len(keys))[order]
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    positions = np.zeros(len(keys), np.int64)
+    positions[order] = is_first.cumsum() - 1
+    commonest = order[is_first]
+    for rival in order[~is_first]:
+        holder = commonest[positions[rival]]
+        if (-uses[rival], spellings[rival]) < (-uses[holder], spellings[holder]):
+            commonest[positions[rival]] = rival
+    return np.asarray(spellings, object)[commonest], positions
 
 
 def _exact_key(spelling: str) -> tuple[str, str]:

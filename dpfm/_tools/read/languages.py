@@ -7,7 +7,7 @@ from functools import cache
 from importlib import resources
 from itertools import chain
 
-from dpfm._tools.read.words import UNSPACED_RUN
+from dpfm._tools.read.words import UNSPACED_CHARACTERS
 
 _FEWEST_WORDS = 3  # distinct ones; a few names or codes, such as "de" and "la", are no language
 _LEAST_PART_OF_CORPUS = 0.05  # of all tokens, for the main language
@@ -33,19 +33,20 @@ def _languages_by_word() -> dict[str, list[str]]:
 def _languages_of(word: str) -> list[str]:
     """The languages that list a word; or, if it is a pair of characters, the first of them."""
     by_word = _languages_by_word()
-    if word not in by_word and UNSPACED_RUN.match(word):
+    if word not in by_word and UNSPACED_CHARACTERS.occurs_in(word[:1]):
         return [each for each in by_word.get(word[0], []) if each in ("chinese", "japanese")]
     return by_word.get(word, [])
 
 
 def _unclaimed(words: Iterable[str], found: list[str]) -> dict[str, list[str]]:
     """Those words that some language lists, but none of those ``found``, with their languages."""
-    listing = {word: _languages_of(word) for word in words}
-    return {word: each for word, each in listing.items() if each and set(found).isdisjoint(each)}
+    listed = filter(_languages_of, words)
+    listing = {word: _languages_of(word) for word in listed}
+    return {word: each for word, each in listing.items() if set(found).isdisjoint(each)}
 
 
 def _best_language(
-    tally: Counter[str], unclaimed: dict[str, list[str]], least_part: float
+    tally: Counter[str], unclaimed: dict[str, list[str]], least_tokens: float
 ) -> str | None:
     """The language that has most of a tally's ``unclaimed`` tokens, if those are enough."""
     words = tally.keys() & unclaimed.keys()
@@ -58,7 +59,7 @@ def _best_language(
             n_words[language] += 1
             n_tokens[language] += tally[word]
     best = max(sorted(n_tokens), key=lambda language: (n_tokens[language], language == "english"))
-    is_enough = n_words[best] >= _FEWEST_WORDS and n_tokens[best] >= least_part * tally.total()
+    is_enough = n_words[best] >= _FEWEST_WORDS and n_tokens[best] >= least_tokens
     return best if is_enough else None
 
 
@@ -67,13 +68,16 @@ def find_languages(texts: list[list[str]]) -> list[str]:
 
     The main one is English unless the words show another.
     """
-    tallies = [Counter(map(str.lower, words)) for words in texts]
-    whole = Counter(map(str.lower, chain.from_iterable(texts)))
+    texts = [list(map(str.lower, words)) for words in texts]
+    whole = Counter(chain.from_iterable(texts))
     unclaimed = _unclaimed(whole, [])
-    found = [_best_language(whole, unclaimed, _LEAST_PART_OF_CORPUS) or "english"]
+    found = [_best_language(whole, unclaimed, _LEAST_PART_OF_CORPUS * whole.total()) or "english"]
     while True:
         unclaimed = _unclaimed(unclaimed, found)
-        votes = [_best_language(tally, unclaimed, _LEAST_PART_OF_TEXT) for tally in tallies]
+        votes = []
+        for words in texts:
+            tally = Counter(filter(unclaimed.__contains__, words))
+            votes.append(_best_language(tally, unclaimed, _LEAST_PART_OF_TEXT * len(words)))
         leaders = Counter(filter(None, votes)).most_common(1)
         if not leaders or leaders[0][1] < _LEAST_PART_OF_TEXTS * len(texts):
             return found

@@ -1,30 +1,29 @@
 """Counting the words of texts: in a list, on the lines of a file, or in a folder of files."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
-from itertools import chain
+from itertools import chain, count, islice
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 
-from dpfm._model.columns import as_names
 from dpfm._rows.matching import as_text, trimmed
 from dpfm._rows.passages import PLACE, TEXT
 from dpfm._support.notes import counted, listed, note
 from dpfm._tools.read import files
-from dpfm._tools.read.cells import BLANK, numbering, unify
+from dpfm._tools.read.cells import unify
 from dpfm._tools.read.passages import cut_passages
 from dpfm._tools.read.phrases import find_phrases
 from dpfm._tools.read.request import ReadResult, Request
 from dpfm._tools.read.word_recipe import is_automatic, word_recipe
 from dpfm._tools.read.words import WordRules
 
-_CHUNK_ENTRIES = 1 << 18
+_CHUNK_TOKENS = 1 << 19
 _FIRST_TEXTS = 200  # how many texts are looked at for their length
 _SEARCHED_CHARACTERS = 100_000_000  # of the texts that are held, to find languages and phrases in
 _TEXT_OVERHEAD = 50  # the bytes that Python takes for a text beside its characters
@@ -56,56 +55,54 @@ class _WordCounter:
         self.has_prose = False  # whether any row was a text that is not empty
         self.kept_texts: list[str] = []  # for keep_text=
         self.first_lengths: list[int] = []  # the numbers of words in the first texts
-        self.uses = np.zeros(0, np.int64)  # each column's number of tokens
+        self.uses = np.zeros(0, np.int64)  # each column's number of tokens that were not stopped
+        self.spellings: list[str] = []  # each column's
 
-        self.spellings, column_of = numbering(str)
-        self._column_of_word = cache(
-            lambda word: BLANK if rules.is_stopped(word) else column_of(word)
-        )
+        # The first column is that of empty tokens, which are never counted.
+        self._column_of: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
+        self._is_stopped = np.zeros(0, bool)  # for each column
         # Lists of tokens lose stop words only if the user named some.
         options = request.options
-        stops_tokens = options.stop_words is not None or options.extra_stop_words is not None
-        self._column_of_token = self._column_of_word if stops_tokens else column_of
+        self._stops_tokens = options.stop_words is not None or options.extra_stop_words is not None
 
         # The rows that are not yet among the request's entries
-        self._row_sizes: list[int] = []
-        self._columns: list[int] = []
-        self._counts: list[int] = []
+        self._row_lengths: list[int] = []
+        self._loses_stop_words: list[bool] = []
+        self._columns: list[int] = []  # of each token
 
     def count(self, rows: Iterable[Any]) -> None:
         """Count rows that are texts or lists of tokens."""
         for row in rows:
             self.n_rows += 1
-            is_list = isinstance(row, _LISTS) and row is not np.ma.masked
-            if isinstance(row, dict) or (
-                is_list and not {dict, *_LISTS}.isdisjoint(map(type, row))
-            ):
-                fault = "holds nested objects, not a text or a list of tokens"
-                raise ValueError(f"Row {self.n_rows:,} {fault}. Give each text a row of its own.")
-            if is_list:
-                tally = self._tally_tokens(row)
-                self._columns += map(self._column_of_token, tally)
-            else:
-                tally = self._tally_text(as_text(row))
-                self._columns += map(self._column_of_word, tally)
-            self._counts += tally.values()
-            self._row_sizes.append(len(tally))
-            if len(self._columns) >= _CHUNK_ENTRIES:
+            is_text = isinstance(row, str) or not self._is_list(row)
+            words = self._words_of_text(as_text(row)) if is_text else self._words_of_list(row)
+            self._columns += map(self._column_of.__getitem__, words)
+            self._row_lengths.append(len(words))
+            self._loses_stop_words.append(is_text or self._stops_tokens)
+            if len(self._columns) >= _CHUNK_TOKENS:
                 self._flush()
         self._flush()
 
-    def _tally_tokens(self, tokens: Any) -> Counter[str]:
-        """How often each token is in a list. The row is also kept as a text, if that is wanted."""
-        tally = Counter(map(as_text, tokens))
-        if self._request.texts is not None:
-            self._request.texts.append(" ".join(map(as_text, tokens)))
-        if self._request.options.keep_text:
-            self.kept_texts.append(" ".join(tally))
-        return tally
+    def _is_list(self, row: Any) -> bool:
+        """Whether a row is a list of tokens. One with anything deeper is refused."""
+        is_list = isinstance(row, _LISTS) and row is not np.ma.masked
+        if isinstance(row, dict) or (is_list and not {dict, *_LISTS}.isdisjoint(map(type, row))):
+            fault = "holds nested objects, not a text or a list of tokens"
+            raise ValueError(f"Row {self.n_rows:,} {fault}. Give each text a row of its own.")
+        return is_list
 
-    def _tally_text(self, text: str) -> Counter[str]:
-        """How often each word or phrase is in a text. The text is also kept, if that is wanted."""
-        tally = Counter(self._rules.terms(text))
+    def _words_of_list(self, tokens: Any) -> list[str]:
+        """A list's tokens as text. The row is also kept as a text, if that is wanted."""
+        words = list(map(as_text, tokens))
+        if self._request.texts is not None:
+            self._request.texts.append(" ".join(words))
+        if self._request.options.keep_text:
+            self.kept_texts.append(" ".join(dict.fromkeys(words)))
+        return words
+
+    def _words_of_text(self, text: str) -> list[str]:
+        """A text's words and phrases. The text is also kept, if that is wanted."""
+        words = self._rules.terms(text)
         if text:
             self.has_prose = True
         if self._request.texts is not None:
@@ -113,22 +110,35 @@ class _WordCounter:
         if self._request.options.keep_text:
             self.kept_texts.append(text)
         if self.n_rows <= _FIRST_TEXTS:
-            self.first_lengths.append(tally.total())
-        return tally
+            self.first_lengths.append(len(words))
+        return words
+
+    def _note_new_spellings(self) -> None:
+        n_new = len(self._column_of) - len(self.spellings)
+        new = list(islice(reversed(self._column_of), n_new))[::-1]
+        self.spellings += new
+        is_stopped = np.fromiter(map(self._rules.is_stopped, new), bool, n_new)
+        self._is_stopped = np.append(self._is_stopped, is_stopped)
+        self.uses = np.pad(self.uses, (0, n_new))
 
     def _flush(self) -> None:
         """Move the waiting rows to the request's entries, without their stop words."""
-        first_row = self.n_rows - len(self._row_sizes)
-        rows = np.repeat(np.arange(first_row, self.n_rows), self._row_sizes)
+        self._note_new_spellings()
+        n_waiting = len(self._row_lengths)
+        rows = np.repeat(np.arange(n_waiting), self._row_lengths)
         columns = np.fromiter(self._columns, np.int64, len(self._columns))
-        counts = np.fromiter(self._counts, np.int64, len(self._counts))
-        is_kept = columns != BLANK
-        self._request.entries.add(rows[is_kept], columns[is_kept], counts[is_kept])
-        self.uses.resize(len(self.spellings), refcheck=False)
-        np.add.at(self.uses, columns[is_kept], counts[is_kept])
-        self._row_sizes.clear()
+        is_stopped = self._is_stopped[columns] & np.array(self._loses_stop_words, bool)[rows]
+        is_kept = (columns > 0) & ~is_stopped
+        rows, columns = rows[is_kept], columns[is_kept]
+        np.add.at(self.uses, columns, 1)
+        # A column's rows come in order, so its repeats are summed without a sort.
+        shape = n_waiting, len(self.spellings)
+        counts = csc_array((np.ones(len(rows), np.int64), (rows, columns)), shape).tocoo()
+        first_row = np.int64(self.n_rows - n_waiting)
+        self._request.entries.add(counts.row + first_row, counts.col, counts.data)
+        self._row_lengths.clear()
+        self._loses_stop_words.clear()
         self._columns.clear()
-        self._counts.clear()
 
 
 def _review(counter: _WordCounter, unmatchable: list[str], request: Request) -> None:
@@ -137,7 +147,7 @@ def _review(counter: _WordCounter, unmatchable: list[str], request: Request) -> 
     if unmatchable and counter.has_prose:
         fault = "can never match, as the texts are cut and stopped"
         note(f"{counted(len(unmatchable), 'listed word')} {fault}: {listed(unmatchable, 10)}.")
-    if options.phrases is not None and counter.spellings and not counter.has_prose:
+    if options.phrases is not None and counter.uses.any() and not counter.has_prose:
         raise ValueError("phrases= applies to texts, but these are lists of tokens.")
     are_long = median(counter.first_lengths or [0]) > _LONG_TEXT
     if are_long and options.passages is None and not request.expected_width:
@@ -185,8 +195,11 @@ def count_texts(texts: Iterable[Any], request: Request) -> ReadResult:
     _review(counter, unmatchable, request)
 
     kept_texts = pd.DataFrame({"text": counter.kept_texts}) if counter.kept_texts else None
-    names, targets = unify(as_names(counter.spellings), counter.uses, rules.stem)
-    kind = "words" if counter.has_prose or not counter.spellings else "items"
+    is_used, targets = counter.uses > 0, np.full(len(counter.uses), -1)
+    spellings = np.array(counter.spellings, object)[is_used]
+    key_of = rules.stem if recipe.stemmer else str
+    names, targets[is_used] = unify(spellings, counter.uses[is_used], key_of)
+    kind = "words" if counter.has_prose or not is_used.any() else "items"
     n_texts = len(n_passages) or counter.n_rows
     result = ReadResult((n_texts, len(names)), kind, names, targets=targets, recipe=recipe.tree())
     if n_passages:

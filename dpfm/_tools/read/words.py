@@ -15,6 +15,7 @@ from dpfm._rows.matching import match_names
 from dpfm._support.arrays import Array
 from dpfm._support.checks import one_of
 from dpfm._support.extras import require
+from dpfm._tools.read._scanner import CharacterSet, find_words
 
 # A model saves the rules that it was fitted with. A change to what any text gives is a new rule.
 RULES = (
@@ -31,6 +32,8 @@ RULES = (
 _UNSPACED = "\u0e01-\u0eff\u3041-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0003134f"
 UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\u00ad\u200c\u200d\u2060\ufeff]")  # colour codes too
+UNSPACED_CHARACTERS = CharacterSet(UNSPACED_RUN)
+_INVISIBLE_STARTS = CharacterSet(re.compile(f"\x1b|{_INVISIBLE.pattern}"))
 _CLAUSE_END = re.compile(r"[.,;:!?]\s")  # which no phrase crosses
 _LINE_BREAK = re.compile(r"[-\u00ad\u2010](?<=([^\W\d_]).)[ \t]*[\r\n]\s*(?=([^\W\d_]))")
 _ENTITY = re.compile(r"&(?:amp;)*(#?\w+;)")
@@ -47,32 +50,6 @@ _ADDRESS = re.compile(
     rf"(?ai)(?:(?:https?|ftp)://|\bwww\.|(?<![\w.+-])[\w.+-]{{1,64}}(?:@[\w-]+\.\w|\.{_ENDING}))"
     "[!#-;=?-~\u00c0-\u1fff]*"
 )
-
-
-@cache
-def _word_pattern(is_ascii: bool, digits_may_lead: bool, with_scraps: bool) -> re.Pattern[str]:
-    r"""The pattern of a word: a letter, then letters, digits or marks.
-
-    \w alone would cut Hindi at every vowel sign. With ``digits_may_lead``, a number may come
-    first. ``with_scraps`` also matches numbers and lone letters.
-    """
-    if is_ascii:  # the same rule, but faster
-        letter = "[A-Za-z]"
-        first = later = "[A-Za-z0-9]"
-    else:
-        characters = map(chr, range(0x300, 0xFFFF))
-        marks = "".join(mark for mark in characters if unicodedata.category(mark)[0] == "M")
-        letter = r"[^\W\d]"
-        first = r"\w"  # this would match _, but `cut` takes those out
-        later = rf"[\w{marks}]"
-    # Each of these matches what follows the first character, at which it looks back.
-    number = r"(?<=\d)(?<!\d\d)(?<!\d[.,]\d)\d*+(?:[.,]\d++)*+"
-    continuations = [rf"(?<={letter}){later}++"]
-    if digits_may_lead:
-        continuations.append(rf"{number}{letter}{later}*")
-    if with_scraps:
-        continuations += [number, rf"(?<={letter})"]
-    return re.compile(rf"{first}(?:{'|'.join(continuations)})")
 
 
 def without_markup(text: str) -> str:
@@ -124,6 +101,7 @@ class WordRules:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self._rules = recipe.word_rules or ()
+        self._digits_may_lead = "leading digits" in self._rules
         self._pattern = _user_pattern(recipe.token_pattern)
         self._stem = _stemmer(recipe.stemmer)
         stop_words = recipe.stop_words or ()
@@ -156,8 +134,11 @@ class WordRules:
 
     def _normalised(self, text: str, lowercase: bool) -> str:
         """A text in Unicode's compatibility form, without invisible characters."""
-        if "\x1b" in text or not text.isascii():
-            text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+        if text.isascii() and "\x1b" not in text:
+            return text.lower() if lowercase else text
+        if _INVISIBLE_STARTS.occurs_in(text):
+            text = _INVISIBLE.sub("", text)
+        text = unicodedata.normalize("NFKC", text)
         if lowercase:
             text = text.lower()
         return text.replace("i\u0307", "i") if "plain i" in self._rules else text
@@ -168,6 +149,8 @@ class WordRules:
 
     def stem(self, term: str) -> str:
         """A word's stem, or a phrase with each of its words stemmed."""
+        if " " not in term:
+            return self._stem(term)
         return " ".join(map(self._stem, term.split(" ")))
 
     def cut(self, text: str, has_scraps: bool = False) -> list[str]:
@@ -178,13 +161,12 @@ class WordRules:
         text = self._normalised(text, self._recipe.lowercase is not False)
         if self._pattern:
             return self._pattern.findall(text)
-        pattern = _word_pattern(text.isascii(), "leading digits" in self._rules, has_scraps)
-        if text.isascii():
-            return pattern.findall(text)
+        if text.isascii() or not UNSPACED_CHARACTERS.occurs_in(text):
+            return find_words(text, self._digits_may_lead, has_scraps)
         words: list[str] = []
-        for number, stretch in enumerate(UNSPACED_RUN.split(text.replace("_", " "))):
+        for number, stretch in enumerate(UNSPACED_RUN.split(text)):
             if number % 2 == 0:  # the stretches with spaces and without them alternate
-                words += pattern.findall(stretch)
+                words += find_words(stretch, self._digits_may_lead, has_scraps)
                 continue
             for run in self._unspaced_stops.split(stretch):
                 if len(run) == 1:
@@ -250,7 +232,9 @@ class WordRules:
         return None
 
     def is_stopped(self, word: str) -> bool:
-        return self._normalised(word, lowercase=True) in self._stopped
+        if not (word.isascii() and word.islower()):  # or else it is normal already
+            word = self._normalised(word, lowercase=True)
+        return word in self._stopped
 
     def key(self, entry: str) -> str:
         """What a listed entry is counted as; or "" if a text never gives it."""
