@@ -43,7 +43,7 @@ COMMANDS = [
     "effects MODEL ROWS --formula group -o OUT.csv",
     "wording MODEL ROWS --topic TOPIC --by group -o OUT.csv",
     "match MODEL MODEL -o OUT.csv",
-    "name MODEL TOPIC=first -o OUT.dpfm",
+    "name MODEL TOPIC=first",
     "edit MODEL --drop TOPIC -o OUT.dpfm",
     "update MODEL ROWS -o OUT.dpfm",
     "convert ROWS -o OUT",

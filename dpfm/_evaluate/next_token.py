@@ -38,6 +38,9 @@ def log_probability(
 
     With ``unseen_only``, that is given that it is in none of the row's observed columns.
     """
+    is_scored = np.diff(held_out.indptr) > 0
+    if not is_scored.all():  # the others need no sweeps
+        observed, held_out = observed[is_scored], held_out[is_scored]
     total = 0.0
     for chunk in predictor.chunks(observed):
         for kind in range(len(predictor.posterior.structure.data_blocks)):
