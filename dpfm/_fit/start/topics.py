@@ -182,7 +182,9 @@ class Start:
         rough.replace_matrix(rough.matrix.scaled(is_used, rough.divisors), rough.divisors)
         rough.relax(_FOLD_IN_PASSES)
 
-    def finished(self, expected: ExpectedCounts, most_passes: int = MOST_PASSES) -> Topics:
+    def finished(
+        self, expected: ExpectedCounts, most_passes: int = MOST_PASSES, narrows: bool = True
+    ) -> Topics:
         """Relax rough topics in turn with the weights that their fit implies.
 
         A few common columns vary far more than Poisson counts do, and would take the topics from
@@ -203,7 +205,7 @@ class Start:
             # Where all counts have been divided, a discount would outweigh too many of them.
             has_settled = expected.relax(most_passes, discounts=not is_general)
         # A floor cannot be told from the noise of counts that vary more than Poisson ones do.
-        if np.average(expected.divisors, weights=totals) < 1 + _SETTLED_WEIGHTS:
+        if narrows and np.average(expected.divisors, weights=totals) < 1 + _SETTLED_WEIGHTS:
             narrow(expected)
         topics, by_row = _undivided(expected)
         by_row /= self.row_weights[:, None]
