@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if find_spec("dpfm._core") is None:
     raise ImportError(f"{__path__[0]} is not built. Run `pip install .` in the folder above it.")
 
+from dpfm._model.core_setup import set_up_core
 from dpfm._support.upgrade.modules import add_former_names
 from dpfm._version import __version__
 
@@ -43,6 +44,7 @@ _HOMES = {
     "read": "_tools.read",
 }
 
+set_up_core()
 add_former_names()
 
 if not TYPE_CHECKING:  # or a type checker would take any name for one of the package's

@@ -32,22 +32,6 @@ add_dense_rates, release_free_memory = _core.add_dense_rates, _core.release_free
 _SUM_UNITS = np.where(np.arange(len(Sum)) >= Sum.SHARE, 1 / _core.FIXED_POINT, 1.0)[:, None]
 _CACHE_LINE = 64
 
-# On macOS our wheel and scikit-learn's each bring a libomp, and the second to start would abort.
-os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
-
-
-def _choose_instruction_set() -> None:
-    wanted = os.environ.get("DPFM_ISA", "").strip().lower()
-    if not wanted:
-        return
-    if wanted not in _core.instruction_sets():
-        offered = " and ".join(_core.instruction_sets())
-        raise ImportError(f"DPFM_ISA is {wanted!r}, but this machine offers only {offered}.")
-    _core.use_instruction_set(wanted)
-
-
-_choose_instruction_set()
-
 
 @cache
 def _usable_cores() -> int:

@@ -2,8 +2,10 @@
 
 import errno
 import fcntl
+import lzma
 import os
 import shutil
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -15,8 +17,9 @@ from typing import IO
 PathLike = str | os.PathLike[str]
 
 # The errors that reading a damaged file may raise.
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     zipfile.BadZipFile,
+    lzma.LZMAError,  # a damaged archive may name any compression
     zlib.error,
     EOFError,
     OSError,
@@ -27,6 +30,11 @@ _DAMAGE = (
     AttributeError,
     SyntaxError,
 )
+if sys.version_info >= (3, 14):
+    with suppress(ImportError):  # Python may be built without it
+        from compression.zstd import ZstdError
+
+        _DAMAGE += (ZstdError,)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
