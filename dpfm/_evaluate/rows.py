@@ -139,7 +139,8 @@ def validator(columns: Columns, X: Any, threads: int) -> Callable[[Posterior], f
         raise ValueError("validation has too few tokens to hold any out.")
     if columns.recipe.batch_column is not None:
         new_batch_names(counts, columns.recipe)  # so that bad names are refused before the fit
-    return lambda posterior: _score(Predictor(posterior, 1, threads, 10), [(counts, seen, hidden)])
+    splits = [(counts, seen, hidden)]
+    return lambda posterior: _score(Predictor(posterior, 1, threads, settling=10), splits)
 
 
 def _score(predictor: Predictor, splits: Iterable[_Split], unseen_only: bool = False) -> float:

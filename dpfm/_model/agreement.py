@@ -30,7 +30,7 @@ def _as_distributions(counts: csr_array) -> csr_array:
 
 
 def profiles(mean: Draw, layer: int, mixing: csr_array | None = None) -> Profiles:
-    """Those of a layer's factors in a chain's mean draw; with ``mixing``, of mixtures of them."""
+    """The profiles of a layer's factors in a chain's mean draw; with ``mixing``, of mixtures."""
     counts = [csr_array(stored.counts().T, dtype=float) for stored in mean.loadings[: layer + 1]]
     weights = _as_distributions(counts[0])
     sizes = as_shares(mean.row_means[0][Sum.ASSIGNED])

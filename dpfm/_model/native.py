@@ -1,4 +1,4 @@
-"""The one module that calls the core, whose main operation is `CoreRows.collect`.
+"""The one module that computes with the core, whose main operation is `CoreRows.collect`.
 
 That is: given the globals, advance these rows and return their summed statistics.
 """

@@ -194,7 +194,7 @@ class Posterior:
 
     @cached_property
     def topic_profiles(self) -> list[Profiles]:
-        """Those of each chain's fitted topics."""
+        """The profiles of each chain's fitted topics."""
         return [profiles(mean, 0) for mean in self.mean_draws]
 
     @cached_property

@@ -18,7 +18,7 @@ class ColumnTotals(NamedTuple):
 
     @classmethod
     def of(cls, table: csr_array) -> Self:
-        """Those of one group. ``table`` is units by columns."""
+        """The totals of one group. ``table`` is units by columns."""
         sums = UnitSums.of(table, table.sum(axis=1), np.zeros(table.shape[0], int), 1)
         counts, variances, length, n_units = sums.totals()
         return cls(counts[0], variances[0], length.item(), n_units.item())

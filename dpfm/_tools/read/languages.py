@@ -40,9 +40,12 @@ def _languages_of(word: str) -> list[str]:
 
 def _unclaimed(words: Iterable[str], found: list[str]) -> dict[str, list[str]]:
     """Those words that some language lists, but none of those ``found``, with their languages."""
-    listed = filter(_languages_of, words)
-    listing = {word: _languages_of(word) for word in listed}
-    return {word: each for word, each in listing.items() if set(found).isdisjoint(each)}
+    unclaimed = {}
+    for word in words:
+        languages = _languages_of(word)
+        if languages and set(found).isdisjoint(languages):
+            unclaimed[word] = languages
+    return unclaimed
 
 
 def _best_language(

@@ -272,9 +272,8 @@ class Layout:
         for column in free[:2]:
             if self._is_textual(column) or (column == free[0] and not self._repeats(column)):
                 title, names = table.columns[column], table.sample(column)
-                if (
-                    len(set(names)) > len(names) / 2
-                ):  # symbols may repeat, but a long table's do more
+                # Genes' symbols may repeat, but far less than the names in a long table do.
+                if len(set(names)) > len(names) / 2:
                     orientation.require_rows_by_names(table.name, title, names, table.columns)
 
     def _guess_names_of_wide_rows(self) -> None:

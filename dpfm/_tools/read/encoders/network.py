@@ -97,5 +97,5 @@ class Network:
             result = self._session.run([output], inputs)[0].astype(np.float32)
             if poolings == [BY_NETWORK]:
                 return result
-            _, _, _ = result.shape  # texts, tokens and dimensions
+            _, _, _ = result.shape  # which fails unless it is texts by tokens by dimensions
         return np.hstack([_pooled(result, pooling, n_skipped) for pooling in poolings])
