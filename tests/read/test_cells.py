@@ -108,8 +108,8 @@ def test_an_older_h5_file_with_two_genomes(tmp_path):
     [
         ("cells.zarr/.zgroup", "{}", "zarr store.*read_zarr"),
         ("cells/zarr.json", "{}", "zarr store"),
-        ("cells.rds", gzip.compress(b"X\n\0\0\0\3"), "R's.*writeMM"),
-        ("workspace", gzip.compress(b"RDX3\nX\n"), "R's"),
+        ("cells.rds", gzip.compress(b"X\n\0\0\0\3", mtime=0), "R's.*writeMM"),
+        ("workspace", gzip.compress(b"RDX3\nX\n", mtime=0), "R's"),
         ("cells.loom", b"\x89HDF", "loom file.*read_loom"),
         ("cells.h5mu", b"MuData (format-version=0.1.0)", "several modalities.*h5ad"),
     ],
