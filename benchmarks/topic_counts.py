@@ -23,6 +23,7 @@ SHAPES = {
     "embeddings": "each row has the sum of its words' noisy vectors",
     "batches": "each of four batches lacks a quarter of the topics, and has a bias of 0.3",
     "unequal": "the topics' sizes follow Zipf's law",
+    "mixed": "every row has some of each topic: shares are Dirichlet(0.5)",
 }
 
 
@@ -40,7 +41,8 @@ def planted(shape: str, n_topics: int, n_rows: int, length: int, seed: int) -> d
     rng = np.random.default_rng([n_topics, n_rows, length, seed])
     topics = rng.dirichlet(np.full(N_COLUMNS, 0.05), n_topics)
     sizes = 1 / np.arange(1, n_topics + 1) if shape == "unequal" else np.ones(n_topics)
-    shares = rng.dirichlet(0.1 * sizes / sizes.mean(), n_rows)
+    evenness = 0.5 if shape == "mixed" else 0.1
+    shares = rng.dirichlet(evenness * sizes / sizes.mean(), n_rows)
     batches, texts = np.arange(n_rows) % 4, np.arange(n_rows) // 10
     if shape == "batches" and n_topics > 1:
         shares = (shares + 1e-12) * (np.arange(n_topics) % 4 != batches[:, None])

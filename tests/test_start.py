@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
+from sklearn.metrics import adjusted_rand_score
 
 from dpfm import DPFM, Counts
 from dpfm._evaluate.stability import STABLE
@@ -44,6 +45,31 @@ def test_most_topics_of_zipf_sizes_are_found():
     truth, sizes = rng.dirichlet(np.full(2000, 0.02), 40), 1 / np.arange(1, 41)
     X = rng.multinomial(60, truth[rng.choice(40, 3000, p=sizes / sizes.sum())])
     assert n_found(truth, DPFM(40).fit(X)) >= 37
+
+
+@pytest.mark.parametrize("length", [200, 1000])
+def test_topics_stay_apart_although_every_row_has_some_of_each(length):
+    rng = np.random.default_rng(length)
+    truth = rng.dirichlet(np.full(300, 0.05), 6)
+    model = DPFM().fit(rng.multinomial(length, rng.dirichlet(np.ones(6), 1000) @ truth))
+    kept = model.components_[model.layers_[0].active]
+    parts = np.linalg.lstsq(truth.T, kept.T, rcond=None)[0]  # of the true topics in the kept ones
+    assert len(kept) == 6
+    # Under a prior of few topics to a row, each would keep only about 0.85 of its own.
+    assert parts.max(axis=0).mean() == pytest.approx(1, abs=0.07)
+
+
+def test_the_noise_of_a_dominant_column_gets_no_topic():
+    """Two of the four themes differ far less than that column varies."""
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet(np.full(300, 0.3), 4)
+    truth[3] = 0.75 * truth[2] + 0.25 * truth[3]
+    themes = np.arange(1200) % 4
+    X = np.c_[rng.multinomial(300, truth[themes]), rng.poisson(rng.gamma(2, 200, 1200))]
+    model = DPFM(4, likelihood="poisson", merge_duplicates=False).fit(X)
+    assert model.components_[:, -1].max() < 0.8  # it has 0.57 of all counts
+    # With the two alike themes in one topic, the score would be 0.71 at best.
+    assert adjusted_rand_score(themes, model.transform(X).argmax(axis=1)) > 0.75
 
 
 def test_the_first_batch_of_a_stream_finds_the_topics():

@@ -89,8 +89,8 @@ class _Fold:
             guess = None if self.start is None else self.start.found_directions()
             self.start = Start(self.fitted, 2 * n_topics, 0, threads, guess)
         expected = self.start.rough_topics(n_topics, seeds)
-        # Only the fit counts here, and narrower topics fit no better.
-        multipliers = self.start.finished(expected, _PASSES, narrows=False).multipliers
+        # Discounts spoil the fit of rows that have many topics, which spare ones would then mend.
+        multipliers, _ = self.start.reweigh(expected, _PASSES, discounts=False)
         if not self.column_splits:
             self.divisors = expected.divisors
             self.column_splits = self._split_columns(threads)

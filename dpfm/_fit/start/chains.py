@@ -132,6 +132,9 @@ class ChainStarter:
             for mask, parts in zip(alive[1:], layers, strict=True):
                 mask[parts.shape[1] :] = False
         blank = blank_state(structure, len(topics.by_row), alive)
+        if topics.row_prior is not None:  # from a smaller one, sweeps would mix the topics again
+            for weights in blank.parameters.dispersions[0], blank.parameters.start_weights[0]:
+                weights[alive[0]] = topics.row_prior
         state = self._with_topics(chain, blank, places, topics)
         self._set_upper_layers(state, places, layers, (topics.by_row.clip(max=1)).sum(axis=0))
         return state

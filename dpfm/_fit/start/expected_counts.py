@@ -119,13 +119,9 @@ class ExpectedCounts:
 
         With ``holds_topics``, only the rows change.
         """
-        width, threads, n_first = self.n_topics, self.matrix.threads, self.prior_counts.shape[1]
-        discount = np.zeros_like(self.lengths)
-        if discounts:
-            discount = np.clip(self.lengths / (LONG_ROW * width) - 1, 0, _MOST_DISCOUNT)
-        rows = _Side(self.by_row, ROW_PRIOR - discount, ROW_PRIOR, threads)
-        columns = _Side(self.by_column, np.full(len(self.blocks), self.eta), self.eta, threads)
-        least_gain = _LEAST_GAIN * width * sum(self.matrix.shape)
+        discounts_by_row = self.discounts() if discounts else np.zeros_like(self.lengths)
+        rows, columns = self._sides(ROW_PRIOR, discounts_by_row)
+        least_gain = _LEAST_GAIN * self.n_topics * sum(self.matrix.shape)
         scores: list[float] = []
         has_settled = False
         while len(scores) < most_passes and not has_settled:
@@ -133,16 +129,42 @@ class ExpectedCounts:
             momentum = _MOMENTUM if len(scores) > 1 and scores[-1] > scores[-2] else 0
             rows.push(momentum)
             if not scores or not holds_topics:
-                columns.counts[:, :n_first] += self.prior_counts
-                columns.push(momentum)
+                self._push_columns(columns, momentum)
             scores.append(self._divide(rows, columns))
             window = max(_WINDOW, len(scores) // 3)
             if len(scores) > window + 1:
                 has_settled = max(scores[-window:]) - max(scores[1:-window]) < least_gain
-        self.by_row = rows.counts[:, :width]
         if not holds_topics:
-            self.by_column = columns.counts[:, :width]
+            self.by_column = columns.counts[:, : self.n_topics]
+        self.by_row = rows.counts[:, : self.n_topics]
         return has_settled
+
+    def drift(self, n_passes: int, row_prior: float) -> None:
+        """Make passes under another prior, and without discounts.
+
+        They keep their momentum, since it is the prior that moves them, and not a better fit.
+        """
+        rows, columns = self._sides(row_prior, np.zeros_like(self.lengths))
+        for n_done in range(n_passes):
+            momentum = _MOMENTUM if n_done > 0 else 0
+            rows.push(momentum)
+            self._push_columns(columns, momentum)
+            self._divide(rows, columns)
+        self.by_row = rows.counts[:, : self.n_topics]
+        self.by_column = columns.counts[:, : self.n_topics]
+
+    def discounts(self) -> Array:
+        """By how much the passes lower each row's count of every topic."""
+        return np.clip(self.lengths / (LONG_ROW * self.n_topics) - 1, 0, _MOST_DISCOUNT)
+
+    def _sides(self, row_prior: float, discounts: Array) -> tuple[_Side, _Side]:
+        threads = self.matrix.threads
+        rows = _Side(self.by_row, row_prior - discounts, row_prior, threads)
+        return rows, _Side(self.by_column, np.full(len(self.blocks), self.eta), self.eta, threads)
+
+    def _push_columns(self, columns: _Side, momentum: float) -> None:
+        columns.counts[:, : self.prior_counts.shape[1]] += self.prior_counts
+        columns.push(momentum)
 
     def _divide(self, rows: _Side, columns: _Side) -> float:
         """Make one pass, and return the log likelihood of the tokens that it leaves out."""

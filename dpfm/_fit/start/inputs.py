@@ -5,13 +5,14 @@ from scipy.sparse import csr_array
 
 from dpfm._fit.start.levels import biased_blocks
 from dpfm._fit.start.topics import Sample, Seeds
+from dpfm._fit.start.weights import without_dominance
 from dpfm._model.structure import Structure
 from dpfm._rows.rows import Rows
 from dpfm._support.arrays import Array
 
 
 def sample_of(structure: Structure, rows: Rows) -> Sample:
-    """Weigh rows that have all of a structure's inputs."""
+    """Weigh a structure's inputs, by rows that may lack the last of them."""
     longest = max(block.share for block in structure.data_blocks)
     weights = []
     for block in structure.blocks:
@@ -19,10 +20,11 @@ def sample_of(structure: Structure, rows: Rows) -> Sample:
         boost = np.sqrt(longest / max(block.share, 1e-4)) if block.is_data else 1
         weights.append(max(boost, block.weight))
     numbers = structure.block_numbers()
+    totals = np.bincount(rows.matrix.indices, rows.matrix.data, structure.n_inputs)
     return Sample(
         rows=rows,
         blocks=numbers,
-        column_weights=np.array(weights)[numbers],
+        column_weights=np.array(weights)[numbers] * without_dominance(totals, numbers),
         has_repeats=np.array([block.has_repeats for block in structure.blocks])[numbers],
         eta=structure.eta[0],
         biased_blocks=biased_blocks(structure, structure.n_inputs),

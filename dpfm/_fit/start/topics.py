@@ -15,6 +15,7 @@ from dpfm._fit.start.levels import Levels
 from dpfm._fit.start.recutting import ALIKE, likenesses_of, recut
 from dpfm._fit.start.rotation import Directions
 from dpfm._fit.start.weights import dispersion_of, row_weights, without_repeats
+from dpfm._fit.start.widening import widen
 from dpfm._model.native import SparseMatrix
 from dpfm._model.prior import OVERWHELMING
 from dpfm._rows.rows import Rows
@@ -89,6 +90,7 @@ class Topics(NamedTuple):
     by_row: Array  # rows by topics
     multipliers: Array | None  # batches by columns, if the rows have batches
     has_settled: bool
+    row_prior: float | None  # each topic's prior count in a row, if the rows have many topics each
 
 
 class Start:
@@ -182,13 +184,14 @@ class Start:
         rough.replace_matrix(rough.matrix.scaled(is_used, rough.divisors), rough.divisors)
         rough.relax(_FOLD_IN_PASSES)
 
-    def finished(
-        self, expected: ExpectedCounts, most_passes: int = MOST_PASSES, narrows: bool = True
-    ) -> Topics:
+    def reweigh(
+        self, expected: ExpectedCounts, most_passes: int = MOST_PASSES, discounts: bool = True
+    ) -> tuple[Array | None, bool]:
         """Relax rough topics in turn with the weights that their fit implies.
 
         A few common columns vary far more than Poisson counts do, and would take the topics from
         the many that tell rows apart. So such a column is divided by its excess variance.
+        Returns the batches' multipliers, and whether the last passes have settled.
         """
         levels = self.levels
         column_weights, totals = self.sample.column_weights, self.counts.column_sums()
@@ -203,16 +206,22 @@ class Start:
             matrix = levels.levelled(self.counts) if levels else self.counts
             expected.replace_matrix(matrix, divisors)
             # Where all counts have been divided, a discount would outweigh too many of them.
-            has_settled = expected.relax(most_passes, discounts=not is_general)
+            has_settled = expected.relax(most_passes, discounts=discounts and not is_general)
+        return None if levels is None else levels.multipliers, has_settled
+
+    def finished(self, expected: ExpectedCounts) -> Topics:
+        """Reweigh rough topics, and settle how far apart they are, which the fit leaves open."""
+        multipliers, has_settled = self.reweigh(expected)
+        row_prior = widen(expected)
+        excess = np.average(expected.divisors, weights=self.counts.column_sums()) - 1
         # A floor cannot be told from the noise of counts that vary more than Poisson ones do.
-        if narrows and np.average(expected.divisors, weights=totals) < 1 + _SETTLED_WEIGHTS:
+        if row_prior is None and excess < _SETTLED_WEIGHTS:
             narrow(expected)
         topics, by_row = _undivided(expected)
         by_row /= self.row_weights[:, None]
-        by_column = topics * by_row.sum(axis=0) / column_weights[:, None].astype(np.float32)
-        return Topics(
-            by_column, by_row, None if levels is None else levels.multipliers, has_settled
-        )
+        column_weights = self.sample.column_weights[:, None].astype(np.float32)
+        by_column = topics * by_row.sum(axis=0) / column_weights
+        return Topics(by_column, by_row, multipliers, has_settled, row_prior)
 
 
 def _undivided(expected: ExpectedCounts) -> tuple[Array, Array]:

@@ -11,6 +11,8 @@ from dpfm._support.arrays import Array, weighted_quantiles
 _LONGEST = 2  # times the median row's length: the most that a row counts for
 _USUAL_LIFT = 5  # times its expected count: as common as a topic may well make a column in a row
 _USUAL_SPREAD = 1.5  # a variance over a mean, up to which a column keeps its whole weight
+# A column counts for at most this part of its block, or for so many average columns if more.
+_LARGEST_PART, _MOST_AVERAGE_COLUMNS = 0.05, 20
 
 
 def damped(values: Array, limits: Array | float = 1) -> Array:
@@ -39,6 +41,16 @@ def usual_length(lengths: Array) -> float:
 def row_weights(lengths: Array) -> Array:
     """1 for most rows, and less for those that are far longer than the median."""
     return np.minimum(1, usual_length(lengths) / lengths.clip(1e-9))
+
+
+def without_dominance(totals: Array, blocks: Array) -> Array:
+    """A weight for each column, which is below 1 only if it has much of all its block's counts.
+
+    The noise of such a column would get a topic to itself, and then no longer look like noise.
+    """
+    largest_parts = np.maximum(_LARGEST_PART, _MOST_AVERAGE_COLUMNS / np.bincount(blocks))
+    limits = (largest_parts * np.bincount(blocks, totals))[blocks]
+    return np.divide(limits, totals, out=np.ones(len(totals)), where=totals > limits)
 
 
 def spreads(expected: ExpectedCounts) -> Array:
