@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 
 import dpfm
 from benchmarks.reporting import Table
@@ -27,6 +30,26 @@ def read(texts: pd.DataFrame, vectors: np.ndarray | None, **options) -> dpfm.Cou
     return dpfm.read(list(texts.text), **options)
 
 
+def deal(texts: pd.DataFrame, seed: int) -> tuple[pd.Series, pd.Series, pd.Series]:
+    """Masks of the old intents' texts, of the new ones', and of the old ones' that come later."""
+    intents = np.random.default_rng(seed).permutation(texts.label.unique())
+    places = texts.sample(frac=1, random_state=seed).groupby("label").cumcount().sort_index()
+    is_old = texts.label.isin(intents[:N_OLD])
+    is_new = texts.label.isin(intents[N_OLD : N_OLD + N_NEW]) & (places < NEW_TEXTS)
+    return is_old, is_new, is_old & (places >= FITTED_TEXTS)
+
+
+def with_labels(texts: pd.DataFrame, seed: int) -> tuple[pd.Series, float]:
+    """The first two results of a trial, by a regression on the words that is told the intents."""
+    is_old, is_new, is_more = deal(texts, seed)
+    used = texts[is_old | is_new]
+    words = TfidfTransformer().fit_transform(read(used, None).matrix)
+    regression = LogisticRegression(C=10, class_weight="balanced", max_iter=300)
+    guesses = pd.Series(cross_val_predict(regression, words, used.label, cv=10), used.index)
+    goes_to_new = guesses.isin(texts.label[is_new])
+    return goes_to_new[is_new].groupby(texts.label).mean(), 1 - goes_to_new[is_more].mean()
+
+
 def trial(
     texts: pd.DataFrame, vectors: np.ndarray | None, seed: int, threads: int
 ) -> tuple[pd.Series, float, int, int]:
@@ -34,11 +57,7 @@ def trial(
 
     The last number is that of an update with the old intents alone.
     """
-    intents = np.random.default_rng(seed).permutation(texts.label.unique())
-    places = texts.sample(frac=1, random_state=seed).groupby("label").cumcount().sort_index()
-    is_old = texts.label.isin(intents[:N_OLD])
-    is_new = texts.label.isin(intents[N_OLD : N_OLD + N_NEW]) & (places < NEW_TEXTS)
-    is_more = is_old & (places >= FITTED_TEXTS)
+    is_old, is_new, is_more = deal(texts, seed)
     first = dpfm.DPFM(n_jobs=threads, verbose=False).fit(read(texts[is_old & ~is_more], vectors))
     later = texts[is_more | is_new]
     counts = read(later, vectors, like=first)
@@ -69,12 +88,16 @@ def run(arguments: argparse.Namespace) -> None:
     for name, vectors in ("Words", None), ("With embeddings", all_vectors):
         trials = [trial(texts, vectors, seed, arguments.threads) for seed in arguments.seeds]
         of_new, of_old, n_added, n_spurious = zip(*trials, strict=True)
-        parts = pd.concat(of_new)
         table.add(
             name,
-            f"{parts.mean():.0%}",
-            f"{(parts >= 0.85).sum()} of {len(parts)}",
-            f"{min(of_old):.1%}",
+            *rightly_placed(of_new, of_old),
             f"{np.mean(n_added):.1f}",
             f"{np.count_nonzero(n_spurious)} of {len(trials)}",
         )
+    of_new, of_old = zip(*(with_labels(texts, seed) for seed in arguments.seeds), strict=True)
+    table.add("Words, by a classifier that has the labels", *rightly_placed(of_new, of_old), "", "")
+
+
+def rightly_placed(of_new: tuple[pd.Series, ...], of_old: tuple[float, ...]) -> list[str]:
+    parts = pd.concat(of_new)
+    return [f"{parts.mean():.0%}", f"{(parts >= 0.85).sum()} of {len(parts)}", f"{min(of_old):.1%}"]

@@ -10,6 +10,7 @@ import dpfm
 from dpfm import DPFM
 from dpfm._tools.cli import main
 from dpfm._tools.effects.periods import as_periods
+from dpfm._tools.effects.wording import _q_values
 from tests.core.laws import Z_LIMIT
 from tests.corpora import SHORT_FITS, terms_of_office
 
@@ -139,3 +140,12 @@ def test_the_report_compares_only_groups_of_ten_rows_that_use_the_topic(
     model = DPFM(2, fixed_topics=known, likelihood="poisson").fit(X)
     model.report(tmp_path / "page.html", X, by="side", covariates=sides)
     assert ('["left",[["levy"' in (tmp_path / "page.html").read_text()) == is_shown
+
+
+def test_a_common_word_needs_less_evidence_and_a_rare_one_at_most_twice_as_much():
+    p_values = np.r_[1e-3, 1e-9, np.nan, np.ones(98)]
+    tokens = np.r_[901, 1, 1e6, np.ones(98)]  # those that are tested have 10 on average
+    common, rare, untested = _q_values(p_values, tokens)[:3]
+    assert common == pytest.approx(1e-3 * 100 / 2 / 45.55)  # the second least of 100
+    assert rare == pytest.approx(1e-9 * 100 / 0.55)
+    assert np.isnan(untested)

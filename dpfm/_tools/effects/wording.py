@@ -111,13 +111,14 @@ class Grouping:
                 tables.append(dict(zip(table, np.broadcast_arrays(*table.values()), strict=True)))
         if not tables:
             return {}
-        lines = {name: np.hstack([table[name].ravel() for table in tables]) for name in _COLUMNS}
+        lines = {
+            name: np.hstack([table[name].ravel() for table in tables])
+            for name in (*_COLUMNS, "tokens")
+        }
+        lines["q_value"] = _q_values(lines["p_value"], lines.pop("tokens"))
         order = np.lexsort([-lines["lower"], lines["group"]])
         lines = {name: values[order] for name, values in lines.items()}
         lines["group"] = np.array(self.names, object)[lines["group"]]
-        is_tested = ~np.isnan(lines["p_value"])
-        lines["q_value"] = np.full(len(order), np.nan)
-        lines["q_value"][is_tested] = stats.false_discovery_control(lines["p_value"][is_tested])
         return lines
 
     def _table(
@@ -132,7 +133,22 @@ class Grouping:
         n_texts = np.zeros(own.counts.shape, int)
         np.add.at(n_texts, cells, by_text.data > 0)
         table = {"group": present[:, None], "frequency": own.counts / own.length, "texts": n_texts}
-        return table | ratios.compare(own, rest, level)
+        return table | {"tokens": own.counts + rest.counts} | ratios.compare(own, rest, level)
+
+
+def _q_values(p_values: Array, tokens: Array) -> Array:
+    """False discovery rates, with weights (Genovese, Roeder and Wasserman 2006).
+
+    Few of a topic's words are common enough for a change to show, so half of the weight follows
+    their ``tokens`` in all groups together. The other half is even, which keeps rare words in play.
+    """
+    q_values = np.full(len(p_values), np.nan)
+    is_tested = ~np.isnan(p_values)
+    if is_tested.any():
+        weights = (1 + tokens[is_tested] / tokens[is_tested].mean()) / 2
+        weighted = np.minimum(1, p_values[is_tested] / weights)
+        q_values[is_tested] = stats.false_discovery_control(weighted)
+    return np.maximum(q_values, p_values)  # so that no finding has an interval that holds 1
 
 
 def _pairs(first: Array, second: Array) -> tuple[Array, Array]:
