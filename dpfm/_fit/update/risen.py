@@ -18,7 +18,7 @@ from dpfm._rows.suppliers import supplier_numbers, supplier_sums
 from dpfm._support.arrays import Array
 from dpfm._support.column_totals import ColumnTotals
 
-_FALSE_DISCOVERIES = 0.05
+_FALSE_DISCOVERIES = 0.15  # a lenient rate, since a topic has to pass held-out rows as well
 _LEAST_EVIDENCE = 0.5  # that a topic needs, of what one input needs to have risen
 _MARGIN = 1.5  # times as many rows are taken as would hold the surplus if they shared it evenly
 
