@@ -50,11 +50,12 @@ picture: demo $(VENV)/.dev
 packages:
 	PYTHON=$(PYTHON) tools/check_packages.sh
 
-# It needs clang, libomp-dev, qemu-user, g++-aarch64-linux-gnu and mmdebstrap.
+# It needs clang, libomp-dev, qemu-user, g++-aarch64-linux-gnu and mmdebstrap. Without AVX, NumPy
+# breaks ties between embeddings' centres in another way, so that checkpoint is rightly refused.
 portability:
 	CC=clang CXX=clang++ OLDEST=1 PYTHON=$(PYTHON) tools/check_build.sh
 	EMULATOR="qemu-x86_64 -cpu Nehalem" PYTHON=$(PYTHON) tools/check_build.sh \
-		tests/core/test_kernels.py tests/test_released_files.py
+		tests/core/test_kernels.py tests/test_released_files.py -k "not (resumes and embeddings)"
 	PYTHON=$(PYTHON) tools/check_arm64.sh tests/core/test_kernels.py
 
 # The core's tests under ASan and UBSan (GCC on Linux), on a copy of the package in build/.

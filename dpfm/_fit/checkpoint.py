@@ -21,7 +21,7 @@ from dpfm._support.upgrade.models import upgraded
 _LONG_ITEMS = {
     "rows": "data",
     "source": "data",
-    "side": "data",
+    "side": "data beside the counts: embeddings, labels or batches",
     "partitions": "partitions",
     "kinds": "kinds",
     "keywords": "keywords",
