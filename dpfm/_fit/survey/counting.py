@@ -62,15 +62,42 @@ def count_shown(
     sample: Sample, levelled: csr_array, groups: Array, seeds: Seeds, width: int, threads: int
 ) -> Signal:
     """The number of topics that a sample shows, with the ``seeds``. It may pass ``width``."""
-    quick = find_signal(levelled, sample.blocks, min(width, _MOST_TOPICS) + 1, threads, groups)
-    is_long = np.median(sample.rows.matrix.sum(axis=1)) >= _LONG * quick.n_topics
+    most = min(width, _MOST_TOPICS) + 1
+    quick = find_signal(levelled, sample.blocks, most, threads, groups)
+    is_long = _is_long(sample.rows.matrix, quick.n_topics)
     if not seeds.size and (not is_long or quick.n_topics == 1):
         return quick
     test = HeldOutTest(sample, groups, seeds, width + 1 - seeds.size, threads)
     first = min(max(0, quick.n_topics - seeds.size), test.most_free)
     # On short rows the held-out test finds too few, so there it may only add topics.
-    fewest = max(0, 1 - seeds.size) if is_long else first
+    fewest = first
+    if is_long:
+        n_sure = _shown_by_short_kinds(levelled, sample.blocks, groups, most, threads)
+        fewest = min(first, max(0, n_sure - seeds.size))
     return Signal(seeds.size + best_size(test, first, fewest), quick.directions, test.scores())
+
+
+def _is_long(rows: csr_array, n_topics: int) -> bool:
+    return bool(np.median(rows.sum(axis=1)) >= _LONG * n_topics)
+
+
+def _shown_by_short_kinds(
+    rows: csr_array, blocks: Array, groups: Array, most: int, threads: int
+) -> int:
+    """The most topics that a short kind of long rows shows by itself, or else 1.
+
+    The held-out test would miss them in the noise of the long kinds.
+    """
+    n_shown, kinds = 1, np.unique(blocks)
+    if len(kinds) == 1:
+        return n_shown
+    for kind in kinds:
+        of_kind = rows[:, blocks == kind]
+        one_block = np.zeros(of_kind.shape[1], int)
+        n_topics = find_signal(of_kind, one_block, most, threads, groups).n_topics
+        if not _is_long(of_kind, n_topics):
+            n_shown = max(n_shown, n_topics)
+    return n_shown
 
 
 def _n_kept(structure: Structure, n_shown: int) -> int:
