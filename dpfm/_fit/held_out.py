@@ -5,12 +5,14 @@ the columns, and is scored on the rest. Whole groups are held out because copies
 predict each other, and whole columns because the tokens of one count share its overdispersion.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from dpfm._fit.start.expected_counts import ROW_PRIOR, ExpectedCounts
 from dpfm._fit.start.topics import Sample, Seeds, Start
+from dpfm._fit.start.widening import widen
 from dpfm._model.native import SparseMatrix, product, used_columns
 from dpfm._model.prior import OVERWHELMING
 from dpfm._model.size_scores import SizeScores
@@ -82,6 +84,8 @@ class _Fold:
         # The first fit tells how much each column varies. All sizes are scored by its weights.
         self.divisors = np.ones(len(sample.blocks), np.float32)
         self.column_splits: list[_ColumnSplit] = []
+        # It also tells whether discounts mix the topics. Spare ones would gain by mending that.
+        self.discounts = True
 
     def deviances(self, seeds: Seeds, n_topics: int, threads: int) -> Array:
         """Each held-out row's deviance, under so many topics of the other rows."""
@@ -89,8 +93,9 @@ class _Fold:
             guess = None if self.start is None else self.start.found_directions()
             self.start = Start(self.fitted, 2 * n_topics, 0, threads, guess)
         expected = self.start.rough_topics(n_topics, seeds)
-        # Discounts spoil the fit of rows that have many topics, which spare ones would then mend.
-        multipliers, _ = self.start.reweigh(expected, _PASSES, discounts=False)
+        if not self.column_splits:
+            self.discounts = widen(copy(expected)) is None
+        multipliers, _ = self.start.reweigh(expected, _PASSES, self.discounts)
         if not self.column_splits:
             self.divisors = expected.divisors
             self.column_splits = self._split_columns(threads)

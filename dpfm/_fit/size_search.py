@@ -62,11 +62,13 @@ def _raised(test: HeldOutTest, first: int) -> int:
 
 
 def _lowered(test: HeldOutTest, first: int, fewest: int) -> int:
-    """Step downward until that loses clearly, and take the least that does as well as the best."""
+    """Step downward while that loses little, and take the least that does as well as the best."""
     sizes, best = [first], first
     while sizes[-1] > fewest and not _gains_clearly(test, sizes[-1], best):
         sizes.append(max(fewest, min(sizes[-1] - 1, round(sizes[-1] / _STEP))))
         best = min(sizes, key=lambda size: test.losses_with(size).mean())
+        if all(_gains_at_all(test, size, best) for size in sizes[-_MISSES:]):
+            break
     if all(_gains_at_all(test, size, best) for size in sizes[1:]):
         return first
     return _least_as_good(sizes, lambda size: _gains_at_all(test, size, best))
