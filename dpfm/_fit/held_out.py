@@ -84,7 +84,7 @@ class _Fold:
         # The first fit tells how much each column varies. All sizes are scored by its weights.
         self.divisors = np.ones(len(sample.blocks), np.float32)
         self.column_splits: list[_ColumnSplit] = []
-        # It also tells whether discounts mix the topics. Spare ones would gain by mending that.
+        # It also tells whether to discount. Where that mixes the topics, spare ones would gain.
         self.discounts = True
 
     def deviances(self, seeds: Seeds, n_topics: int, threads: int) -> Array:

@@ -9,7 +9,7 @@ from dpfm._support.arrays import Array
 
 _STEP = 1.3  # from one number of topics that is tried to the next
 _FINEST_STEP = 1.1  # to which the last step is narrowed
-_MISSES = 2  # steps in a row that are not taken, after which the search ends
+_MISSES = 2  # steps in a row that do not pay, after which the search ends
 
 
 def best_size(test: HeldOutTest, first: int, fewest: int) -> int:
