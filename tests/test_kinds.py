@@ -49,15 +49,18 @@ def test_topics_that_differ_only_in_a_small_kind_are_recovered(corpus, fitted):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "n_words", "n_rows"), [(0, 300, 1000), (1, 100, 600)])
+@pytest.mark.parametrize(
+    ("seed", "n_words", "n_rows", "layers"),
+    [(0, 100, 600, 16), (1, 100, 600, 16), (0, 300, 1000, (128, 64))],
+)
 def test_a_default_fit_keeps_topics_that_differ_in_a_hundredth_of_their_counts(
-    seed, n_words, n_rows
+    seed, n_words, n_rows, layers
 ):
     rng = np.random.default_rng(seed)
     words = rng.dirichlet(np.full(n_words, 0.1), 4).repeat(2, axis=0)
     codes, shares = np.kron(np.eye(8), np.full(5, 0.2)), rng.dirichlet(np.full(8, 0.1), n_rows)
     X = np.hstack([rng.multinomial(500, shares @ words), rng.multinomial(5, shares @ codes)])
-    topics = DPFM().fit(X, feature_groups=["word"] * n_words + ["code"] * 40).layers_[0]
+    topics = DPFM(layers).fit(X, feature_groups=["word"] * n_words + ["code"] * 40).layers_[0]
     found = topics.components[topics.active, n_words:].reshape(-1, 8, 5).sum(axis=2)
     assert sorted(found.argmax(axis=1)) == [*range(8)] and found.max(axis=1).min() > 0.5
 

@@ -93,10 +93,11 @@ class _Fold:
             guess = None if self.start is None else self.start.found_directions()
             self.start = Start(self.fitted, 2 * n_topics, 0, threads, guess)
         expected = self.start.rough_topics(n_topics, seeds)
-        if not self.column_splits:
+        is_first_fit = not self.column_splits
+        if is_first_fit:
             self.discounts = widen(copy(expected)) is None
         multipliers, _ = self.start.reweigh(expected, _PASSES, self.discounts)
-        if not self.column_splits:
+        if is_first_fit:
             self.divisors = expected.divisors
             self.column_splits = self._split_columns(threads)
         topics = expected.topics() * (expected.divisors / self.divisors)[:, None]

@@ -29,14 +29,14 @@ def widen(expected: ExpectedCounts) -> float | None:
     Returns None, and changes nothing, if the rows have few topics each. So too if the topics
     overlap, since nothing then says how far apart they should be.
     """
-    row_prior = likeliest_prior(expected.by_row)
+    row_prior = _likeliest_prior(expected.by_row)
     if row_prior + expected.discounts().mean() < 2 * ROW_PRIOR:
         return None
     before = expected.by_row, expected.by_column
     earlier_part, part = -math.inf, _lacked_part(expected.by_column)
     while part > earlier_part + _LEAST_GAIN:
         expected.drift(_PASSES, max(ROW_PRIOR, _TRUSTED * row_prior))
-        row_prior = likeliest_prior(expected.by_row)
+        row_prior = _likeliest_prior(expected.by_row)
         earlier_part, part = part, _lacked_part(expected.by_column)
     if part < _DISTINCT or row_prior > _MOST_PRIOR:
         expected.by_row, expected.by_column = before
@@ -44,7 +44,7 @@ def widen(expected: ExpectedCounts) -> float | None:
     return row_prior
 
 
-def likeliest_prior(by_row: Array) -> float:
+def _likeliest_prior(by_row: Array) -> float:
     """The prior count of each topic in the Dirichlet-multinomial that fits the rows best.
 
     An expected count of n stands for a count that is 0 with the chance exp(-n) (Teh et al. 2007).
