@@ -59,6 +59,19 @@ def test_named_topics_are_found_and_unsupported_ones_stay_small(corpus, settings
     assert model.layers_[0].prevalence[3:5].sum() < 2 * own_tokens
 
 
+@pytest.mark.parametrize(("meant", "n_held"), [([0], 1), ([0, 1], 2), ([0, 5], 1)])
+def test_a_topic_holds_all_that_have_its_keywords_and_go_together(meant, n_held):
+    """Rows use the planted topics 0 and 1 together, but never 0 and 5."""
+    made = planted(2000, 200, 150)
+    own = made.topics * (made.topics > 0.6 * made.topics.sum(axis=0))
+    names = [f"w{at}" for at in range(200)]
+    keywords = [names[column] for at in meant for column in np.argsort(-own[at])[:3]]
+    model = DPFM(keywords={"theme": keywords}).fit(made.matrix, feature_names=names)
+    named, *free = 12 * model.layers_[0].prevalence  # in planted topics, which are of one size
+    assert round(named) == n_held
+    assert round(max(free)) == 1
+
+
 def test_the_pull_grows_with_the_corpus(corpus):
     def pull(copies):
         X = corpus.counts[np.tile(np.arange(400), copies)]

@@ -15,6 +15,7 @@ from dpfm._fit.chain import Visit
 from dpfm._fit.gibbs_chain import local_chains
 from dpfm._fit.signal import Guess
 from dpfm._fit.start.expected_counts import ExpectedCounts
+from dpfm._fit.start.gathering import gather_themes
 from dpfm._fit.start.inputs import class_profiles, sample_of, seeds_of_priors
 from dpfm._fit.start.meta_topics import count_groups, find_groups
 from dpfm._fit.start.recutting import cut
@@ -155,6 +156,7 @@ class ChainStarter:
         n_without_theme = int((~profiles.any(axis=0)).sum())
         n_topics = min(room, (self.needs.n_topics or room) + n_without_theme)
         rough = start.rough_topics(n_topics, seeds)
+        gather_themes(rough, seeds, self.sample.column_weights)
         topics, n_seeded, holders = self._finish(start, rough, seeds.size, len(named_places))
         if self.needs.n_topics:
             topics = without_surplus(topics, structure, n_seeded)
