@@ -22,7 +22,7 @@ def gather_themes(expected: ExpectedCounts, seeds: Seeds, column_weights: Array)
     if not len(named):
         return
     profiles = seeds.profiles * column_weights[:, None]
-    gains = np.array([_gains(expected, topic, profiles) for topic in named])
+    gains = np.array([_gains(expected, topic, profiles) for topic in named.tolist()])
     is_kept = np.ones(expected.n_topics, bool)
     while gains.max() > 0:
         place, given_up = divmod(int(gains.argmax()), expected.n_topics)
