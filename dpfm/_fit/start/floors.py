@@ -13,7 +13,6 @@ from dpfm._support.arrays import Array
 
 _QUANTILE = 0.25  # of the rows that a topic leads; a lower one would follow their noise
 _FEWEST_ROWS = 5
-_MOST_FOREIGN = 0.1  # of a topic's weight, on columns that the one it is folded into all but lacks
 _NEGLIGIBLE = 0.005  # of all counts
 
 
@@ -43,13 +42,9 @@ def _floors(expected: ExpectedCounts) -> tuple[Array, float]:
     counts = expected.by_row[expected.lengths > LONG_ROW * n_topics]
     leaders = counts.argmax(axis=1)
     floors = np.zeros((n_topics, n_topics), np.float32)
-    topics = expected.by_column / expected.by_column.sum(axis=0).clip(1e-20)
     for topic in np.flatnonzero(np.bincount(leaders) >= _FEWEST_ROWS):
         led = counts[leaders == topic]
-        floor = np.quantile(led / led[:, [topic]], _QUANTILE, axis=0)
-        # A topic that lacks another's columns is held apart from it by the prior on the topics.
-        foreign = (topics * (floor * topics > topics[:, [topic]])).sum(axis=0)
-        floors[topic] = np.where(foreign < _MOST_FOREIGN, floor, 0)
+        floors[topic] = np.quantile(led / led[:, [topic]], _QUANTILE, axis=0)
     np.fill_diagonal(floors, 0)
     anchored = np.flatnonzero(expected.prior_counts.any(axis=0))  # their priors say what they are
     floors[anchored] = floors[:, anchored] = 0
