@@ -135,6 +135,7 @@ void blend_loadings(Matrix<float> average, Matrix<const std::int64_t> counts, do
   require_table(counts.rows, counts.columns, prior, out);
   require(average.has_shape(counts.rows, counts.columns), "the average has the wrong shape");
   require(keep >= 0 && keep <= 1 && gain >= 0 && gain <= 1e20, "the step is out of range");
+  constexpr float kMostDiscounted = 0.1f;  // of a count, or an empty cell could never fill
   const int width = static_cast<int>(counts.columns);
   const float old = keep, fresh = gain, smoothing = prior;
   const auto totals = fill_table(out, width, threads, [=](std::int64_t begin, std::int64_t end) {
@@ -143,7 +144,7 @@ void blend_loadings(Matrix<float> average, Matrix<const std::int64_t> counts, do
       const std::int64_t* added = counts[input];
       for (int unit = 0; unit < width; ++unit) {
         mean[unit] = std::max(old * mean[unit] + fresh * as_float(added[unit]), 1e-20f);
-        row[unit] = smoothing + mean[unit];
+        row[unit] = smoothing + mean[unit] - std::min(1.0f, kMostDiscounted * mean[unit]);
       }
     }
   });

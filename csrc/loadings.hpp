@@ -17,7 +17,8 @@ std::int64_t sum_tables(Matrix<const std::int64_t> counts, double prior, std::ui
                         std::span<std::int64_t> totals, int threads);
 
 // SVI's step: average = keep * average + gain * counts, and `out` the mean of the Dirichlet with
-// that average for its counts.
+// that average for its counts, each less up to one token. A token of a Gibbs sampler does not see
+// itself either, and that is how a sparse prior keeps topics from taking in a part of each other.
 void blend_loadings(Matrix<float> average, Matrix<const std::int64_t> counts, double keep,
                     double gain, double prior, Matrix<float> out, int threads);
 

@@ -47,11 +47,13 @@ def test_most_topics_of_zipf_sizes_are_found():
     assert n_found(truth, DPFM(40).fit(X)) >= 37
 
 
+@pytest.mark.parametrize("inference", ["gibbs", pytest.param("svi", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("length", [200, 1000])
-def test_topics_stay_apart_although_every_row_has_some_of_each(length):
+def test_topics_stay_apart_although_every_row_has_some_of_each(length, inference):
     rng = np.random.default_rng(length)
     truth = rng.dirichlet(np.full(300, 0.05), 6)
-    model = DPFM().fit(rng.multinomial(length, rng.dirichlet(np.ones(6), 1000) @ truth))
+    X = rng.multinomial(length, rng.dirichlet(np.ones(6), 1000) @ truth)
+    model = DPFM(inference=inference).fit(X)
     kept = model.components_[model.layers_[0].active]
     parts = np.linalg.lstsq(truth.T, kept.T, rcond=None)[0]  # of the true topics in the kept ones
     assert len(kept) == 6

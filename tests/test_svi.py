@@ -37,7 +37,8 @@ def test_a_step_is_the_natural_gradient_step():
     expected, out = 0.7 * average + 2.5 * counts, factor_table(40, 21)
     _core.blend_loadings(average, counts, 0.7, 2.5, 0.1, out, 2)
     assert_allclose(average, expected, rtol=1e-6)
-    assert_allclose(out[:, :21], (expected + 0.1) / (expected + 0.1).sum(axis=0), rtol=1e-6)
+    weights = 0.1 + np.maximum(expected - 1, 0.9 * expected)
+    assert_allclose(out[:, :21], weights / weights.sum(axis=0), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +101,16 @@ def test_partial_fit_learns_from_nothing(corpus):
         model.partial_fit(corpus.matrix[start : start + 125])
     assert model.n_iter_ == len(model.history_) == 400
     assert worst_match(corpus, model) > 0.95
+
+
+def test_the_state_of_a_stream_grows_with_the_rows_that_it_has_seen(corpus):
+    """If it lagged, all factors would seem rarer than they are, and the rarest would die out."""
+    model = DPFM((24, 6))
+    for start in range(0, 2000, 125):
+        model.partial_fit(corpus.matrix[start : start + 125])
+    tokens_in_a_row = model._posterior.chains[0][-1].row_means[0][Sum.ASSIGNED].sum()
+    lengths = corpus.matrix.sum(axis=1)
+    assert tokens_in_a_row == pytest.approx(lengths.mean(), abs=4 * lengths.std() / np.sqrt(125))
 
 
 @pytest.mark.slow

@@ -181,10 +181,10 @@ class Stream(Svi):
         if self.rows.batches is not None and self.chains[0].state.batches is None:
             self._deal_to_batches(threads)
         for chain in self.chains:
-            if iteration == 1:  # the start's counts stand for the whole corpus, as a minibatch's do
+            # A state stands for the whole corpus, as a minibatch does, so it grows with the corpus.
+            if chain.state.n_rows != self.n_rows:
                 chain.state = chain.state.for_rows(self.n_rows)
                 chain.follow([], threads)
-            chain.state.n_rows = self.n_rows
         if self.watch is not None:
             self.watch(self.chains, self.minibatch)
         super().advance(iteration, threads)

@@ -57,11 +57,13 @@ class SviChain(Chain):
         """Set the parameters to their means, but give the topics in use equal start weights.
 
         A row's few sweeps partly remember their start, so learnt weights would favour common
-        topics at every step, until the rare ones died out.
+        topics at every step, until the rare ones died out. Their mean is used if it is large,
+        since rows that have some of every topic would else start with too few.
         """
         self.update_parameters(lambda shape, _: shape)
         weights = self.state.parameters.start_weights[0]
-        weights[is_active(self.state.sums[0], _IN_USE)] = first_weight(len(weights))
+        is_in_use = is_active(self.state.sums[0], _IN_USE)
+        weights[is_in_use] = max(first_weight(len(weights)), weights[is_in_use].mean())
 
     def follow(self, edits: Sequence[Edit], threads: int) -> None:
         self._blend(threads)
