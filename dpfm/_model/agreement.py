@@ -42,9 +42,15 @@ def profiles(mean: Draw, layer: int, mixing: csr_array | None = None) -> Profile
         weights = csr_array(mixing @ weights)
     roots = weights.sqrt()
     roots.data = (roots.data - np.sqrt(corpus[roots.indices])).clip(0)
+    roots.eliminate_zeros()
     lengths = np.sqrt((roots**2).sum(axis=1))
     lengths[lengths < _LEAST_DEPARTURE] = np.inf
     return Profiles(weights, csr_array(roots / lengths[:, None]))
+
+
+def cosines_between(first: csr_array, other: csr_array) -> Array:
+    """Those of two tables of departures. A dense side makes the product several times as fast."""
+    return first @ other.T.toarray(order="C")
 
 
 def _top_columns(weights: csr_array, part_of_last: float, part_of_first: float) -> csr_array:
@@ -74,7 +80,7 @@ def agreement(first: Profiles, others: Sequence[Profiles]) -> Array:
     scores = []
     for other in others:
         shared = (top @ _top_columns(other.weights, _NEAR_TIE, 0).T).toarray() / sizes[:, None]
-        cosines = (first.departures @ other.departures.T).toarray()
+        cosines = cosines_between(first.departures, other.departures)
         scores.append(np.minimum(shared, cosines).max(axis=1))
     return np.mean(scores, axis=0).clip(0, 1)
 
@@ -88,7 +94,7 @@ class Nearest(NamedTuple):
 
 
 def nearest_topics(first: Profiles, other: Profiles) -> Nearest:
-    cosines = (first.departures @ other.departures.T).toarray()
+    cosines = cosines_between(first.departures, other.departures)
     numbers, largest = cosines.argmax(axis=1), cosines.max(axis=1)
     # A topic that is like the whole corpus has no departures to go by.
     is_plain = largest == 0

@@ -117,8 +117,7 @@ class _WordCounter:
         n_new = len(self._column_of) - len(self.spellings)
         new = list(islice(reversed(self._column_of), n_new))[::-1]
         self.spellings += new
-        is_stopped = np.fromiter(map(self._rules.is_stopped, new), bool, n_new)
-        self._is_stopped = np.append(self._is_stopped, is_stopped)
+        self._is_stopped = np.append(self._is_stopped, self._rules.are_stopped(new))
         self.uses = np.pad(self.uses, (0, n_new))
 
     def _flush(self) -> None:

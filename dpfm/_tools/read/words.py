@@ -232,9 +232,14 @@ class WordRules:
         return None
 
     def is_stopped(self, word: str) -> bool:
-        if not (word.isascii() and word.islower()):  # or else it is normal already
-            word = self._normalised(word, lowercase=True)
-        return word in self._stopped
+        return self._normalised(word, lowercase=True) in self._stopped
+
+    def are_stopped(self, words: list[str]) -> Array:
+        """Whether each word is stopped. Most lists are normal already, which one check shows."""
+        together = " ".join(words)
+        are_normal = self._normalised(together, lowercase=True) == together
+        is_stopped = self._stopped.__contains__ if are_normal else self.is_stopped
+        return np.fromiter(map(is_stopped, words), bool, len(words))
 
     def key(self, entry: str) -> str:
         """What a listed entry is counted as; or "" if a text never gives it."""
