@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln
 
+from dpfm._evaluate.drawn_counts import draw_counts
 from dpfm._model.draws import Draw
 from dpfm._model.native import MAX_TOTAL
 from dpfm._model.posterior import Posterior
-from dpfm._model.structure import Structure, as_shares
+from dpfm._model.structure import Structure
+from dpfm._rows.matching import move_columns
 from dpfm._settings.checked import resolve_seed
 from dpfm._support.arrays import Array
 from dpfm._support.checks import whole_number
@@ -84,12 +86,6 @@ def _pick_totals(lengths: Array, totals: Array, draw: Draw, rng: np.random.Gener
     return np.take_along_axis(totals, picked, 1)
 
 
-def _draw_dirichlet(shapes: Array, rng: np.random.Generator) -> Array:
-    """Draw a Dirichlet for each row, in logarithms, since a gamma of a small shape underflows."""
-    logs = np.log(rng.gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes
-    return softmax(logs, axis=1)
-
-
 def _draw_counts_by_kind(
     structure: Structure,
     draw: Draw,
@@ -97,35 +93,33 @@ def _draw_counts_by_kind(
     topics: Array,
     lengths: Array,
     rng: np.random.Generator,
-) -> Array:
+) -> csr_array:
     """Draw rows of these lengths from a model whose columns have kinds.
 
     The model takes a row's length in each kind as given, so kinds get their usual shares.
     """
-    totals = _draw_totals(structure, draw, theta, 1, rng)
-    counts = np.zeros((len(theta), structure.n_features), np.int64)
+    totals = _draw_totals(structure, draw, theta, 1, rng)[:, 0]
     kind_lengths = rng.multinomial(lengths, [block.share for block in structure.kinds])
-    for kind, block in enumerate(structure.kinds):
-        chances = as_shares(theta @ topics[:, block.inputs])
-        if block.has_repeats:
-            chances = _draw_dirichlet(chances * totals, rng)
-        counts[:, block.inputs] = rng.multinomial(kind_lengths[:, kind], chances)
-    return counts
+    by_kind = []
+    for block, own_lengths in zip(structure.kinds, kind_lengths.T, strict=True):
+        own_totals = totals if block.has_repeats else None
+        by_kind.append(draw_counts(theta, topics[:, block.inputs], own_totals, own_lengths, rng))
+    places = np.concatenate([block.inputs for block in structure.kinds])
+    return move_columns(sparse.hstack(by_kind, format="csr"), places, structure.n_features)
 
 
 def _draw_counts(
     structure: Structure, draw: Draw, topics: Array, lengths: Array, rng: np.random.Generator
-) -> Array:
-    """Draw dense rows of these lengths from one stored draw, which has these ``topics``."""
+) -> csr_array:
+    """Draw rows of these lengths from one stored draw, which has these ``topics``."""
     theta = _draw_used_theta(structure, draw, len(lengths), rng)
     if structure.kinds:
         return _draw_counts_by_kind(structure, draw, theta, topics, lengths, rng)
-    chances = as_shares(theta) @ topics
+    totals = None
     if structure.has_repeats:
         candidates = _draw_totals(structure, draw, theta, _CANDIDATES, rng)
-        totals = _pick_totals(lengths, candidates, draw, rng)
-        chances = _draw_dirichlet(chances * totals, rng)
-    return rng.multinomial(lengths, as_shares(chances))
+        totals = _pick_totals(lengths, candidates, draw, rng)[:, 0]
+    return draw_counts(theta, topics, totals, lengths, rng)
 
 
 def sample(posterior: Posterior, n_rows: int, lengths: Any, random_state: Any) -> csr_array:
@@ -150,7 +144,8 @@ def _draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -
     structure = posterior.structure
     draws = [draw for chain in posterior.chains for draw in chain]
     picked = rng.integers(len(draws), size=len(lengths))
-    chunk_rows = max(1, _CHUNK_CELLS // max(_CANDIDATES, structure.n_features, *structure.widths))
+    most_entries = min(structure.n_features, int(lengths.max()))
+    chunk_rows = max(1, _CHUNK_CELLS // max(_CANDIDATES, most_entries, *structure.widths))
     chunks = []
     for index in np.unique(picked):
         draw = draws[index]
@@ -158,7 +153,7 @@ def _draw_rows(posterior: Posterior, lengths: Array, rng: np.random.Generator) -
         draw_lengths = lengths[picked == index]
         for start in range(0, len(draw_lengths), chunk_rows):
             chunk_lengths = draw_lengths[start : start + chunk_rows]
-            chunks.append(csr_array(_draw_counts(structure, draw, topics, chunk_lengths, rng)))
+            chunks.append(_draw_counts(structure, draw, topics, chunk_lengths, rng))
     # The rows were drawn in the order of their stored draws, and go back to that of the lengths.
     order = np.argsort(picked, kind="stable")
     return sparse.vstack(chunks, format="csr")[np.argsort(order)]
