@@ -22,18 +22,19 @@ def gather_themes(expected: ExpectedCounts, seeds: Seeds, column_weights: Array)
     if not len(named):
         return
     profiles = seeds.profiles * column_weights[:, None]
-    gains = np.array([_gains(expected, topic, profiles) for topic in named.tolist()])
-    is_kept = np.ones(expected.n_topics, bool)
+    is_seeded = np.arange(expected.n_topics) < seeds.size
+    is_free = ~is_seeded
+    gains = np.array([_gains(expected, topic, profiles, is_free) for topic in named.tolist()])
     while gains.max() > 0:
         place, given_up = divmod(int(gains.argmax()), expected.n_topics)
         expected.join(named[place], given_up)
-        is_kept[given_up] = False
+        is_free[given_up] = False
         gains[:, given_up] = 0
-        gains[place] = _gains(expected, named[place], profiles)
-    expected.keep(is_kept)
+        gains[place] = _gains(expected, named[place], profiles, is_free)
+    expected.keep(is_seeded | is_free)
 
 
-def _gains(expected: ExpectedCounts, topic: int, profiles: Array) -> Array:
+def _gains(expected: ExpectedCounts, topic: int, profiles: Array, is_free: Array) -> Array:
     """How much more like its seed a named topic would be with each free topic of its theme."""
     counts, corpus = expected.by_column, expected.by_column.sum(axis=1)
     keyword_weights = as_shares(counts.T)[:, expected.prior_counts[:, topic] > 0].sum(axis=1)
@@ -41,8 +42,7 @@ def _gains(expected: ExpectedCounts, topic: int, profiles: Array) -> Array:
     # Two topics that rows do not use together would part again, and one would spoil a third.
     uses = np.sqrt(expected.shares())
     goes_with = np.einsum("n,nk->k", uses[:, topic] - uses[:, topic].mean(), uses) > 0
-    is_of_theme = has_keywords & goes_with
-    is_of_theme[: profiles.shape[1]] = False
+    is_of_theme = is_free & has_keywords & goes_with
 
     seed, own = profiles[:, [topic]], counts[:, [topic]]
     gains = np.zeros(expected.n_topics)
