@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
 from dpfm import DPFM, Counts
 from dpfm._evaluate.moments import beta_quantiles
@@ -78,3 +79,14 @@ def test_beta_quantiles_are_right_at_any_size():
     for chance in (0.05, 0.95):
         exact = stats.beta.ppf(chance, means * sizes, (1 - means) * sizes)
         assert (abs(beta_quantiles(means, variances, chance) - exact) < 0.01 * variances**0.5).all()
+
+
+def test_distinct_topics_of_short_rows_are_not_drawn_together(monkeypatch):
+    rng = np.random.default_rng(0)
+    shares = softmax(rng.normal(0, 1, (2000, 8)), axis=1)
+    X = rng.multinomial(100, shares @ rng.dirichlet(np.full(500, 0.1), 8))
+    # Topics that have been widened are never narrowed, so that step is left out.
+    monkeypatch.setattr("dpfm._fit.start.topics.widen", lambda expected: None)
+    found = DPFM(8, max_iter=10).fit(X).components_
+    monkeypatch.setattr("dpfm._fit.start.topics.narrow", lambda expected: None)
+    assert np.array_equal(found, DPFM(8, max_iter=10).fit(X).components_)

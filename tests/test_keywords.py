@@ -13,14 +13,19 @@ from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at, 
 NAMED = [7, 2, 11]  # of the planted topics
 
 
+def keywords_of(topics, number):
+    """The names of a planted topic's three heaviest columns, among those that are mostly its."""
+    own = np.where(topics[number] > 0.6 * topics.sum(axis=0), topics[number], 0)
+    return [f"w{column}" for column in np.argsort(-own)[:3]]
+
+
 def corpus_of(n_rows):
     """Its last three columns are scattered over the rows by chance."""
     made = planted(n_rows, 200, 40)
     noise = np.random.default_rng(0).poisson(0.05, (n_rows, 3))
     names = [f"w{at}" for at in range(200)] + ["um", "er", "ah"]
     made.counts = Counts(sparse.hstack([made.matrix, noise], format="csr"), names)
-    own = made.topics * (made.topics > 0.6 * made.topics.sum(axis=0))  # mostly that topic's
-    made.keywords = {f"theme {at}": [names[m] for m in np.argsort(-own[at])[:3]] for at in NAMED}
+    made.keywords = {f"theme {at}": keywords_of(made.topics, at) for at in NAMED}
     return made
 
 
@@ -63,9 +68,8 @@ def test_named_topics_are_found_and_unsupported_ones_stay_small(corpus, settings
 def test_a_topic_holds_all_that_have_its_keywords_and_go_together(meant, n_held):
     """Rows use the planted topics 0 and 1 together, but never 0 and 5."""
     made = planted(2000, 200, 150)
-    own = made.topics * (made.topics > 0.6 * made.topics.sum(axis=0))
     names = [f"w{at}" for at in range(200)]
-    keywords = [names[column] for at in meant for column in np.argsort(-own[at])[:3]]
+    keywords = [word for at in meant for word in keywords_of(made.topics, at)]
     model = DPFM(keywords={"theme": keywords}).fit(made.matrix, feature_names=names)
     named, *free = 12 * model.layers_[0].prevalence  # in planted topics, which are of one size
     assert round(named) == n_held

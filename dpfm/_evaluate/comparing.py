@@ -6,7 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
 from dpfm._evaluate.editing import renamed
-from dpfm._model.agreement import profiles
+from dpfm._model.agreement import cosines_between, profiles
 from dpfm._model.columns import Columns
 from dpfm._model.posterior import Posterior
 from dpfm._rows.matching import match_columns, move_columns
@@ -54,7 +54,7 @@ def match(posterior: Posterior, other: Posterior, layer: int) -> pd.DataFrame:
     other_positions = _column_positions(posterior.columns, other.columns)
     directions = _directions(posterior, layer, np.arange(n_columns), n_columns)
     other_directions = _directions(other, layer, other_positions, n_columns)
-    cosines = (directions @ other_directions.T).toarray().clip(0, 1)
+    cosines = cosines_between(directions, other_directions).clip(0, 1)
 
     # The cosines are squared, so that one true pair is not given up for two poor ones.
     lines, partners = linear_sum_assignment(cosines**2, maximize=True)

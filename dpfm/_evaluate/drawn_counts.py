@@ -39,7 +39,8 @@ def _by_tokens(
     theta: Array, topics: Array, totals: Array | None, lengths: Array, rng: np.random.Generator
 ) -> csr_array:
     rows = np.repeat(np.arange(len(lengths)), lengths)
-    columns = _pick(topics, _pick(theta, rows, rng), rng)
+    token_topics = _pick(theta, rows, rng)
+    columns = _pick(topics, token_topics, rng)
     if totals is not None:
         columns = columns[_originals(rows, lengths, totals, rng)]
     counts = np.ones(len(rows), np.int64)
@@ -48,7 +49,7 @@ def _by_tokens(
 
 
 def _pick(weights: Array, lines: Array, rng: np.random.Generator) -> Array:
-    """For each of some lines of a table, a place in it, with chances in line with its weights."""
+    """Draw a position from each of these ``lines`` of a table, in proportion to its weights."""
     n_lines, width = weights.shape
     ends = np.array(weights, float, order="C")
     np.cumsum(ends, axis=1, out=ends)
@@ -65,10 +66,10 @@ def _originals(rows: Array, lengths: Array, totals: Array, rng: np.random.Genera
     n / (n + T).
     """
     tokens = np.arange(len(rows))
-    firsts = (lengths.cumsum() - lengths)[rows]
-    n_earlier = tokens - firsts
+    row_starts = (lengths.cumsum() - lengths)[rows]
+    n_earlier = tokens - row_starts
     drawn = rng.random(len(rows)) * (n_earlier + totals[rows])
-    originals = np.where(drawn < n_earlier, firsts + drawn.astype(np.int64), tokens)
+    originals = np.where(drawn < n_earlier, row_starts + drawn.astype(np.int64), tokens)
     while not np.array_equal(earlier := originals[originals], originals):  # copies of copies
         originals = earlier
     return originals

@@ -57,8 +57,8 @@ class SviChain(Chain):
         """Set the parameters to their means, but give the topics in use equal start weights.
 
         A row's few sweeps partly remember their start, so learnt weights would favour common
-        topics at every step, until the rare ones died out. Their mean is used if it is large,
-        since rows that have some of every topic would else start with too few.
+        topics at every step, until the rare ones died out. The equal weight is at least the
+        learnt weights' mean, or rows that have some of every topic would start with too few.
         """
         self.update_parameters(lambda shape, _: shape)
         weights = self.state.parameters.start_weights[0]

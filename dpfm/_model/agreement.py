@@ -49,8 +49,8 @@ def profiles(mean: Draw, layer: int, mixing: csr_array | None = None) -> Profile
 
 
 def cosines_between(first: csr_array, other: csr_array) -> Array:
-    """Those of two tables of departures. A dense side makes the product several times as fast."""
-    return first @ other.T.toarray(order="C")
+    """The cosine of each factor in one table of departures with each in another."""
+    return first @ other.T.toarray(order="C")  # quicker than a product of two sparse tables
 
 
 def _top_columns(weights: csr_array, part_of_last: float, part_of_first: float) -> csr_array:

@@ -9,10 +9,10 @@ import numpy as np
 from dpfm._fit.start.expected_counts import ExpectedCounts
 from dpfm._fit.start.recutting import likenesses_of
 from dpfm._fit.start.topics import Seeds
-from dpfm._model.structure import as_shares
 from dpfm._support.arrays import Array
 
-_LEAST_WEIGHT = 0.3  # of the keywords in a free topic, as a part of their weight in their own
+# The keywords' weight in a free topic, as a part of their weight in the topic that they name
+_LEAST_WEIGHT = 0.3
 
 
 def gather_themes(expected: ExpectedCounts, seeds: Seeds, column_weights: Array) -> None:
@@ -37,7 +37,8 @@ def gather_themes(expected: ExpectedCounts, seeds: Seeds, column_weights: Array)
 def _gains(expected: ExpectedCounts, topic: int, profiles: Array, is_free: Array) -> Array:
     """How much more like its seed a named topic would be with each free topic of its theme."""
     counts, corpus = expected.by_column, expected.by_column.sum(axis=1)
-    keyword_weights = as_shares(counts.T)[:, expected.prior_counts[:, topic] > 0].sum(axis=1)
+    is_keyword = expected.prior_counts[:, topic] > 0
+    keyword_weights = counts[is_keyword].sum(axis=0) / counts.sum(axis=0).clip(1e-20)
     has_keywords = keyword_weights > _LEAST_WEIGHT * keyword_weights[topic]
     # Two topics that rows do not use together would part again, and one would spoil a third.
     uses = np.sqrt(expected.shares())
