@@ -17,6 +17,7 @@ class Columns:
     names: Array | None = None
     recipe: Recipe = Recipe()  # noqa: RUF009, since it is frozen
     groups: Array | None = None  # each one's kind
+    n_first: int | None = None  # how many the first fit had, if updates have added others
 
 
 def as_names(names: Any) -> Array:

@@ -106,6 +106,7 @@ class Posterior:
             names=as_array(saved_columns["names"]),
             recipe=Recipe.from_tree(saved_columns["recipe"]),
             groups=as_array(saved_columns.get("groups")),
+            n_first=saved_columns.get("n_first"),
         )
         if tree.get("coherence") is not None and len(tree["coherence"]) != structure.widths[0]:
             raise ValueError("the coherences do not fit the topics")

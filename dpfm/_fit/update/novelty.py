@@ -18,6 +18,7 @@ from dpfm._fit.start.recutting import likenesses_of
 from dpfm._fit.start.topics import Seeds, Start
 from dpfm._fit.survey.counting import count_shown
 from dpfm._fit.update.admission import gains_enough
+from dpfm._fit.update.left_out import left_out_columns
 from dpfm._fit.update.risen import Risen, find_risen
 from dpfm._fit.update.window import Window
 from dpfm._model.posterior import Posterior
@@ -54,7 +55,8 @@ def new_themes(
     ``most_unseen`` uncounted tokens. As in a fit, the later chains start from halves of the rows.
     """
     rng = np.random.default_rng(keys[0])
-    window = Window(mean.structure, _independent_rows(rows, mean.columns.size, rng))
+    sample = _independent_rows(rows, mean.columns.size, rng)
+    window = Window(mean.structure, sample, left_out_columns(mean, sample, threads))
     state = window.state(mean.chains[0][0], mean.n_rows)
     with prior_counts_added(state.counts[0], window.structure.priors, state.n_rows):
         risen = find_risen(window, state, most_unseen, threads)

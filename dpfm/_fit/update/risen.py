@@ -45,7 +45,7 @@ class Risen(NamedTuple):
         return evidence >= _LEAST_EVIDENCE
 
 
-def _explained(window: Window, old: State, threads: int) -> Array:
+def explained_counts(window: Window, old: State, threads: int) -> Array:
     """The new rows' counts by input and topic, under the old topics."""
     structure = window.structure
     means = [counts + eta for counts, eta in zip(old.counts, old.eta, strict=True)]
@@ -75,7 +75,7 @@ def find_risen(window: Window, old: State, most_unseen: Array, threads: int) -> 
     structure, is_alive = window.structure, old.alive[0]
     n_inputs = structure.n_content_inputs
     matrix = supplier_sums(window.rows.matrix, supplier_numbers(window.rows, by_text=True))
-    explained = _explained(window, old, threads)
+    explained = explained_counts(window, old, threads)
     found, expected, variances, independent = np.zeros((4, n_inputs))
     for inputs in (block.inputs for block in structure.blocks if block.is_content):
         old_counts, new_counts = old.counts[0][inputs][:, is_alive], explained[inputs][:, is_alive]

@@ -19,21 +19,29 @@ from dpfm._support.arrays import Array
 
 
 class Window:
-    """The structure and the new rows over fewer inputs. The rows come in all of ``whole``'s."""
+    """The structure and the new rows over fewer inputs. The rows come in all of ``whole``'s.
 
-    def __init__(self, whole: Structure, rows: Rows) -> None:
+    The ``ignored`` inputs are taken out of both the rows and the topics.
+    """
+
+    def __init__(self, whole: Structure, rows: Rows, ignored: Array | None = None) -> None:
         self.whole = whole
         is_needed = _needed_inputs(whole, rows)
+        is_kept = np.ones(whole.n_inputs, bool)
+        if ignored is not None:
+            is_kept[ignored] = False
+        kept_by_block = [block.inputs[is_kept[block.inputs]] for block in whole.blocks]
         stand_ins = np.arange(whole.n_inputs)
-        for block in whole.blocks:
-            pooled = block.inputs[~is_needed[block.inputs]]
+        for kept in kept_by_block:
+            pooled = kept[~is_needed[kept]]
             stand_ins[pooled] = pooled[:1]
-        # The inputs that the window has, and the place among those of each of the whole's.
-        self.inputs, self.places = np.unique(stand_ins, return_inverse=True)
+        # The inputs that the window has, and the place among those of each of the whole's, or -1.
+        self.places = np.full(whole.n_inputs, -1)
+        self.inputs, self.places[is_kept] = np.unique(stand_ins[is_kept], return_inverse=True)
         self.rows = rows.with_matrix(move_columns(rows.matrix, self.places, len(self.inputs)))
         blocks = tuple(
-            replace(block, inputs=np.unique(self.places[block.inputs]).astype(np.int32))
-            for block in whole.blocks
+            replace(block, inputs=np.unique(self.places[kept]).astype(np.int32))
+            for block, kept in zip(whole.blocks, kept_by_block, strict=True)
         )
         priors = tuple(
             replace(prior, columns=self.places[prior.columns], company=self.places[prior.company])
@@ -52,7 +60,7 @@ class Window:
                 continue
             places = self.places[dirichlet.inputs]
             counts[0] += move_columns(csr_array(stored.counts().T), places, size).T.toarray()
-            n_further_parts = (np.bincount(places, minlength=size) - 1).clip(0)
+            n_further_parts = (np.bincount(places[places >= 0], minlength=size) - 1).clip(0)
             counts[0] += dirichlet.prior * n_further_parts[:, None]
         sums = [means * n_rows for means in draw.row_means]
         remove_prior_counts(counts[0], self.structure.priors, n_rows, sums[0][Sum.ASSIGNED])

@@ -33,7 +33,8 @@ def with_new_columns(X: Any, model: Any, may_add: bool) -> tuple[Counts, Columns
         return as_table(counts), old
     counts = as_table(counts._with_unknown()[:, np.append(np.arange(old.size), old.size + gained)])
     groups = None if old.groups is None else counts.feature_groups
-    return counts, replace(old, size=counts.shape[1], names=counts.feature_names, groups=groups)
+    n_first = old.n_first or old.size
+    return counts, Columns(counts.shape[1], counts.feature_names, old.recipe, groups, n_first)
 
 
 def _in_model_columns(X: Any, model: Any) -> Counts:
