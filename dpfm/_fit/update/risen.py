@@ -65,12 +65,31 @@ def _independent_counts(rows: csr_array) -> Array:
     return totals.counts / (totals.variances / totals.counts.clip(1)).clip(1)
 
 
+def _expected_counts(old_counts: Array, new_counts: Array, eta: float) -> tuple[Array, Array]:
+    """Each input's count in the new rows if it has not risen, and the variance of that estimate.
+
+    The tables are inputs by topics. The old topics are mixed as the new rows use them, or as the
+    old rows did, whichever gives the input more: a small topic suits its own rows better than any
+    others, so that the new rows' use of it understates its words.
+    """
+    sizes = old_counts.sum(axis=0) + 1
+    # What only a topic's prior explains is no sign of that topic, and is spread over all.
+    known = (new_counts * (old_counts / (old_counts + eta))).sum(axis=0)
+    as_used = known / sizes + (new_counts.sum() - known.sum()) / sizes.sum()
+    as_before = np.full(len(sizes), new_counts.sum() / sizes.sum())
+    weights = np.array([as_used, as_before])
+    # Each input gains one token in all. The prior's many would make all common inputs seem to rise.
+    smoothed = old_counts + 1 / len(sizes)
+    expected = np.einsum("mk,jk->jm", smoothed, weights)
+    variances = np.einsum("mk,jk->jm", smoothed, weights**2)
+    return expected.max(axis=0), np.choose(expected.argmax(axis=0), variances)
+
+
 def find_risen(window: Window, old: State, most_unseen: Array, threads: int) -> Risen:
     """Test each input of the whole model, which may have had ``most_unseen`` uncounted tokens.
 
-    The ``old`` state's counts include any prior counts. They are weighed by how much the new rows
-    use their topics. Then each input has a likelihood-ratio test of two counts, in which the
-    repeats within a row or a text count as little as they tell.
+    The ``old`` state's counts include any prior counts. Each input has a likelihood-ratio test of
+    two counts, in which the repeats within a row or a text count as little as they tell.
     """
     structure, is_alive = window.structure, old.alive[0]
     n_inputs = structure.n_content_inputs
@@ -79,13 +98,8 @@ def find_risen(window: Window, old: State, most_unseen: Array, threads: int) -> 
     found, expected, variances, independent = np.zeros((4, n_inputs))
     for inputs in (block.inputs for block in structure.blocks if block.is_content):
         old_counts, new_counts = old.counts[0][inputs][:, is_alive], explained[inputs][:, is_alive]
-        smoothed = old_counts + old.eta[0]
-        # What only a topic's prior explains is no sign of that topic, and is spread over all.
-        known = (new_counts * (old_counts / smoothed)).sum(axis=0)
-        weights = known / smoothed.sum(axis=0) + (new_counts.sum() - known.sum()) / smoothed.sum()
         found[inputs] = new_counts.sum(axis=1)
-        expected[inputs] = np.einsum("mk,k->m", smoothed, weights)
-        variances[inputs] = np.einsum("mk,k->m", smoothed, weights**2)
+        expected[inputs], variances[inputs] = _expected_counts(old_counts, new_counts, old.eta[0])
         independent[inputs] = _independent_counts(matrix[:, inputs])
     ratios = (expected + 1e-30) / (variances + 1e-30)  # old tokens for each new one
     before = expected * ratios * independent / found.clip(1)
