@@ -7,6 +7,7 @@ Those that were left out are in rows of every old kind, whereas a new theme's ar
 import numpy as np
 from scipy import stats
 from scipy.optimize import brentq
+from scipy.sparse import csr_array
 
 from dpfm._fit.update.risen import explained_counts
 from dpfm._fit.update.window import Window
@@ -18,27 +19,44 @@ from dpfm._support.arrays import Array
 _LOW_QUANTILE = 0.25  # so that a new theme may be in most of the rows
 _MARGIN = 2  # a row of an old kind may have so many times the usual rate of later columns
 _REPEATS = 3  # at most, the tokens that an unseen column has in the row that brings it
+_BY_CHANCE = 1e-4  # that a rare column is taken for a common one
+_FEW = 0.1  # of the tokens in later columns
 _LEAST_USE = 0.25  # of an old topic's share, at which the new rows use it
 
 
 def left_out_columns(mean: Posterior, rows: Rows, threads: int) -> Array:
-    """The later columns that say nothing of new themes. Mostly there are none.
+    """Those of the columns that updates have added which say nothing of new themes.
 
     ``mean`` has the old model's mean draw, in the rows' inputs.
     """
-    n_first, n_columns = mean.columns.n_first or mean.columns.size, mean.columns.size
-    later = np.arange(n_first, n_columns)
-    of_later = rows.matrix[:, n_first:n_columns]
+    n_first = mean.columns.n_first or mean.columns.size
+    later = np.arange(n_first, mean.columns.size)
+    of_later = rows.matrix[:, later]
     if not of_later.nnz:
         return later[:0]
-    later_tokens, first_tokens = of_later.sum(axis=1), rows.matrix[:, :n_first].sum(axis=1)
+    totals = mean.chains[0][0].loadings[0].counts().sum(axis=1)
+    first_totals, later_totals = totals[:n_first], totals[later]
+    # A rate is the tokens in later columns for each token in the first ones.
+    first_tokens, later_tokens = rows.matrix[:, :n_first].sum(axis=1), of_later.sum(axis=1)
     rate = _usual_rate(later_tokens, first_tokens)
-    if rate <= _expected_rate(mean, n_first):
+    # By Good and Turing's rule, unseen columns are about as common as those with a single token.
+    n_unseen = _REPEATS * np.count_nonzero(first_totals.round() == 1)
+    if rate <= (later_totals.sum() + n_unseen) / first_totals.sum():
         return later[:0]
     if not _use_most_topics(mean, Window(mean.structure, rows, ignored=later), threads):
         return later[:0]
     usual_parts = (_MARGIN * rate * (first_tokens + 1) / later_tokens.clip(1)).clip(max=1)
-    return later[usual_parts @ of_later >= of_later.sum(axis=0) / 2]
+    is_usual = usual_parts @ of_later >= of_later.sum(axis=0) / 2
+    is_common = _are_common(of_later, (first_totals.min() + later_totals) / mean.n_rows)
+    if (of_later @ is_common).sum() < _FEW * later_tokens.sum():  # so only rare ones were left out
+        return later[is_usual & ~is_common]
+    return later[is_usual]
+
+
+def _are_common(matrix: csr_array, frequencies: Array) -> Array:
+    """Whether each column is clearly in a greater part of the rows than its frequency says."""
+    by_chance = stats.poisson.isf(_BY_CHANCE, (frequencies * matrix.shape[0]).clip(1))
+    return np.bincount(matrix.indices, minlength=matrix.shape[1]) > by_chance
 
 
 def _usual_rate(counts: Array, exposures: Array) -> float:
@@ -58,17 +76,6 @@ def _usual_rate(counts: Array, exposures: Array) -> float:
     if not highest or surplus_of_low_rows(lowest) >= 0:
         return 0
     return float(brentq(surplus_of_low_rows, lowest, highest, rtol=1e-3))
-
-
-def _expected_rate(mean: Posterior, n_first: int) -> float:
-    """The tokens of later columns for each of the first ones, if none were left out.
-
-    They are those that the model holds, and those of unseen columns. By Good and Turing's rule,
-    those are about as common as the first columns that have a single token.
-    """
-    totals = mean.chains[0][0].loadings[0].counts().sum(axis=1)
-    first, later = totals[:n_first], totals[n_first : mean.columns.size]
-    return float((later.sum() + _REPEATS * np.count_nonzero(first.round() == 1)) / first.sum())
 
 
 def _use_most_topics(mean: Posterior, window: Window, threads: int) -> bool:

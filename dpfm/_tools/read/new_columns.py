@@ -1,7 +1,6 @@
 """Rows for an update: in a model's columns, and then in those that it should gain."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
