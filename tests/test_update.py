@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dpfm
-from dpfm._fit.update import updating
+from dpfm._fit.update import novelty, risen, updating
 from dpfm._tools.cli import main
 from tests.corpora import LONE_ROWS, cosines
 
@@ -130,6 +130,64 @@ def test_columns_that_the_first_fit_left_out_are_no_theme():
     model = dpfm.DPFM(verbose=False).fit(dpfm.read(rows[:1000], min_df=20))
     added = model.update(rows[1000:]).added_
     assert added["columns"] > 100 and added["topics"] == []
+
+
+def named_rows(rng, topics, n_rows, length=80):
+    chances = rng.dirichlet(np.full(len(topics), 0.1), n_rows) @ topics
+    names = [f"w{at}" for at in range(topics.shape[1])]
+    return dpfm.Counts(rng.multinomial(length, chances), names)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("left_out", ["rare", "common", "any"])
+@pytest.mark.filterwarnings("ignore:.* unknown column", "ignore:The words of old topics have moved")
+def test_columns_that_the_user_left_out_are_no_theme_but_a_new_theme_still_is(left_out, tmp_path):
+    rng = np.random.default_rng(2)
+    topics = np.zeros((7, 1050))
+    topics[:6, :1000] = 0.7 * rng.dirichlet(np.full(1000, 0.1), 6)
+    topics[:6, :20] += 0.3 / 20
+    topics[6, 1000:] = 1 / 50
+    first = named_rows(rng, topics[:6], 600)
+    totals = first.matrix.sum(axis=0)
+    is_chosen = {
+        "rare": totals >= 60,
+        "common": (totals > 0) & (totals < 600),
+        "any": (totals > 0) & (rng.random(1050) < 0.5),
+    }[left_out]
+    model = dpfm.DPFM(verbose=False).fit(first[:, np.flatnonzero(is_chosen)])
+    added = model.update(named_rows(rng, topics[:6], 600)).added_
+    assert added["columns"] >= 20 and added["topics"] == []
+    # The columns that have been gained still lack the first rows' counts.
+    model.save(tmp_path / "model.dpfm")
+    model = dpfm.load(tmp_path / "model.dpfm")
+    assert model.update(named_rows(rng, topics[:6], 600)).added_["topics"] == []
+    (topic,) = model.update(named_rows(rng, topics, 600)).added_["topics"]
+    assert all(int(name[1:]) >= 1000 for name, _ in model.top_features(20)[topic])
+
+
+@pytest.mark.parametrize("part", [0.3, 0.6])
+def test_new_words_beside_the_old_ones_in_many_rows_are_a_theme(model, part):
+    rows, further = texts(OLD, 300, seed=1), texts("f", round(part * 300), seed=2, length=20)
+    rows[: len(further)] = map("{} {}".format, rows, further)
+    assert [theme_of(model, topic) for topic in model.update(rows).added_["topics"]] == ["f"]
+
+
+@pytest.mark.slow
+def test_common_words_do_not_seem_to_rise_in_a_small_corpus_of_many_words(monkeypatch):
+    rng = np.random.default_rng(0)
+    topics = 0.6 * rng.dirichlet(np.full(12_000, 0.01), 20)
+    topics[:, :50] += 0.4 / 50
+    model = dpfm.DPFM(verbose=False).fit(named_rows(rng, topics, 300, length=100))
+    n_risen = []
+
+    def find_risen(*arguments):
+        found = risen.find_risen(*arguments)
+        n_risen.append(np.count_nonzero(found.inputs < 50))
+        return found
+
+    monkeypatch.setattr(novelty, "find_risen", find_risen)
+    assert model.update(named_rows(rng, topics, 300, length=100)).added_["topics"] == []
+    assert n_risen == [0]
 
 
 def test_a_small_old_topic_is_not_turned_into_a_large_new_theme():

@@ -61,14 +61,20 @@ def new_themes(
     with prior_counts_added(state.counts[0], window.structure.priors, state.n_rows):
         risen = find_risen(window, state, most_unseen, threads)
         old_counts = state.counts[0][:, state.alive[0]]
-    chosen = window.rows[risen.densest_rows(window.rows.matrix)]
-    if not chosen.size:
+    densest = risen.densest_rows(window.rows.matrix)
+    if not len(densest):
         return []
     # A model that has fewer topics than its rows showed gets new ones that are as broad as those.
     is_broad = mean.n_supported is None or mean.n_supported > mean.structure.widths[0]
     fewest_rows = mean.n_rows / old_counts.shape[1] if is_broad else 1
-    search = _Search(window, chosen, min(_MOST_TOPICS, ceil(chosen.size / fewest_rows)), threads)
+    search = _Search(window, window.rows[densest], fewest_rows, threads)
     admitted = search.admitted(risen, old_counts, keys[0])
+    if not admitted.size:
+        # A theme that its rows all have beside old ones shows only against rows that lack it.
+        others = rng.permutation(np.setdiff1d(np.arange(window.rows.size), densest))
+        contrasted = np.union1d(densest, others[: len(densest)])
+        search = _Search(window, window.rows[contrasted], fewest_rows, threads)
+        admitted = search.admitted(risen, old_counts, keys[0])
     if not admitted.size:
         return []
     by_chain = [admitted]
@@ -89,9 +95,13 @@ def _independent_rows(rows: Rows, n_columns: int, rng: np.random.Generator) -> R
 
 
 class _Search:
-    """The candidates that some of a window's rows give. Tables are inputs by topics."""
+    """The candidates that some of a window's rows give: at most one for every ``fewest_rows``.
 
-    def __init__(self, window: Window, chosen: Rows, most_topics: int, threads: int) -> None:
+    Tables are inputs by topics.
+    """
+
+    def __init__(self, window: Window, chosen: Rows, fewest_rows: float, threads: int) -> None:
+        most_topics = min(_MOST_TOPICS, ceil(chosen.size / fewest_rows))
         structure = window.structure
         data = chosen.with_matrix(chosen.matrix[:, : structure.n_features])
         self.groups = supplier_numbers(chosen, by_text=True)
