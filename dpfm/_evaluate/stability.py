@@ -24,7 +24,7 @@ def across_chains(posterior: Posterior, layer: int) -> Array | None:
     scores = agreement(first_profiles, other_profiles)
     if posterior.curated and layer == 0:
         mixing = posterior.curated.mixing(posterior.fitted_layers[0].prevalence)
-        scores_as_wholes = agreement(profiles(posterior.mean_draw, 0, mixing), other_profiles)
+        scores_as_wholes = agreement(posterior.edited_profiles, other_profiles)
         scores = np.maximum(mixing @ scores, scores_as_wholes)
     return scores * posterior.layers[layer].active
 

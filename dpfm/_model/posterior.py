@@ -199,6 +199,13 @@ class Posterior:
         return [profiles(mean, 0) for mean in self.mean_draws]
 
     @cached_property
+    def edited_profiles(self) -> Profiles:
+        """The profiles of the first chain's topics, after the user's merges."""
+        if self.curated is None:
+            return self.topic_profiles[0]
+        return profiles(self.mean_draw, 0, self.curated.mixing(self.fitted_layers[0].prevalence))
+
+    @cached_property
     def nearest(self) -> list[Nearest]:
         """For each other chain, its topics that are most like the first's."""
         first, *others = self.topic_profiles

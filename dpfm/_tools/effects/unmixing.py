@@ -9,9 +9,10 @@ batch's norms in that kind of column. A kind that the row lacks has 0 in place o
 s follows from a linear system, and what the row lacks of s Psi is added to it.
 """
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -53,10 +54,19 @@ class Unmixing:
         if layer == 0:
             self._report_alike()
         self._to_topics = self._weighted @ self._inverse
-        self._ascent = _ascent(posterior, layer)
-        self.factors = np.flatnonzero(posterior.layers[layer].active)
-        self.is_whole = not posterior.dropped  # whether a row's shares of those add up to 1
+        self.is_whole = not posterior.dropped  # whether a row's shares of the factors add up to 1
+        self._aim_at(layer)
+
+    def _aim_at(self, layer: int) -> None:
+        self._ascent = _ascent(self._posterior, layer)
+        self.factors = np.flatnonzero(self._posterior.layers[layer].active)
         self.matrix: Array = self._extended(self._to_topics @ self._ascent)
+
+    def for_layer(self, layer: int) -> Self:
+        """The unmixing into another layer's shares, which has the same tables of the topics."""
+        other = copy.copy(self)
+        other._aim_at(layer)
+        return other
 
     def _report_alike(self) -> None:
         curation = self._posterior.curation

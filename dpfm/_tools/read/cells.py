@@ -103,7 +103,7 @@ def unify(spellings: Array, uses: Array, key_of: Callable[[str], Any]) -> tuple[
     Returns each key's most used spelling, sorted by key, and each spelling's position among those.
     """
     keys = list(map(key_of, spellings))
-    order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
+    order = np.fromiter(sorted(range(len(keys)), key=keys.__getitem__), np.int64, len(keys))
     sorted_keys = np.fromiter(keys, object, len(keys))[order]
     is_first = np.ones(len(keys), bool)
     is_first[1:] = sorted_keys[1:] != sorted_keys[:-1]

@@ -67,13 +67,14 @@ def _best_language(
 
 
 def find_languages(texts: list[list[str]]) -> list[str]:
-    """The languages of some texts, given their words: the main one, and any that several have.
+    """The languages of some texts, given their words in lower case.
 
-    The main one is English unless the words show another.
+    The main one comes first, and is English unless the words show another. Any that several of the
+    texts have follow it.
     """
-    texts = [list(map(str.lower, words)) for words in texts]
     whole = Counter(chain.from_iterable(texts))
-    unclaimed = _unclaimed(whole, [])
+    has_pairs = UNSPACED_CHARACTERS.occurs_in("".join(whole))  # which are not listed as they are
+    unclaimed = _unclaimed(whole if has_pairs else whole.keys() & _languages_by_word().keys(), [])
     found = [_best_language(whole, unclaimed, _LEAST_PART_OF_CORPUS * whole.total()) or "english"]
     while True:
         unclaimed = _unclaimed(unclaimed, found)

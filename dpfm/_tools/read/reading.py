@@ -51,6 +51,16 @@ def _in_columns(matrix: csr_array, result: ReadResult) -> csr_array:
     return move_columns(matrix, result.targets, result.shape[1])
 
 
+def _sums_of(matrices: Iterator[csr_array], width: int) -> tuple[Array, Array]:
+    """Each column's number of rows, and its number of tokens, in all of some parts."""
+    n_rows = np.zeros(width)
+    n_tokens = np.zeros(width)
+    for matrix in matrices:
+        n_rows += np.bincount(matrix.indices, minlength=width)
+        n_tokens += np.bincount(matrix.indices, matrix.data, minlength=width)
+    return n_rows, n_tokens
+
+
 def _file_to_read(path: Path, options: Options) -> Path:
     """The path itself; or, in a folder of UCI's, the one file of counts."""
     if options.format == "texts":
@@ -281,6 +291,11 @@ class Reading:
         """The counts in parts, in the columns that have been settled so far."""
         return (_in_columns(matrix, self.result) for matrix in self._parts_as_read())
 
+    def _as_read(self, mask: Array) -> Array:
+        """A mask of the present columns, as one of those that the reader gave."""
+        targets = self.result.targets
+        return mask if targets is None else np.append(mask, False)[targets]
+
     def _moved(self, places: Array, names: Array, groups: Array | None) -> ReadResult:
         """The result with other columns. ``places`` holds each present column's new one, or -1."""
         earlier = self.result.targets
@@ -294,12 +309,12 @@ class Reading:
 
     def _column_sums(self) -> tuple[Array, Array]:
         """Each column's number of rows, and its number of tokens."""
-        width = self.result.shape[1]
-        n_rows = np.zeros(width)
-        n_tokens = np.zeros(width)
-        for matrix in self._matrices():
-            n_rows += np.bincount(matrix.indices, minlength=width)
-            n_tokens += np.bincount(matrix.indices, matrix.data, minlength=width)
+        width, targets = self.result.shape[1], self.result.targets
+        if targets is None or np.bincount(targets + 1)[1:].max(initial=0) > 1:
+            return _sums_of(self._matrices(), width)
+        # No two columns become one, so their sums can be moved in place of all the entries.
+        sums = _sums_of(self._parts_as_read(), len(targets))
+        n_rows, n_tokens = (np.bincount(targets + 1, each, width + 1)[1:] for each in sums)
         return n_rows, n_tokens
 
     def _match_columns(self, wanted: Columns) -> None:
@@ -387,8 +402,9 @@ class Reading:
         if not dropped.any():
             return
         n_emptied = 0
-        for matrix in self._matrices():
-            is_emptied = (matrix.sum(axis=1) > 0) & (matrix @ is_kept == 0)
+        had, keeps = self._as_read(np.ones_like(is_kept)), self._as_read(is_kept)
+        for matrix in self._parts_as_read():
+            is_emptied = (matrix @ had > 0) & (matrix @ keeps == 0)
             n_emptied += int(is_emptied.sum())
         commonest = names[np.argsort(-dropped, kind="stable")[: np.count_nonzero(dropped)]]
         note(

@@ -79,10 +79,14 @@ def _stop_words_of(languages: list[str]) -> set[str]:
     return {word for language in languages for word in built_in_lists()[language]}
 
 
-def _found_stop_words(texts: list[str], rules: WordRules) -> set[str]:
+def _found_stop_words(texts: list[str], recipe: Recipe) -> set[str]:
     """The stop words of the languages that a sample of the texts is in."""
+    rules = WordRules(recipe)
     chosen = np.random.default_rng(0).permutation(len(texts))[:_SAMPLE_TEXTS]
-    languages = find_languages([rules.terms(texts[row][:_SAMPLE_CHARACTERS]) for row in chosen])
+    sample = [rules.terms(texts[row][:_SAMPLE_CHARACTERS]) for row in chosen]
+    if not recipe.lowercase:
+        sample = [list(map(str.lower, words)) for words in sample]
+    languages = find_languages(sample)
     if languages != ["english"]:
         names = " and ".join(map(str.title, languages))
         note(f"The stop words of {names} suit the texts best. For others, set stop_words=.")
@@ -134,7 +138,7 @@ def word_recipe(request: Request, first_texts: list[str]) -> tuple[Recipe, list[
 
     choice = request.setting("stop_words")
     if choice is None:
-        stop_words, is_listed = _found_stop_words(first_texts, plain_rules), False
+        stop_words, is_listed = _found_stop_words(first_texts, recipe), False
     elif options.stop_words is None:  # the model's own
         stop_words, is_listed = set(choice), False
     else:

@@ -141,7 +141,9 @@ class WordRules:
         text = unicodedata.normalize("NFKC", text)
         if lowercase:
             text = text.lower()
-        return text.replace("i\u0307", "i") if "plain i" in self._rules else text
+        if "plain i" in self._rules and "\u0307" in text:  # one character is found far faster
+            text = text.replace("i\u0307", "i")
+        return text
 
     def _keys(self, words: list[str]) -> tuple[str, ...]:
         """The words' stems in lower case, by which runs are recognised."""

@@ -53,7 +53,8 @@ def summarise(
         names = [name for name in names if name not in keys and not _names_rows(study.frame[name])]
     # Above a layer with one active factor, no share can differ.
     n_varying_layers = np.cumprod([layer.active.sum() > 1 for layer in posterior.layers]).sum()
-    unmixings = [study.unmixing(layer) for layer in range(max(1, n_varying_layers))]
+    of_topics = study.unmixing(0)
+    unmixings = [of_topics, *map(of_topics.for_layer, range(1, n_varying_layers))]
     comparisons = {}
     for name in names:
         comparison = _compare(study, name, unmixings)

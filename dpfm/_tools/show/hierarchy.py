@@ -1,7 +1,7 @@
 """The active factors, their features and the links between them: what every picture shows."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
@@ -145,7 +145,7 @@ def _active_factors(posterior: Posterior, layer: int, n: int, names: Array) -> l
     for number, label in labels(posterior, n, layer).items():
         by_kind = {}
         for kind_name, columns in posterior.kind_columns().items():
-            heaviest = columns[top(weights[number][columns], n)]
+            heaviest = columns[top(weights[number][columns], n)].tolist()
             if kind_name is None:
                 relevant = label
             else:
@@ -173,8 +173,8 @@ def _active_factors(posterior: Posterior, layer: int, n: int, names: Array) -> l
     return sorted(factors, key=lambda factor: factor.rank)
 
 
-def _with_weights(columns: Iterable[int], weights: Array) -> list[tuple[int, float]]:
-    return [(int(column), float(weights[column])) for column in columns]
+def _with_weights(columns: list[int], weights: Array) -> list[tuple[int, float]]:
+    return list(zip(columns, weights[columns].tolist(), strict=True))
 
 
 def _most_relevant(relevance: Array, weights: Array, columns: Array, n: int) -> list[int]:

@@ -17,7 +17,7 @@ from dpfm._evaluate.edit_file import fingerprint
 from dpfm._evaluate.explained_rows import ExplainedRows
 from dpfm._evaluate.factors import top
 from dpfm._evaluate.prediction import Predictor
-from dpfm._model.agreement import cosines_between, profiles
+from dpfm._model.agreement import cosines_between
 from dpfm._model.posterior import Posterior
 from dpfm._rows.counts import Counts
 from dpfm._rows.inputs import all_rows
@@ -156,8 +156,7 @@ def _add_intervals(posterior: Posterior, topics: list[dict[str, Any]], columns: 
 def _add_nearest(posterior: Posterior, topics: list[dict[str, Any]]) -> None:
     """Add to each topic's entry the others that are most like it, with their likenesses."""
     numbers = [topic["number"] for topic in topics]
-    mixing = posterior.curation.mixing(posterior.fitted_layers[0].prevalence)
-    departures = profiles(posterior.mean_draw, 0, mixing).departures[numbers]
+    departures = posterior.edited_profiles.departures[numbers]
     likenesses = cosines_between(departures, departures)
     np.fill_diagonal(likenesses, 0)
     for topic, with_others in zip(topics, likenesses, strict=True):

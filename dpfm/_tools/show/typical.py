@@ -66,7 +66,8 @@ def top_rows(explained: ExplainedRows, topic: Any, n: int, layer: int, texts: An
     column_names = posterior.column_names()
     lines = []
     for factor, rows in best.items():
-        word_weights = _telling_words(distinctiveness[factor])
+        if words_in_texts:
+            word_weights = _telling_words(distinctiveness[factor])
         for row in rows:
             line = {"factor": factor, "position": row, "row": metadata.index[row]}
             if PLACE in metadata:
