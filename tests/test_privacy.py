@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 import dpfm
 from dpfm import DPFM, DPFMClassifier
 from dpfm._fit.start import chains
+from dpfm._rows.exact_copies import find_copies
+from dpfm._rows.rows import Rows
 from dpfm._rows.thinning import thinned_evenly
 from tests.corpora import SHORT_FITS, assert_same_model, cosines, interrupt_at
 
@@ -88,6 +90,31 @@ def test_a_topic_that_outlasts_the_start_is_taken_out_of_the_draws(monkeypatch, 
         model.fit(X, callback=lambda _, record: record["iteration"] == stopped_at)
     assert most_secret(model) <= 0.5
     assert np.isfinite(model.perplexity(X)) and model.to_text()
+
+
+@pytest.mark.parametrize("method", ["fit", "update", "partial_fit"])
+@pytest.mark.parametrize("n_copies", [3, 8])
+def test_copies_of_a_long_row_count_as_that_row(method, n_copies):
+    model = DPFM(likelihood="poisson")
+    if method != "fit":
+        model.fit(ordinary(300, seed=1))
+    X = np.vstack([ordinary(300), secret(1500).repeat(n_copies, axis=0)])
+    with pytest.warns(UserWarning, match="give (it|them) back"):
+        getattr(model, method)(X)
+    assert_safe_and_sound(model)
+
+
+def test_copies_are_rare_and_unlikely_repeats():
+    def copied(*parts):
+        matrix = csr_array(np.vstack(parts))
+        copies = find_copies(Rows.numbered(matrix), matrix.shape[0])
+        return [] if copies is None else copies.index.tolist()
+
+    one_token = np.eye(1, N_SHARED + N_SECRET, dtype=int)
+    assert copied(secret(50).repeat(3, axis=0), ordinary(100)) == [0, 1, 2]
+    assert copied(one_token.repeat(3, axis=0), ordinary(100)) == []
+    assert copied(secret(50).repeat(20, axis=0), ordinary(100)) == []
+    assert copied(ordinary(100).repeat(2, axis=0)) == []
 
 
 def in_passages(texts, **options):

@@ -109,7 +109,8 @@ class Beginner:
         source = self.source
         source.annotations = replace(source.annotations, thinning=None)
         protects = self.settings.protects_rows(source.n_rows)
-        needs = Needs(count.n_kept, self._chooses_sizes(structure), protects)
+        copies = source.copies if protects else None
+        needs = Needs(count.n_kept, self._chooses_sizes(structure), protects, copies)
         starter = ChainStarter(structure, source.annotations.attach(survey.sample), needs, seed)
         states = starter.states(earlier, n_chains, count.directions, self.threads)
         if protects:

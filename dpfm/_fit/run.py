@@ -204,7 +204,7 @@ class Run(ABC):
             state = chain.state
             if state.batches is not None:
                 rows = replace(rows, multipliers=state.batches.multipliers.T)
-            guard = Guard(self.structure, rows, state.n_rows, by_text, threads)
+            guard = Guard(self.structure, rows, state.n_rows, by_text, self.source.copies, threads)
             held_by_chain.append(self.take_out_holders(number, guard))
         holders, self.holders = self.holders, []
         holders += [rows.numbers[0] for topic, rows in held_by_chain[0].items() if is_shown[topic]]

@@ -24,7 +24,7 @@ def copy_groups(matrix: csr_array, idf: Array, rng: np.random.Generator) -> Arra
     """
     n_rows = matrix.shape[0]
     idf = idf[: matrix.shape[1]]
-    distinctive = np.flatnonzero(_is_distinctive(matrix, idf, n_rows))
+    distinctive = np.flatnonzero(is_distinctive(matrix, idf, n_rows))
     if len(distinctive) == 0:
         return np.arange(n_rows)
     pairs, closeness = _alike_pairs(matrix[distinctive], idf, rng)
@@ -56,7 +56,7 @@ def with_texts(groups: Array, texts: Array) -> Array:
     return firsts[first_texts[text_groups[texts]]]
 
 
-def _is_distinctive(matrix: csr_array, idf: Array, n_rows: int) -> Array:
+def is_distinctive(matrix: csr_array, idf: Array, n_rows: int) -> Array:
     """Whether chance is unlikely to give each row twice among ``n_rows``, as it does short ones.
 
     Repeats of a column add little, since tokens come in bursts.
@@ -133,4 +133,4 @@ def _closeness(left: csr_array, right: csr_array, idf: Array, n_rows: int) -> tu
     chances = chdtr(n_columns, distances)
     surprises = shared.sign() @ (idf - 1) - np.log(chances + 1e-300)
     is_close = (distances < _MOST_DISTANCE * n_columns) & (surprises > 2 * np.log(n_rows))
-    return is_close & _is_distinctive(shared, idf, n_rows), chances
+    return is_close & is_distinctive(shared, idf, n_rows), chances

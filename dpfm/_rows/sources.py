@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from dpfm._model.columns import Columns
 from dpfm._model.native import sparse_arrays
 from dpfm._rows.annotations import Annotations
 from dpfm._rows.counts import Counts, as_table
+from dpfm._rows.exact_copies import find_copies
 from dpfm._rows.row_summary import RowSummary
 from dpfm._rows.rows import Rows
 from dpfm._rows.shards import Shards, require_width
@@ -80,6 +82,16 @@ class Source(ABC):
         for part in self.parts_to_sample(_LONGEST_ENTRIES):
             np.add.at(lengths, texts[part.numbers], part.matrix.sum(axis=1))
         return self._lowest(lambda rows: -lengths[texts[rows.numbers]], _LONGEST_ENTRIES)
+
+    @cached_property
+    def copies(self) -> pd.Series | None:
+        """The copies among `longest_rows`. A few texts' passages are not searched."""
+        rows, texts = self.longest_rows, self.annotations.texts
+        if texts is None:
+            return find_copies(rows, self.n_rows)
+        if has_enough_texts(texts):
+            return find_copies(replace(rows, texts=texts[rows.numbers]), self.n_rows)
+        return None
 
     def _lowest(self, ranks_of: Callable[[Rows], Array], n_entries: int) -> Rows:
         """The rows of the lowest ranks, in that order, with about so many non-zeros."""

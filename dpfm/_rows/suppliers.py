@@ -21,11 +21,19 @@ def has_enough_texts(texts: Array | None) -> bool:
     return texts is not None and len(np.unique(texts)) >= FEWEST_SUPPLIERS
 
 
-def supplier_numbers(rows: Rows, by_text: bool) -> Array:
-    """The number of each row's supplier, counted from 0 among these rows."""
+def supplier_numbers(rows: Rows, by_text: bool, copies: pd.Series | None = None) -> Array:
+    """The number of each row's supplier, counted from 0 among these rows.
+
+    With ``copies``, as `find_copies` gives them, each group of those is one supplier.
+    """
     if rows.texts is None or not by_text:
-        return np.arange(rows.size)
-    return np.unique(rows.texts, return_inverse=True)[1]
+        numbers = np.arange(rows.size)
+    else:
+        numbers = np.unique(rows.texts, return_inverse=True)[1]
+    if copies is None:
+        return numbers
+    groups = copies.reindex(rows.numbers, fill_value=-1).to_numpy()
+    return pd.factorize(np.where(groups < 0, numbers, rows.size + groups))[0]
 
 
 def supplier_sums(table: Table, suppliers: Array) -> Table:

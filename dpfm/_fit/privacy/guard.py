@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from dpfm._fit.privacy.supplies import is_at_risk, longer_than, topic_counts
 from dpfm._model.draws import Draw
@@ -21,6 +22,7 @@ class Guard:
     rows: Rows
     n_rows: int  # of the model's whole corpus
     by_text: bool
+    copies: pd.Series | None
     threads: int
     row_weight: float = 1  # the most that one of their tokens adds to a stored count
 
@@ -35,10 +37,10 @@ class Guard:
         sizes = mean_counts * self.n_rows / self.row_weight
         may_show = is_at_risk(sizes, self.structure)
         shortest = sizes[may_show].min(initial=np.inf) / 2
-        rows = longer_than(self.rows, shortest, self.structure, self.by_text)
+        suppliers = supplier_numbers(self.rows, self.by_text, self.copies)
+        rows, suppliers = longer_than(self.rows, suppliers, shortest, self.structure)
         if not rows.size:
             return {}
-        suppliers = supplier_numbers(rows, self.by_text)
         by_row = topic_counts(rows, Draw.average(draws), self.structure, self.threads)
         supplies = supplier_sums(by_row, suppliers)
         is_held = may_show & (2 * supplies.max(axis=0) > np.maximum(sizes, supplies.sum(axis=0)))

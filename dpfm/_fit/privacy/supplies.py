@@ -9,7 +9,6 @@ from dpfm._model.draws import Draw
 from dpfm._model.native import RowStart, Sweep
 from dpfm._model.structure import Structure, as_shares
 from dpfm._rows.rows import Rows
-from dpfm._rows.suppliers import supplier_numbers
 from dpfm._support.arrays import Array
 
 _FEWEST_TOKENS = 3
@@ -23,11 +22,12 @@ def is_at_risk(topic_sizes: Array, structure: Structure) -> Array:
     return is_large_enough
 
 
-def longer_than(rows: Rows, length: float, structure: Structure, by_text: bool) -> Rows:
-    """The rows of the suppliers that have over so many tokens."""
-    suppliers = supplier_numbers(rows, by_text)
-    lengths = np.bincount(suppliers, rows.matrix @ structure.input_weights())
-    return rows[lengths[suppliers] > length]
+def longer_than(
+    rows: Rows, suppliers: Array, length: float, structure: Structure
+) -> tuple[Rows, Array]:
+    """The rows of the suppliers that have over so many tokens, and those suppliers, from 0."""
+    is_long = np.bincount(suppliers, rows.matrix @ structure.input_weights())[suppliers] > length
+    return rows[is_long], np.unique(suppliers[is_long], return_inverse=True)[1]
 
 
 def topic_counts(rows: Rows, draw: Draw, structure: Structure, threads: int) -> Array:

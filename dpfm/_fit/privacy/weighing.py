@@ -10,7 +10,6 @@ from dpfm._fit.privacy.supplies import is_at_risk, longer_than, topic_counts
 from dpfm._fit.start.weights import usual_length
 from dpfm._model.draws import Draw
 from dpfm._model.structure import Structure
-from dpfm._rows.rows import Rows
 from dpfm._rows.sources import Source
 from dpfm._rows.suppliers import supplier_numbers, supplier_sums
 from dpfm._rows.thinning import Thinning
@@ -41,18 +40,20 @@ class Thinner:
 
         ``draw`` gives the topics. It is called only if some supplier is long enough.
         """
-        thinning = self._thinning_of(source.annotations.attach(source.longest_rows), draw, threads)
+        thinning = self._thinning_of(source, draw, threads)
         source.annotations = replace(source.annotations, thinning=thinning)
 
-    def _thinning_of(self, rows: Rows, draw: Callable[[], Draw], threads: int) -> Thinning | None:
-        structure = self.structure
+    def _thinning_of(
+        self, source: Source, draw: Callable[[], Draw], threads: int
+    ) -> Thinning | None:
+        structure, rows = self.structure, source.annotations.attach(source.longest_rows)
         topics = np.flatnonzero(is_at_risk(self.topic_sizes, structure))
         smallest = self.topic_sizes[topics].min(initial=np.inf)
         shortest = max(self.usual_length, _MOST_SHARE * smallest)
-        rows = longer_than(rows, shortest, structure, self.by_text)
+        suppliers = supplier_numbers(rows, self.by_text, source.copies)
+        rows, suppliers = longer_than(rows, suppliers, shortest, structure)
         if not rows.size:
             return None
-        suppliers = supplier_numbers(rows, self.by_text)
         lengths = rows.matrix[:, : structure.n_features].sum(axis=1)
         by_row = topic_counts(rows, draw(), structure, threads)[:, topics]
         if self.may_gather_rows:

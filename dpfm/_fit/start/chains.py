@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from dpfm._fit.chain import Visit
@@ -42,6 +43,7 @@ class Needs(NamedTuple):
     n_topics: int | None  # None for as many as the first layer has room for
     chooses_sizes: bool  # whether the layers get only the factors and links that the rows show
     protects_rows: bool  # whether a topic that is mostly one supplier's is given up
+    copies: pd.Series | None = None  # the rows that count as one supplier for that
 
 
 class ChainStarter:
@@ -168,7 +170,7 @@ class ChainStarter:
     ) -> tuple[Topics, int, Array]:
         """The finished topics, how many of them are seeded, and the rows that held any others."""
         rows = start.sample.rows
-        suppliers = supplier_numbers(rows, self.by_text)
+        suppliers = supplier_numbers(rows, self.by_text, self.needs.copies)
         topics = _finished(start, rough)
         all_holders = rows.numbers[:0]
         while self.needs.protects_rows:  # finishing again may leave a further topic to one supplier

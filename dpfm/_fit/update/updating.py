@@ -104,7 +104,8 @@ def _thin(mean: Posterior, source: InMemory, threads: int) -> None:
 def _guarded(posterior: Posterior, source: InMemory, rows: Rows, threads: int) -> Posterior:
     """The updated posterior, without any topic that one of the new suppliers holds most of."""
     structure, n_rows = posterior.structure, posterior.n_rows
-    guard = Guard(structure, rows[source.longest_rows.numbers], n_rows, True, threads)
+    longest = rows[source.longest_rows.numbers]
+    guard = Guard(structure, longest, n_rows, True, source.copies, threads)
     chains = []
     for number, draws in enumerate(posterior.chains):
         held = guard.held_topics(draws)
