@@ -18,7 +18,7 @@ def stop_at(iteration):
 
 @pytest.mark.slow
 def test_names_last_through_partial_fit():
-    """A stream begins with many copies of each theme, and merges them as it goes."""
+    """A stream begins with many topics for each theme, and merges some as it goes."""
     corpus, size = mixtures(33 * 1280, 6, 400, 40), 1280
     parts = [corpus.matrix[begin : begin + size] for begin in range(0, 33 * size, size)]
     model = DPFM(n_jobs=1, verbose=False)
@@ -31,11 +31,10 @@ def test_names_last_through_partial_fit():
     for part in parts[8:]:
         model.partial_fit(part)
     shares = model.shares(parts[8])
+    true_shares = corpus.shares[8 * size : 9 * size]
     for theme in range(6):
-        assert (
-            np.corrcoef(shares[f"theme{theme}"], corpus.shares[8 * size : 9 * size, theme])[0, 1]
-            > 0.5
-        )
+        correlations = np.corrcoef(shares[f"theme{theme}"], true_shares.T)[0, 1:]
+        assert correlations.argmax() == theme and correlations.max() > 5 / np.sqrt(size)
 
 
 @pytest.mark.parametrize("inference", ["gibbs", "svi"])

@@ -173,8 +173,9 @@ def test_new_words_beside_the_old_ones_in_many_rows_are_a_theme(model, part):
 
 
 @pytest.mark.slow
-def test_common_words_do_not_seem_to_rise_in_a_small_corpus_of_many_words(monkeypatch):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_common_words_do_not_seem_to_rise_in_a_small_corpus_of_many_words(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
     topics = 0.6 * rng.dirichlet(np.full(12_000, 0.01), 20)
     topics[:, :50] += 0.4 / 50
     model = dpfm.DPFM(verbose=False).fit(named_rows(rng, topics, 300, length=100))

@@ -20,6 +20,7 @@ from dpfm._support.column_totals import ColumnTotals
 
 _FALSE_DISCOVERIES = 0.15  # a lenient rate, since a topic has to pass held-out rows as well
 _LEAST_EVIDENCE = 0.5  # that a topic needs, of what one input needs to have risen
+_SMOOTHING = 0.2  # tokens that each input gains, over all topics
 _MARGIN = 1.5  # times as many rows are taken as would hold the surplus if they shared it evenly
 
 
@@ -78,8 +79,8 @@ def _expected_counts(old_counts: Array, new_counts: Array, eta: float) -> tuple[
     as_used = known / sizes + (new_counts.sum() - known.sum()) / sizes.sum()
     as_before = np.full(len(sizes), new_counts.sum() / sizes.sum())
     weights = np.array([as_used, as_before])
-    # Each input gains one token in all. The prior's many would make all common inputs seem to rise.
-    smoothed = old_counts + 1 / len(sizes)
+    # The prior's own counts are so many that all common inputs would seem to rise.
+    smoothed = old_counts + _SMOOTHING / len(sizes)
     expected = np.einsum("mk,jk->jm", smoothed, weights)
     variances = np.einsum("mk,jk->jm", smoothed, weights**2)
     return expected.max(axis=0), np.choose(expected.argmax(axis=0), variances)
@@ -95,9 +96,11 @@ def find_risen(window: Window, old: State, most_unseen: Array, threads: int) -> 
     n_inputs = structure.n_content_inputs
     matrix = supplier_sums(window.rows.matrix, supplier_numbers(window.rows, by_text=True))
     explained = explained_counts(window, old, threads)
+    pooled_priors = window.pooled_priors(old.eta)
     found, expected, variances, independent = np.zeros((4, n_inputs))
     for inputs in (block.inputs for block in structure.blocks if block.is_content):
-        old_counts, new_counts = old.counts[0][inputs][:, is_alive], explained[inputs][:, is_alive]
+        old_counts = old.counts[0][inputs][:, is_alive] - pooled_priors[inputs, None]
+        new_counts = explained[inputs][:, is_alive]
         found[inputs] = new_counts.sum(axis=1)
         expected[inputs], variances[inputs] = _expected_counts(old_counts, new_counts, old.eta[0])
         independent[inputs] = _independent_counts(matrix[:, inputs])

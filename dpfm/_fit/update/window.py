@@ -49,6 +49,16 @@ class Window:
         )
         self.structure = replace(whole, blocks=blocks, priors=priors, learns_eta=False)
 
+    def pooled_priors(self, eta: list[float]) -> Array:
+        """For each input, the prior counts of the further ones that are pooled in it."""
+        priors = np.zeros(len(self.inputs))
+        for dirichlet in self.whole.dirichlets(eta):
+            if dirichlet.layer == 0:
+                places = self.places[dirichlet.inputs]
+                n_parts = np.bincount(places[places >= 0], minlength=len(priors))
+                priors += dirichlet.prior * (n_parts - 1).clip(0)
+        return priors
+
     def state(self, draw: Draw, n_rows: int) -> State:
         """A draw's state in the window. A pooled column's counts include its parts' priors."""
         eta = [stored.prior for stored in draw.loadings[: self.whole.depth]]
@@ -60,8 +70,7 @@ class Window:
                 continue
             places = self.places[dirichlet.inputs]
             counts[0] += move_columns(csr_array(stored.counts().T), places, size).T.toarray()
-            n_further_parts = (np.bincount(places[places >= 0], minlength=size) - 1).clip(0)
-            counts[0] += dirichlet.prior * n_further_parts[:, None]
+        counts[0] += self.pooled_priors(eta)[:, None]
         sums = [means * n_rows for means in draw.row_means]
         remove_prior_counts(counts[0], self.structure.priors, n_rows, sums[0][Sum.ASSIGNED])
         alive = copied(draw.alive)
