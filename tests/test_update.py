@@ -174,6 +174,7 @@ def test_new_words_beside_the_old_ones_in_many_rows_are_a_theme(model, part):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.filterwarnings("ignore:The fit has not settled")
 def test_common_words_do_not_seem_to_rise_in_a_small_corpus_of_many_words(monkeypatch, seed):
     rng = np.random.default_rng(seed)
     topics = 0.6 * rng.dirichlet(np.full(12_000, 0.01), 20)
