@@ -13,7 +13,7 @@ from dpfm._fit.privacy.weighing import Thinner
 from dpfm._fit.start.chains import ChainStarter, Needs
 from dpfm._fit.start.states import states_of
 from dpfm._fit.start.weights import usual_length
-from dpfm._fit.survey.counting import Count, count_topics
+from dpfm._fit.survey.counting import Count, count_first_part, count_topics
 from dpfm._fit.survey.samples import Survey
 from dpfm._fit.survey.structure import structure_for
 from dpfm._model.draws import Draw
@@ -77,21 +77,25 @@ class Beginner:
         states, _ = self._first_states(survey, structure, seed, count, [], n_chains)
         return states, count
 
+    def _may_count(self, structure: Structure) -> bool:
+        return self.settings.merge_duplicates and structure.adapts
+
     def _chooses_sizes(self, structure: Structure) -> bool:
         """Whether the rows decide how many factors are kept."""
-        return self.settings.merge_duplicates and structure.adapts and self.work.sees_all_rows
+        return self._may_count(structure) and self.work.sees_all_rows
 
     def _count(self, survey: Survey, structure: Structure) -> Count:
-        return count_topics(survey, structure) if self._chooses_sizes(structure) else Count()
+        if not self._may_count(structure):
+            return Count()
+        if self.work.sees_all_rows:
+            return count_topics(survey, structure)
+        return count_first_part(survey, structure)
 
     def _uncounted_layers(self, structure: Structure, count: Count) -> tuple[int, ...]:
-        """The layers that start with all their factors, and so may have copies."""
-        layers = []
-        if count.n_kept is None:
-            layers.append(0)
+        """The layers that keep all their factors, and so may have copies."""
         if not self._chooses_sizes(structure):
-            layers.extend(range(1, structure.depth))
-        return tuple(layers)
+            return tuple(range(structure.depth))
+        return (0,) if count.n_kept is None else ()
 
     def _first_states(
         self,

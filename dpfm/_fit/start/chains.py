@@ -41,7 +41,9 @@ class Needs(NamedTuple):
     """What a fit asks of its start."""
 
     n_topics: int | None  # None for as many as the first layer has room for
-    chooses_sizes: bool  # whether the layers get only the factors and links that the rows show
+    # Whether the layers keep only the factors and links that the rows show. If not, a factor that
+    # the start leaves empty stays as a spare, which later rows may fill.
+    chooses_sizes: bool
     protects_rows: bool  # whether a topic that is mostly one supplier's is given up
     copies: pd.Series | None = None  # the rows that count as one supplier for that
 
@@ -127,7 +129,7 @@ class ChainStarter:
         alive = [np.ones(width, bool) for width in structure.widths]
         alive[0][: len(structure.priors)] = False
         # Left empty, a topic would go back to the row that held it.
-        if needs.n_topics or (len(holders) and needs.chooses_sizes):
+        if needs.chooses_sizes and (needs.n_topics or len(holders)):
             alive[0][:] = False
         alive[0][places] = True
         layers = self._find_upper_layers(topics.by_row, start.key, threads)
@@ -189,8 +191,9 @@ class ChainStarter:
     def _find_upper_layers(self, by_row: Array, seed: int, threads: int) -> list[Array]:
         """For each upper layer, the part of each factor below that each of its own factors has."""
         layers = []
+        counts_groups = self.needs.chooses_sizes or self.needs.n_topics is not None
         for layer, width in enumerate(self.structure.widths[1:], start=1):
-            if self.needs.chooses_sizes and layer not in self.upper_sizes:
+            if counts_groups and layer not in self.upper_sizes:
                 self.upper_sizes[layer] = count_groups(by_row, width, threads)
             size, key = self.upper_sizes.get(layer, width), stream_key(seed, "groups", layer)
             parts, by_row = find_groups(by_row, size, key, threads)

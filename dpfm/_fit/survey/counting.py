@@ -18,10 +18,13 @@ from dpfm._fit.survey.samples import Survey
 from dpfm._model.size_scores import SizeScores
 from dpfm._model.structure import Structure
 from dpfm._rows.near_copies import without_copies
+from dpfm._rows.rows import Rows
 from dpfm._support.arrays import Array
 
 _MOST_TOPICS = 256  # that the quick test can count
 _LONG = 25  # tokens for each topic, from which a part of a row can tell its shares
+_FEWEST_IN_PART = 100  # rows; with fewer, the counts of a part and its half agree by chance
+_LEAST_AGREEMENT = 0.8  # the smaller of two counts over the larger
 
 
 class Count(NamedTuple):
@@ -38,7 +41,33 @@ def count_topics(survey: Survey, structure: Structure) -> Count:
 
     Only the data's columns count. Embeddings come from those, and so predict them by any topics.
     """
+    return _count_in(*without_copies(survey.distinct), survey, structure)
+
+
+def count_first_part(survey: Survey, structure: Structure) -> Count:
+    """The topics that a stream begins with, if half of its first part shows about as many as all.
+
+    If not, the rows limit the count, and later ones will show more. Nor is a count that stands
+    recorded as what the corpus shows, since later rows may bring further themes.
+    """
     rows, groups = without_copies(survey.distinct)
+    width = structure.widths[0]
+    if rows.size < _FEWEST_IN_PART:
+        return Count()
+    is_in_half = np.unique(groups, return_inverse=True)[1] % 2 == 0
+    n_in_half = _count_in(rows[is_in_half], groups[is_in_half], survey, structure).n_supported
+    # A count of 1 is also what too few rows of many topics give.
+    if n_in_half is None or not 1 < n_in_half < width:
+        return Count()
+    whole = _count_in(rows, groups, survey, structure)
+    assert whole.n_supported is not None
+    fewer, more = sorted([n_in_half, whole.n_supported])
+    if fewer < _LEAST_AGREEMENT * more or more >= width:
+        return Count()
+    return Count(n_kept=whole.n_kept, directions=whole.directions)
+
+
+def _count_in(rows: Rows, groups: Array, survey: Survey, structure: Structure) -> Count:
     width = structure.widths[0]
     has_theme = [prior.has_theme for prior in structure.priors]
     if rows.size < FEWEST_ROWS:
